@@ -1,0 +1,41 @@
+// Bundles the three programs into dist/, or into the folder named by --out.
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { parseArgs } from 'node:util';
+import { build } from 'esbuild';
+
+const root = fileURLToPath(new URL('..', import.meta.url));
+const { values, positionals } = parseArgs({
+  options: { out: { type: 'string', default: join(root, 'dist') } },
+  allowPositionals: true,
+});
+const programs = positionals.length > 0 ? positionals : ['cli', 'functions', 'forwarder'];
+
+// Bundled CommonJS dependencies still call require.
+const banner =
+  "import { createRequire as __createRequire } from 'node:module';const require = __createRequire(import.meta.url);";
+
+await Promise.all(
+  programs.map(async (program) => {
+    const outdir = join(values.out, program);
+    await rm(outdir, { recursive: true, force: true });
+    await build({
+      absWorkingDir: root,
+      entryPoints: program === 'functions' ? ['functions/main.ts', 'functions/register.ts'] : [`${program}/main.ts`],
+      outdir,
+      bundle: true,
+      // Each dynamic import becomes its own chunk, so a command loads only the SDKs that it uses.
+      splitting: true,
+      format: 'esm',
+      platform: 'node',
+      target: 'node20',
+      mainFields: ['module', 'main'],
+      minifyWhitespace: true,
+      // The Functions host supplies this module.
+      external: ['@azure/functions-core'],
+      banner: { js: banner },
+      logLevel: 'warning',
+    });
+  }),
+);

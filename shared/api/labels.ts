@@ -1,0 +1,40 @@
+/** Label, annotation and taint keys. Karpenter's keep their spelling, so that users' manifests work unchanged. */
+export const Label = {
+  nodePool: 'karpenter.sh/nodepool',
+  capacityType: 'karpenter.sh/capacity-type',
+  registered: 'karpenter.sh/registered',
+  initialized: 'karpenter.sh/initialized',
+  instanceType: 'node.kubernetes.io/instance-type',
+  zone: 'topology.kubernetes.io/zone',
+  region: 'topology.kubernetes.io/region',
+  diskZone: 'topology.disk.csi.azure.com/zone',
+  hostname: 'kubernetes.io/hostname',
+  arch: 'kubernetes.io/arch',
+  os: 'kubernetes.io/os',
+  excludeFromLoadBalancers: 'node.kubernetes.io/exclude-from-external-load-balancers',
+  /** On Nodes, NodeClaims and bootstrap tokens that Joiner made. The value is the claim's name. */
+  claim: 'joiner.dev/claim',
+} as const;
+
+export const Annotation = {
+  doNotDisrupt: 'karpenter.sh/do-not-disrupt',
+  /** On a pod: the node that Joiner nominated it to, which tells our nomination from preemption's. */
+  nominatedTo: 'joiner.dev/nominated-to',
+} as const;
+
+export const TaintKey = {
+  unregistered: 'karpenter.sh/unregistered',
+  disrupted: 'karpenter.sh/disrupted',
+  /** NoSchedule. Holds a node closed while its planned pods are nominated. */
+  gate: 'joiner.dev/gate',
+  uninitialized: 'node.cloudprovider.kubernetes.io/uninitialized',
+  shutdown: 'node.cloudprovider.kubernetes.io/shutdown',
+  notReady: 'node.kubernetes.io/not-ready',
+  unreachable: 'node.kubernetes.io/unreachable',
+} as const;
+
+/** Not Karpenter's finalizer: a Karpenter on the same cluster must never take our objects for its own. */
+export const TERMINATION_FINALIZER = 'joiner.dev/termination';
+
+/** The zone label of a VM that is in no availability zone. */
+export const ZONELESS = '0';

@@ -1,0 +1,11 @@
+import { createHash } from 'node:crypto';
+
+function sortKeys(_key: string, value: unknown): unknown {
+  if (value === null || typeof value !== 'object' || Array.isArray(value)) return value;
+  return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
+}
+
+/** Hex digest of a JSON value that does not depend on key order. Stored names and hashes rely on it never changing. */
+export function stableHash(value: unknown, length = 16): string {
+  return createHash('sha256').update(JSON.stringify(value, sortKeys)).digest('hex').slice(0, length);
+}

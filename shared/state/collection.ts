@@ -1,0 +1,123 @@
+import { z } from 'zod';
+import type { ContainerName, Item, ItemStore, StoredItem } from '../adapters/cosmos/port.ts';
+import type { Clock } from '../clock.ts';
+import { LastingError, retryOnConflict } from '../errors.ts';
+import { SECOND } from '../time.ts';
+
+/** One kind of item in Cosmos. A released format keeps opening: change it by raising the version and migrating. */
+export interface ItemKind<T> {
+  container: ContainerName;
+  kind: string;
+  formatVersion: number;
+  schema: z.ZodType<T>;
+  /** Lifts a value of an earlier format to the current one. */
+  migrate?(value: unknown, fromVersion: number): unknown;
+  group?(value: T): string;
+  expiresAt?(value: T): number | undefined;
+}
+
+export interface Versioned<T> {
+  key: string;
+  value: T;
+  etag: string;
+}
+
+export interface StateAccess {
+  store: ItemStore;
+  clock: Clock;
+}
+
+/** Typed, validated access to the items of one kind. An expired item reads as absent. */
+export class Collection<T> {
+  readonly #access: StateAccess;
+  readonly #kind: ItemKind<T>;
+  /** The last item opened, so that reading a large unchanged one again costs no parsing. */
+  #lastOpened: Versioned<T> | undefined;
+
+  constructor(access: StateAccess, kind: ItemKind<T>) {
+    this.#access = access;
+    this.#kind = kind;
+  }
+
+  async get(key: string): Promise<Versioned<T> | undefined> {
+    const item = await this.#read(key);
+    return item && this.#isLive(item) ? this.#open(item) : undefined;
+  }
+
+  async list(group?: string): Promise<Versioned<T>[]> {
+    const items = await this.#access.store.list(this.#kind.container, this.#kind.kind, group);
+    return items.filter((item) => this.#isLive(item)).map((item) => this.#open(item));
+  }
+
+  /** ConflictError when the key is taken, even by an expired item that Cosmos still holds. */
+  async create(key: string, value: T): Promise<Versioned<T>> {
+    return { key, value, etag: await this.#access.store.create(this.#kind.container, this.#seal(key, value)) };
+  }
+
+  /** ConflictError when the item has changed since `current` was read. */
+  async replace(current: Versioned<T>, value: T): Promise<Versioned<T>> {
+    const { key, etag } = current;
+    return { key, value, etag: await this.#access.store.replace(this.#kind.container, this.#seal(key, value), etag) };
+  }
+
+  /** Last writer wins: for caches and reports, never for decisions. */
+  async put(key: string, value: T): Promise<void> {
+    await this.#access.store.upsert(this.#kind.container, this.#seal(key, value));
+  }
+
+  /** Reads, decides and writes under the etag, again if it loses a race. `change` returns undefined to write nothing. */
+  update(key: string, change: (current: T | undefined) => T | undefined): Promise<Versioned<T> | undefined> {
+    return retryOnConflict(async () => {
+      const item = await this.#read(key);
+      const current = item && this.#isLive(item) ? this.#open(item) : undefined;
+      const value = change(current?.value);
+      if (value === undefined) return current;
+      return item ? this.replace({ key, value, etag: item.etag }, value) : this.create(key, value);
+    });
+  }
+
+  delete(key: string, etag?: string): Promise<void> {
+    return this.#access.store.delete(this.#kind.container, this.#id(key), etag);
+  }
+
+  #read(key: string): Promise<StoredItem | undefined> {
+    return this.#access.store.read(this.#kind.container, this.#id(key));
+  }
+
+  /** Cosmos refuses some characters in an id, and its SDK mishandles `%`, so `~` does the escaping. */
+  #id(key: string): string {
+    return `${this.#kind.kind}:${key.replace(/[/\\?#%~]/g, (character) => `~${character.charCodeAt(0).toString(16)}`)}`;
+  }
+
+  #isLive(item: StoredItem): boolean {
+    return item.expiresAt === undefined || item.expiresAt > this.#access.clock.now();
+  }
+
+  #seal(key: string, value: T): Item {
+    const { kind, formatVersion } = this.#kind;
+    const item: Item = { id: this.#id(key), kind, formatVersion, value };
+    if (this.#kind.group) item.group = this.#kind.group(value);
+    const expiresAt = this.#kind.expiresAt?.(value);
+    if (expiresAt === undefined) return item;
+    return { ...item, expiresAt, ttl: Math.max(1, Math.ceil((expiresAt - this.#access.clock.now()) / SECOND)) };
+  }
+
+  #open(item: StoredItem): Versioned<T> {
+    const { kind, formatVersion, schema, migrate } = this.#kind;
+    const key = item.id
+      .slice(kind.length + 1)
+      .replace(/~([0-9a-f]{2})/g, (_, code) => String.fromCharCode(Number.parseInt(code, 16)));
+    if (this.#lastOpened?.key === key && this.#lastOpened.etag === item.etag) return this.#lastOpened;
+    if (item.formatVersion > formatVersion) {
+      throw new LastingError(
+        'NewerFormat',
+        `Item ${item.id} has format ${item.formatVersion}, from a later release of Joiner`,
+      );
+    }
+    const isCurrent = item.formatVersion === formatVersion;
+    const parsed = schema.safeParse(isCurrent || !migrate ? item.value : migrate(item.value, item.formatVersion));
+    if (!parsed.success) throw new LastingError('DamagedItem', `Item ${item.id}: ${z.prettifyError(parsed.error)}`);
+    this.#lastOpened = { key, value: parsed.data, etag: item.etag };
+    return this.#lastOpened;
+  }
+}

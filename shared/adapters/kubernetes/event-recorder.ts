@@ -1,0 +1,55 @@
+import type { Logger } from 'pino';
+import { apiVersionOf, Kinds } from '../../api/kinds.ts';
+import type { Clock } from '../../clock.ts';
+import { messageOf } from '../../errors.ts';
+import { type Random, randomText } from '../../random.ts';
+import type { KubernetesEvent, Services } from '../../runtime/services.ts';
+import { MINUTE, toTimestamp } from '../../time.ts';
+import type { KubeObject, Kubernetes } from './port.ts';
+
+const REPEAT_WINDOW = 2 * MINUTE;
+const LONGEST_MESSAGE = 1024;
+
+function toObject({ about, type, reason, message }: KubernetesEvent, now: number, suffix: string): KubeObject {
+  const { kind, name, namespace, uid } = about;
+  return {
+    // Events about cluster-wide objects must be in the default namespace.
+    metadata: { name: `${name.slice(0, 200).replace(/[.-]+$/, '')}.${suffix}`, namespace: namespace ?? 'default' },
+    involvedObject: { apiVersion: apiVersionOf(kind), kind: kind.kind, name, namespace, uid },
+    type,
+    reason,
+    message: message.slice(0, LONGEST_MESSAGE),
+    source: { component: 'joiner' },
+    firstTimestamp: toTimestamp(now),
+    lastTimestamp: toTimestamp(now),
+    count: 1,
+  };
+}
+
+export function createEventRecorder(services: {
+  kubernetes: Kubernetes;
+  clock: Clock;
+  random: Random;
+  log: Pick<Logger, 'warn'>;
+}): Services['recordEvent'] {
+  const { kubernetes, clock, random, log } = services;
+  /** Oldest first. */
+  const recordedAt = new Map<string, number>();
+  return async (event) => {
+    const now = clock.now();
+    for (const [key, time] of recordedAt) {
+      if (now - time < REPEAT_WINDOW) break;
+      recordedAt.delete(key);
+    }
+    const { about, reason, message } = event;
+    const key = JSON.stringify([about.kind.kind, about.namespace, about.name, about.uid, reason, message]);
+    if (recordedAt.has(key)) return;
+    recordedAt.set(key, now);
+    try {
+      await kubernetes.create(Kinds.event, toObject(event, now, randomText(random, 12)));
+    } catch (error) {
+      recordedAt.delete(key);
+      log.warn({ reason, about: about.name, cause: messageOf(error) }, 'Could not record a Kubernetes event');
+    }
+  };
+}

@@ -1,0 +1,116 @@
+import { spawnSync } from 'node:child_process';
+import { existsSync, mkdirSync, readlinkSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { delimiter, join } from 'node:path';
+import { stableHash } from '../../shared/hash.ts';
+
+/** Real servers and validators, as conda-forge packages. */
+export const TOOL_SETS = {
+  'control-plane': ['kubernetes-server=1.34.3', 'kubernetes-client=1.34.3', 'etcd'],
+  'control-plane-1.33': ['kubernetes-server=1.33.4', 'kubernetes-client=1.34.3', 'etcd'],
+  kubelet: ['kubernetes-node=1.34.3'],
+  helm: ['kubernetes-helm'],
+  talosctl: ['talosctl=1.12.6'],
+  bicep: ['bicep=0.29.47', 'dotnet-runtime=8'],
+  'node-22': ['nodejs=22'],
+} as const;
+export type ToolSet = keyof typeof TOOL_SETS;
+
+export interface Tools {
+  /** The full path of a program in one of the sets. */
+  path(program: string): string;
+  /** The environment to run the programs in, with their folders first on PATH. */
+  env: NodeJS.ProcessEnv;
+}
+
+const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'azure-joiner', 'tools');
+const LOCK = join(CACHE, 'install.lock');
+
+function prefixOf(set: ToolSet): string {
+  return join(CACHE, `${set}-${stableHash(TOOL_SETS[set], 8)}`);
+}
+
+function isInstalled(set: ToolSet): boolean {
+  return existsSync(join(prefixOf(set), '.complete'));
+}
+
+function findInstaller(): string | undefined {
+  return ['micromamba', 'conda'].find((program) => spawnSync(program, ['--version']).status === 0);
+}
+
+function codeOf(error: unknown): string | undefined {
+  return (error as NodeJS.ErrnoException).code;
+}
+
+function isLockAbandoned(): boolean {
+  try {
+    process.kill(Number(readlinkSync(LOCK)), 0);
+    return false;
+  } catch (error) {
+    return codeOf(error) === 'ESRCH';
+  }
+}
+
+/** One install at a time, since they share a package cache. A symbolic link is made atomically with its owner's pid. */
+function takeLock(): void {
+  mkdirSync(CACHE, { recursive: true });
+  for (;;) {
+    try {
+      symlinkSync(String(process.pid), LOCK);
+      return;
+    } catch (error) {
+      if (codeOf(error) !== 'EEXIST') throw error;
+    }
+    if (isLockAbandoned()) rmSync(LOCK, { force: true });
+    else Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 200);
+  }
+}
+
+function install(installer: string, set: ToolSet): void {
+  takeLock();
+  try {
+    if (isInstalled(set)) return;
+    const prefix = prefixOf(set);
+    rmSync(prefix, { recursive: true, force: true });
+    const args = ['create', '-y', '-q', '-p', prefix, '--override-channels', '-c', 'conda-forge', ...TOOL_SETS[set]];
+    const result = spawnSync(installer, args, { encoding: 'utf8', timeout: 900_000 });
+    if (result.status !== 0) throw new Error(`${installer} could not fetch ${set}:\n${result.stdout}${result.stderr}`);
+    writeFileSync(join(prefix, '.complete'), '');
+  } finally {
+    rmSync(LOCK, { force: true });
+  }
+}
+
+function toolsOf(sets: ToolSet[]): Tools {
+  const folders = sets.map((set) => join(prefixOf(set), 'bin'));
+  const dotnet = sets.includes('bicep') && {
+    DOTNET_ROOT: join(prefixOf('bicep'), 'lib', 'dotnet'),
+    DOTNET_SYSTEM_GLOBALIZATION_INVARIANT: '1',
+  };
+  return {
+    env: { ...process.env, ...dotnet, PATH: [...folders, process.env.PATH].join(delimiter) },
+    path(program) {
+      const found = folders.map((folder) => join(folder, program)).find((path) => existsSync(path));
+      if (!found) throw new Error(`${program} is not in ${sets.join(' or ')}`);
+      return found;
+    },
+  };
+}
+
+/**
+ * Fetches the sets into the user's cache, once. Without an installer it says so and returns undefined, for
+ * `describe.runIf(tools)`; under CI=true it throws.
+ */
+export function toolsOrSkip(...sets: ToolSet[]): Tools | undefined {
+  const missing = sets.filter((set) => !isInstalled(set));
+  if (missing.length === 0) return toolsOf(sets);
+  const installer = findInstaller();
+  if (!installer) {
+    const cause = `${missing.join(' and ')} cannot be fetched, because neither micromamba nor conda is on PATH`;
+    if (process.env.CI === 'true') throw new Error(cause);
+    process.stderr.write(`SKIPPED a suite: ${cause}.\n`);
+    return undefined;
+  }
+  for (const set of missing) install(installer, set);
+  return toolsOf(sets);
+}

@@ -1,0 +1,162 @@
+import { z } from 'zod';
+import { linuxOsConfigSchema, localDnsSchema } from './aks-os-config.ts';
+import { conditionSchema } from './core/meta.ts';
+import { durationSchema } from './duration.ts';
+import { celRules, ignoringNulls, manifestMetaSchema, unquoted, userMap } from './manifest-fields.ts';
+
+/** Annotations and not fields, so that the class stays valid for Karpenter. */
+export const ImageAnnotation = {
+  version: 'joiner.dev/image-version',
+  minAge: 'joiner.dev/image-min-age',
+} as const;
+
+const SUBNET_ID =
+  /^\/subscriptions\/[^/]+\/resourceGroups\/[^/]+\/providers\/Microsoft\.Network\/virtualNetworks\/[^/]+\/subnets\/[^/]+$/i;
+
+const GC_ORDER = 'imageGCHighThresholdPercent must be greater than imageGCLowThresholdPercent';
+
+const kubeletSchema = z
+  .strictObject({
+    cpuManagerPolicy: z.enum(['none', 'static']).default('none'),
+    cpuCFSQuota: z.boolean().default(true),
+    cpuCFSQuotaPeriod: z
+      .string()
+      .max(32)
+      .regex(/^([0-9]+(\.[0-9]+)?(us|ms|s))+$/, 'must be a duration such as 100ms')
+      .default('100ms'),
+    imageGCHighThresholdPercent: z.int().min(0).max(100).optional(),
+    imageGCLowThresholdPercent: z.int().min(0).max(100).optional(),
+    topologyManagerPolicy: z.enum(['none', 'restricted', 'best-effort', 'single-numa-node']).default('none'),
+    containerLogMaxSize: z
+      .string()
+      .regex(/^[0-9]+([KMGTPE]i?)$/, 'must be a whole number and a unit, such as 50Mi')
+      .default('50Mi'),
+    containerLogMaxFiles: z.int().min(2).default(5),
+    podPidsLimit: z.int().optional(),
+    allowedUnsafeSysctls: z.array(z.string().regex(/^[a-z0-9_./*-]+$/, 'must be a sysctl or a pattern')).optional(),
+    failSwapOn: z.boolean().optional(),
+  })
+  .refine(
+    ({ imageGCHighThresholdPercent: high, imageGCLowThresholdPercent: low }) =>
+      high === undefined || low === undefined || high > low,
+    { path: ['imageGCHighThresholdPercent'], error: GC_ORDER },
+  )
+  .meta(
+    celRules({
+      rule: '!has(self.imageGCHighThresholdPercent) || !has(self.imageGCLowThresholdPercent) || self.imageGCHighThresholdPercent > self.imageGCLowThresholdPercent',
+      message: GC_ORDER,
+    }),
+  );
+
+const tagsSchema = userMap(
+  z.record(z.string(), unquoted(z.string().max(256))).superRefine((tags, context) => {
+    for (const key of Object.keys(tags).filter((name) => !/^[^<>%&?\\]{1,512}$/.test(name))) {
+      const message = 'a tag name has 1 to 512 characters, and none of < > % & ? \\';
+      context.addIssue({ code: 'custom', path: [key], message });
+    }
+  }),
+);
+
+const fieldsSchema = z.strictObject({
+  vnetSubnetID: z
+    .string()
+    .regex(SUBNET_ID, "must be a subnet's ARM ID")
+    .optional()
+    .describe("Defaults to the cluster's subnet."),
+  osDiskSizeGB: z.int().min(30).max(2048).default(128),
+  imageFamily: z.enum(['Ubuntu', 'Ubuntu2204', 'Ubuntu2404', 'AzureLinux']).default('Ubuntu'),
+  fipsMode: z.enum(['FIPS', 'Disabled']).optional(),
+  tags: tagsSchema.optional(),
+  maxPods: z.int().min(10).max(250).optional().describe("Defaults by the cluster's network plugin."),
+  security: z
+    .strictObject({
+      encryptionAtHost: z.boolean().optional(),
+      trustedLaunch: z.strictObject({ vtpm: z.boolean().optional(), secureBoot: z.boolean().optional() }).optional(),
+    })
+    .optional(),
+  gpu: z.strictObject({ mode: z.enum(['Driver', 'None']).default('Driver') }).optional(),
+  artifactStreaming: z.strictObject({ enabled: z.boolean().optional() }).optional(),
+  kubelet: kubeletSchema.optional(),
+  linuxOSConfig: linuxOsConfigSchema.optional(),
+  localDNS: localDnsSchema.optional(),
+});
+export type AksNodeClassSpec = z.infer<typeof fieldsSchema>;
+
+export function usesTrustedLaunch(spec: Pick<AksNodeClassSpec, 'security'>): boolean {
+  return spec.security?.trustedLaunch?.vtpm === true || spec.security?.trustedLaunch?.secureBoot === true;
+}
+
+const NO_FIPS_2404 = 'Ubuntu2404 has no FIPS image';
+const SWAP_NEEDS_KUBELET = 'swapFileSize needs kubelet.failSwapOn: false';
+
+function fipsProblem(spec: AksNodeClassSpec): string | undefined {
+  if (spec.fipsMode !== 'FIPS') return undefined;
+  if (spec.imageFamily === 'Ubuntu2404') return NO_FIPS_2404;
+  if (spec.imageFamily === 'Ubuntu2204' && !usesTrustedLaunch(spec)) return 'FIPS on Ubuntu2204 needs trusted launch';
+  if (spec.imageFamily === 'AzureLinux' && usesTrustedLaunch(spec))
+    return 'AzureLinux has no image with both FIPS and trusted launch';
+  return undefined;
+}
+
+const specSchema = fieldsSchema
+  .superRefine((spec, context) => {
+    const message = fipsProblem(spec);
+    if (message) context.addIssue({ code: 'custom', path: ['fipsMode'], message });
+  })
+  .refine((spec) => spec.linuxOSConfig?.swapFileSize === undefined || spec.kubelet?.failSwapOn === false, {
+    path: ['linuxOSConfig', 'swapFileSize'],
+    error: SWAP_NEEDS_KUBELET,
+  })
+  .meta(
+    celRules(
+      {
+        rule: "!has(self.fipsMode) || self.fipsMode != 'FIPS' || self.imageFamily != 'Ubuntu2404'",
+        message: NO_FIPS_2404,
+      },
+      {
+        rule: '!has(self.linuxOSConfig) || !has(self.linuxOSConfig.swapFileSize) || (has(self.kubelet) && has(self.kubelet.failSwapOn) && !self.kubelet.failSwapOn)',
+        message: SWAP_NEEDS_KUBELET,
+      },
+    ),
+  );
+
+const metadataSchema = manifestMetaSchema.superRefine(({ annotations = {} }, context) => {
+  const refuse = (key: string, message: string): void =>
+    context.addIssue({ code: 'custom', path: ['annotations', key], message });
+  const { [ImageAnnotation.version]: version, [ImageAnnotation.minAge]: minAge, ...others } = annotations;
+  if (version !== undefined && !/^\d+(\.\d+)+$/.test(version))
+    refuse(ImageAnnotation.version, 'must be an image version such as 202512.18.0');
+  if (minAge !== undefined && !durationSchema.safeParse(minAge).success)
+    refuse(ImageAnnotation.minAge, 'must be a duration such as 168h');
+  if (version !== undefined && minAge !== undefined)
+    refuse(ImageAnnotation.minAge, `cannot be set together with ${ImageAnnotation.version}`);
+  for (const key of Object.keys(others).filter((name) => name.startsWith('joiner.dev/image')))
+    refuse(key, `is not ${ImageAnnotation.version} or ${ImageAnnotation.minAge}`);
+});
+
+export const classStatusSchema = z.object({
+  images: z
+    .array(
+      z.object({
+        id: z.string(),
+        requirements: z
+          .array(z.object({ key: z.string(), operator: z.string(), values: z.array(z.string()).optional() }))
+          .optional(),
+      }),
+    )
+    .optional(),
+  kubernetesVersion: z.string().optional(),
+  localDNSState: z.string().optional(),
+  conditions: z.array(conditionSchema).optional(),
+});
+
+export const aksNodeClassSchema = z
+  .object({
+    apiVersion: z.enum(['karpenter.azure.com/v1beta1', 'karpenter.azure.com/v1alpha2']),
+    kind: z.literal('AKSNodeClass'),
+    metadata: metadataSchema,
+    spec: ignoringNulls(specSchema).prefault({}),
+    status: ignoringNulls(classStatusSchema).optional(),
+  })
+  .describe('How nodes that join an AKS cluster are built.');
+export type AksNodeClass = z.infer<typeof aksNodeClassSchema>;

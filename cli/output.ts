@@ -1,0 +1,94 @@
+import type { Writable } from 'node:stream';
+import Table from 'cli-table3';
+import { type Command, Option } from 'commander';
+import picocolors from 'picocolors';
+import type { Context } from './context.ts';
+
+export interface OutputFlags {
+  output: 'text' | 'json';
+}
+
+export type Colors = ReturnType<typeof picocolors.createColors>;
+
+/** The month of Azure's pricing calculator. */
+export const HOURS_PER_MONTH = 730;
+
+export function addOutputFlag(command: Command): Command {
+  return command.addOption(
+    new Option('-o, --output <format>', 'how to print the result').choices(['text', 'json']).default('text'),
+  );
+}
+
+export function writeJson(stream: Writable, value: unknown): void {
+  stream.write(`${JSON.stringify(value, undefined, 2)}\n`);
+}
+
+export function writeNotices(stream: Writable, notices: readonly string[]): void {
+  for (const notice of notices) stream.write(`note: ${printable(notice)}\n`);
+}
+
+export function colorsFor(context: Pick<Context, 'env' | 'stdout'>): Colors {
+  return picocolors.createColors(context.stdout.isTTY === true && !context.env.NO_COLOR);
+}
+
+/** Text from a file or a cluster, without the control characters that a terminal would obey. */
+export function printable(text: string): string {
+  return text.replace(/[^\P{Cc}\n\t]/gu, '\uFFFD');
+}
+
+const BORDERS = ['top', 'top-mid', 'top-left', 'top-right', 'bottom', 'bottom-mid', 'bottom-left', 'bottom-right']
+  .concat(['left', 'left-mid', 'mid', 'mid-mid', 'right', 'right-mid'])
+  .map((name) => [name, '']);
+
+/** Columns as kubectl prints them, ending in a newline. `right` names the headings of columns that hold figures. */
+export function formatTable(
+  headings: readonly string[],
+  rows: readonly (readonly (string | number)[])[],
+  right: readonly string[] = [],
+): string {
+  const table = new Table({
+    head: [...headings],
+    colAligns: headings.map((heading) => (right.includes(heading) ? 'right' : 'left')),
+    chars: { ...Object.fromEntries(BORDERS), middle: '  ' },
+    style: { head: [], border: [], 'padding-left': 0, 'padding-right': 0, compact: true },
+  });
+  for (const row of rows) table.push(row.map(String));
+  const lines = table.toString().split('\n');
+  return `${lines.map((line) => line.trimEnd()).join('\n')}\n`;
+}
+
+/** Not `toLocaleString`, whose first call loads locale data that a short command has no time for. */
+export function formatNumber(value: number, decimals = 0): string {
+  const [whole = '', fraction] = value.toFixed(decimals).split('.');
+  return whole.replace(/\B(?=(\d{3})+$)/g, ',') + (fraction === undefined ? '' : `.${fraction}`);
+}
+
+/** US dollars. Small amounts keep the tenths of a cent that tell one VM size from another. */
+export function formatMoney(dollars: number): string {
+  const size = Math.abs(dollars);
+  return `${dollars < 0 ? '-' : ''}$${formatNumber(size, size > 0 && size < 10 ? 3 : 2)}`;
+}
+
+export function formatCost(dollarsPerHour: number): string {
+  return `${formatMoney(dollarsPerHour)} an hour, ${formatMoney(dollarsPerHour * HOURS_PER_MONTH)} a month`;
+}
+
+/** For JSON: without the noise that sums of binary fractions leave. */
+export function roundMoney(dollars: number): number {
+  return Number(dollars.toFixed(6));
+}
+
+export function formatPercent(fraction: number): string {
+  return `${(fraction * 100).toFixed(1)}%`;
+}
+
+/** Such as `1 node` or `1,200 nodes`. */
+export function countOf(count: number, noun: string, plural = `${noun}s`): string {
+  return `${formatNumber(count)} ${count === 1 ? noun : plural}`;
+}
+
+/** Such as `██████░░░░  62%`. */
+export function formatBar(fraction: number, width = 10): string {
+  const filled = Math.round(Math.min(1, Math.max(0, fraction)) * width);
+  return `${'█'.repeat(filled)}${'░'.repeat(width - filled)} ${String(Math.round(fraction * 100)).padStart(3)}%`;
+}

@@ -1,0 +1,24 @@
+import topology from './topology.json' with { type: 'json' };
+
+export type Topology = typeof topology;
+export type SubscriptionSpec = Topology['subscriptions'][number];
+
+/** Taking this name replaces the match-all rule that a new subscription is born with. */
+export const RULE_NAME = '$Default';
+export const EVERY_TARGET = 'all';
+
+export const subscriptionNames: readonly string[] = topology.subscriptions.map(({ name }) => name);
+
+function sqlList(values: readonly string[]): string {
+  return values.map((value) => `'${value.replaceAll("'", "''")}'`).join(', ');
+}
+
+/** The subscription's one SQL filter. `target` lets a retry or a replay reach one function only. */
+export function ruleText({ name, types }: SubscriptionSpec): string {
+  return `type IN (${sqlList(types)}) AND target IN (${sqlList([EVERY_TARGET, name])})`;
+}
+
+/** What `ruleText` decides. A missing property matches nothing. */
+export function matchesRule({ name, types }: SubscriptionSpec, { type, target }: Record<string, unknown>): boolean {
+  return typeof type === 'string' && types.includes(type) && (target === EVERY_TARGET || target === name);
+}

@@ -11,6 +11,7 @@ import type { Clock } from '../clock.ts';
 import type { JoinerEvent, OutgoingEvent } from '../events/events.ts';
 import type { Discovery, Options } from '../options/types.ts';
 import type { Random } from '../random.ts';
+import type { Metrics } from '../telemetry/metrics.ts';
 
 /** Every way out of the process. Azure's entry point passes real ones; `joiner local` and the tests pass theirs. */
 export interface Transports {
@@ -39,6 +40,7 @@ export interface Services extends Omit<Transports, 'publisher'> {
   random: Random;
   /** Lines carry the running invocation's function, message and trace. */
   log: Logger;
+  metrics: Metrics;
   /** Carries the running invocation's trace on. */
   publish(...events: OutgoingEvent[]): Promise<void>;
   /** Best effort, and repeats are dropped for two minutes: it never throws. */

@@ -1,0 +1,129 @@
+import { z } from 'zod';
+import { stringMapSchema, taintSchema } from '../../api/core/meta.ts';
+
+const amountsSchema = z.record(z.string(), z.number());
+
+/** What a claim takes from its pool's limits and the deployment's ceilings. */
+export const chargeSchema = z.object({
+  /** With `nodes: 1`. */
+  capacity: amountsSchema,
+  /** USD per hour at list price: an overlay comes from the cluster, which must not be able to raise a ceiling. */
+  listPrice: z.number(),
+});
+export type Charge = z.infer<typeof chargeSchema>;
+
+const choiceSchema = z.object({
+  instanceType: z.string(),
+  zone: z.string(),
+  capacityType: z.enum(['on-demand', 'spot']),
+  /** USD per hour, with overlays applied. */
+  price: z.number(),
+  family: z.string(),
+  vcpus: z.number(),
+  charge: chargeSchema,
+});
+export type Choice = z.infer<typeof choiceSchema>;
+
+/** A decision to buy a node. The ledger holds it with a count, and each of its claims starts as a copy. */
+export const orderSchema = z.object({
+  /** Absent for a NodeClaim that a user wrote without a pool. */
+  pool: z.string().optional(),
+  classRef: z.object({ kind: z.string(), name: z.string() }),
+  cause: z.enum(['pending-pods', 'replacement', 'replicas', 'direct', 'adopted']),
+  /** Why this size was bought, for people. */
+  reason: z.string(),
+  /** The NodeClaim that a user wrote, for the cause `direct`. */
+  nodeClaim: z.object({ name: z.string(), uid: z.string() }).optional(),
+  /** The pool's template as it stood, since a later edit is drift and not a change to this node. */
+  template: z.object({
+    labels: stringMapSchema,
+    annotations: stringMapSchema,
+    taints: z.array(taintSchema),
+    startupTaints: z.array(taintSchema),
+    expireAfter: z.number(),
+    terminationGracePeriod: z.number().optional(),
+    poolHash: z.string().optional(),
+  }),
+  /** The offering being launched or run. */
+  choice: choiceSchema,
+  /** Not yet tried, best first. Empty once the VM runs. */
+  fallbacks: z.array(choiceSchema),
+  /** The pods that the node is meant to hold, by shape. Empty once the claim has settled. */
+  pods: amountsSchema,
+  /** The node is initialised only when it offers each of these. */
+  requests: amountsSchema,
+  /** Nodes whose pods it is to take. Its planned pods hold their room while any of them is left. */
+  replaces: z.array(z.string()).optional(),
+  minValuesRelaxed: z.boolean().optional(),
+});
+export type Order = z.infer<typeof orderSchema>;
+
+const attemptSchema = z.object({
+  /** From 1. It is part of the VM's name, because a VM's zone and custom data cannot change. */
+  number: z.int().positive(),
+  /** Until then one invocation may be sending this attempt's PUT, and no other may send it or call the VM gone. */
+  leaseUntil: z.number().optional(),
+  /** When ARM accepted the PUT. Launch time-outs start here. */
+  requestedAt: z.number().optional(),
+  vmId: z.string().optional(),
+  /** Provisioning succeeded, and the VM has its extensions. */
+  provisioned: z.boolean().optional(),
+  /** What the VM was built from, for drift. */
+  builtFrom: z
+    .object({
+      image: z.string(),
+      classHash: z.string(),
+      kubernetesVersion: z.string(),
+      kubeletIdentity: z.string().optional(),
+    })
+    .optional(),
+});
+export type Attempt = z.infer<typeof attemptSchema>;
+
+export const PHASES = ['planned', 'launching', 'launched', 'registered', 'open', 'terminating', 'gone'] as const;
+
+export const claimSchema = orderSchema.extend({
+  name: z.string(),
+  phase: z.enum(PHASES),
+  createdAt: z.number(),
+  updatedAt: z.number(),
+  /** Its launch slot. */
+  notBefore: z.number(),
+  /** The trace of the pod event that caused it. */
+  traceparent: z.string().optional(),
+  attempt: attemptSchema.optional(),
+  /** Offerings that Azure refused, oldest first. */
+  refusals: z.array(z.object({ offering: z.string(), code: z.string(), at: z.number() })),
+  registeredAt: z.number().optional(),
+  /** When the node was first seen ready for pods but for the gate. */
+  readyAt: z.number().optional(),
+  openedAt: z.number().optional(),
+  /** How many pods were nominated to it, until `sync-node` has counted how many of them it got. */
+  nominated: z.number().optional(),
+  /** Open for long enough that plans need only its node, and counted in the ledger's census. */
+  settled: z.boolean().optional(),
+  termination: z
+    .object({
+      reason: z.string(),
+      message: z.string(),
+      at: z.number(),
+      /** After this, neither budgets nor `do-not-disrupt` hold the drain. */
+      deadline: z.number().optional(),
+    })
+    .optional(),
+  goneAt: z.number().optional(),
+});
+export type Claim = z.infer<typeof claimSchema>;
+
+/** Bought, and its node is not open yet. */
+export function isStarting(claim: Claim): boolean {
+  return PHASES.indexOf(claim.phase) < PHASES.indexOf('open');
+}
+
+export function isEnding(claim: Claim): boolean {
+  return claim.phase === 'terminating' || claim.phase === 'gone';
+}
+
+export function describeChoice(choice: Pick<Choice, 'instanceType' | 'zone' | 'capacityType'>): string {
+  return `${choice.instanceType} ${choice.capacityType} in zone ${choice.zone}`;
+}

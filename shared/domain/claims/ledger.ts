@@ -1,0 +1,115 @@
+import { z } from 'zod';
+import { SECOND } from '../../time.ts';
+import { type Claim, type Order, orderSchema } from './claim.ts';
+import { claimName } from './names.ts';
+import { newClaim } from './transitions.ts';
+import { addCharge, brokenLimit, chargeOf, type Limits, NO_USAGE, type Usage, usageOf, usageSchema } from './usage.ts';
+
+/** Keeps the ledger far below Cosmos's 2 MB, whatever the size of a plan. */
+export const MAX_CLAIMS_PER_COMMIT = 100;
+
+// A launch writes a NIC, and Azure allows 1,000 network writes in 5 minutes.
+const LAUNCH_GAP = SECOND / 3.1;
+// With up to three writes each, this many fit in ARM's bucket of 200.
+const LAUNCH_BURST = 50;
+
+const commitSchema = z.object({
+  id: z.string(),
+  at: z.number(),
+  firstSlot: z.number(),
+  traceparent: z.string().optional(),
+  orders: z.array(z.object({ order: orderSchema, count: z.int().positive() })),
+});
+export type Commit = z.infer<typeof commitSchema>;
+
+export const ledgerSchema = z.object({
+  /** Bought, and perhaps not yet expanded into claims. Whoever finds it finishes it before buying more. */
+  openCommit: commitSchema.optional(),
+  nextSlot: z.number(),
+  /**
+   * What the claims created before `asOf` used when they were last counted. Charges only ever shrink, so it stays an
+   * upper bound, and a plan need not read thousands of settled claims.
+   */
+  census: z.object({ asOf: z.number(), usage: usageSchema }),
+});
+export type Ledger = z.infer<typeof ledgerSchema>;
+
+export const EMPTY_LEDGER: Ledger = { nextSlot: 0, census: { asOf: 0, usage: NO_USAGE } };
+
+/** `active` must hold every claim that has not settled, read after the ledger. */
+export function currentUsage(ledger: Ledger, active: readonly Claim[]): Usage {
+  const { asOf, usage } = ledger.census;
+  return usageOf(
+    active.filter((claim) => claim.createdAt >= asOf),
+    usage,
+  );
+}
+
+export interface Admission {
+  admitted: Order[];
+  refused: { order: Order; limit: string }[];
+}
+
+/** Enforces the limits. First choices come first; fallbacks are kept as far as the room that is left allows. */
+export function admit(orders: readonly Order[], usage: Usage, limits: Limits): Admission {
+  const refused: Admission['refused'] = [];
+  let used = usage;
+  const affordable = orders.filter((order) => {
+    const next = addCharge(used, order.pool, order.choice.charge);
+    const limit = brokenLimit(next, limits, order.pool);
+    if (limit === undefined) used = next;
+    else refused.push({ order, limit });
+    return limit === undefined;
+  });
+  const admitted = affordable.map((order) => {
+    const others = addCharge(used, order.pool, order.choice.charge, -1);
+    const usageWith = (fallbacks: Order['fallbacks']): Usage =>
+      addCharge(others, order.pool, chargeOf({ choice: order.choice, fallbacks }));
+    const fallbacks: Order['fallbacks'] = [];
+    for (const fallback of order.fallbacks) {
+      if (brokenLimit(usageWith([...fallbacks, fallback]), limits, order.pool) === undefined) fallbacks.push(fallback);
+    }
+    used = usageWith(fallbacks);
+    return { ...order, fallbacks };
+  });
+  return { admitted, refused };
+}
+
+function countRuns(orders: readonly Order[]): Commit['orders'] {
+  const runs = new Map<string, { order: Order; count: number }>();
+  for (const order of orders) {
+    const key = JSON.stringify(order);
+    const run = runs.get(key) ?? { order, count: 0 };
+    runs.set(key, { order, count: run.count + 1 });
+  }
+  return [...runs.values()];
+}
+
+export function addCommit(
+  ledger: Ledger,
+  orders: readonly Order[],
+  { id, now, traceparent }: { id: string; now: number; traceparent?: string },
+): Ledger {
+  const firstSlot = Math.max(ledger.nextSlot, now - LAUNCH_BURST * LAUNCH_GAP);
+  // Never before the census, or an instance with a slow clock would buy claims that nothing counts.
+  const at = Math.max(now, ledger.census.asOf);
+  return {
+    ...ledger,
+    nextSlot: firstSlot + orders.length * LAUNCH_GAP,
+    openCommit: { id, at, firstSlot, traceparent, orders: countRuns(orders) },
+  };
+}
+
+/** The same commit always gives the same claims, under the same names. */
+export function expandCommit({ id, at, firstSlot, traceparent, orders }: Commit): Claim[] {
+  return orders
+    .flatMap(({ order, count }) => Array.from({ length: count }, () => order))
+    .map((order, index) =>
+      newClaim(order, {
+        name: claimName(order.pool, id, index),
+        createdAt: at,
+        notBefore: Math.floor(firstSlot + index * LAUNCH_GAP),
+        traceparent,
+      }),
+    );
+}

@@ -1,0 +1,100 @@
+// Every step of a claim's life. Each returns undefined where it does not apply, which makes a repeat harmless.
+import { MINUTE, SECOND } from '../../time.ts';
+import { type Attempt, type Choice, type Claim, describeChoice, isEnding, type Order } from './claim.ts';
+
+export const LAUNCH_LEASE = 2 * MINUTE;
+/** A PUT starts only with this much of the lease left, which is more than the call may take. */
+export const LEASE_MARGIN = 45 * SECOND;
+export const REGISTRATION_TIMEOUT = 15 * MINUTE;
+export const INITIALIZATION_TIMEOUT = 30 * MINUTE;
+/** Longer than any cut that a plan may use, so every such cut shows a settled claim's node. */
+export const SETTLE_AFTER = 10 * MINUTE;
+
+export type Termination = Omit<NonNullable<Claim['termination']>, 'at'>;
+
+export function newClaim(order: Order, at: Pick<Claim, 'name' | 'createdAt' | 'notBefore' | 'traceparent'>): Claim {
+  return { ...order, ...at, phase: 'planned', updatedAt: at.createdAt, refusals: [] };
+}
+
+export function isLeased(claim: Claim, now: number): boolean {
+  return (claim.attempt?.leaseUntil ?? 0) > now;
+}
+
+/** Opens the next attempt, on the first of `usable`, and takes its lease. */
+export function beginAttempt(claim: Claim, usable: readonly [Choice, ...Choice[]], now: number): Claim | undefined {
+  if (claim.phase !== 'planned') return undefined;
+  const [choice, ...fallbacks] = usable;
+  const attempt = { number: (claim.attempt?.number ?? 0) + 1, leaseUntil: now + LAUNCH_LEASE };
+  return { ...claim, phase: 'launching', choice, fallbacks, attempt };
+}
+
+/** Takes over an attempt whose PUT may or may not have been sent. */
+export function resumeAttempt(claim: Claim, now: number): Claim | undefined {
+  if (claim.phase !== 'launching' || !claim.attempt || isLeased(claim, now)) return undefined;
+  return { ...claim, attempt: { ...claim.attempt, leaseUntil: now + LAUNCH_LEASE } };
+}
+
+export function releaseLease(claim: Claim, held: Attempt): Claim | undefined {
+  if (claim.attempt?.number !== held.number || claim.attempt.leaseUntil !== held.leaseUntil) return undefined;
+  return { ...claim, attempt: { ...claim.attempt, leaseUntil: undefined } };
+}
+
+/** ARM holds the attempt's VM. */
+export function markLaunched(claim: Claim, attempt: Omit<Attempt, 'leaseUntil'>): Claim | undefined {
+  if (claim.attempt?.number !== attempt.number || claim.attempt.requestedAt !== undefined) return undefined;
+  if (claim.phase === 'planned' || claim.phase === 'gone') return undefined;
+  return { ...claim, phase: claim.phase === 'launching' ? 'launched' : claim.phase, attempt };
+}
+
+export function markProvisioned(claim: Claim, attempt: number): Claim | undefined {
+  if (claim.attempt?.number !== attempt || claim.attempt.provisioned || isEnding(claim)) return undefined;
+  return { ...claim, fallbacks: [], attempt: { ...claim.attempt, provisioned: true } };
+}
+
+/** The attempt failed for good: back to `planned` on the next fallback, or to its end when there is none. */
+export function refuseAttempt(claim: Claim, attempt: number, code: string, now: number): Claim | undefined {
+  if (claim.attempt?.number !== attempt || (claim.phase !== 'launching' && claim.phase !== 'launched'))
+    return undefined;
+  const refusals = [...claim.refusals, { offering: describeChoice(claim.choice), code, at: now }];
+  const refused = { ...claim, refusals, attempt: { number: attempt } };
+  const [choice, ...fallbacks] = claim.fallbacks;
+  if (choice) return { ...refused, phase: 'planned', choice, fallbacks };
+  return terminate(refused, { reason: 'InsufficientCapacity', message: `Azure refused every offering (${code})` }, now);
+}
+
+export function markRegistered(claim: Claim, now: number): Claim | undefined {
+  if (claim.phase !== 'launched') return undefined;
+  return { ...claim, phase: 'registered', registeredAt: now, fallbacks: [] };
+}
+
+export function markReady(claim: Claim, now: number): Claim | undefined {
+  return claim.phase === 'registered' && claim.readyAt === undefined ? { ...claim, readyAt: now } : undefined;
+}
+
+export function markOpen(claim: Claim, nominated: number, now: number): Claim | undefined {
+  if (claim.phase !== 'registered') return undefined;
+  return { ...claim, phase: 'open', openedAt: now, nominated: nominated > 0 ? nominated : undefined };
+}
+
+export function settle(claim: Claim, now: number): Claim | undefined {
+  if (claim.phase !== 'open' || claim.settled || now < (claim.openedAt ?? now) + SETTLE_AFTER) return undefined;
+  return { ...claim, settled: true, pods: {} };
+}
+
+/** A claim that is already terminating keeps its reason, and takes only an earlier deadline. */
+export function terminate(claim: Claim, why: Termination, now: number): Claim | undefined {
+  if (claim.phase === 'gone') return undefined;
+  if (claim.termination) {
+    const isSooner = why.deadline !== undefined && why.deadline < (claim.termination.deadline ?? Infinity);
+    return isSooner ? { ...claim, termination: { ...claim.termination, deadline: why.deadline } } : undefined;
+  }
+  const grace = claim.template.terminationGracePeriod;
+  const deadline = why.deadline ?? (grace === undefined ? undefined : now + grace);
+  return { ...claim, phase: 'terminating', fallbacks: [], termination: { ...why, deadline, at: now } };
+}
+
+/** Nothing of it is left in Azure or the cluster. */
+export function markGone(claim: Claim, now: number): Claim | undefined {
+  if (claim.phase !== 'terminating' || isLeased(claim, now)) return undefined;
+  return { ...claim, phase: 'gone', goneAt: now, pods: {} };
+}

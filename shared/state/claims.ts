@@ -1,0 +1,70 @@
+import { type Claim, claimSchema } from '../domain/claims/claim.ts';
+import { DAY } from '../time.ts';
+import { Collection, type StateAccess, type Versioned } from './collection.ts';
+
+// Outlives a message replayed a week on, so that a claim that has gone is never expanded again.
+const TOMBSTONE_LIFETIME = 8 * DAY;
+
+type Group = 'active' | 'settled' | 'gone';
+
+function groupOf(claim: Claim): Group {
+  if (claim.phase === 'gone') return 'gone';
+  return claim.phase === 'open' && claim.settled ? 'settled' : 'active';
+}
+
+export class Claims {
+  readonly #access: StateAccess;
+  readonly #items: Collection<Claim>;
+
+  constructor(access: StateAccess) {
+    this.#access = access;
+    this.#items = new Collection(access, {
+      container: 'claims',
+      kind: 'claim',
+      formatVersion: 1,
+      schema: claimSchema,
+      group: groupOf,
+      expiresAt: (claim) => (claim.goneAt === undefined ? undefined : claim.goneAt + TOMBSTONE_LIFETIME),
+    });
+  }
+
+  async get(name: string): Promise<Claim | undefined> {
+    return (await this.#items.get(name))?.value;
+  }
+
+  /** Claims that are starting, newly open or terminating. */
+  async listActive(): Promise<Claim[]> {
+    return values(await this.#items.list('active'));
+  }
+
+  /** Every claim that has not gone. */
+  async listLive(): Promise<Claim[]> {
+    // A claim moves from active to settled and back to active. Reading in that order, none slips between the lists.
+    const lists = [
+      await this.#items.list('active'),
+      await this.#items.list('settled'),
+      await this.#items.list('active'),
+    ];
+    return [...new Map(values(lists.flat()).map((claim) => [claim.name, claim])).values()];
+  }
+
+  /** ConflictError when the name is taken. */
+  async create(claim: Claim): Promise<void> {
+    await this.#items.create(claim.name, claim);
+  }
+
+  /** Applies a transition to the stored claim. Undefined when it did not apply, or there is no such claim. */
+  async change(name: string, transition: (claim: Claim) => Claim | undefined): Promise<Claim | undefined> {
+    let changed: Claim | undefined;
+    await this.#items.update(name, (current) => {
+      const next = current && transition(current);
+      changed = next && { ...next, updatedAt: this.#access.clock.now() };
+      return changed;
+    });
+    return changed;
+  }
+}
+
+function values(items: Versioned<Claim>[]): Claim[] {
+  return items.map((item) => item.value);
+}

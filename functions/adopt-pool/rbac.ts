@@ -1,0 +1,21 @@
+import { type ForeignKind, ForeignKinds } from './foreign-kinds.ts';
+
+export interface PolicyRule {
+  apiGroups: string[];
+  resources: string[];
+  verbs: string[];
+}
+
+function allow(kind: ForeignKind, ...verbs: string[]): PolicyRule {
+  return { apiGroups: [kind.group], resources: [kind.plural], verbs };
+}
+
+/** All that `adopt-pool` may do in the cluster. The chart grants it only when adoption is enabled. */
+export const ADOPTION_RULES: readonly PolicyRule[] = [
+  allow(ForeignKinds.agentPool, 'get'),
+  allow(ForeignKinds.managedCluster, 'get', 'list'),
+  allow(ForeignKinds.controlPlane, 'get'),
+  allow(ForeignKinds.machinePool, 'get', 'create'),
+  allow(ForeignKinds.infraPool, 'get', 'create'),
+  { apiGroups: [''], resources: ['events'], verbs: ['create'] },
+];

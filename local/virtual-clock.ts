@@ -30,7 +30,7 @@ export class VirtualClock implements Clock {
         signal?.removeEventListener('abort', wake);
         resolve();
       };
-      const timer = this.#timers.add(this.#now + (ms > 0 ? ms : 0), wake);
+      const timer = this.#timers.add(this.#now + Math.max(ms || 0, 0), wake);
       signal?.addEventListener('abort', wake);
     });
   }

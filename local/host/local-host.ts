@@ -1,10 +1,10 @@
-import {
+// Node cannot see the named exports of this minified CommonJS package.
+import functions, {
   type HttpFunctionOptions,
   type HttpHandler,
-  HttpRequest,
   type HttpRequestInit,
-  HttpResponse,
-  InvocationContext,
+  type HttpResponse,
+  type InvocationContext,
   type ServiceBusTopicFunctionOptions,
   type TimerFunctionOptions,
 } from '@azure/functions';
@@ -96,14 +96,16 @@ export class LocalHost {
     const route = this.#routes.get(name);
     const method = init.method?.toUpperCase() ?? 'GET';
     if (!route || route.methods?.some((allowed) => allowed === method) === false) {
-      return new HttpResponse({ status: 404 });
+      return new functions.HttpResponse({ status: 404 });
     }
-    const request = new HttpRequest({ url: `http://localhost/api/${route.route ?? name}`, ...init, method });
+    const request = new functions.HttpRequest({ url: `http://localhost/api/${route.route ?? name}`, ...init, method });
     const outcome = await this.#invoke<Awaited<ReturnType<HttpHandler>>>(name, (context) =>
       route.handler(request, context),
     );
-    if (!outcome.ok) return new HttpResponse({ status: 500 });
-    return outcome.result instanceof HttpResponse ? outcome.result : new HttpResponse(outcome.result);
+    if (!outcome.ok) return new functions.HttpResponse({ status: 500 });
+    return outcome.result instanceof functions.HttpResponse
+      ? outcome.result
+      : new functions.HttpResponse(outcome.result);
   }
 
   #register(name: string): void {
@@ -132,7 +134,12 @@ export class LocalHost {
     metadata?: Record<string, unknown>,
   ): Promise<Outcome<T>> {
     const invocationId = `invocation-${++this.#invocations}`;
-    const context = new InvocationContext({ functionName, invocationId, triggerMetadata: metadata, logHandler() {} });
+    const context = new functions.InvocationContext({
+      functionName,
+      invocationId,
+      triggerMetadata: metadata,
+      logHandler() {},
+    });
     this.executions.set(functionName, (this.executions.get(functionName) ?? 0) + 1);
     this.#running++;
     const { promise, cancel } = this.#timeout(functionName);

@@ -2,11 +2,11 @@ import {
   type RawMessage,
   sendInBatches,
   sizeOf,
-  THROTTLED_WAIT_MS,
   tooLarge,
   toRawMessage,
 } from '../../shared/adapters/service-bus/batches.ts';
 import { MAX_MESSAGE_BYTES, type OutgoingMessage, type Publisher } from '../../shared/adapters/service-bus/port.ts';
+import { THROTTLED_WAIT_MS } from '../../shared/adapters/service-bus/retries.ts';
 import type { Clock } from '../../shared/clock.ts';
 import { LastingError, TransientError } from '../../shared/errors.ts';
 import { matchesRule, type SubscriptionSpec, type Topology } from '../../shared/events/rules.ts';

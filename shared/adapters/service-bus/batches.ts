@@ -1,7 +1,7 @@
 import type { Clock } from '../../clock.ts';
-import { LastingError, TransientError } from '../../errors.ts';
-import { SECOND } from '../../time.ts';
+import { LastingError } from '../../errors.ts';
 import { MAX_MESSAGE_BYTES, type OutgoingMessage } from './port.ts';
+import { withRetries } from './retries.ts';
 
 /** A message as the topic holds it. One that Joiner did not send may have any body and properties. */
 export interface RawMessage {
@@ -17,10 +17,6 @@ export interface RawMessage {
 const MAX_BATCH_MESSAGES = 50;
 /** AMQP's headers and annotations, and the trace property that the SDK may add. */
 const FRAMING_BYTES = 256;
-const TRIES = 4;
-const FIRST_RETRY_MS = 250;
-/** What the service asks for when it throttles. */
-export const THROTTLED_WAIT_MS = 2 * SECOND;
 
 export function toRawMessage({ body, properties, ...rest }: OutgoingMessage): RawMessage {
   const { replayOf, ...routing } = properties;
@@ -67,15 +63,5 @@ export async function sendInBatches(
   clock: Clock,
   sendBatch: (batch: RawMessage[]) => Promise<void> | void,
 ): Promise<void> {
-  for (const batch of toBatches(messages)) {
-    for (let tries = 1; ; tries++) {
-      try {
-        await sendBatch(batch);
-        break;
-      } catch (error) {
-        if (!(error instanceof TransientError) || tries === TRIES) throw error;
-        await clock.sleep(error.retryAfterMs ?? FIRST_RETRY_MS * 2 ** (tries - 1));
-      }
-    }
-  }
+  for (const batch of toBatches(messages)) await withRetries(clock, () => sendBatch(batch));
 }

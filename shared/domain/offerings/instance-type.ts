@@ -1,3 +1,4 @@
+import type { NodeOverlay } from '../../api/node-overlay.ts';
 import type { Labels } from '../pod-shape.ts';
 import type { Resources } from '../resources.ts';
 
@@ -10,6 +11,8 @@ export interface Offering {
   capacityType: CapacityType;
   /** USD per hour, with overlays applied. A size with no known price has a prohibitive one. */
   price: number;
+  /** Azure's price, where an overlay changed it. Overlays live in the cluster, so the cost ceiling counts this one. */
+  listPrice?: number;
   unpriced?: boolean;
   /** Why it cannot be bought now. */
   unavailable?: string;
@@ -49,6 +52,8 @@ export interface InstanceType {
   /** Where the class's OS disk fits on the host. Absent means a managed disk. */
   ephemeralOsDisk?: 'NvmeDisk' | 'CacheDisk' | 'ResourceDisk';
   gpuManufacturer?: 'nvidia' | 'amd';
+  /** Every overlay, heaviest first, when some select on a pool's labels. `toPlanPool` applies them. */
+  poolOverlays?: readonly NodeOverlay[];
 }
 
 /** vCPUs that may still be bought. An absent figure is no limit. */

@@ -1,0 +1,81 @@
+import { AzureLabel } from '../../api/azure-labels.ts';
+import { Kinds } from '../../api/kinds.ts';
+import { Label, ZONELESS } from '../../api/labels.ts';
+import type { NodePool } from '../../api/node-pool.ts';
+import { toResources } from '../../api/quantity.ts';
+import type { Labels, Requirement } from '../pod-shape.ts';
+import type { Resources } from '../resources.ts';
+import { allowsValue, isZoneKey } from '../scheduling/rules.ts';
+import type { PlanPool } from '../scheduling/types.ts';
+import type { InstanceType } from './instance-type.ts';
+import { withPoolOverlays } from './overlays.ts';
+
+/** The labels that every node of the pool carries, whatever its size. */
+export function poolLabels(pool: NodePool): Labels {
+  const { metadata, spec } = pool.spec.template;
+  const { group, kind, name } = spec.nodeClassRef;
+  const mode = ['user', 'system'].find((value) =>
+    spec.requirements.every((requirement) => requirement.key !== AzureLabel.mode || allowsValue(requirement, value)),
+  );
+  return {
+    ...(kind === Kinds.aksNodeClass.kind && mode && { [AzureLabel.mode]: mode }),
+    ...metadata?.labels,
+    [Label.nodePool]: pool.metadata.name,
+    [`${group}/${kind.toLowerCase()}`]: name,
+  };
+}
+
+/** A template label that a size or offering decides, such as the zone, selects as a requirement would. */
+function requirementsOf(pool: NodePool, types: readonly InstanceType[]): Requirement[] {
+  const { metadata, spec } = pool.spec.template;
+  const isDecided = (key: string): boolean =>
+    types.some(({ labels, offerings }) => Object.hasOwn(labels, key) || Object.hasOwn(offerings[0]?.labels ?? {}, key));
+  const selecting = Object.entries(metadata?.labels ?? {}).filter(([key]) => isDecided(key));
+  return [
+    ...spec.requirements,
+    ...selecting.map(([key, value]): Requirement => ({ key, operator: 'In', values: [value] })),
+  ];
+}
+
+function asksForZoneless({ key, operator, values = [] }: Requirement): boolean {
+  if (key === AzureLabel.placementScope) {
+    return operator === 'In' ? values.includes('regional') : operator === 'NotIn' && values.includes('zonal');
+  }
+  return isZoneKey(key) && operator === 'In' && (values.includes(ZONELESS) || values.includes(''));
+}
+
+const zonalTypes = new WeakMap<readonly InstanceType[], InstanceType[]>();
+
+/** Remembered, since every pool of a class asks again for every plan. */
+function preferringZones(types: readonly InstanceType[]): InstanceType[] {
+  const zonal =
+    zonalTypes.get(types) ??
+    types.map((type) => {
+      const offerings = type.offerings.filter((offering) => offering.zone !== ZONELESS);
+      return offerings.length === 0 ? type : { ...type, offerings };
+    });
+  zonalTypes.set(types, zonal);
+  return zonal;
+}
+
+/** `used` is the capacity that the pool holds already, with `nodes`. */
+export function toPlanPool(pool: NodePool, instanceTypes: readonly InstanceType[], used: Resources): PlanPool {
+  const { template, limits, weight } = pool.spec;
+  const labels = poolLabels(pool);
+  const requirements = requirementsOf(pool, instanceTypes);
+  const placed = requirements.some(asksForZoneless) ? instanceTypes : preferringZones(instanceTypes);
+  const remaining = Object.entries(toResources(limits)).map(([name, limit]) => [
+    name,
+    Math.max(0, limit - (Object.hasOwn(used, name) ? (used[name] ?? 0) : 0)),
+  ]);
+  return {
+    name: pool.metadata.name,
+    weight: weight ?? 0,
+    labels,
+    requirements,
+    taints: template.spec.taints ?? [],
+    startupTaints: template.spec.startupTaints ?? [],
+    remaining: Object.fromEntries(remaining),
+    instanceTypes: withPoolOverlays(placed, labels),
+  };
+}

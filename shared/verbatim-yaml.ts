@@ -23,6 +23,9 @@ export function isYamlMap(value: unknown): value is YamlMap {
   return typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype;
 }
 
+/** Such as `0o644`, which is text in YAML 1.1 and a number to Talos. */
+const NUMBER_LIKE = /^[-+]?\d[\w.+-]*$/;
+
 const verbatimTag: ScalarTag = {
   tag: '!verbatim',
   default: true,
@@ -42,7 +45,8 @@ export function readVerbatimYaml(text: string): unknown[] {
       }
       visit(document, (position, node) => {
         if (!isScalar(node) || node.type !== 'PLAIN' || node.tag || node.source === undefined) return;
-        if (node.value === null || typeof node.value === 'string' || typeof node.value === 'symbol') return;
+        if (node.value === null || typeof node.value === 'symbol') return;
+        if (typeof node.value === 'string' && !NUMBER_LIKE.test(node.value)) return;
         node.value = position === 'key' ? node.source : new Verbatim(node.source);
       });
       try {

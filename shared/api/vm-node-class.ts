@@ -1,7 +1,9 @@
 import { z } from 'zod';
 import { messageOf } from '../errors.ts';
+import { classStatusSchema } from './aks-node-class.ts';
 import { parseCloudConfig } from './cloud-config.ts';
-import { objectMetaSchema } from './core/meta.ts';
+import { durationSchema } from './duration.ts';
+import { celRules, ignoringNulls, manifestMetaSchema, unquoted, userMap } from './manifest-fields.ts';
 
 /** ARM IDs ignore case, and a CRD's patterns cannot, so the check is not a pattern. */
 function armId(pattern: string, example: string): z.ZodString {
@@ -13,6 +15,9 @@ const NAME = '[^/\\s]+';
 const PROVIDERS = `/subscriptions/${NAME}/resourceGroups/${NAME}/providers`;
 const NETWORK = `${PROVIDERS}/Microsoft\\.Network`;
 const GALLERY = `(${PROVIDERS}/Microsoft\\.Compute/galleries|/CommunityGalleries|/SharedGalleries)/${NAME}`;
+
+const ONE_SOURCE = 'needs exactly one of id and marketplace';
+const ONE_BOOTSTRAP = 'needs exactly one of talos and cloudInit';
 
 const imageSchema = z
   .strictObject({
@@ -34,11 +39,12 @@ const imageSchema = z
     hyperVGeneration: z.int().min(1).max(2).default(2),
   })
   .refine((image) => (image.id === undefined) !== (image.marketplace === undefined), {
-    error: 'needs exactly one of id and marketplace',
+    error: ONE_SOURCE,
   })
   .refine((image) => image.architecture === 'amd64' || image.hyperVGeneration === 2, {
     error: 'arm64 sizes boot only generation 2 images',
-  });
+  })
+  .meta(celRules({ rule: 'has(self.id) != has(self.marketplace)', message: ONE_SOURCE }));
 export type VmImage = z.infer<typeof imageSchema>;
 
 const cloudConfigSchema = z
@@ -63,8 +69,9 @@ const bootstrapSchema = z
     cloudInit: z.strictObject({ cloudConfig: cloudConfigSchema.optional() }).optional(),
   })
   .refine((bootstrap) => (bootstrap.talos === undefined) !== (bootstrap.cloudInit === undefined), {
-    error: 'needs exactly one of talos and cloudInit',
-  });
+    error: ONE_BOOTSTRAP,
+  })
+  .meta(celRules({ rule: 'has(self.talos) != has(self.cloudInit)', message: ONE_BOOTSTRAP }));
 
 const percentSchema = z.int().min(0).max(100);
 
@@ -89,7 +96,7 @@ const kubeletSchema = z
   });
 export type KubeletSettings = z.infer<typeof kubeletSchema>;
 
-const tagsSchema = z.record(z.string(), z.string().max(256)).superRefine((tags, context) => {
+const tagsSchema = z.record(z.string(), unquoted(z.string().max(256))).superRefine((tags, context) => {
   for (const key of Object.keys(tags).filter((name) => !/^[^<>%&?\\]{1,512}$/.test(name))) {
     context.addIssue({ code: 'custom', path: [key], message: 'a tag name has 1 to 512 characters, none of <>%&?\\' });
   }
@@ -100,12 +107,9 @@ const specSchema = z.strictObject({
   /** A size takes the first image that it can boot. */
   images: z.array(imageSchema).min(1).max(20),
   imageVersion: z.string().min(1).optional(),
-  minImageAge: z
-    .string()
-    .regex(/^(\d+[hms])+$/, 'must be a duration such as 72h')
-    .optional(),
+  minImageAge: durationSchema.optional(),
   kubernetesVersion: z
-    .string()
+    .string('must be a whole version such as 1.34.3')
     .regex(/^1\.\d+\.\d+$/, 'must be a whole version such as 1.34.3')
     .optional(),
   subnetID: armId(
@@ -127,7 +131,7 @@ const specSchema = z.strictObject({
   publicIP: z.boolean().default(false),
   osDiskSizeGB: z.int().min(30).max(2048).default(128),
   maxPods: z.int().min(10).max(250).optional(),
-  tags: tagsSchema.optional(),
+  tags: userMap(tagsSchema).optional(),
   security: z
     .strictObject({
       encryptionAtHost: z.boolean().optional(),
@@ -138,10 +142,13 @@ const specSchema = z.strictObject({
 });
 
 /** Nodes for a Talos or kubeadm cluster, from the user's own images and network. */
-export const vmNodeClassSchema = z.object({
-  apiVersion: z.literal('joiner.dev/v1alpha1'),
-  kind: z.literal('VMNodeClass'),
-  metadata: objectMetaSchema,
-  spec: specSchema,
-});
+export const vmNodeClassSchema = z
+  .object({
+    apiVersion: z.literal('joiner.dev/v1alpha1'),
+    kind: z.literal('VMNodeClass'),
+    metadata: manifestMetaSchema,
+    spec: ignoringNulls(specSchema),
+    status: ignoringNulls(classStatusSchema).optional(),
+  })
+  .describe('How nodes that join a Talos or kubeadm cluster are built.');
 export type VmNodeClass = z.infer<typeof vmNodeClassSchema>;

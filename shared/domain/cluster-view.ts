@@ -45,8 +45,25 @@ export interface DisruptionBudgetView {
   disruptionsAllowed: number;
 }
 
+/** The NodeClaim that Joiner keeps for one of its own claims. */
+export interface MirroredClaim {
+  name: string;
+  labels: Labels;
+  finalizers: string[];
+  deletionTimestamp?: string;
+}
+
+/** An object that failed its schema. The view holds its last good version, if one was seen. */
+export interface SkippedObject {
+  kind: string;
+  /** `namespace/name` for a namespaced kind. */
+  name: string;
+  problem: string;
+}
+
 /** A cut: pending pods and node usage as they stood at one moment. */
 export interface ClusterView {
+  /** Stands still while one of the forwarder's watches is broken. */
   takenAt: number;
   shapes: Readonly<Record<string, PodShape>>;
   /**
@@ -59,10 +76,14 @@ export interface ClusterView {
   daemonSets: PodShape[];
   pools: NodePool[];
   overlays: NodeOverlay[];
+  /** Those without Joiner's claim label, and without their status. */
   nodeClaims: NodeClaim[];
+  mirroredClaims?: MirroredClaim[];
   disruptionBudgets: DisruptionBudgetView[];
   /** Labels by namespace name. */
   namespaces: Readonly<Record<string, Labels>>;
   /** Workloads, as `namespace/name`, that are part-way through a rollout. */
   rollouts: string[];
+  /** An object that is named here and missing above has not been deleted. */
+  skipped?: SkippedObject[];
 }

@@ -7,6 +7,8 @@ export const cutPartSchema = z.object({
   sequence: z.int().nonnegative(),
   /** The sequence of the snapshot that this delta applies to. Absent on a snapshot. */
   base: z.int().nonnegative().optional(),
+  /** The view's own time, which orders cuts when the epochs have started again. */
+  takenAt: z.number().optional(),
   index: z.int().nonnegative(),
   total: z.int().positive(),
   payload: z.string(),

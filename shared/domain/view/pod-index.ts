@@ -1,0 +1,220 @@
+import { namespaceOf } from '../../api/core/fields.ts';
+import { type PodSpec, podSchema, podStateSchema } from '../../api/core/pod.ts';
+import { SECOND } from '../../time.ts';
+import type { Labels, PodShape, Selector } from '../pod-shape.ts';
+import { SelectedLabels } from './per-pod-labels.ts';
+import { protectedUntil, type Standing, standingOf } from './pod-state.ts';
+import { shapeFieldsOf, withId } from './shape-of.ts';
+import { splitPod } from './shared-part.ts';
+import { NodeTally, ShapeTally } from './tallies.ts';
+import { resolveVolumes, type Storage, type VolumeUse, volumeUses } from './volumes.ts';
+
+/** `urgent` bears on what should be bought. `routine` can wait for the next cut. */
+export type Change = 'none' | 'routine' | 'urgent';
+
+/** How long a bound pod stays pending while its Node, which comes by another watch, has not been seen. */
+const NODE_LAG_LIMIT = 30 * SECOND;
+
+/** What replicas share, held once. */
+interface Template {
+  text: string;
+  shape: PodShape;
+  pods: number;
+}
+
+/** What few pods have. */
+interface Particulars {
+  volumes: VolumeUse[];
+  labels: Labels | undefined;
+  protectedUntil: number | undefined;
+  proposed: boolean;
+}
+
+interface PodRecord {
+  template: Template;
+  tally: ShapeTally;
+  standing: Standing;
+  node: NodeTally | undefined;
+  createdAt: number;
+  particulars: Particulars | undefined;
+}
+
+export interface Surroundings {
+  storage: Storage;
+  hasNode(name: string): boolean;
+  priorityOf(spec: PodSpec): number;
+}
+
+/** Keeps counts by shape and by node true as pods come and go. */
+export class PodIndex {
+  readonly #around: Surroundings;
+  readonly #pods = new Map<string, PodRecord>();
+  readonly #templates = new Map<string, Template>();
+  readonly #shapes = new Map<string, ShapeTally>();
+  readonly #nodes = new Map<string, NodeTally>();
+  readonly #podsByClaim = new Map<string, Set<string>>();
+  readonly #awaitingNode = new Map<string, { bound: PodRecord; since: number }>();
+  readonly #selected = new SelectedLabels();
+  #reshapeAll = false;
+
+  constructor(around: Surroundings) {
+    this.#around = around;
+  }
+
+  /** Throws ZodError, having changed nothing, for a pod that fails its schema. */
+  set(key: string, object: unknown, now: number, proposed: boolean): Change {
+    const pod = podStateSchema.parse(object);
+    const standing = standingOf(pod);
+    if (!standing) return this.remove(key, now);
+    const { metadata, spec } = pod;
+    const { sharedPart, ownLabels: labels } = splitPod(object);
+    const template = this.#templateOf(sharedPart);
+    const volumes = volumeUses(spec.volumes, namespaceOf(metadata), metadata.name);
+    const until = standing === 'running' ? protectedUntil(pod) : undefined;
+    const isPlain = volumes.length === 0 && !labels && until === undefined;
+    const particulars = isPlain ? undefined : { volumes, labels, protectedUntil: until, proposed };
+    const old = this.#pods.get(key);
+    const unbound = template.shape.role !== 'workload' ? 'aside' : proposed ? 'refused' : standing;
+    const record: PodRecord = {
+      template,
+      tally: this.#tallyOf(template, particulars),
+      standing: spec.nodeName ? standing : unbound,
+      node: spec.nodeName ? this.nodeTally(spec.nodeName, now) : undefined,
+      createdAt: metadata.creationTimestamp ? Date.parse(metadata.creationTimestamp) : (old?.createdAt ?? now),
+      particulars,
+    };
+    if (old?.standing === 'refused' && record.node && !this.#around.hasNode(record.node.name)) {
+      this.#awaitingNode.set(key, { bound: record, since: this.#awaitingNode.get(key)?.since ?? now });
+      return 'none';
+    }
+    this.#awaitingNode.delete(key);
+    return this.#replace(key, record, now);
+  }
+
+  remove(key: string, now: number): Change {
+    this.#awaitingNode.delete(key);
+    return this.#replace(key, undefined, now);
+  }
+
+  /** Call when a claim, or the volume behind it, has changed. */
+  reshapeUsersOf(claim: string, now: number): Change {
+    const changes = [...(this.#podsByClaim.get(claim) ?? [])].map((key) => this.#reshape(key, now));
+    return changes.includes('urgent') ? 'urgent' : changes.includes('routine') ? 'routine' : 'none';
+  }
+
+  noteStorageClassChange(): void {
+    this.#reshapeAll = true;
+  }
+
+  noteSelector(selector: Selector | undefined): void {
+    if (this.#selected.note(selector)) this.#reshapeAll = true;
+  }
+
+  nodeTally(name: string, now: number): NodeTally {
+    const tally = this.#nodes.get(name) ?? new NodeTally(name, now);
+    this.#nodes.set(name, tally);
+    return tally;
+  }
+
+  /** Finishes the work that was put off, and gives the shapes that have pods. */
+  settle(now: number): Iterable<ShapeTally> {
+    for (const [key, { bound, since }] of this.#awaitingNode) {
+      const name = bound.node?.name ?? '';
+      if (!this.#around.hasNode(name) && now - since < NODE_LAG_LIMIT) continue;
+      this.#awaitingNode.delete(key);
+      const tally = this.#tallyOf(bound.template, bound.particulars);
+      this.#replace(key, { ...bound, tally, node: this.nodeTally(name, now) }, now);
+    }
+    if (this.#reshapeAll) for (const [key, { particulars }] of this.#pods) if (particulars) this.#reshape(key, now);
+    this.#reshapeAll = false;
+    for (const [name, node] of this.#nodes) if (node.isEmpty && !this.#around.hasNode(name)) this.#nodes.delete(name);
+    return this.#shapes.values();
+  }
+
+  #templateOf(sharedPart: unknown): Template {
+    const text = JSON.stringify(sharedPart);
+    const known = this.#templates.get(text);
+    if (known) return known;
+    const pod = podSchema.parse(sharedPart);
+    const shape = withId({ ...shapeFieldsOf(pod), priority: this.#around.priorityOf(pod.spec) });
+    for (const rules of [shape.spread, shape.affinity, shape.antiAffinity]) {
+      for (const { selector } of rules ?? []) this.noteSelector(selector);
+    }
+    return { text, shape: this.#shapes.get(shape.id)?.shape ?? shape, pods: 0 };
+  }
+
+  #tallyOf({ shape: shared }: Template, particulars: Particulars | undefined): ShapeTally {
+    const labels = this.#selected.pick(particulars?.labels);
+    let shape = shared;
+    if (particulars && (labels || particulars.volumes.length > 0)) {
+      const volumes = resolveVolumes(particulars.volumes, this.#around.storage, particulars.proposed);
+      const blocked = shared.blocked ?? volumes.blocked;
+      shape = withId({ ...shared, ...volumes, blocked, labels: { ...shared.labels, ...labels } });
+    }
+    return this.#shapes.get(shape.id) ?? new ShapeTally(shape);
+  }
+
+  #reshape(key: string, now: number): Change {
+    const old = this.#pods.get(key);
+    return old ? this.#replace(key, { ...old, tally: this.#tallyOf(old.template, old.particulars) }, now) : 'none';
+  }
+
+  #replace(key: string, next: PodRecord | undefined, now: number): Change {
+    const old = this.#pods.get(key);
+    if (!old && !next) return 'none';
+    const wasDemand = isDemand(old);
+    if (old) this.#count(key, old, -1);
+    if (next) this.#count(key, next, 1);
+    if (next) this.#pods.set(key, next);
+    else this.#pods.delete(key);
+    this.#release(old);
+    if (old && next && looksTheSame(old, next)) return 'none';
+    if (old?.node !== next?.node || old?.standing !== next?.standing) {
+      for (const record of [old, next]) if (record?.tally.shape.role === 'workload') record.node?.notePodEvent(now);
+    }
+    if (wasDemand || isDemand(next)) return 'urgent';
+    return old?.node || next?.node ? 'routine' : 'none';
+  }
+
+  #count(key: string, { template, tally, standing, node, createdAt, particulars }: PodRecord, step: 1 | -1): void {
+    template.pods += step;
+    tally.pods += step;
+    if (step === 1) {
+      this.#templates.set(template.text, this.#templates.get(template.text) ?? template);
+      this.#shapes.set(tally.shape.id, tally);
+      tally.newestAt = Math.max(tally.newestAt, createdAt);
+    }
+    if (node) node.count(tally.shape.id, standing === 'terminating', step);
+    else if (standing !== 'aside') tally.countUnbound(standing === 'refused', createdAt, step);
+    if (particulars?.protectedUntil !== undefined)
+      node?.protect(key, step === 1 ? particulars.protectedUntil : undefined);
+    for (const { claim } of particulars?.volumes ?? []) if (claim) this.#link(claim, key, step === 1);
+  }
+
+  #release(record: PodRecord | undefined): void {
+    if (record?.template.pods === 0) this.#templates.delete(record.template.text);
+    if (record?.tally.pods === 0) this.#shapes.delete(record.tally.shape.id);
+  }
+
+  #link(claim: string, pod: string, linked: boolean): void {
+    const pods = this.#podsByClaim.get(claim) ?? new Set();
+    if (linked) pods.add(pod);
+    else pods.delete(pod);
+    if (pods.size > 0) this.#podsByClaim.set(claim, pods);
+    else this.#podsByClaim.delete(claim);
+  }
+}
+
+function isDemand(record: PodRecord | undefined): boolean {
+  return record !== undefined && !record.node && record.standing !== 'aside' && record.tally.isPending;
+}
+
+function looksTheSame(old: PodRecord, next: PodRecord): boolean {
+  return (
+    old.tally === next.tally &&
+    old.standing === next.standing &&
+    old.node === next.node &&
+    old.createdAt === next.createdAt &&
+    old.particulars?.protectedUntil === next.particulars?.protectedUntil
+  );
+}

@@ -1,0 +1,33 @@
+import type { PodState } from '../../api/core/pod.ts';
+import { parseDuration } from '../../api/duration.ts';
+import { Annotation } from '../../api/labels.ts';
+import { NEVER } from '../../time.ts';
+
+/** `refused` and `untried` are unbound. `aside` is unbound too, but no new node is wanted for it. */
+export type Standing = 'running' | 'terminating' | 'refused' | 'untried' | 'aside';
+
+/** Undefined for a pod that holds no room and wants none. */
+export function standingOf({ metadata, spec, status }: PodState): Standing | undefined {
+  if (status?.phase === 'Succeeded' || status?.phase === 'Failed') return undefined;
+  if (spec.nodeName) return metadata.deletionTimestamp ? 'terminating' : 'running';
+  if (metadata.deletionTimestamp) return undefined;
+  if (status?.nominatedNodeName) {
+    return status.nominatedNodeName === metadata.annotations?.[Annotation.nominatedTo] ? 'refused' : 'aside';
+  }
+  const reason = status?.conditions?.find(({ type }) => type === 'PodScheduled')?.reason;
+  return reason === 'Unschedulable' || reason === 'SchedulingGated' ? 'refused' : 'untried';
+}
+
+/** Until when `karpenter.sh/do-not-disrupt` holds: `true`, or a duration from the pod's start. */
+export function protectedUntil({ metadata, status }: PodState): number | undefined {
+  const value = metadata.annotations?.[Annotation.doNotDisrupt];
+  if (value === 'true') return NEVER;
+  if (value === undefined || !/^\d/.test(value)) return undefined;
+  if (!status?.startTime) return NEVER;
+  try {
+    return Math.min(NEVER, Date.parse(status.startTime) + parseDuration(value));
+  } catch {
+    // Its owner meant to protect it, and an eviction cannot be undone.
+    return NEVER;
+  }
+}

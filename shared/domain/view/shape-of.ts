@@ -1,0 +1,120 @@
+import { namespaceOf } from '../../api/core/fields.ts';
+import { DELETION_COST_ANNOTATION, type Pod, type PodSpec } from '../../api/core/pod.ts';
+import { stableHash } from '../../hash.ts';
+import type { HostPort, PodShape, Toleration } from '../pod-shape.ts';
+import { sharedLabels } from './per-pod-labels.ts';
+import { effectiveRequests, isSidecar } from './requests.ts';
+import { toAffinityTerms, toNodeTerms, toRequirements, toSpread, withoutAbsent } from './selectors.ts';
+
+export type ShapeFields = Omit<PodShape, 'id'>;
+export type Owner = Pick<PodShape, 'workload' | 'role'>;
+
+export function withId(fields: ShapeFields): PodShape {
+  const present = withoutAbsent({ ...fields, id: undefined });
+  return { ...present, id: stableHash(present) };
+}
+
+function withoutSuffix(name: string, suffix: string | undefined): string {
+  return suffix && name.endsWith(`-${suffix}`) ? name.slice(0, -suffix.length - 1) : name;
+}
+
+export function ownerOf({ name, namespace, labels, ownerReferences }: Pod['metadata']): Owner {
+  const owner = ownerReferences?.find(({ controller }) => controller) ?? ownerReferences?.[0];
+  const named = (role: Owner['role'], workload: string): Owner => ({
+    role,
+    workload: `${namespaceOf({ namespace })}/${workload}`,
+  });
+  switch (owner?.kind) {
+    case 'DaemonSet':
+      return named('daemon', owner.name);
+    case 'Node':
+      return named('static', withoutSuffix(name, owner.name));
+    case 'ReplicaSet':
+      return named('workload', withoutSuffix(owner.name, labels?.['pod-template-hash']));
+    default:
+      return named('workload', owner?.name ?? name);
+  }
+}
+
+function hostPortsOf(spec: PodSpec): HostPort[] {
+  return [...(spec.initContainers ?? []).filter(isSidecar), ...spec.containers]
+    .flatMap((container) => container.ports ?? [])
+    .map(({ hostIP, protocol, hostPort, containerPort }) => ({
+      ip: hostIP || '0.0.0.0',
+      protocol: protocol || 'TCP',
+      port: hostPort || (spec.hostNetwork && containerPort) || 0,
+    }))
+    .filter(({ port }) => port > 0);
+}
+
+/** Numeric comparisons are left out, which can only make a plan more careful. */
+function tolerationsOf(spec: PodSpec): Toleration[] {
+  return (spec.tolerations ?? []).flatMap(({ key, operator, value, effect }) =>
+    operator === 'Gt' || operator === 'Lt'
+      ? []
+      : withoutAbsent({
+          key: key || undefined,
+          operator: operator || 'Equal',
+          value: value || undefined,
+          effect: effect || undefined,
+        }),
+  );
+}
+
+function blockedBy(spec: PodSpec): string | undefined {
+  if (spec.schedulingGates?.length) {
+    return `it waits for scheduling gate ${spec.schedulingGates.map(({ name }) => name).join(', ')}`;
+  }
+  if (spec.resourceClaims?.length) return 'it uses dynamic resource allocation, which Joiner does not plan for';
+  const required = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
+  if (!required || toNodeTerms(required).length > 0) return undefined;
+  return required.nodeSelectorTerms?.some((term) => term.matchFields?.length)
+    ? 'its node affinity names nodes with matchFields'
+    : 'its node affinity has only empty terms, which match no node';
+}
+
+function unlessEmpty<T extends object>(value: T | undefined): T | undefined {
+  return value && Object.keys(value).length > 0 ? value : undefined;
+}
+
+/** A pod's shape, but for its volumes and per-pod labels. */
+export function shapeFieldsOf({ metadata, spec, status }: Pod, owner: Owner = ownerOf(metadata)): ShapeFields {
+  const namespace = namespaceOf(metadata);
+  const labels = metadata.labels ?? {};
+  const nodeAffinity = spec.affinity?.nodeAffinity;
+  const preferred = (nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution ?? [])
+    .filter(({ preference }) => preference.matchExpressions?.length)
+    .map(({ weight, preference }) => ({ weight, requirements: toRequirements(preference.matchExpressions) }));
+  const deletionCost = Number(metadata.annotations?.[DELETION_COST_ANNOTATION]);
+  return {
+    namespace,
+    ...owner,
+    labels: sharedLabels(labels),
+    requests: effectiveRequests(spec, status),
+    priority: spec.priority ?? 0,
+    deletionCost: Number.isSafeInteger(deletionCost) && deletionCost !== 0 ? deletionCost : undefined,
+    nodeSelector: unlessEmpty(spec.nodeSelector),
+    nodeTerms: unlessEmpty(toNodeTerms(nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution)),
+    preferredNodeTerms: unlessEmpty(preferred),
+    tolerations: unlessEmpty(tolerationsOf(spec)),
+    hostPorts: unlessEmpty(hostPortsOf(spec)),
+    spread: unlessEmpty(spec.topologySpreadConstraints?.map((constraint) => toSpread(constraint, labels))),
+    affinity: unlessEmpty(toAffinityTerms(spec.affinity?.podAffinity, namespace, labels)),
+    antiAffinity: unlessEmpty(toAffinityTerms(spec.affinity?.podAntiAffinity, namespace, labels)),
+    blocked: blockedBy(spec),
+  };
+}
+
+/** Equal for a pod and the shape built from it, whatever has become of its volumes. */
+export function schedulingKey(subject: Pod | PodShape): string {
+  const fields = 'spec' in subject ? shapeFieldsOf(subject) : subject;
+  return stableHash({
+    ...fields,
+    labels: sharedLabels(fields.labels),
+    id: undefined,
+    deletionCost: undefined,
+    volumeTerms: undefined,
+    disks: undefined,
+    blocked: undefined,
+  });
+}

@@ -1,0 +1,95 @@
+import type { NodeView, PendingPods } from '../cluster-view.ts';
+import type { PodShape } from '../pod-shape.ts';
+import { withoutAbsent } from './selectors.ts';
+
+function add<K>(counts: Map<K, number>, key: K, step: number): void {
+  const count = (counts.get(key) ?? 0) + step;
+  if (count === 0) counts.delete(key);
+  else counts.set(key, count);
+}
+
+/** The pods of one shape. */
+export class ShapeTally {
+  readonly shape: PodShape;
+  pods = 0;
+  newestAt = 0;
+  #refused = 0;
+  #unbound = 0;
+  /** Unbound pods by creation time, which Kubernetes keeps in whole seconds. */
+  #created: Map<number, number> | undefined;
+
+  constructor(shape: PodShape) {
+    this.shape = shape;
+  }
+
+  /** One refusal speaks for all the identical pods that the scheduler has yet to try. */
+  get isPending(): boolean {
+    return this.#refused > 0;
+  }
+
+  countUnbound(refused: boolean, createdAt: number, step: 1 | -1): void {
+    if (refused) this.#refused += step;
+    this.#unbound += step;
+    this.#created ??= new Map();
+    add(this.#created, createdAt, step);
+  }
+
+  pending(): PendingPods {
+    let since = Number.POSITIVE_INFINITY;
+    for (const createdAt of this.#created?.keys() ?? []) since = Math.min(since, createdAt);
+    return { count: this.#unbound, since };
+  }
+}
+
+export type NodeUsage = Pick<NodeView, 'pods' | 'terminatingPods' | 'lastPodEventAt' | 'protectedBy'>;
+
+/** The pods bound to one node. */
+export class NodeTally {
+  readonly name: string;
+  readonly #running = new Map<string, number>();
+  readonly #terminating = new Map<string, number>();
+  #protected: Map<string, number> | undefined;
+  #lastPodEventAt: number;
+  #usage: NodeUsage | undefined;
+
+  constructor(name: string, now: number) {
+    this.name = name;
+    this.#lastPodEventAt = now;
+  }
+
+  get isEmpty(): boolean {
+    return this.#running.size + this.#terminating.size === 0;
+  }
+
+  count(shape: string, terminating: boolean, step: 1 | -1): void {
+    add(terminating ? this.#terminating : this.#running, shape, step);
+    this.#usage = undefined;
+  }
+
+  protect(pod: string, until: number | undefined): void {
+    this.#protected ??= new Map();
+    if (until === undefined) this.#protected.delete(pod);
+    else this.#protected.set(pod, until);
+    this.#usage = undefined;
+  }
+
+  notePodEvent(now: number): void {
+    this.#lastPodEventAt = now;
+    this.#usage = undefined;
+  }
+
+  /** The same object until something changes. */
+  usage(): NodeUsage {
+    if (this.#usage) return this.#usage;
+    const [longest] = [...(this.#protected ?? [])].sort(
+      ([a, first], [b, second]) => second - first || (a < b ? -1 : 1),
+    );
+    this.#usage = withoutAbsent({
+      pods: Object.fromEntries(this.#running),
+      terminatingPods: this.#terminating.size > 0 ? Object.fromEntries(this.#terminating) : undefined,
+      lastPodEventAt: this.#lastPodEventAt,
+      protectedBy: longest && { pod: longest[0], until: longest[1] },
+    });
+    return this.#usage;
+  }
+}

@@ -1,0 +1,270 @@
+import { isDeepStrictEqual } from 'node:util';
+import { z } from 'zod';
+import { qualifiedName } from '../../api/core/fields.ts';
+import type { PodSpec } from '../../api/core/pod.ts';
+import { persistentVolumeClaimSchema, persistentVolumeSchema, storageClassSchema } from '../../api/core/storage.ts';
+import { priorityClassSchema } from '../../api/core/workloads.ts';
+import { Kinds, type ResourceKind } from '../../api/kinds.ts';
+import { nodeClaimSchema } from '../../api/node-claim.ts';
+import { nodeOverlaySchema } from '../../api/node-overlay.ts';
+import { nodePoolSchema } from '../../api/node-pool.ts';
+import type { ClusterView, NodeView, PendingPods, SkippedObject } from '../cluster-view.ts';
+import type { PodShape } from '../pod-shape.ts';
+import * as facts from './object-facts.ts';
+import { type Change, PodIndex, type Surroundings } from './pod-index.ts';
+import type { NodeUsage, ShapeTally } from './tallies.ts';
+import { daemonShape, type Workload, type WorkloadTemplate, workloadSchema, workloadShape } from './templates.ts';
+import { claimFacts, classFacts, volumeFacts } from './volumes.ts';
+
+export type { Change, WorkloadTemplate };
+
+/** The built-in kinds that a view is made from, with what pods refer to before the pods. */
+export const VIEW_KINDS: readonly ResourceKind[] = [
+  Kinds.namespace,
+  Kinds.storageClass,
+  Kinds.persistentVolume,
+  Kinds.persistentVolumeClaim,
+  Kinds.csiNode,
+  Kinds.node,
+  Kinds.daemonSet,
+  Kinds.deployment,
+  Kinds.statefulSet,
+  Kinds.podDisruptionBudget,
+  Kinds.pod,
+];
+
+/** The custom kinds in a view. A cluster may not have their definitions. */
+export const CUSTOM_VIEW_KINDS: readonly ResourceKind[] = [Kinds.nodePool, Kinds.nodeOverlay, Kinds.nodeClaim];
+
+/** Only files need it: the API server writes the priority into each pod. */
+export const PRIORITY_CLASS: ResourceKind = {
+  group: 'scheduling.k8s.io',
+  version: 'v1',
+  kind: 'PriorityClass',
+  plural: 'priorityclasses',
+  namespaced: false,
+};
+
+const SYSTEM_PRIORITIES = new Map([
+  ['system-cluster-critical', 2_000_000_000],
+  ['system-node-critical', 2_000_001_000],
+]);
+
+const MAX_SKIPPED_OF_A_KIND = 50;
+
+interface Named {
+  metadata: { name: string; namespace?: string };
+}
+
+/** What is kept of each object of one kind. An entry keeps its identity until it really changes. */
+class Table<T> extends Map<string, T> {
+  readonly #read: (object: unknown) => T | undefined;
+  readonly #change: Change;
+
+  constructor(change: Change, read: (object: unknown) => T | undefined) {
+    super();
+    this.#change = change;
+    this.#read = read;
+  }
+
+  /** An undefined object is a removal. */
+  update(key: string, object: unknown): Change {
+    const value = object === undefined ? undefined : this.#read(object);
+    if (isDeepStrictEqual(this.get(key), value)) return 'none';
+    if (value === undefined) this.delete(key);
+    else this.set(key, value);
+    return this.#change;
+  }
+
+  sorted(): T[] {
+    return [...this.keys()].sort().map((key) => this.get(key) as T);
+  }
+}
+
+/** Turns Kubernetes objects, one change at a time, into a ClusterView. Parts that do not change keep their identity. */
+export class ViewBuilder {
+  readonly #tables = {
+    Node: new Table('urgent', facts.readNode),
+    CSINode: new Table('routine', facts.readDiskLimit),
+    Namespace: new Table('routine', facts.readNamespace),
+    DaemonSet: new Table('urgent', facts.readDaemonSet),
+    Deployment: new Table('routine', facts.readDeploymentRollout),
+    StatefulSet: new Table('routine', facts.readStatefulSetRollout),
+    PodDisruptionBudget: new Table('routine', facts.readBudget),
+    PriorityClass: new Table('routine', (object) => priorityClassSchema.parse(object).value),
+    StorageClass: new Table('urgent', (object) => classFacts(storageClassSchema.parse(object))),
+    PersistentVolume: new Table('routine', (object) => volumeFacts(persistentVolumeSchema.parse(object))),
+    PersistentVolumeClaim: new Table('routine', (object) => claimFacts(persistentVolumeClaimSchema.parse(object))),
+    NodePool: new Table('urgent', (object) => nodePoolSchema.parse(facts.trimmed(Kinds.nodePool, object))),
+    NodeOverlay: new Table('urgent', (object) => nodeOverlaySchema.parse(facts.trimmed(Kinds.nodeOverlay, object))),
+    NodeClaim: new Table('urgent', (object) =>
+      facts.readMirroredClaim(object) ? undefined : nodeClaimSchema.parse(facts.trimmed(Kinds.nodeClaim, object)),
+    ),
+  };
+  readonly #mirroredClaims = new Table('routine', facts.readMirroredClaim);
+  readonly #around: Surroundings = {
+    storage: {
+      claims: this.#tables.PersistentVolumeClaim,
+      volumes: this.#tables.PersistentVolume,
+      classes: this.#tables.StorageClass,
+    },
+    hasNode: (name) => this.#tables.Node.has(name),
+    priorityOf: (spec) => this.#priorityOf(spec),
+  };
+  readonly #pods = new PodIndex(this.#around);
+  readonly #claimByVolume = new Map<string, string>();
+  readonly #workloads = new Map<string, Workload>();
+  readonly #skipped = new Map<string, SkippedObject>();
+  readonly #nodeViews = new WeakMap<facts.NodeFacts, { usage: NodeUsage; view: NodeView }>();
+  readonly #onSkipped: ((skipped: SkippedObject) => void) | undefined;
+
+  /** `onSkipped` hears once of each problem with an object. The view's `skipped` lists them too. */
+  constructor(options: { onSkipped?(skipped: SkippedObject): void } = {}) {
+    this.#onSkipped = options.onSkipped;
+  }
+
+  /**
+   * Other kinds are ignored. `pending` is for a Pod from a file: if unbound it counts as pending, though no scheduler
+   * has refused it. Set priority classes before such pods.
+   */
+  set(kind: ResourceKind, object: Named, now: number, options: { pending?: boolean } = {}): Change {
+    const key = keyOf(kind, object);
+    return this.#guarded(kind.kind, key, () =>
+      kind.kind === 'Pod'
+        ? this.#pods.set(key, object, now, options.pending ?? false)
+        : this.#update(kind.kind, key, object, now),
+    );
+  }
+
+  /** Only the object's name and namespace are read. */
+  remove(kind: ResourceKind, object: Named, now: number): Change {
+    const key = keyOf(kind, object);
+    return this.#guarded(kind.kind, key, () =>
+      kind.kind === 'Pod' ? this.#pods.remove(key, now) : this.#update(kind.kind, key, undefined, now),
+    );
+  }
+
+  /** Counts `replicas` pods as pending, without making them. It replaces an earlier template of the same workload. */
+  addTemplate(template: WorkloadTemplate): void {
+    const key = qualifiedName(template);
+    this.#guarded(template.kind, key, () => {
+      const workload = workloadSchema.parse(template);
+      if (template.kind === 'DaemonSet') this.#tables.DaemonSet.set(key, workload);
+      else this.#workloads.set(`${template.kind}/${key}`, workload);
+      return 'urgent';
+    });
+  }
+
+  build(now: number): ClusterView {
+    const tables = this.#tables;
+    const tallies = [...this.#pods.settle(now)];
+    return {
+      takenAt: now,
+      ...this.#demand(tallies, now),
+      nodes: tables.Node.sorted().map((node) => this.#nodeView(node, now)),
+      daemonSets: this.#daemonSets(tallies),
+      pools: tables.NodePool.sorted(),
+      overlays: tables.NodeOverlay.sorted(),
+      nodeClaims: tables.NodeClaim.sorted(),
+      mirroredClaims: this.#mirroredClaims.sorted(),
+      disruptionBudgets: tables.PodDisruptionBudget.sorted(),
+      namespaces: Object.fromEntries(tables.Namespace),
+      rollouts: [...new Set([...tables.Deployment.keys(), ...tables.StatefulSet.keys()])].sort(),
+      skipped: this.#skippedObjects(),
+    };
+  }
+
+  #guarded(kind: string, name: string, step: () => Change): Change {
+    try {
+      const change = step();
+      const wasSkipped = this.#skipped.size > 0 && this.#skipped.delete(`${kind}/${name}`);
+      return wasSkipped && change === 'none' ? 'routine' : change;
+    } catch (error) {
+      if (!(error instanceof z.ZodError)) throw error;
+      const problem = error.issues.map(({ path, message }) => `${z.core.toDotPath(path)}: ${message}`).join('; ');
+      if (this.#skipped.get(`${kind}/${name}`)?.problem === problem) return 'none';
+      this.#skipped.set(`${kind}/${name}`, { kind, name, problem });
+      this.#onSkipped?.({ kind, name, problem });
+      return 'routine';
+    }
+  }
+
+  #update(kind: string, key: string, object: unknown, now: number): Change {
+    const tables = this.#tables;
+    if (!Object.hasOwn(tables, kind)) return 'none';
+    if (kind === 'PersistentVolumeClaim') return this.#updateClaim(key, object, now);
+    const change = tables[kind as keyof typeof tables].update(key, object);
+    if (kind === 'NodeClaim') {
+      const mirrored = this.#mirroredClaims.update(key, object);
+      return change === 'none' ? mirrored : change;
+    }
+    if (change === 'none') return change;
+    if (kind === 'PersistentVolume') return this.#pods.reshapeUsersOf(this.#claimByVolume.get(key) ?? '', now);
+    if (kind === 'StorageClass') this.#pods.noteStorageClassChange();
+    if (kind === 'PodDisruptionBudget') this.#pods.noteSelector(tables.PodDisruptionBudget.get(key)?.selector);
+    if (kind === 'Node' && object) this.#pods.nodeTally(key, now);
+    return change;
+  }
+
+  #updateClaim(key: string, object: unknown, now: number): Change {
+    const claims = this.#tables.PersistentVolumeClaim;
+    const oldVolume = claims.get(key)?.volumeName ?? '';
+    if (claims.update(key, object) === 'none') return 'none';
+    if (this.#claimByVolume.get(oldVolume) === key) this.#claimByVolume.delete(oldVolume);
+    const volume = claims.get(key)?.volumeName;
+    if (volume) this.#claimByVolume.set(volume, key);
+    return this.#pods.reshapeUsersOf(key, now);
+  }
+
+  #priorityOf({ priority, priorityClassName = '' }: PodSpec): number {
+    return (
+      priority ?? this.#tables.PriorityClass.get(priorityClassName) ?? SYSTEM_PRIORITIES.get(priorityClassName) ?? 0
+    );
+  }
+
+  #demand(tallies: ShapeTally[], now: number): Pick<ClusterView, 'shapes' | 'pending'> {
+    const shapes: Record<string, PodShape> = {};
+    const pending: Record<string, PendingPods> = {};
+    for (const tally of tallies) {
+      shapes[tally.shape.id] = tally.shape;
+      if (tally.isPending) pending[tally.shape.id] = tally.pending();
+    }
+    for (const workload of this.#workloads.values()) {
+      if (workload.replicas === 0) continue;
+      const shape = workloadShape(workload, this.#around);
+      const { count, since } = pending[shape.id] ?? { count: 0, since: now };
+      shapes[shape.id] = shape;
+      pending[shape.id] = { count: count + workload.replicas, since };
+    }
+    return { shapes, pending };
+  }
+
+  #nodeView(node: facts.NodeFacts, now: number): NodeView {
+    const usage = this.#pods.nodeTally(node.name, now).usage();
+    const diskLimit = this.#tables.CSINode.get(node.name);
+    const known = this.#nodeViews.get(node);
+    if (known?.usage === usage && known.view.diskLimit === diskLimit) return known.view;
+    const view = { ...node, ...usage, ...(diskLimit === undefined ? {} : { diskLimit }) };
+    this.#nodeViews.set(node, { usage, view });
+    return view;
+  }
+
+  #daemonSets(tallies: ShapeTally[]): PodShape[] {
+    const oldestFirst = tallies.filter(({ shape }) => shape.role === 'daemon').sort((a, b) => a.newestAt - b.newestAt);
+    const newest = new Map(oldestFirst.map(({ shape }) => [shape.workload, shape]));
+    return this.#tables.DaemonSet.sorted().map((set) => daemonShape(set, this.#around, newest.get(qualifiedName(set))));
+  }
+
+  /** Capped by kind, so that a flood of bad pods cannot hide a bad pool. */
+  #skippedObjects(): SkippedObject[] {
+    const counts = new Map<string, number>();
+    return [...this.#skipped.values()].filter(({ kind }) => {
+      counts.set(kind, (counts.get(kind) ?? 0) + 1);
+      return (counts.get(kind) ?? 0) <= MAX_SKIPPED_OF_A_KIND;
+    });
+  }
+}
+
+function keyOf(kind: ResourceKind, { metadata }: Named): string {
+  return kind.namespaced ? qualifiedName(metadata) : metadata.name;
+}

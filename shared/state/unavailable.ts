@@ -1,0 +1,41 @@
+import { z } from 'zod';
+import type { ArmFailure } from '../adapters/arm/port.ts';
+import { addMark, type LaunchAttempt, type Mark, markFor, markSchema } from '../domain/offerings/marks.ts';
+import { Collection, type StateAccess } from './collection.ts';
+
+const KEY = 'all';
+const marksSchema = z.object({ marks: z.array(markSchema) });
+
+function markLists(access: StateAccess): Collection<z.infer<typeof marksSchema>> {
+  return new Collection(access, { container: 'state', kind: 'unavailable', formatVersion: 1, schema: marksSchema });
+}
+
+/** Keeps plans off what Azure has refused. False when the failure is not one of capacity or quota. */
+export async function markRefusal(access: StateAccess, failure: ArmFailure, attempt: LaunchAttempt): Promise<boolean> {
+  const now = access.clock.now();
+  const mark = markFor(failure, attempt, now);
+  if (!mark) return false;
+  await markLists(access).update(KEY, (current) => {
+    const marks = addMark(current?.marks ?? [], mark, now);
+    return marks && { marks };
+  });
+  return true;
+}
+
+/** Expired marks too: they stay until `compute-offerings` has published their end. */
+export async function listMarks(access: StateAccess): Promise<Mark[]> {
+  return (await markLists(access).get(KEY))?.value.marks ?? [];
+}
+
+/** The marks that hold now. */
+export async function listUnavailable(access: StateAccess): Promise<Mark[]> {
+  const marks = await listMarks(access);
+  return marks.filter((mark) => mark.until > access.clock.now());
+}
+
+export async function removeMarksExpiredBy(access: StateAccess, time: number): Promise<void> {
+  await markLists(access).update(
+    KEY,
+    (current) => current && { marks: current.marks.filter((mark) => mark.until > time) },
+  );
+}

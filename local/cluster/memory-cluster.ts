@@ -1,0 +1,111 @@
+import type { Kubernetes } from '../../shared/adapters/kubernetes/port.ts';
+import { Kinds } from '../../shared/api/kinds.ts';
+import type { Clock } from '../../shared/clock.ts';
+import { InputError } from '../../shared/errors.ts';
+import type { Random } from '../../shared/random.ts';
+import { MemoryApi } from './api/memory-api.ts';
+import { Store } from './api/store.ts';
+import { Watches } from './api/watches.ts';
+import { Budgets } from './controllers/budgets.ts';
+import { type Context, WorkQueue } from './controllers/context.ts';
+import { DaemonSets } from './controllers/daemon-sets.ts';
+import { controlDeployments } from './controllers/deployments.ts';
+import { controlHousekeeping } from './controllers/housekeeping.ts';
+import { controlNodeLifecycle } from './controllers/node-lifecycle.ts';
+import { OwnedPods } from './controllers/owned-pods.ts';
+import { controlReplicas } from './controllers/replicas.ts';
+import { ClusterKinds, controllerOf, isActive, type Pod } from './objects.ts';
+import { Scheduler } from './scheduler/scheduler.ts';
+
+export interface MemoryClusterOptions {
+  clock: Clock;
+  random: Random;
+  version?: string;
+  /** Scheduling attempts in a second. */
+  podsPerSecond?: number;
+  /** Changes of each kind that a watch can surely resume over. */
+  watchHistory?: number;
+}
+
+const NAMESPACES = ['default', 'kube-system', 'kube-public', 'kube-node-lease'];
+const PRIORITY_CLASSES = { 'system-cluster-critical': 2_000_000_000, 'system-node-critical': 2_000_001_000 };
+/** Kinds that other objects need in order to be admitted. */
+const FOUNDATIONS = new Set<unknown>(['CustomResourceDefinition', 'Namespace', 'PriorityClass', 'RuntimeClass']);
+
+/**
+ * A control plane in memory: the API server, the controllers and the scheduler, but no kubelets. The API answers at
+ * once, and the rest acts as the clock moves.
+ */
+export class MemoryCluster {
+  readonly api: Kubernetes;
+  private readonly server: MemoryApi;
+  private readonly store: Store;
+  private readonly watches: Watches;
+  private readonly counts = { running: 0, pending: 0 };
+
+  constructor({ clock, random, version = '1.34.3', podsPerSecond = 1000, watchHistory = 5000 }: MemoryClusterOptions) {
+    const store = new Store(clock);
+    const context: Context = { store, clock, random, queue: new WorkQueue(clock) };
+    this.store = store;
+    this.watches = new Watches(store, watchHistory);
+    this.server = new MemoryApi({ store, watches: this.watches, budgets: new Budgets(context), random, version });
+    this.api = this.server;
+
+    const pods = new OwnedPods(context);
+    controlDeployments(pods);
+    controlReplicas(pods);
+    new DaemonSets(pods);
+    controlNodeLifecycle(context);
+    controlHousekeeping(context);
+    new Scheduler(context, podsPerSecond);
+    store.listen<Pod>(Kinds.pod, (before, after) => {
+      this.count(before, -1);
+      this.count(after, 1);
+    });
+
+    this.apply(NAMESPACES.map((name) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } })));
+    for (const [name, value] of Object.entries(PRIORITY_CLASSES)) {
+      this.apply([{ apiVersion: 'scheduling.k8s.io/v1', kind: 'PriorityClass', metadata: { name }, value }]);
+    }
+  }
+
+  /**
+   * Creates objects, or merges them into those of the same name. Unlike the API it keeps the status and uid that it is
+   * given, and makes missing namespaces. It returns the objects that it left out because their kind is not served.
+   */
+  apply<T extends object>(objects: readonly T[]): T[] {
+    const isFoundation = (object: T): boolean => 'kind' in object && FOUNDATIONS.has(object.kind);
+    const ordered = [...objects.filter(isFoundation), ...objects.filter((object) => !isFoundation(object))];
+    return ordered.filter((object) => !this.server.load(object));
+  }
+
+  scale(namespace: string, name: string, replicas: number): void {
+    const kinds = [Kinds.deployment, Kinds.statefulSet, ClusterKinds.replicaSet, ClusterKinds.replicationController];
+    const workload = kinds.map((kind) => this.store.get(kind, { name, namespace })).find(Boolean);
+    if (!workload) throw new InputError(`There is no workload ${namespace}/${name} to scale`);
+    const { apiVersion, kind } = workload;
+    this.apply([{ apiVersion, kind, metadata: { name, namespace }, spec: { replicas } }]);
+  }
+
+  /** Daemon pods, static pods and pods that are ending are not counted. */
+  podCounts(): { running: number; pending: number } {
+    return { ...this.counts };
+  }
+
+  /** Closes every open watch, as a restarting server does. They can resume. */
+  cutWatches(): void {
+    this.watches.cut();
+  }
+
+  /** Forgets all history, so that every watch ends with a 410 and must list again. */
+  expireWatches(): void {
+    this.watches.expire();
+  }
+
+  private count(pod: Pod | undefined, change: number): void {
+    if (!pod || !isActive(pod)) return;
+    const owner = controllerOf(pod)?.kind;
+    if (owner === Kinds.daemonSet.kind || owner === Kinds.node.kind) return;
+    this.counts[pod.status?.phase === 'Running' ? 'running' : 'pending'] += change;
+  }
+}

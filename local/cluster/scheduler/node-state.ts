@@ -1,0 +1,63 @@
+import type { Taint } from '../../../shared/api/core/meta.ts';
+import type { Labels, PodShape } from '../../../shared/domain/pod-shape.ts';
+import type { Resources } from '../../../shared/domain/resources.ts';
+import { portsClash } from '../../../shared/domain/scheduling/rules.ts';
+import { addCount } from '../objects.ts';
+
+/** A pod that holds room on a node. Equal shapes are one object. */
+export interface Resident {
+  shape: PodShape;
+  isTerminating: boolean;
+}
+
+/** The scheduler's picture of one node. Pods can name a node before it exists and after it has gone. */
+export class NodeState {
+  exists = false;
+  labels: Labels = {};
+  taints: readonly Taint[] = [];
+  allocatable: Resources = {};
+  diskLimit = Number.POSITIVE_INFINITY;
+  readonly requested: Record<string, number> = {};
+  readonly residents = new Map<string, Resident>();
+  readonly shapes = new Map<PodShape, number>();
+  readonly nominated = new Map<PodShape, number>();
+  private disks = 0;
+
+  constructor(readonly name: string) {}
+
+  count(shape: PodShape, change: number): void {
+    for (const name in shape.requests) {
+      this.requested[name] = (this.requested[name] ?? 0) + change * (shape.requests[name] ?? 0);
+    }
+    this.disks += change * (shape.disks ?? 0);
+    addCount(this.shapes, shape, change);
+  }
+
+  /** Room is held for nominated pods of equal or higher priority. `isNominee` says that the pod is one of them. */
+  hasRoomFor(shape: PodShape, isNominee = false): boolean {
+    for (const name in shape.requests) {
+      const amount = shape.requests[name] ?? 0;
+      const free = (this.allocatable[name] ?? 0) - (this.requested[name] ?? 0);
+      if (amount === 0) continue;
+      if (amount > free) return false;
+      if (this.nominated.size === 0) continue;
+      if (amount > free - this.held(shape, isNominee, (other) => other.requests[name] ?? 0)) return false;
+    }
+    const heldDisks = shape.disks ? this.held(shape, isNominee, (other) => other.disks ?? 0) : 0;
+    if (shape.disks && this.disks + heldDisks + shape.disks > this.diskLimit) return false;
+    return !shape.hostPorts?.length || this.hasPortsFor(shape, isNominee);
+  }
+
+  private hasPortsFor(shape: PodShape, isNominee: boolean): boolean {
+    const clashes = (other: PodShape): boolean => portsClash(shape.hostPorts, other.hostPorts);
+    return (
+      ![...this.shapes.keys()].some(clashes) && this.held(shape, isNominee, (other) => Number(clashes(other))) === 0
+    );
+  }
+
+  held(shape: PodShape, isNominee: boolean, amountOf: (other: PodShape) => number): number {
+    let held = isNominee ? -amountOf(shape) : 0;
+    for (const [other, count] of this.nominated) if (other.priority >= shape.priority) held += count * amountOf(other);
+    return held;
+  }
+}

@@ -1,0 +1,115 @@
+import type { ClusterView } from '../shared/domain/cluster-view.ts';
+import type { Change } from '../shared/domain/view/view-builder.ts';
+import { encodeCut, MAX_DELTA_PARTS, PART_LENGTH, toParts } from '../shared/events/cut-codec.ts';
+import { diffViews, EMPTY_VIEW, holdsChanges } from '../shared/events/cut-delta.ts';
+import { MINUTE, SECOND } from '../shared/time.ts';
+import type { ForwarderContext, Send } from './context.ts';
+import { Outbox } from './outbox.ts';
+
+const HEARTBEAT = MINUTE;
+const PENDING_REPEAT = 30 * SECOND;
+const SNAPSHOT_INTERVAL = 10 * MINUTE;
+/** A delta gives way to a snapshot at this share of its size, unless it is too small to matter. */
+const DELTA_SHARE = 0.5;
+const SMALL_DELTA = 16 * 1024;
+/** A message costs about 12 Service Bus credits, so cuts never take more than about 24 a second. */
+const PAUSE_PER_PART = SECOND / 2;
+
+interface Snapshot {
+  sequence: number;
+  view: ClusterView;
+  length: number;
+  sentAt: number;
+}
+
+export interface CutSource {
+  epoch: number;
+  /** Undefined while a list is under way. */
+  view(): ClusterView | undefined;
+  send: Send;
+}
+
+/** Decides when a cut is sent, and whether as a snapshot or a delta. */
+export class CutOutbox extends Outbox {
+  readonly #source: CutSource;
+  #sequence = 0;
+  #snapshot: Snapshot | undefined;
+  #isSnapshotWanted = true;
+  #last: { view: ClusterView; sentAt: number; repeatAfter: number; pause: number } | undefined;
+  #urgent: { first: number; last: number } | undefined;
+  #routineSince: number | undefined;
+
+  constructor(context: ForwarderContext, source: CutSource) {
+    super(context);
+    this.#source = source;
+  }
+
+  note(change: Change): void {
+    if (change === 'none') return;
+    const now = this.context.clock.now();
+    if (change === 'urgent') this.#urgent = { first: this.#urgent?.first ?? now, last: now };
+    else this.#routineSince ??= now;
+    this.reschedule();
+  }
+
+  wantSnapshot(): void {
+    this.#isSnapshotWanted = true;
+    this.reschedule();
+  }
+
+  protected override get hasNews(): boolean {
+    return this.#isSnapshotWanted || this.#urgent !== undefined || this.#routineSince !== undefined;
+  }
+
+  /** Ordinary turnover neither holds a batch of pending pods open nor cuts it short. */
+  protected override dueAt(): number {
+    if (!this.#last) return 0;
+    const { batchIdleMs = SECOND, batchMaxMs = 10 * SECOND } = this.context.settings;
+    const { sentAt, repeatAfter, pause } = this.#last;
+    const batchCloses = this.#urgent
+      ? Math.min(this.#urgent.last + batchIdleMs, this.#urgent.first + batchMaxMs)
+      : Math.min((this.#routineSince ?? Number.POSITIVE_INFINITY) + batchMaxMs, sentAt + repeatAfter);
+    return Math.max(sentAt + pause, this.#isSnapshotWanted ? 0 : batchCloses);
+  }
+
+  protected override async send(): Promise<void> {
+    const { clock, log } = this.context;
+    // During a list the last whole view is sent again, with its old time.
+    const view = this.#source.view() ?? this.#last?.view;
+    if (!view) throw new Error('The cluster is being listed again');
+    const delta = this.#isSnapshotWanted ? undefined : this.#deltaFor(view);
+    const encoded = delta?.encoded ?? encodeCut(diffViews(EMPTY_VIEW, view));
+    const cut = { epoch: this.#source.epoch, sequence: ++this.#sequence, base: delta?.base, takenAt: view.takenAt };
+    const parts = toParts(cut, encoded);
+    const sentAt = clock.now();
+    this.#urgent = undefined;
+    this.#routineSince = undefined;
+    this.#isSnapshotWanted = false;
+    try {
+      await this.#source.send(parts.map((data) => ({ type: 'cut.part', data })));
+    } catch (error) {
+      // The send may have taken effect, so after a snapshot no delta may name the one before it.
+      this.#isSnapshotWanted ||= !delta;
+      this.#urgent = { first: 0, last: 0 };
+      throw error;
+    }
+    if (!delta) this.#snapshot = { sequence: cut.sequence, view, length: encoded.length, sentAt };
+    const hasDemand = Object.keys(view.pending).some((id) => !view.shapes[id]?.blocked);
+    const repeatAfter = hasDemand ? PENDING_REPEAT : HEARTBEAT;
+    this.#last = { view, sentAt, repeatAfter, pause: parts.length * PAUSE_PER_PART };
+    log.debug({ ...cut, parts: parts.length, length: encoded.length }, 'Sent a cut');
+  }
+
+  /** Undefined when a snapshot is the better thing to send. */
+  #deltaFor(view: ClusterView): { base: number; encoded: string } | undefined {
+    const snapshot = this.#snapshot;
+    if (!snapshot) return undefined;
+    const payload = diffViews(snapshot.view, view);
+    if (holdsChanges(payload) && this.context.clock.now() - snapshot.sentAt >= SNAPSHOT_INTERVAL) return undefined;
+    const encoded = encodeCut(payload);
+    // A heartbeat is one message.
+    const room = (this.hasNews ? MAX_DELTA_PARTS : 1) * PART_LENGTH;
+    const limit = Math.min(room, Math.max(SMALL_DELTA, snapshot.length * DELTA_SHARE));
+    return encoded.length > limit ? undefined : { base: snapshot.sequence, encoded };
+  }
+}

@@ -60,9 +60,12 @@ export function matchesSelector(selector: Selector | undefined, labels: Labels):
   return selector?.every((requirement) => allowsValue(requirement, labelOf(labels, requirement.key))) ?? false;
 }
 
-/** As `allowsValue`, on a node: aliases apply, and `""` and `"0"` both mean that it is in no zone. */
-export function nodeMeets(requirement: Requirement, labels: Labels): boolean {
-  const value = nodeLabelOf(labels, requirement.key);
+function nodeMeets(requirement: Requirement, labels: Labels): boolean {
+  return nodeValueMeets(requirement, nodeLabelOf(labels, requirement.key));
+}
+
+/** As `allowsValue`, but `""` and `"0"` both mean that a node is in no zone. */
+export function nodeValueMeets(requirement: Requirement, value: string | undefined): boolean {
   const isZoneless = (value === '' || value === '0') && isZoneKey(requirement.key);
   if (!isZoneless) return allowsValue(requirement, value);
   const [asEmpty, asZero] = [allowsValue(requirement, ''), allowsValue(requirement, '0')];
@@ -80,6 +83,10 @@ export function nodeMeetsAll(requirements: Selector, labels: Labels): boolean {
 /** Unlike a label selector, an empty node selector term matches no node. */
 function meetsAnyTerm(terms: Selector[], labels: Labels): boolean {
   return terms.some((term) => term.length > 0 && nodeMeetsAll(term, labels));
+}
+
+export function asRequirements(labels: Labels | undefined): Requirement[] {
+  return Object.entries(labels ?? {}).map(([key, value]) => ({ key, operator: 'In', values: [value] }));
 }
 
 /** The node selector and the required node affinity. */

@@ -88,6 +88,8 @@ export interface Plan {
   /** Demand that fits on existing nodes, by node name. */
   placements: Readonly<Record<string, ShapeCounts>>;
   unplaced: UnplacedPods[];
+  /** Pods that were placed only by giving up one of their preferences. */
+  relaxed?: ShapeCounts;
   /** New nodes only, with their fixed price. */
   costPerHour: number;
 }

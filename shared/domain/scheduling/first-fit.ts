@@ -1,0 +1,17 @@
+import { costOf } from './placing/bin.ts';
+import { type Draft, startDraft } from './placing/draft.ts';
+import { placeDemands, placeDespiteEmptyDomains } from './placing/place.ts';
+import type { PlanInput } from './types.ts';
+
+/** Karpenter's method: the largest pod first, each node grown until no size holds it, and price looked at last. */
+export function firstFit(input: PlanInput): Draft {
+  const draft = startDraft(input);
+  placeDemands(draft, draft.demands);
+  placeDespiteEmptyDomains(draft, draft.demands);
+  return draft;
+}
+
+/** USD per hour for the new nodes that first-fit would buy. */
+export function firstFitCost(input: PlanInput): number {
+  return costOf(firstFit(input).bins);
+}

@@ -27,6 +27,8 @@ export function toStructuralSchema(schema: z.ZodObject): JsonSchema {
     io: 'input',
     override: ({ zodSchema, jsonSchema }) => {
       if (zodSchema === quantitySchema) Object.assign(jsonSchema, INT_OR_STRING, { pattern: QUANTITY_PATTERN.source });
+      // Zod leaves out the default of anything that it preprocesses.
+      if (zodSchema instanceof z.ZodDefault) jsonSchema.default = zodSchema.def.defaultValue;
       makeStructural(jsonSchema);
     },
   });

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { KubeObject } from '../adapters/kubernetes/port.ts';
-import { type Condition, conditionSchema, objectMetaSchema } from '../api/core/meta.ts';
+import { conditionSchema, objectMetaSchema } from '../api/core/meta.ts';
 import type { ResourceKind } from '../api/kinds.ts';
 import { type Verdict, withVerdicts } from '../domain/conditions.ts';
 import { stableHash } from '../hash.ts';
@@ -13,10 +13,6 @@ const statusHolderSchema = z.object({
 });
 
 export type StatusServices = Pick<Services, 'kubernetes' | 'clock' | 'options'>;
-
-export function conditionsOf(object: KubeObject): Condition[] {
-  return statusHolderSchema.parse(object).status.conditions;
-}
 
 /** A merge patch adds to a map, so what has gone from it must be named. */
 function replacing(before: unknown, after: unknown): unknown {

@@ -54,3 +54,14 @@ export function imageRequestOf(
 export function kubeletVersionOf(nodeClass: NodeClass, serverVersion: string): string {
   return (nodeClass.kind === 'VMNodeClass' && nodeClass.spec.kubernetesVersion) || serverVersion;
 }
+
+/** A VMNodeClass's version settings that choose nothing: a pin outranks an age, and an image's own version both. */
+export function unappliedImagePolicy(nodeClass: NodeClass): string[] {
+  if (nodeClass.kind !== 'VMNodeClass') return [];
+  const { images, imageVersion, minImageAge } = nodeClass.spec;
+  const areAllFixed = images.every((image) => vmImageSource(image).kind === 'fixed');
+  return [
+    ...(imageVersion && areAllFixed ? ['imageVersion'] : []),
+    ...(minImageAge && (imageVersion || areAllFixed) ? ['minImageAge'] : []),
+  ];
+}

@@ -8,7 +8,7 @@ import { imageRequestOf, kubeletVersionOf } from '../images/image-request.ts';
 import type { NodeEnvironment } from './class-rules.ts';
 import { buildInstanceTypes, type Catalogue, type ClassSupply } from './instance-types.ts';
 import { withOverlays } from './overlays.ts';
-import { readPrices } from './prices.ts';
+import { hasPrices, readPrices } from './prices.ts';
 import { readSizes } from './skus.ts';
 
 export type { ClassSupply };
@@ -39,8 +39,7 @@ function readCatalogue({ skus, prices, location, now = NEVER }: OfflineInput): C
   if (problems.length > 0)
     throw new InputError([...problems.slice(0, PROBLEMS_SHOWN), ...(more > 0 ? [`and ${more} more`] : [])]);
   if (sizes.value.length === 0) throw new InputError(`The SKU list has no VM size that can be a node in ${location}`);
-  if (Object.values(table.value).every((bySize) => Object.keys(bySize).length === 0))
-    throw new InputError(`The price list has no price of a Linux VM in ${location}`);
+  if (!hasPrices(table.value)) throw new InputError(`The price list has no price of a Linux VM in ${location}`);
   return { sizes: sizes.value, prices: table.value };
 }
 

@@ -29,6 +29,10 @@ export const priceTableSchema = z.object({
 });
 export type PriceTable = z.infer<typeof priceTableSchema>;
 
+export function hasPrices(table: PriceTable): boolean {
+  return Object.values(table).some((bySize) => Object.keys(bySize).length > 0);
+}
+
 /** These are listed under the same size names as Linux VMs. */
 const OTHER_PRODUCTS = / Win(dows)?$|Cloud ?Services|Dedicated ?Host/i;
 

@@ -2,10 +2,12 @@
 import type { Writable } from 'node:stream';
 import { messageOf } from '../shared/errors.ts';
 import { type Context, ExitCode } from './context.ts';
+import { register as importPool } from './import-pool/command.ts';
+import { register as plan } from './plan/command.ts';
 import { type Register, run } from './run.ts';
 
 // In the order of `joiner --help`.
-const commands: Register[] = [];
+const commands: Register[] = [plan, importPool];
 
 const context: Context = {
   env: process.env,

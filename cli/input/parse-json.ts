@@ -1,12 +1,4 @@
-import {
-  createScanner,
-  findNodeAtLocation,
-  getNodeValue,
-  type Node,
-  type ParseError,
-  parseTree,
-  printParseErrorCode,
-} from 'jsonc-parser';
+import { createScanner, getNodeValue, type Node, type ParseError, parseTree, printParseErrorCode } from 'jsonc-parser';
 import { InputError } from '../../shared/errors.ts';
 import { Limits } from './limits.ts';
 import type { Path, Position, Source } from './source.ts';
@@ -46,15 +38,19 @@ function endsOfValues(file: string, text: string): number[] {
   return depth > 0 ? [...ends, text.length] : ends;
 }
 
+function childOf(node: Node, key: PropertyKey): Node | undefined {
+  if (node.type === 'array') return node.children?.[Number(key)];
+  return node.children?.findLast((property) => property.children?.[0]?.value === key)?.children?.[1];
+}
+
 function positionIn(root: Node | undefined, text: string, path: Path): { offset: number; text?: string } {
-  for (let length = path.length; root && length >= 0; length--) {
-    const node = findNodeAtLocation(root, path.slice(0, length) as (string | number)[]);
-    if (!node) continue;
-    const typed =
-      length === path.length && !node.children ? text.slice(node.offset, node.offset + node.length) : undefined;
-    return { offset: node.parent?.type === 'property' ? node.parent.offset : node.offset, text: typed };
+  let node = root;
+  let offset = root?.offset ?? 0;
+  for (const key of path) {
+    node = node && childOf(node, key);
+    offset = (node?.parent?.type === 'property' ? node.parent : node)?.offset ?? offset;
   }
-  return { offset: 0 };
+  return { offset, text: node && !node.children ? text.slice(node.offset, node.offset + node.length) : undefined };
 }
 
 function parseStrictly(text: string): { value: unknown } | undefined {

@@ -3,28 +3,43 @@ import { InputError } from '../../shared/errors.ts';
 import { nameOf, readText } from './files.ts';
 import { Limits } from './limits.ts';
 import { parseJson } from './parse-json.ts';
-import type { Source } from './source.ts';
+import type { Path, Source } from './source.ts';
 
 /** Maps of text, in which Kubernetes reads `key:` with no value as an empty string. */
 const TEXT_MAPS = new Set(['labels', 'annotations', 'nodeSelector', 'matchLabels', 'tags', 'nodeLabels']);
 
-/** Enforces the limits on shape, and removes null fields: charts and `az` write them for what is absent. */
+/** Labels, a requirement's values, and the value of a taint, a toleration or an environment variable. */
+function holdsText(parent: object, path: Path): boolean {
+  const name = String(path.at(-2));
+  if (path.at(-1) === 'value' && ('key' in parent || 'name' in parent)) return true;
+  return TEXT_MAPS.has(name) || name === 'values';
+}
+
+/**
+ * Enforces the limits on shape. It removes null fields, which charts and `az` write for what is absent, and gives
+ * unquoted text the spelling in which it was typed, so that a label of 1.10 does not become 1.1.
+ */
 function tidy(file: string, sources: readonly Source[], maxValues: number): void {
   let values = 0;
-  const visit = (node: object, name: string, depth: number): void => {
-    if (depth > Limits.nesting)
+  const path: string[] = [];
+  const visit = (source: Source, node: object): void => {
+    if (path.length >= Limits.nesting)
       throw new InputError(`${file}: nested deeper than the limit of ${Limits.nesting} levels`);
     const fields = node as Record<string, unknown>;
     for (const key of Object.keys(fields)) {
       if (++values > maxValues) throw new InputError(`${file}: aliases expand past the limit of ${maxValues} values`);
       const child = fields[key];
-      if (typeof child !== 'object') continue;
-      if (child !== null) visit(child, key, depth + 1);
-      else if (TEXT_MAPS.has(name)) fields[key] = '';
-      else if (!Array.isArray(node)) delete fields[key];
+      if (typeof child === 'string') continue;
+      path.push(key);
+      if (child === null && TEXT_MAPS.has(path.at(-2) ?? '')) fields[key] = '';
+      else if (child === null && !Array.isArray(node)) delete fields[key];
+      else if (typeof child === 'object' && child !== null) visit(source, child);
+      else if (child !== null && holdsText(node, path)) fields[key] = source.locate(path).text ?? String(child);
+      path.pop();
     }
   };
-  for (const { value } of sources) if (typeof value === 'object' && value !== null) visit(value, '', 1);
+  for (const source of sources)
+    if (typeof source.value === 'object' && source.value !== null) visit(source, source.value);
 }
 
 function tryJson(file: string, text: string): Source[] | undefined {

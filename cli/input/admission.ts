@@ -1,0 +1,86 @@
+import type { ResourceList } from '../../shared/api/quantity.ts';
+import { Known } from './known-kinds.ts';
+import type { ObjectSet } from './object-set.ts';
+
+interface RawContainer {
+  resources?: { requests?: ResourceList; limits?: ResourceList };
+}
+
+/** The fields of a validated pod spec that admission reads. The others pass through. */
+export interface RawPodSpec {
+  containers?: RawContainer[];
+  initContainers?: RawContainer[];
+  priority?: number;
+  priorityClassName?: string;
+  runtimeClassName?: string;
+  overhead?: ResourceList;
+  nodeName?: string;
+  nodeSelector?: Record<string, string>;
+  tolerations?: unknown[];
+  volumes?: { name: string; [source: string]: unknown }[];
+}
+
+const SYSTEM_PRIORITIES = new Map([
+  ['system-cluster-critical', 2_000_000_000],
+  ['system-node-critical', 2_000_001_000],
+]);
+
+/** Gives a pod spec what the API server's admission would: its priority, its runtime's needs and default requests. */
+export class Admission {
+  /** The classes that pods name and the input lacks. */
+  readonly missing = new Set<string>();
+  readonly #objects: readonly ObjectSet[];
+  readonly #defaultPriority: number | undefined;
+  readonly #defaultRequests = new Map<string | undefined, ResourceList>();
+
+  /** An object of an earlier set hides one of the same name in a later set. */
+  constructor(objects: readonly ObjectSet[]) {
+    this.#objects = objects;
+    const priorities = objects.flatMap((set) => set.all(Known.priorityClass));
+    this.#defaultPriority = priorities.find(({ data }) => data.globalDefault)?.data.value;
+    for (const { data } of objects.flatMap((set) => set.all(Known.limitRange))) {
+      const { namespace } = data.metadata;
+      for (const range of data.spec.limits.filter(({ type }) => type === 'Container')) {
+        // Kubernetes fills each of these in from the one before it.
+        const defaults = { ...range.min, ...range.max, ...range.default, ...range.defaultRequest };
+        this.#defaultRequests.set(namespace, { ...defaults, ...this.#defaultRequests.get(namespace) });
+      }
+    }
+  }
+
+  admit(spec: RawPodSpec, namespace: string | undefined): RawPodSpec {
+    return { ...spec, ...this.#priority(spec), ...this.#runtime(spec), ...this.#requests(spec, namespace) };
+  }
+
+  #priority({ priority, priorityClassName: name }: RawPodSpec): RawPodSpec {
+    if (priority !== undefined) return {};
+    const named = name && this.#objects.map((set) => set.get(Known.priorityClass, name)).find(Boolean);
+    const value = name ? ((named || undefined)?.data.value ?? SYSTEM_PRIORITIES.get(name)) : this.#defaultPriority;
+    if (name && value === undefined) this.missing.add(`PriorityClass ${name}`);
+    return value === undefined ? {} : { priority: value };
+  }
+
+  #runtime(spec: RawPodSpec): RawPodSpec {
+    const name = spec.runtimeClassName;
+    if (!name) return {};
+    const runtime = this.#objects.map((set) => set.get(Known.runtimeClass, name)).find(Boolean)?.data;
+    if (!runtime && !spec.overhead) this.missing.add(`RuntimeClass ${name}`);
+    const { nodeSelector, tolerations } = runtime?.scheduling ?? {};
+    return {
+      ...(runtime?.overhead?.podFixed && { overhead: runtime.overhead.podFixed }),
+      ...(nodeSelector && { nodeSelector: { ...spec.nodeSelector, ...nodeSelector } }),
+      ...(tolerations && { tolerations: [...(spec.tolerations ?? []), ...tolerations] }),
+    };
+  }
+
+  #requests({ containers, initContainers }: RawPodSpec, namespace: string | undefined): RawPodSpec {
+    const defaults = this.#defaultRequests.get(namespace);
+    if (!defaults) return {};
+    const fill = ({ resources, ...container }: RawContainer): RawContainer => ({
+      ...container,
+      // A container's own limit becomes its request before any default applies.
+      resources: { ...resources, requests: { ...defaults, ...resources?.limits, ...resources?.requests } },
+    });
+    return { containers: containers?.map(fill), ...(initContainers && { initContainers: initContainers.map(fill) }) };
+  }
+}

@@ -1,0 +1,32 @@
+import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
+import { AzureLabel } from '../../shared/api/azure-labels.ts';
+import { apiVersionOf, Kinds } from '../../shared/api/kinds.ts';
+import { Label } from '../../shared/api/labels.ts';
+import type { ClassRef } from '../../shared/api/node-class.ts';
+
+const NAME = 'default';
+export const ASSUMED_POOL_SUMMARY = 'on-demand amd64 sizes of the D, E and F families';
+
+export function assumedClass(): KubeObject {
+  return {
+    apiVersion: apiVersionOf(Kinds.aksNodeClass),
+    kind: Kinds.aksNodeClass.kind,
+    metadata: { name: NAME },
+    spec: {},
+  };
+}
+
+export function assumedPool({ kind, name }: ClassRef): KubeObject {
+  const { group } = kind === Kinds.vmNodeClass.kind ? Kinds.vmNodeClass : Kinds.aksNodeClass;
+  const requirements = [
+    { key: Label.arch, operator: 'In', values: ['amd64'] },
+    { key: Label.capacityType, operator: 'In', values: ['on-demand'] },
+    { key: AzureLabel.family, operator: 'In', values: ['D', 'E', 'F'] },
+  ];
+  return {
+    apiVersion: apiVersionOf(Kinds.nodePool),
+    kind: Kinds.nodePool.kind,
+    metadata: { name: NAME },
+    spec: { template: { spec: { nodeClassRef: { group, kind, name }, requirements } } },
+  };
+}

@@ -1,0 +1,125 @@
+import { isDeepStrictEqual } from 'node:util';
+import { z } from 'zod';
+import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
+import { conform, problemAt } from './conform.ts';
+import { isOurs, KNOWN_KINDS, type KnownKind } from './known-kinds.ts';
+import { type Entry, ObjectSet, titleOf } from './object-set.ts';
+import { isRecord, itemsOf, placeOf, type Source, valueAt } from './source.ts';
+import { didYouMean, nearest } from './suggest.ts';
+
+const typeSchema = z.object({ apiVersion: z.string().min(1), kind: z.string().min(1) });
+const TOP_FIELDS = ['apiVersion', 'kind', 'metadata', 'spec', 'status'];
+/** Groups in which every kind is known, so that any other is a slip of the pen. */
+const OTHER_KINDS = new Map([
+  ['apps', ['ControllerRevision']],
+  ['batch', []],
+  ['karpenter.sh', ['NodeClaim']],
+  ['karpenter.azure.com', []],
+  ['joiner.dev', []],
+]);
+
+function groupOf(apiVersion: string): string {
+  return apiVersion.includes('/') ? apiVersion.slice(0, apiVersion.indexOf('/')) : '';
+}
+
+/** Kubernetes' own groups and Joiner's. In any other, a NodePool or a Job is another product's. */
+function isFamiliar(group: string): boolean {
+  return !group.includes('.') || KNOWN_KINDS.some((kind) => kind.group === group);
+}
+
+/** Helm runs these only for `helm test`, a rollback or an uninstall. */
+function isIdleHook(object: unknown): boolean {
+  const hooks = valueAt(object, ['metadata', 'annotations', 'helm.sh/hook']);
+  return typeof hooks === 'string' && !/install|upgrade/.test(hooks);
+}
+
+/** Sorts documents into validated objects, skipped ones and problems. */
+export class ObjectCollector {
+  readonly objects = new ObjectSet();
+  readonly problems: string[] = [];
+  /** How many were skipped, by kind. */
+  readonly skipped = new Map<string, number>();
+  /** Files in a folder that hold something other than manifests. */
+  readonly otherFiles = new Set<string>();
+  readonly replaced: { earlier: Entry; later: Entry }[] = [];
+  #generatedNames = 0;
+
+  add(source: Source, inFolder: boolean): void {
+    const { value } = source;
+    const isList = isRecord(value) && /List$|^$/.test(String(value.kind ?? '')) && Array.isArray(value.items);
+    const items = isList ? itemsOf(source, 'items') : itemsOf(source);
+    if (items) {
+      // The API server leaves the type off the items of a PodList and the like.
+      const kind = isList ? String(value.kind ?? '').replace(/List$/, '') : '';
+      for (const item of items) {
+        if (isList && kind && isRecord(item.value) && !item.value.kind)
+          Object.assign(item.value, { apiVersion: value.apiVersion, kind });
+        if (item.value !== null) this.add(item, inFolder);
+      }
+    } else if (isRecord(value) && ('kind' in value || ('metadata' in value && 'spec' in value)))
+      this.#addObject(source, value);
+    else if (inFolder) this.otherFiles.add(source.file);
+    else this.problems.push(`${placeOf(source)}: not a Kubernetes object, which has apiVersion and kind`);
+  }
+
+  #addObject(source: Source, object: Record<string, unknown>): void {
+    // A kustomization needs no apiVersion.
+    const type =
+      object.kind === 'Kustomization'
+        ? { apiVersion: '', kind: object.kind }
+        : conform(typeSchema, source, this.problems);
+    if (!type) return;
+    const group = groupOf(type.apiVersion);
+    const kind = isFamiliar(group) ? KNOWN_KINDS.find((known) => known.kind === type.kind) : undefined;
+    if (kind && !isIdleHook(object)) this.#addKnown(source, object, kind);
+    else if (kind) this.#skip('Helm hook');
+    else this.#addUnknown(source, type.kind, group);
+  }
+
+  #skip(what: string): void {
+    this.skipped.set(what, (this.skipped.get(what) ?? 0) + 1);
+  }
+
+  #addUnknown(source: Source, kind: string, group: string): void {
+    const names = KNOWN_KINDS.filter((known) => known.group === group).map((known) => known.kind);
+    const isClosed = OTHER_KINDS.get(group)?.includes(kind) === false && !kind.endsWith('List');
+    const meant = nearest(kind, names);
+    if (meant !== undefined && (isClosed || meant.toLowerCase() === kind.toLowerCase())) {
+      this.problems.push(problemAt(source, '', ['kind'], `there is no kind ${kind}${didYouMean(kind, names)}`));
+    } else this.#skip(kind);
+  }
+
+  /** Fills in what the API server would. The metadata may be shared through an anchor, so it is copied. */
+  #withDefaults(metadata: Record<string, unknown>, kind: KnownKind): KubeObject['metadata'] {
+    const { namespace, ...rest } = metadata;
+    const name =
+      rest.name ??
+      (typeof rest.generateName === 'string' ? `${rest.generateName}${++this.#generatedNames}` : undefined);
+    return {
+      ...rest,
+      name,
+      ...(kind.namespaced && { namespace: namespace === '' ? 'default' : (namespace ?? 'default') }),
+    } as KubeObject['metadata'];
+  }
+
+  #addKnown(source: Source, raw: Record<string, unknown>, kind: KnownKind): void {
+    const metadata = this.#withDefaults(isRecord(raw.metadata) ? raw.metadata : {}, kind);
+    const object: KubeObject = Object.assign(raw, { metadata });
+    const title = metadata.name === undefined ? kind.kind : titleOf(kind.kind, metadata);
+    if (!kind.apiVersions.includes(object.apiVersion ?? '')) {
+      const message = `must be ${kind.apiVersions.join(' or ')}, not ${object.apiVersion}`;
+      this.problems.push(problemAt(source, title, ['apiVersion'], message));
+      return;
+    }
+    // A class may have no spec, so a misspelt one would otherwise pass for a class of defaults.
+    for (const field of isOurs(kind) ? Object.keys(object).filter((key) => !TOP_FIELDS.includes(key)) : []) {
+      if (/^(x-|[._])/.test(field)) delete object[field];
+      else this.problems.push(problemAt(source, title, [field], `unknown field${didYouMean(field, TOP_FIELDS)}`));
+    }
+    const data = conform(kind.schema, source, this.problems, title);
+    if (data === undefined) return;
+    const later = { kind, object, data, source };
+    const earlier = this.objects.add(later);
+    if (earlier && !isDeepStrictEqual(earlier.object, object)) this.replaced.push({ earlier, later });
+  }
+}

@@ -1,0 +1,138 @@
+import type { Readable } from 'node:stream';
+import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
+import { aksNodeClassSchema } from '../../shared/api/aks-node-class.ts';
+import { classKey, classRefOf, type NodeClass } from '../../shared/api/node-class.ts';
+import type { NodeOverlay } from '../../shared/api/node-overlay.ts';
+import { type NodePool, nodePoolSchema } from '../../shared/api/node-pool.ts';
+import { InputError } from '../../shared/errors.ts';
+import { countOf, formatNumber } from '../output.ts';
+import { Admission } from './admission.ts';
+import { ASSUMED_POOL_SUMMARY, assumedClass, assumedPool } from './assumed-pool.ts';
+import { ObjectCollector } from './collect-objects.ts';
+import { problemAt } from './conform.ts';
+import { filesAt, nameOf } from './files.ts';
+import { Known, SETTING_KINDS } from './known-kinds.ts';
+import { Limits } from './limits.ts';
+import { type ObjectSet, titleOf } from './object-set.ts';
+import { readDocuments } from './read-documents.ts';
+import { collecting, placeOf } from './source.ts';
+import { didYouMean } from './suggest.ts';
+import { settleWorkloads, type Workload } from './workloads.ts';
+
+export interface Manifests {
+  /**
+   * Ready to apply, in a safe order: validated, with namespaces defaulted and admission done, and each pod counted
+   * once. It includes a pool or class that was assumed.
+   */
+  objects: KubeObject[];
+  /** The Deployments, Jobs and the like among `objects`, in one form. */
+  workloads: Workload[];
+  pools: NodePool[];
+  classes: NodeClass[];
+  overlays: NodeOverlay[];
+  notices: string[];
+}
+
+export interface ManifestOptions {
+  stdin?: Readable;
+  /** What the files are added to, such as a live cluster. `policies` holds what its admission reads. */
+  beside?: { pools: readonly NodePool[]; classes: readonly NodeClass[]; policies?: ObjectSet };
+}
+
+const MOST_LISTED = 5;
+
+function listed(names: readonly string[]): string {
+  const rest = names.length - MOST_LISTED;
+  return names.slice(0, MOST_LISTED).join(', ') + (rest > 0 ? ` and ${rest} more` : '');
+}
+
+async function collect(paths: readonly string[], stdin: Readable | undefined): Promise<ObjectCollector> {
+  const collector = new ObjectCollector();
+  const { problems } = collector;
+  for (const path of new Set(paths)) {
+    for (const file of (await collecting(problems, () => filesAt(path))) ?? []) {
+      const documents = await collecting(problems, () => readDocuments(file.path, stdin));
+      for (const document of documents ?? []) collector.add(document, file.inFolder);
+    }
+  }
+  if (problems.length > 0) throw new InputError(problems);
+  return collector;
+}
+
+function noticesOf({ skipped, otherFiles, replaced }: ObjectCollector): string[] {
+  const notices = replaced.slice(0, MOST_LISTED).map(({ earlier, later }) => {
+    const title = titleOf(later.kind.kind, later.object.metadata);
+    return `${title} is given twice: the later one, at ${placeOf(later.source)}, replaces the one at ${placeOf(earlier.source)}.`;
+  });
+  if (replaced.length > MOST_LISTED) notices.push(`Later objects replace ${replaced.length - MOST_LISTED} more.`);
+  const kinds = [...skipped].map(([kind, count]) => `${kind} (${count})`);
+  if (kinds.length > 0) notices.push(`Skipped what does not bear on nodes: ${listed(kinds)}.`);
+  if (otherFiles.size > 0) notices.push(`Skipped what is not a Kubernetes object in ${listed([...otherFiles])}.`);
+  return notices;
+}
+
+function checkClasses(objects: ObjectSet, classes: readonly NodeClass[]): void {
+  const keys = new Set(classes.map((nodeClass) => classKey(classRefOf(nodeClass))));
+  const problems = objects.all(Known.nodePool).flatMap(({ data, source }) => {
+    const ref = data.spec.template.spec.nodeClassRef;
+    if (keys.has(classKey(ref))) return [];
+    const names = classes.filter(({ kind }) => kind === ref.kind).map(({ metadata }) => metadata.name);
+    const message = `there is no ${ref.kind} named "${ref.name}"${didYouMean(ref.name, names) || '. Add its manifest with -f'}`;
+    return [
+      problemAt(source, titleOf(data.kind, data.metadata), ['spec', 'template', 'spec', 'nodeClassRef'], message),
+    ];
+  });
+  if (problems.length > 0) throw new InputError(problems);
+}
+
+function assumePool(manifests: Manifests, classes: readonly NodeClass[]): void {
+  let [nodeClass] = classes;
+  if (!nodeClass) {
+    const object = assumedClass();
+    nodeClass = aksNodeClassSchema.parse(object);
+    manifests.objects.unshift(object);
+    manifests.classes.push(nodeClass);
+  }
+  const pool = assumedPool(classRefOf(nodeClass));
+  manifests.objects.unshift(pool);
+  manifests.pools.push(nodePoolSchema.parse(pool));
+  const built = classes.length > 0 ? titleOf(nodeClass.kind, nodeClass.metadata) : 'an AKSNodeClass of defaults';
+  manifests.notices.push(
+    `There is no NodePool, so a general-purpose one is assumed: ${ASSUMED_POOL_SUMMARY}, with ${built}.`,
+  );
+}
+
+/** Reads files, folders and `-`. An InputError lists every problem, each with its file, line and field. */
+export async function readManifests(paths: readonly string[], options: ManifestOptions = {}): Promise<Manifests> {
+  const { beside } = options;
+  const collector = await collect(paths, options.stdin);
+  const { objects } = collector;
+  if (paths.length > 0 && objects.isEmpty && collector.skipped.size === 0) {
+    throw new InputError(`${paths.map(nameOf).join(', ')}: holds no Kubernetes object`);
+  }
+  const admission = new Admission(beside?.policies ? [objects, beside.policies] : [objects]);
+  const settled = settleWorkloads(objects, admission);
+  const pods = settled.workloads.reduce((sum, workload) => sum + workload.count, 0);
+  if (pods > Limits.pods) {
+    throw new InputError(
+      `The workloads ask for ${countOf(pods, 'pod')}, more than the limit of ${formatNumber(Limits.pods)}`,
+    );
+  }
+  const manifests: Manifests = {
+    objects: [...SETTING_KINDS.flatMap((kind) => objects.all(kind)).map((entry) => entry.object), ...settled.objects],
+    workloads: settled.workloads,
+    pools: objects.all(Known.nodePool).map(({ data }) => data),
+    classes: [...objects.all(Known.aksNodeClass), ...objects.all(Known.vmNodeClass)].map(({ data }) => data),
+    overlays: objects.all(Known.nodeOverlay).map(({ data }) => data),
+    notices: [...noticesOf(collector), ...settled.notices],
+  };
+  if (admission.missing.size > 0) {
+    manifests.notices.push(
+      `Pods name ${listed([...admission.missing])}, which the input lacks, so they are planned without.`,
+    );
+  }
+  const classes = [...manifests.classes, ...(beside?.classes ?? [])];
+  checkClasses(objects, classes);
+  if (manifests.pools.length === 0 && !beside?.pools.length) assumePool(manifests, classes);
+  return manifests;
+}

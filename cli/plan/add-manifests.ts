@@ -1,0 +1,59 @@
+import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
+import { qualifiedName } from '../../shared/api/core/fields.ts';
+import { Kinds } from '../../shared/api/kinds.ts';
+import type { ViewBuilder } from '../../shared/domain/view/view-builder.ts';
+import { kindOf } from '../input/known-kinds.ts';
+import type { Manifests } from '../input/read-manifests.ts';
+import type { Workload } from '../input/workloads.ts';
+
+interface Names {
+  pods: Set<string>;
+  claims: Set<string>;
+}
+
+/** The pods of a StatefulSet whose claims exist already. Each must follow its own disks, so no template fits them. */
+function podsWithClaims(workload: Workload, names: Names): KubeObject[] {
+  const { namespace, count, template, claimTemplates } = workload;
+  if (!claimTemplates || names.claims.size === 0) return [];
+  const pods: KubeObject[] = [];
+  for (let ordinal = claimTemplates.firstOrdinal, left = count; left > 0; ordinal++) {
+    const name = `${workload.name}-${ordinal}`;
+    if (names.pods.has(`${namespace}/${name}`)) continue;
+    left--;
+    const own = claimTemplates.templates.map(({ metadata }) => ({
+      name: metadata?.name,
+      persistentVolumeClaim: { claimName: `${metadata?.name}-${name}` },
+    }));
+    if (!own.every((volume) => names.claims.has(`${namespace}/${volume.persistentVolumeClaim.claimName}`))) continue;
+    const others = (template.spec.volumes ?? []).filter((volume) => !own.some((claim) => claim.name === volume.name));
+    const ownerReferences = [{ apiVersion: 'apps/v1', kind: workload.kind, name: workload.name, controller: true }];
+    pods.push({
+      metadata: { ...template.metadata, name, namespace, ownerReferences },
+      spec: { ...template.spec, volumes: [...others, ...own] },
+    });
+  }
+  return pods;
+}
+
+/** Workloads go in as templates with counts, so that 100,000 replicas cost no more than one. */
+export function addManifests(builder: ViewBuilder, { objects, workloads }: Manifests, now: number): void {
+  const names: Names = { pods: new Set(), claims: new Set() };
+  for (const object of objects) {
+    if (object.kind === Kinds.pod.kind) names.pods.add(qualifiedName(object.metadata));
+    if (object.kind === Kinds.persistentVolumeClaim.kind) names.claims.add(qualifiedName(object.metadata));
+    builder.set(kindOf(object), object, now, { pending: true });
+  }
+  for (const workload of workloads) {
+    const { kind, namespace, name, template, count, claimTemplates } = workload;
+    const pods = podsWithClaims(workload, names);
+    for (const pod of pods) builder.set(Kinds.pod, pod, now, { pending: true });
+    builder.addTemplate({
+      kind,
+      namespace,
+      name,
+      template,
+      replicas: count - pods.length,
+      volumeClaimTemplates: claimTemplates?.templates,
+    });
+  }
+}

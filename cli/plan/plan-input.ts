@@ -1,0 +1,93 @@
+import type { Readable } from 'node:stream';
+import { Label } from '../../shared/api/labels.ts';
+import { classKey } from '../../shared/api/node-class.ts';
+import type { NodePool } from '../../shared/api/node-pool.ts';
+import { systemClock } from '../../shared/clock.ts';
+import { existingNodeOf } from '../../shared/domain/claims/existing-nodes.ts';
+import type { ClusterView } from '../../shared/domain/cluster-view.ts';
+import { offlineSupply } from '../../shared/domain/offerings/offline-supply.ts';
+import { toPlanPool } from '../../shared/domain/offerings/plan-pool.ts';
+import { addAmounts, type Resources } from '../../shared/domain/resources.ts';
+import type { PlanInput, PlanPool, PlanSettings } from '../../shared/domain/scheduling/types.ts';
+import { InputError } from '../../shared/errors.ts';
+import type { InputFlags } from '../input/flags.ts';
+import { type Catalogue, readCatalogue } from '../input/read-catalogue.ts';
+import { collecting } from '../input/source.ts';
+import { DEFAULT_SETTINGS } from './command.ts';
+import { connectCluster, readSubject, type Subject, type SubjectSources } from './read-subject.ts';
+
+export interface Prepared {
+  input: PlanInput;
+  subject: Subject;
+  catalogue: Catalogue;
+  notices: string[];
+}
+
+function usedBy(pool: NodePool, view: ClusterView): Resources {
+  return view.nodes
+    .filter((node) => node.labels[Label.nodePool] === pool.metadata.name)
+    .reduce<Resources>((sum, node) => addAmounts(sum, { ...node.capacity, nodes: 1 }), {});
+}
+
+function growingPools(
+  { view, classes, kubernetesVersion }: Subject,
+  catalogue: Catalogue,
+  notices: string[],
+): PlanPool[] {
+  const { skus, prices, location } = catalogue;
+  const supplies = offlineSupply({ skus, prices, location, classes, overlays: view.overlays, kubernetesVersion });
+  return view.pools.flatMap((pool) => {
+    const key = classKey(pool.spec.template.spec.nodeClassRef);
+    const supply = supplies.get(key);
+    const leaveOut = (reason: string): [] => {
+      notices.push(`NodePool ${pool.metadata.name} gets no nodes: ${reason}.`);
+      return [];
+    };
+    if (pool.metadata.deletionTimestamp) return leaveOut('it is being deleted');
+    if (pool.spec.replicas !== undefined) return leaveOut('it has replicas, so it never grows for pods');
+    if (!supply) return leaveOut(`there is no ${key}`);
+    if (supply.notReady) return leaveOut(`${key} is not ready: ${supply.notReady}`);
+    return toPlanPool(pool, supply.instanceTypes, usedBy(pool, view));
+  });
+}
+
+/** What the planner needs. Quota and the deployment's ceilings are not known here, so they limit nothing. */
+export function toPlanInput(subject: Subject, catalogue: Catalogue, settings: Partial<PlanSettings> = {}): Prepared {
+  const { view } = subject;
+  const notices = [...subject.notices, ...catalogue.notices];
+  const { nodeFixedPrice, preferencePolicy, minValuesPolicy } = { ...DEFAULT_SETTINGS, ...settings };
+  const input = {
+    shapes: view.shapes,
+    demand: Object.fromEntries(Object.entries(view.pending).map(([id, { count }]) => [id, count])),
+    nodes: view.nodes.map((node) => existingNodeOf(node, view.shapes)),
+    daemonSets: view.daemonSets,
+    pools: growingPools(subject, catalogue, notices),
+    namespaces: view.namespaces,
+    headroom: {},
+    settings: { nodeFixedPrice, preferencePolicy, minValuesPolicy },
+  };
+  return { input, subject, catalogue, notices };
+}
+
+/** Reads the subject and the catalogue, and reports the problems of both at once. */
+export async function readInputs(
+  flags: InputFlags,
+  sources: Omit<SubjectSources, 'paths'> = {},
+): Promise<{ subject: Subject; catalogue: Catalogue }> {
+  const problems: string[] = [];
+  const kubernetes = sources.kubernetes ?? (await connectCluster(flags.kubeconfig));
+  const subject = await collecting(problems, () =>
+    readSubject({ ...sources, paths: flags.filename ?? [], kubernetes }, systemClock.now()),
+  );
+  const catalogue = await collecting(problems, () =>
+    readCatalogue(flags, { stdin: sources.stdin, likelyLocation: subject?.location }),
+  );
+  if (!subject || !catalogue) throw new InputError(problems);
+  return { subject, catalogue };
+}
+
+/** From the flags of `joiner plan` to the planner's input. */
+export async function readPlanInput(flags: InputFlags & Partial<PlanSettings>, stdin?: Readable): Promise<Prepared> {
+  const { subject, catalogue } = await readInputs(flags, { stdin });
+  return toPlanInput(subject, catalogue, flags);
+}

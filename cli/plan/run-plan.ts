@@ -1,0 +1,46 @@
+import { firstFitCost } from '../../shared/domain/scheduling/first-fit.ts';
+import { lowerBound } from '../../shared/domain/scheduling/lower-bound.ts';
+import { plan } from '../../shared/domain/scheduling/plan.ts';
+import type { PlanInput } from '../../shared/domain/scheduling/types.ts';
+import { InputError } from '../../shared/errors.ts';
+import { type Context, ExitCode } from '../context.ts';
+import { colorsFor, countOf, writeJson, writeNotices } from '../output.ts';
+import type { PlanFlags } from './command.ts';
+import { readPlanInput } from './plan-input.ts';
+import { renderReport } from './render.ts';
+import { byWorkload, type PlanReport, toReport } from './report.ts';
+
+/** What would make the figures mislead. A misspelt `resources` shows here too. */
+function cautions({ demand, shapes }: PlanInput, { nodes }: PlanReport): string[] {
+  const notices: string[] = [];
+  const idle = Object.entries(demand).filter(([id]) => !shapes[id]?.requests.cpu && !shapes[id]?.requests.memory);
+  const [first, ...others] = byWorkload(Object.fromEntries(idle), shapes);
+  if (first) {
+    const subject =
+      others.length > 0 ? `${first.workload} and ${countOf(others.length, 'other workload')}` : first.workload;
+    notices.push(`The pods of ${subject} request no CPU or memory, so none is bought for them.`);
+  }
+  const unpriced = new Set(nodes.filter((node) => node.unpriced).map((node) => node.instanceType));
+  if (unpriced.size > 0) {
+    notices.push(
+      `The catalogue has no price for ${[...unpriced].join(', ')}, so the costs shown are not real. Give --prices, or a NodeOverlay with a price.`,
+    );
+  }
+  return notices;
+}
+
+export async function runPlan(flags: PlanFlags, context: Context): Promise<void> {
+  if (!flags.filename && flags.kubeconfig === undefined) {
+    throw new InputError('There is nothing to plan. Give manifests with -f, or a cluster with --kubeconfig');
+  }
+  const { input, catalogue, notices } = await readPlanInput(flags, context.stdin);
+  writeNotices(context.stderr, notices);
+  const result = plan(input);
+  const report = toReport(input, result, { lowerBound: lowerBound(input, result), firstFit: firstFitCost(input) });
+  const warnings = cautions(input, report);
+  writeNotices(context.stderr, warnings);
+  if (flags.output === 'json')
+    writeJson(context.stdout, { ...report, location: catalogue.location, notices: [...notices, ...warnings] });
+  else context.stdout.write(renderReport(report, colorsFor(context)));
+  if (report.unschedulable.length > 0) context.exitCode = ExitCode.unplaced;
+}

@@ -2,12 +2,13 @@
 import type { Writable } from 'node:stream';
 import { messageOf } from '../shared/errors.ts';
 import { type Context, ExitCode } from './context.ts';
+import { register as dlq } from './dlq/command.ts';
 import { register as importPool } from './import-pool/command.ts';
 import { register as plan } from './plan/command.ts';
 import { type Register, run } from './run.ts';
 
 // In the order of `joiner --help`.
-const commands: Register[] = [plan, importPool];
+const commands: Register[] = [plan, importPool, dlq];
 
 const context: Context = {
   env: process.env,

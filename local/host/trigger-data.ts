@@ -14,7 +14,9 @@ function lowerFirst(name: string): string {
 }
 
 /** A message's binding data, under the names that the host gives it. */
-export function bindingData(message: QueuedMessage): Record<string, string | number | object> {
+export function bindingData(
+  message: Omit<QueuedMessage, 'body' | 'properties'> & { properties: object },
+): Record<string, string | number | object> {
   const data = {
     MessageId: message.messageId,
     SessionId: message.sessionId,

@@ -59,8 +59,11 @@ class CosmosStore implements ItemStore {
   read(name: ContainerName, id: string): Promise<StoredItem | undefined> {
     return this.#call(name, `Item ${id}`, async (container) => {
       checkId(id);
-      const { resource } = await container.item(id, this.#access.cluster).read();
-      return resource ? toStoredItem(resource) : undefined;
+      const { resource, statusCode: code, substatus } = await container.item(id, this.#access.cluster).read();
+      if (resource) return toStoredItem(resource);
+      // The SDK swallows every 404, so a missing container would read as an empty one.
+      if (isMissingItem({ code, substatus })) return undefined;
+      throw Object.assign(new Error(`The read gave status ${code}`), { code });
     });
   }
 

@@ -1,0 +1,110 @@
+import { existsSync } from 'node:fs';
+import type { TokenCredential } from '@azure/core-auth';
+import type { Command } from 'commander';
+import type { ItemStore } from '../shared/adapters/cosmos/port.ts';
+import type { DeadLetters } from '../shared/adapters/service-bus/dead-letters-port.ts';
+import type { Publisher } from '../shared/adapters/service-bus/port.ts';
+import { type Clock, systemClock } from '../shared/clock.ts';
+import { InputError, LastingError, messageOf } from '../shared/errors.ts';
+import type { Options } from '../shared/options/types.ts';
+import { MINUTE } from '../shared/time.ts';
+import type { Context } from './context.ts';
+
+// Every command's registration loads this file, so whatever is heavy is imported on use.
+
+export const DEFAULT_SETTINGS_FILE = 'joiner.settings.json';
+
+export interface DeploymentFlags {
+  settings?: string;
+}
+
+/** A deployment, as its operator. Nothing is contacted before its first use. */
+export interface Deployment {
+  options: Options;
+  credential: TokenCredential;
+  clock: Clock;
+  store: ItemStore;
+  publisher: Publisher;
+  deadLetters: DeadLetters;
+  close(): Promise<void>;
+}
+
+export function addDeploymentFlags(command: Command): Command {
+  return command.option('--settings <file>', `the deployment's settings (default: ${DEFAULT_SETTINGS_FILE})`);
+}
+
+/** The `Values` of a file in the format of local.settings.json. */
+export async function readSettingsFile(path: string): Promise<Record<string, string>> {
+  const [{ readText }, { parseJson }, { isRecord, placeOf }] = await Promise.all([
+    import('./input/files.ts'),
+    import('./input/parse-json.ts'),
+    import('./input/source.ts'),
+  ]);
+  const [source, ...more] = parseJson(path, await readText(path));
+  const file = source?.value;
+  if (!source || more.length > 0 || !isRecord(file) || !isRecord(file.Values)) {
+    throw new InputError(`${path}: expected one object with the settings under "Values", as in local.settings.json`);
+  }
+  if (file.IsEncrypted === true) throw new InputError(`${path}: it is encrypted. Run func settings decrypt`);
+  const entries = Object.entries(file.Values).map(([name, value]) => {
+    if (typeof value !== 'object' || value === null) return [name, String(value ?? '')];
+    throw new InputError(`${placeOf(source, 'Values', name)}: ${name} must be text, a number or a boolean`);
+  });
+  return Object.fromEntries(entries);
+}
+
+/** The settings file over the environment. */
+export async function readDeploymentOptions(flags: DeploymentFlags, env: Context['env']): Promise<Options> {
+  const { parseOptions } = await import('../shared/options/parse.ts');
+  const path = flags.settings ?? (existsSync(DEFAULT_SETTINGS_FILE) ? DEFAULT_SETTINGS_FILE : undefined);
+  const values = path === undefined ? {} : await readSettingsFile(path);
+  try {
+    return parseOptions({ ...env, ...values });
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    if (path !== undefined) throw new InputError(error.problems.map((problem) => `${path}: ${problem}`));
+    const advice = `There is no ${DEFAULT_SETTINGS_FILE} here: name the file that joiner deploy wrote with --settings`;
+    throw new InputError([advice, ...error.problems]);
+  }
+}
+
+/** A sign-in that fails is not worth retrying, and one that succeeds is kept, since each starts `az`. */
+export function asOperator(azureCli: TokenCredential): TokenCredential {
+  const tokens = new Map<string, ReturnType<TokenCredential['getToken']>>();
+  return {
+    async getToken(scopes, options) {
+      const kept = await tokens.get(String(scopes));
+      if (kept && kept.expiresOnTimestamp > systemClock.now() + 5 * MINUTE) return kept;
+      const token = azureCli.getToken(scopes, options).catch((cause: unknown) => {
+        throw new LastingError('NotSignedIn', `Cannot sign in through the Azure CLI: ${messageOf(cause)}`, { cause });
+      });
+      tokens.set(String(scopes), token);
+      return token;
+    },
+  };
+}
+
+export async function connectDeployment(flags: DeploymentFlags, context: Pick<Context, 'env'>): Promise<Deployment> {
+  const options = await readDeploymentOptions(flags, context.env);
+  const [identity, sdk, { createServiceBusClient }, { connectPublisher }, { connectDeadLetters }, { connectStore }] =
+    await Promise.all([
+      import('@azure/identity'),
+      import('@azure/service-bus'),
+      import('../shared/adapters/service-bus/client.ts'),
+      import('../shared/adapters/service-bus/connect.ts'),
+      import('../shared/adapters/service-bus/dead-letters.ts'),
+      import('../shared/adapters/cosmos/connect.ts'),
+    ]);
+  const credential = asOperator(new identity.AzureCliCredential({ tenantId: options.azure.tenantId }));
+  const { serviceBusNamespace: namespace, cosmosEndpoint: endpoint, cosmosDatabase: database } = options.services;
+  const client = createServiceBusClient({ namespace, credential });
+  return {
+    options,
+    credential,
+    clock: systemClock,
+    store: connectStore({ endpoint, database, cluster: options.cluster.name, credential }),
+    publisher: connectPublisher(client),
+    deadLetters: connectDeadLetters(client, new sdk.ServiceBusAdministrationClient(namespace, credential)),
+    close: () => client.close(),
+  };
+}

@@ -43,11 +43,14 @@ function respell(value: unknown, path: Path = []): unknown {
 }
 
 function respelt(source: Source): Source {
-  const asTyped = (path: Path): Path =>
-    path.reduce<Path>((typed, key) => {
+  const asTyped = (path: Path): Path => {
+    const typed: PropertyKey[] = [];
+    for (const key of path) {
       const parent = valueAt(source.value, typed);
-      return [...typed, (isRecord(parent) ? sameWord(Object.keys(parent), key) : undefined) ?? key];
-    }, []);
+      typed.push((isRecord(parent) ? sameWord(Object.keys(parent), key) : undefined) ?? key);
+    }
+    return typed;
+  };
   return { file: source.file, value: respell(source.value), locate: (path) => source.locate(asTyped(path)) };
 }
 

@@ -25,10 +25,11 @@ export const Annotation = {
 export const TaintKey = {
   unregistered: 'karpenter.sh/unregistered',
   disrupted: 'karpenter.sh/disrupted',
-  /** NoSchedule. Holds a node closed while its planned pods are nominated. */
+  /** PreferNoSchedule. Marks a cordon as Joiner's own, which holds a node closed while its planned pods are nominated. */
   gate: 'joiner.dev/gate',
   uninitialized: 'node.cloudprovider.kubernetes.io/uninitialized',
   shutdown: 'node.cloudprovider.kubernetes.io/shutdown',
+  cordoned: 'node.kubernetes.io/unschedulable',
   notReady: 'node.kubernetes.io/not-ready',
   unreachable: 'node.kubernetes.io/unreachable',
 } as const;

@@ -24,7 +24,8 @@ export const eventSchemas = {
   'plan.requested': nothing,
   /** Also `create-vm`'s own scheduled check. */
   'claim.planned': claimPointer,
-  'claim.failed': claimPointer,
+  /** Some claim has begun to terminate, so its pods may need another node. */
+  'claim.failed': nothing,
   /** Also `delete-vm`'s own scheduled check. */
   'claim.terminating': claimPointer,
   'cluster.changed': nothing,

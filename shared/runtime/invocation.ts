@@ -14,7 +14,7 @@ export interface Runtime {
   clock: Clock;
   random: Random;
   transports: Transports;
-  /** Make it with `mixin: invocationFields`, so that each line carries its invocation. */
+  /** From `createLog`, so that each line carries its invocation. */
   log: Logger;
 }
 

@@ -1,4 +1,3 @@
-import pLimit from 'p-limit';
 import type { Claim, Order } from '../domain/claims/claim.ts';
 import {
   type Admission,
@@ -15,6 +14,7 @@ import { vmNameOf } from '../domain/claims/names.ts';
 import { settle } from '../domain/claims/transitions.ts';
 import { type Limits, type Usage, usageOf } from '../domain/claims/usage.ts';
 import { ConflictError, retryOnConflict } from '../errors.ts';
+import { inParallel } from '../parallel.ts';
 import { randomText } from '../random.ts';
 import { Claims } from '../state/claims.ts';
 import { Collection, type Versioned } from '../state/collection.ts';
@@ -109,7 +109,7 @@ export class Purchasing {
       (claim) =>
         claim.createdAt < asOf && settle(claim, clock.now()) && !claim.replaces?.some((node) => replaced.has(node)),
     );
-    await pLimit(PARALLEL_WRITES).map(due, ({ name }) =>
+    await inParallel(due, PARALLEL_WRITES, ({ name }) =>
       this.#claims.change(name, (claim) => settle(claim, clock.now())),
     );
     return live;
@@ -127,7 +127,7 @@ export class Purchasing {
     const { openCommit, ...closed } = ledger.value;
     if (!openCommit) return { ledger, claims: [] };
     const claims = expandCommit(openCommit);
-    await pLimit(PARALLEL_WRITES).map(claims, (claim) =>
+    await inParallel(claims, PARALLEL_WRITES, (claim) =>
       this.#claims.create(claim).catch((error: unknown) => {
         if (!(error instanceof ConflictError)) throw error;
       }),
@@ -135,14 +135,12 @@ export class Purchasing {
     for (let start = 0; start < claims.length; start += ANNOUNCE_BATCH) {
       if (start > 0) await this.#services.clock.sleep(ANNOUNCE_PAUSE);
       await this.#services.publish(
-        ...claims
-          .slice(start, start + ANNOUNCE_BATCH)
-          .map(({ name, notBefore }) => ({
-            type: 'claim.planned' as const,
-            data: { claim: name },
-            at: notBefore,
-            key: name,
-          })),
+        ...claims.slice(start, start + ANNOUNCE_BATCH).map(({ name, notBefore }) => ({
+          type: 'claim.planned' as const,
+          data: { claim: name },
+          at: notBefore,
+          key: name,
+        })),
       );
     }
     return { ledger: await this.#ledger.replace(ledger, closed), claims };

@@ -2,8 +2,9 @@ import { Kinds } from '../api/kinds.ts';
 import type { Claim } from '../domain/claims/claim.ts';
 import { vmNameOf } from '../domain/claims/names.ts';
 import { type Termination, terminate } from '../domain/claims/transitions.ts';
-import type { OutgoingEvent } from '../events/events.ts';
 import { Claims } from '../state/claims.ts';
+import { SECOND } from '../time.ts';
+import { checkAgain } from './check-again.ts';
 import type { Services } from './services.ts';
 
 type Needs = Pick<Services, 'store' | 'clock' | 'publish' | 'log' | 'metrics' | 'recordEvent'>;
@@ -16,12 +17,11 @@ export function nodeClaimNameOf(claim: Claim): string {
 /** Hands a claim that has just begun to terminate to `delete-vm`, and its pods back to the planner. */
 export async function announceTermination(services: Needs, claim: Claim): Promise<void> {
   const { reason = '', message = '' } = claim.termination ?? {};
-  const data = { claim: claim.name };
-  const events: OutgoingEvent[] = [
-    { type: 'claim.terminating', data },
-    { type: 'claim.failed', data },
-  ];
-  await services.publish(...events);
+  await services.publish(
+    { type: 'claim.terminating', data: { claim: claim.name } },
+    // Claims often end together, and one plan answers them all.
+    checkAgain({ type: 'claim.failed', data: {} }, services.clock.now(), SECOND),
+  );
   const fields = { event: 'claim-terminating', claim: claim.name, node: vmNameOf(claim), reason };
   services.log.info(fields, `Removing ${claim.name}: ${message}`);
   services.metrics.disruptions.add(1, { reason });

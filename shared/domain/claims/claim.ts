@@ -54,6 +54,7 @@ export const orderSchema = z.object({
   requests: amountsSchema,
   /** Nodes whose pods it is to take. Its planned pods hold their room while any of them is left. */
   replaces: z.array(z.string()).optional(),
+  ultraSsd: z.boolean().optional(),
   minValuesRelaxed: z.boolean().optional(),
 });
 export type Order = z.infer<typeof orderSchema>;
@@ -68,6 +69,8 @@ const attemptSchema = z.object({
   vmId: z.string().optional(),
   /** Provisioning succeeded, and the VM has its extensions. */
   provisioned: z.boolean().optional(),
+  /** All that its node is to carry, kept until it has registered. */
+  labels: stringMapSchema.optional(),
   /** What the VM was built from, for drift. */
   builtFrom: z
     .object({

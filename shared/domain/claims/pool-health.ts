@@ -34,3 +34,7 @@ export function addFailure(
 export function probesAllowed(health: PoolHealth, startingClaims: number, now: number): number {
   return now < retryAt(health) || startingClaims > 0 ? 0 : 1;
 }
+
+export function configurationOf(poolHash: string | undefined, classHash: string | undefined): string {
+  return `${poolHash}:${classHash}`;
+}

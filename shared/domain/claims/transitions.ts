@@ -1,6 +1,6 @@
 // Every step of a claim's life. Each returns undefined where it does not apply, which makes a repeat harmless.
 import { MINUTE, SECOND } from '../../time.ts';
-import { type Attempt, type Choice, type Claim, describeChoice, isEnding, type Order } from './claim.ts';
+import { type Attempt, type Choice, type Claim, describeChoice, isEnding, isStarting, type Order } from './claim.ts';
 
 export const LAUNCH_LEASE = 2 * MINUTE;
 /** A PUT starts only with this much of the lease left, which is more than the call may take. */
@@ -21,10 +21,15 @@ export function isLeased(claim: Claim, now: number): boolean {
 }
 
 /** Opens the next attempt, on the first of `usable`, and takes its lease. */
-export function beginAttempt(claim: Claim, usable: readonly [Choice, ...Choice[]], now: number): Claim | undefined {
+export function beginAttempt(
+  claim: Claim,
+  usable: readonly [Choice, ...Choice[]],
+  node: Pick<Attempt, 'labels' | 'builtFrom'>,
+  now: number,
+): Claim | undefined {
   if (claim.phase !== 'planned') return undefined;
   const [choice, ...fallbacks] = usable;
-  const attempt = { number: (claim.attempt?.number ?? 0) + 1, leaseUntil: now + LAUNCH_LEASE };
+  const attempt = { ...node, number: (claim.attempt?.number ?? 0) + 1, leaseUntil: now + LAUNCH_LEASE };
   return { ...claim, phase: 'launching', choice, fallbacks, attempt };
 }
 
@@ -40,9 +45,10 @@ export function releaseLease(claim: Claim, held: Attempt): Claim | undefined {
 }
 
 /** ARM holds the attempt's VM. */
-export function markLaunched(claim: Claim, attempt: Omit<Attempt, 'leaseUntil'>): Claim | undefined {
-  if (claim.attempt?.number !== attempt.number || claim.attempt.requestedAt !== undefined) return undefined;
+export function markLaunched(claim: Claim, number: number, vm: { id: string; createdAt: number }): Claim | undefined {
+  if (claim.attempt?.number !== number || claim.attempt.requestedAt !== undefined) return undefined;
   if (claim.phase === 'planned' || claim.phase === 'gone') return undefined;
+  const attempt = { ...claim.attempt, leaseUntil: undefined, requestedAt: vm.createdAt, vmId: vm.id };
   return { ...claim, phase: claim.phase === 'launching' ? 'launched' : claim.phase, attempt };
 }
 
@@ -62,9 +68,20 @@ export function refuseAttempt(claim: Claim, attempt: number, code: string, now: 
   return terminate(refused, { reason: 'InsufficientCapacity', message: `Azure refused every offering (${code})` }, now);
 }
 
+/** A later plan put more pods on it. Its other offerings were chosen for the old ones, so only `stillFits` stay. */
+export function replan(
+  claim: Claim,
+  target: Pick<Claim, 'pods' | 'requests' | 'choice'>,
+  stillFits: (fallback: Choice) => boolean,
+): Claim | undefined {
+  if (!isStarting(claim) || describeChoice(claim.choice) !== describeChoice(target.choice)) return undefined;
+  return { ...claim, pods: target.pods, requests: target.requests, fallbacks: claim.fallbacks.filter(stillFits) };
+}
+
 export function markRegistered(claim: Claim, now: number): Claim | undefined {
-  if (claim.phase !== 'launched') return undefined;
-  return { ...claim, phase: 'registered', registeredAt: now, fallbacks: [] };
+  if (claim.phase !== 'launched' || !claim.attempt) return undefined;
+  const attempt = { ...claim.attempt, labels: undefined };
+  return { ...claim, phase: 'registered', registeredAt: now, fallbacks: [], attempt };
 }
 
 export function markReady(claim: Claim, now: number): Claim | undefined {
@@ -74,6 +91,10 @@ export function markReady(claim: Claim, now: number): Claim | undefined {
 export function markOpen(claim: Claim, nominated: number, now: number): Claim | undefined {
   if (claim.phase !== 'registered') return undefined;
   return { ...claim, phase: 'open', openedAt: now, nominated: nominated > 0 ? nominated : undefined };
+}
+
+export function markCounted(claim: Claim): Claim | undefined {
+  return claim.nominated === undefined ? undefined : { ...claim, nominated: undefined };
 }
 
 export function settle(claim: Claim, now: number): Claim | undefined {

@@ -1,0 +1,20 @@
+import { isEnding } from '../../shared/domain/claims/claim.ts';
+import type { Handler, Services } from '../../shared/runtime/services.ts';
+import { Claims } from '../../shared/state/claims.ts';
+import { Launcher } from './launch.ts';
+import { watchLaunch } from './watch-launch.ts';
+
+export function createHandler(services: Services): Handler {
+  const claims = new Claims(services);
+  const launcher = new Launcher(services);
+  return {
+    async onEvent(event) {
+      if (event.type !== 'claim.planned' || services.options.mode === 'observe') return;
+      const claim = await claims.get(event.data.claim);
+      if (!claim || isEnding(claim)) return;
+      if (claim.phase === 'planned') await launcher.begin(claim);
+      else if (claim.phase === 'launching') await launcher.resume(claim);
+      else await watchLaunch(services, claim);
+    },
+  };
+}

@@ -1,0 +1,124 @@
+import { RequestRefused, type Vm } from '../../shared/adapters/arm/port.ts';
+import { classKey } from '../../shared/api/node-class.ts';
+import { type Attempt, type Choice, type Claim, describeChoice } from '../../shared/domain/claims/claim.ts';
+import { vmName } from '../../shared/domain/claims/names.ts';
+import { findOffer, nodeLabelsOf } from '../../shared/domain/claims/orders.ts';
+import { beginAttempt, markLaunched, releaseLease, resumeAttempt } from '../../shared/domain/claims/transitions.ts';
+import { imageId } from '../../shared/domain/images/image.ts';
+import type { QuotaHeadroom } from '../../shared/domain/offerings/instance-type.ts';
+import type { ClassSupply } from '../../shared/domain/offerings/instance-types.ts';
+import { checkAgain, checkAt } from '../../shared/runtime/check-again.ts';
+import type { Services } from '../../shared/runtime/services.ts';
+import { terminateClaim } from '../../shared/runtime/terminate.ts';
+import { Claims } from '../../shared/state/claims.ts';
+import { readControls } from '../../shared/state/controls.ts';
+import { Supply } from '../../shared/state/supply.ts';
+import { MINUTE, SECOND } from '../../shared/time.ts';
+import { checkOf, schedulePoll } from './next-check.ts';
+import { handleRefusal } from './refusal.ts';
+import { requestVm } from './request-vm.ts';
+
+/** A slot this close is as good as due, and not worth another message. */
+const SLOT_TOLERANCE = SECOND;
+
+function fitsQuota({ capacityType, vcpus, family }: Choice, quota: QuotaHeadroom | undefined): boolean {
+  const bounds = capacityType === 'spot' ? [quota?.spot] : [quota?.regional, quota?.families[family]];
+  return bounds.every((left) => left === undefined || vcpus <= left);
+}
+
+/** Takes a claim from `planned` until ARM has accepted its VM. */
+export class Launcher {
+  readonly #services: Services;
+  readonly #claims: Claims;
+  readonly #supply: Supply;
+
+  constructor(services: Services) {
+    this.#services = services;
+    this.#claims = new Claims(services);
+    this.#supply = new Supply(services);
+  }
+
+  async begin(claim: Claim): Promise<void> {
+    const { clock, publish, discovery } = this.#services;
+    if (claim.notBefore > clock.now() + SLOT_TOLERANCE)
+      return publish(checkAt(checkOf(claim), clock.now(), claim.notBefore));
+    const [controls, loaded, settings] = await Promise.all([
+      readControls(this.#services),
+      this.#supply.loadClass(claim.classRef),
+      discovery.settings(),
+    ]);
+    if (controls.launchesPaused) return publish(checkAgain(checkOf(claim), clock.now(), MINUTE));
+    if (!loaded || loaded.supply.notReady) return this.#giveUpOnClass(claim, loaded?.supply);
+
+    const { supply, quota } = loaded;
+    const [choice, ...fallbacks] = [claim.choice, ...claim.fallbacks].filter((candidate) => {
+      const offer = findOffer(supply, candidate);
+      return offer && !offer.offering.unavailable && fitsQuota(candidate, quota);
+    });
+    const offer = choice && findOffer(supply, choice);
+    if (!choice || !offer)
+      return this.#end(claim, 'InsufficientCapacity', 'none of its offerings is available any more');
+
+    const builtFrom = {
+      image: imageId(offer.type.image),
+      classHash: supply.hash,
+      kubernetesVersion: supply.kubernetesVersion,
+      kubeletIdentity: settings.nodes.kubeletIdentityClientId,
+    };
+    const node = { labels: nodeLabelsOf(claim, offer), builtFrom };
+    const begun = await this.#claims.change(claim.name, (current) =>
+      current.updatedAt === claim.updatedAt
+        ? beginAttempt(current, [choice, ...fallbacks], node, clock.now())
+        : undefined,
+    );
+    if (begun?.attempt) await this.#send(begun, begun.attempt, () => requestVm(this.#services, begun, supply, offer));
+    else await schedulePoll(this.#services, claim);
+  }
+
+  /** An earlier delivery stored the attempt, and its PUT may have gone out. So the same VM is sought, never another. */
+  async resume(claim: Claim): Promise<void> {
+    const { clock, publish, machines } = this.#services;
+    const resumed = await this.#claims.change(claim.name, (current) => resumeAttempt(current, clock.now()));
+    if (!resumed?.attempt) return publish(checkAgain(checkOf(claim), clock.now(), 30 * SECOND));
+    const name = vmName(claim.name, resumed.attempt.number);
+    await this.#send(resumed, resumed.attempt, async () => {
+      const existing = await machines.getVm(name);
+      if (existing) return existing;
+      const supply = (await this.#supply.loadClass(claim.classRef))?.supply;
+      const offer = findOffer(supply, resumed.choice);
+      if (supply && offer) return requestVm(this.#services, resumed, supply, offer);
+      await this.#giveUpOnClass(resumed, supply);
+      return undefined;
+    });
+  }
+
+  /** Runs `request` under the attempt's lease, which is given back however it ends. */
+  async #send(claim: Claim, attempt: Attempt, request: () => Promise<Vm | undefined>): Promise<void> {
+    let isHeld = true;
+    try {
+      const vm = await request();
+      if (!vm) return;
+      const launched = await this.#claims.change(claim.name, (current) => markLaunched(current, attempt.number, vm));
+      isHeld = false;
+      const fields = { event: 'vm-requested', claim: claim.name, vm: vm.name, offering: describeChoice(claim.choice) };
+      this.#services.log.info(fields, `Requested VM ${vm.name}`);
+      await schedulePoll(this.#services, launched ?? claim);
+    } catch (error) {
+      if (!(error instanceof RequestRefused)) throw error;
+      await handleRefusal(this.#services, claim, error);
+    } finally {
+      // If this write fails too, the lease runs out by itself.
+      if (isHeld)
+        await this.#claims.change(claim.name, (current) => releaseLease(current, attempt)).catch(() => undefined);
+    }
+  }
+
+  #giveUpOnClass(claim: Claim, supply: ClassSupply | undefined): Promise<void> {
+    const cause = supply ? (supply.notReady ?? `no longer offers ${claim.choice.instanceType}`) : 'does not exist';
+    return this.#end(claim, 'NodeClassNotReady', `${classKey(claim.classRef)}: ${cause}`);
+  }
+
+  async #end(claim: Claim, reason: string, message: string): Promise<void> {
+    await terminateClaim(this.#services, claim.name, { reason, message }, (current) => current.phase === claim.phase);
+  }
+}

@@ -1,0 +1,48 @@
+import type { ArmFailure } from '../../shared/adapters/arm/port.ts';
+import { type Claim, describeChoice } from '../../shared/domain/claims/claim.ts';
+import { vmName } from '../../shared/domain/claims/names.ts';
+import { refuseAttempt } from '../../shared/domain/claims/transitions.ts';
+import { messageOf } from '../../shared/errors.ts';
+import { removeBootstrapToken } from '../../shared/runtime/bootstrap-tokens.ts';
+import { failLaunch } from '../../shared/runtime/fail-launch.ts';
+import type { Services } from '../../shared/runtime/services.ts';
+import { announceTermination } from '../../shared/runtime/terminate.ts';
+import { Claims } from '../../shared/state/claims.ts';
+import { markRefusal } from '../../shared/state/unavailable.ts';
+import { checkOf } from './next-check.ts';
+
+/** Moves a claim on from an attempt that has failed for good and whose VM, if it had one, is being deleted. */
+export async function fallBack(services: Services, claim: Claim, code: string, hadVm: boolean): Promise<void> {
+  const { clock, log, metrics, publish, machines, kubernetes } = services;
+  const attempt = claim.attempt?.number ?? 0;
+  const next = await new Claims(services).change(claim.name, (current) =>
+    refuseAttempt(current, attempt, code, clock.now()),
+  );
+  if (!next) return;
+  const offering = describeChoice(claim.choice);
+  log.warn({ event: 'launch-refused', claim: claim.name, offering, code }, `Azure refused ${offering}: ${code}`);
+  metrics.launchFailures.add(1, { cause: code });
+  await publish({ type: 'launch.refused', data: { claim: claim.name } }, ...(next.termination ? [] : [checkOf(claim)]));
+  if (next.termination) await announceTermination(services, next);
+
+  // A VM takes its NIC with it. Whatever is left here, `collect-garbage` finds.
+  const name = vmName(claim.name, attempt);
+  await Promise.all([removeBootstrapToken(kubernetes, name), hadVm || machines.deleteNic(name)]).catch(
+    (error: unknown) => log.debug({ claim: claim.name }, `Left the rest of ${name} for later: ${messageOf(error)}`),
+  );
+}
+
+/** Azure has refused the claim's current attempt: at once, or with `failedVm` from its async operation. */
+export async function handleRefusal(
+  services: Services,
+  claim: Claim,
+  failure: ArmFailure,
+  failedVm?: string,
+): Promise<void> {
+  // The mark comes first, so that no plan can run between the failure and it.
+  const isShortage = await markRefusal(services, failure, claim.choice);
+  if (!isShortage)
+    return failLaunch(services, claim, { reason: failure.code, message: `${failure.code}: ${failure.message}` });
+  if (failedVm) await services.machines.deleteVm(failedVm);
+  await fallBack(services, claim, failure.code, failedVm !== undefined);
+}

@@ -1,0 +1,135 @@
+import {
+  type Nic,
+  type NicSpec,
+  RequestRefused,
+  type Tags,
+  type Vm,
+  type VmSpec,
+} from '../../shared/adapters/arm/port.ts';
+import { usesTrustedLaunch } from '../../shared/api/aks-node-class.ts';
+import { ZONELESS } from '../../shared/api/labels.ts';
+import type { NodeClass } from '../../shared/api/node-class.ts';
+import type { Claim } from '../../shared/domain/claims/claim.ts';
+import { vmNameOf } from '../../shared/domain/claims/names.ts';
+import { nodeLabelsOf, type Offer } from '../../shared/domain/claims/orders.ts';
+import { tagsFor, userTags } from '../../shared/domain/claims/tags.ts';
+import { LEASE_MARGIN } from '../../shared/domain/claims/transitions.ts';
+import type { ClassSupply } from '../../shared/domain/offerings/instance-types.ts';
+import { LastingError, TransientError } from '../../shared/errors.ts';
+import type { Services } from '../../shared/runtime/services.ts';
+import { prepareCustomData } from './bootstrap/prepare.ts';
+
+interface Machine extends Offer {
+  name: string;
+  tags: Tags;
+  /** ARM's zone. */
+  zone?: string;
+  nodeClass: NodeClass;
+}
+
+type Placement = Pick<NicSpec, 'subnetId' | 'securityGroupId' | 'backendPoolIds' | 'secondaryAddresses' | 'publicIpId'>;
+
+async function placementOf({ discovery, machines }: Services, machine: Machine, refresh: boolean): Promise<Placement> {
+  const { nodeClass, name, tags, zone, type } = machine;
+  if (nodeClass.kind === 'VMNodeClass') {
+    const { subnetID, securityGroupID, backendPoolIDs, publicIP } = nodeClass.spec;
+    const publicIpId = publicIP ? (await machines.createPublicIp({ name, tags, zone })).id : undefined;
+    return {
+      subnetId: subnetID,
+      securityGroupId: securityGroupID,
+      backendPoolIds: backendPoolIDs,
+      secondaryAddresses: 0,
+      publicIpId,
+    };
+  }
+  const [{ network }, { securityGroupId, backendPoolIds }] = await Promise.all([
+    discovery.settings(),
+    discovery.aksNetwork({ refresh }),
+  ]);
+  const subnetId = nodeClass.spec.vnetSubnetID ?? network.subnetId;
+  if (!subnetId)
+    throw new LastingError(
+      'NoSubnet',
+      `Set VNET_SUBNET_ID, or vnetSubnetID in AKSNodeClass ${nodeClass.metadata.name}`,
+    );
+  const podsUseSubnet = network.plugin === 'azure' && !network.overlay;
+  return {
+    subnetId,
+    securityGroupId,
+    backendPoolIds,
+    secondaryAddresses: podsUseSubnet ? type.reservations.maxPods - 1 : 0,
+  };
+}
+
+async function createNic(services: Services, machine: Machine, refresh = false): Promise<Nic> {
+  const { name, tags, type } = machine;
+  const placement = await placementOf(services, machine, refresh);
+  try {
+    return await services.machines.createNic({
+      name,
+      tags,
+      acceleratedNetworking: type.acceleratedNetworking,
+      ...placement,
+    });
+  } catch (error) {
+    // AKS may have removed a load balancer pool since they were cached.
+    const isStaleReference = error instanceof RequestRefused && error.code === 'InvalidResourceReference';
+    if (isStaleReference && !refresh) return createNic(services, machine, true);
+    throw error;
+  }
+}
+
+function securityOf({ spec }: NodeClass): Pick<VmSpec, 'encryptionAtHost' | 'trustedLaunch'> {
+  const { secureBoot = false, vtpm = false } = spec.security?.trustedLaunch ?? {};
+  return {
+    encryptionAtHost: spec.security?.encryptionAtHost,
+    trustedLaunch: usesTrustedLaunch(spec) ? { secureBoot, vtpm } : undefined,
+  };
+}
+
+/** Sends the PUTs of the claim's current attempt. Each is named after the attempt, so sending them again adds nothing. */
+export async function requestVm(services: Services, claim: Claim, supply: ClassSupply, offer: Offer): Promise<Vm> {
+  const { options, machines, discovery, clock } = services;
+  const { nodeClass, kubernetesVersion } = supply;
+  const { type, offering } = offer;
+  const name = vmNameOf(claim) ?? claim.name;
+  const tags = tagsFor(options.cluster.name, claim, userTags(options.nodes.tags, nodeClass.spec.tags));
+  const zone = offering.zone === ZONELESS ? undefined : offering.zone.slice(offering.zone.lastIndexOf('-') + 1);
+
+  // Before the NIC, so that custom data that Azure would refuse leaves nothing behind.
+  const customData = await prepareCustomData(services, {
+    vmName: name,
+    claim: claim.name,
+    nodeClass,
+    kubernetesVersion,
+    instanceType: type,
+    offering,
+    labels: nodeLabelsOf(claim, offer),
+    taints: [...claim.template.taints, ...claim.template.startupTaints],
+  });
+  const nic = await createNic(services, { ...offer, name, tags, zone, nodeClass });
+  const { nodes } = await discovery.settings();
+  if (clock.now() + LEASE_MARGIN > (claim.attempt?.leaseUntil ?? 0)) {
+    throw new TransientError(`Too little of the launch lease of ${claim.name} is left to send its VM`);
+  }
+  return machines.createVm({
+    name,
+    tags,
+    size: type.name,
+    zone,
+    capacityType: offering.capacityType,
+    image: type.image,
+    nicId: nic.id,
+    identityIds: nodes.identityIds,
+    osDisk: {
+      sizeGb: nodeClass.spec.osDiskSizeGB,
+      ephemeral: type.ephemeralOsDisk,
+      encryptionSetId: options.nodes.diskEncryptionSetId,
+    },
+    adminUsername: nodes.adminUsername,
+    sshPublicKey: nodes.sshPublicKey,
+    customData,
+    ultraSsd: claim.ultraSsd,
+    ...securityOf(nodeClass),
+  });
+}

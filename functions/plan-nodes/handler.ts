@@ -1,0 +1,33 @@
+import { retryOnConflict } from '../../shared/errors.ts';
+import type { CutPart } from '../../shared/events/cut-part.ts';
+import { checkAgain } from '../../shared/runtime/check-again.ts';
+import { requestSnapshot } from '../../shared/runtime/request-snapshot.ts';
+import type { Handler, Services } from '../../shared/runtime/services.ts';
+import { SituationReader } from '../../shared/runtime/situation.ts';
+import { SECOND } from '../../shared/time.ts';
+import { planRound } from './plan-round.ts';
+import { PlanReporter } from './report-plan.ts';
+
+/** However fast cuts arrive, `disrupt-nodes` looks at the cluster this often at most. */
+const DISRUPTION_PACE = 10 * SECOND;
+
+export function createHandler(services: Services): Handler {
+  const reader = new SituationReader(services);
+  const reporter = new PlanReporter(services);
+
+  async function completesCut(part: CutPart): Promise<boolean> {
+    const outcome = await reader.cuts.accept(part);
+    if (outcome === 'gap') await requestSnapshot(services);
+    return outcome === 'advanced';
+  }
+
+  return {
+    async onEvent(event) {
+      if (event.type === 'cut.part' && !(await completesCut(event.data))) return;
+      // A conflict means that another invocation bought first, as after a lost session lock.
+      const round = await retryOnConflict(() => planRound(services, reader));
+      await services.publish(checkAgain({ type: 'cluster.changed', data: {} }, services.clock.now(), DISRUPTION_PACE));
+      if (round) await reporter.report(round);
+    },
+  };
+}

@@ -1,0 +1,82 @@
+import type { Claim } from '../../shared/domain/claims/claim.ts';
+import { requestsOf } from '../../shared/domain/claims/existing-nodes.ts';
+import { ordersFor } from '../../shared/domain/claims/orders.ts';
+import { replan } from '../../shared/domain/claims/transitions.ts';
+import type { PodShape } from '../../shared/domain/pod-shape.ts';
+import { addAmounts, maxAmounts, totalCount } from '../../shared/domain/resources.ts';
+import { plan } from '../../shared/domain/scheduling/plan.ts';
+import type { Plan } from '../../shared/domain/scheduling/types.ts';
+import { inParallel } from '../../shared/parallel.ts';
+import type { Purchase } from '../../shared/runtime/purchasing.ts';
+import type { Services } from '../../shared/runtime/services.ts';
+import type { Situation, SituationReader } from '../../shared/runtime/situation.ts';
+import { terminateClaim } from '../../shared/runtime/terminate.ts';
+import { Claims } from '../../shared/state/claims.ts';
+import { readControls } from '../../shared/state/controls.ts';
+
+const PARALLEL_WRITES = 16;
+const EMPTY_PLAN: Plan = { nodes: [], placements: {}, unplaced: [], costPerHour: 0 };
+const NO_PURCHASE: Purchase = { claims: [], refused: [] };
+
+export interface Round {
+  situation: Situation;
+  plan: Plan;
+  purchase: Purchase;
+  /** Why the plan was not bought. */
+  withheld?: string;
+}
+
+function dependsOnPlace(shape: PodShape | undefined): boolean {
+  if (!shape) return true;
+  const { nodeSelector, nodeTerms, volumeTerms, spread, affinity, antiAffinity } = shape;
+  return [nodeTerms, volumeTerms, spread, affinity, antiAffinity, Object.keys(nodeSelector ?? {})].some(
+    (rules) => rules?.length,
+  );
+}
+
+/** Pods put in a starting claim's spare room become part of it, or the next plan might pack them differently. */
+async function fillClaims(services: Services, { books, demand, view }: Situation, { placements }: Plan): Promise<void> {
+  const claims = new Claims(services);
+  const held = new Map(demand.nodes.map((node) => [node.name, node.pods]));
+  const filled = books.active.filter((claim) => Object.hasOwn(placements, claim.name));
+  await inParallel(filled, PARALLEL_WRITES, ({ name, choice, requests }) => {
+    const added = placements[name] ?? {};
+    const all = Object.entries(addAmounts(held.get(name) ?? {}, added));
+    const pods = Object.fromEntries(all.filter(([shape]) => view.shapes[shape]?.role === 'workload'));
+    const isTied = Object.keys(added).some((shape) => dependsOnPlace(view.shapes[shape]));
+    const target = { pods, choice, requests: maxAmounts(requests, requestsOf(pods, view.shapes)) };
+    return claims.change(name, (claim) =>
+      replan(claim, target, (fallback) => !isTied && fallback.instanceType === choice.instanceType),
+    );
+  });
+}
+
+/** A claim that is still waiting for its launch slot costs nothing to drop when its pods have gone. */
+async function cancelUnneeded(services: Services, { books, demand }: Situation, { placements }: Plan): Promise<void> {
+  const isUnlaunched = (claim: Claim): boolean => claim.phase === 'planned' && claim.cause === 'pending-pods';
+  const unneeded = books.active.filter(
+    (claim) =>
+      isUnlaunched(claim) &&
+      totalCount(demand.covered.get(claim.name) ?? {}) === 0 &&
+      !Object.hasOwn(placements, claim.name),
+  );
+  const why = { reason: 'NoLongerNeeded', message: 'its pods no longer wait for a node' };
+  await inParallel(unneeded, PARALLEL_WRITES, ({ name }) => terminateClaim(services, name, why, isUnlaunched));
+}
+
+/** Plans on the newest cut and buys the result. ConflictError means that the round must be run again. */
+export async function planRound(services: Services, reader: SituationReader): Promise<Round | undefined> {
+  const situation = await reader.read();
+  if (!situation) return undefined;
+  const { books, view, classes, market, planInput } = situation;
+  const planned = totalCount(planInput.demand) > 0 ? plan(planInput) : EMPTY_PLAN;
+  const round = { situation, plan: planned, purchase: NO_PURCHASE };
+  if (services.options.mode === 'observe') return { ...round, withheld: 'Joiner only observes' };
+
+  await fillClaims(services, situation, planned);
+  await cancelUnneeded(services, situation, planned);
+  if (planned.nodes.length === 0) return round;
+  if ((await readControls(services)).launchesPaused) return { ...round, withheld: 'launches are paused' };
+  const orders = ordersFor(planned.nodes, 'pending-pods', view, classes);
+  return { ...round, purchase: await reader.purchasing.buy(books, orders, market.limits) };
+}

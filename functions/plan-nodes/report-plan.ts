@@ -1,0 +1,89 @@
+import { Kinds } from '../../shared/api/kinds.ts';
+import { describeChoice } from '../../shared/domain/claims/claim.ts';
+import { totalCount } from '../../shared/domain/resources.ts';
+import { messageOf } from '../../shared/errors.ts';
+import { inParallel } from '../../shared/parallel.ts';
+import { findPendingPods } from '../../shared/runtime/pending-pods.ts';
+import type { Services } from '../../shared/runtime/services.ts';
+import { type LastPlan, readLastPlan, writeLastPlan } from '../../shared/state/last-plan.ts';
+import { MINUTE, SECOND } from '../../shared/time.ts';
+import type { Round } from './plan-round.ts';
+import { summariseRound } from './summarise-round.ts';
+
+// Events are for people, who look at a few pods. Writing one to each of thousands would hold up the next plan.
+const SHAPES_TOLD_PER_ROUND = 20;
+const PODS_TOLD_PER_SHAPE = 10;
+const RETELL_AFTER = 5 * MINUTE;
+const PARALLEL_EVENTS = 4;
+
+/** Tells people what a round decided: logs, metrics, events on pods, and the record that `joiner explain` reads. */
+export class PlanReporter {
+  readonly #services: Services;
+  /** When each shape's pods were last given each reason. */
+  readonly #told = new Map<string, number>();
+
+  constructor(services: Services) {
+    this.#services = services;
+  }
+
+  async report(round: Round): Promise<void> {
+    const summary = summariseRound(round, this.#services.clock.now());
+    this.#log(round, summary);
+    this.#measure(round, summary);
+    const isQuiet = summary.waiting.length === 0 && (await readLastPlan(this.#services))?.waiting.length === 0;
+    if (!isQuiet) await writeLastPlan(this.#services, summary);
+    await this.#tellPods(round, summary).catch((error: unknown) =>
+      this.#services.log.warn(`Could not write events to pending pods: ${messageOf(error)}`),
+    );
+  }
+
+  #log({ purchase, plan }: Round, { pendingPods, purchases, withheld }: LastPlan): void {
+    const { log } = this.#services;
+    if (plan.nodes.length === 0) return;
+    const fields = { event: 'plan', pendingPods, nodes: plan.nodes.length, costPerHour: plan.costPerHour, withheld };
+    log.info(
+      { ...fields, purchases: withheld && purchases },
+      `Planned ${plan.nodes.length} nodes for ${pendingPods} pending pods`,
+    );
+    for (const { name, pool, choice, pods, reason } of purchase.claims) {
+      const claim = { event: 'claim-planned', claim: name, pool, price: choice.price, pods: totalCount(pods), reason };
+      log.info({ ...claim, offering: describeChoice(choice) }, `Bought ${name}: ${describeChoice(choice)}`);
+    }
+  }
+
+  #measure({ situation }: Round, { at, pendingPods, waiting }: LastPlan): void {
+    const { metrics } = this.#services;
+    const oldest = Object.values(situation.view.pending).reduce((first, { since }) => Math.min(first, since), at);
+    const unschedulable = waiting.filter(({ outcome }) => outcome === 'unschedulable');
+    metrics.pendingPods.record(pendingPods);
+    metrics.oldestPendingPod.record((at - oldest) / SECOND);
+    metrics.unschedulablePods.record(unschedulable.reduce((sum, { count }) => sum + count, 0));
+    metrics.hourlyCost.record(situation.books.usage.hourlyCost);
+  }
+
+  async #tellPods({ situation }: Round, { at, waiting }: LastPlan): Promise<void> {
+    const { kubernetes, recordEvent, log } = this.#services;
+    for (const [key, toldAt] of this.#told) if (at - toldAt > RETELL_AFTER) this.#told.delete(key);
+    const keyOf = ({ shape, outcome, reason }: LastPlan['waiting'][number]): string =>
+      outcome === 'unschedulable' ? `${shape} ${reason}` : shape;
+    const untold = waiting
+      .filter((row) => row.outcome !== 'fits-existing-node' && !this.#told.has(keyOf(row)))
+      .slice(0, SHAPES_TOLD_PER_ROUND);
+    await inParallel(untold, PARALLEL_EVENTS, async (row) => {
+      const { workload, count, reason, outcome } = row;
+      const shape = situation.view.shapes[row.shape];
+      const isStuck = outcome === 'unschedulable';
+      if (isStuck) log.warn({ event: 'unschedulable', workload, count }, reason);
+      const pods = shape ? await findPendingPods(kubernetes, shape, PODS_TOLD_PER_SHAPE) : [];
+      for (const { name, namespace, uid } of pods.slice(0, PODS_TOLD_PER_SHAPE)) {
+        await recordEvent({
+          about: { kind: Kinds.pod, name, namespace, uid },
+          type: isStuck ? 'Warning' : 'Normal',
+          reason: isStuck ? 'FailedScheduling' : 'Nominated',
+          message: reason,
+        });
+      }
+      this.#told.set(keyOf(row), at);
+    });
+  }
+}

@@ -1,0 +1,85 @@
+import { describeChoice } from '../../shared/domain/claims/claim.ts';
+import type { ShapeCounts } from '../../shared/domain/resources.ts';
+import type { LastPlan } from '../../shared/state/last-plan.ts';
+import type { Round } from './plan-round.ts';
+
+type Waiting = LastPlan['waiting'][number];
+
+/** Keeps the item small. Pods that cannot be placed come first, since those are the ones that people ask about. */
+const MAX_ROWS = 1000;
+const NAMES_SHOWN = 3;
+
+function listed(names: readonly string[]): string {
+  const more = names.length - NAMES_SHOWN;
+  return names.slice(0, NAMES_SHOWN).join(', ') + (more > 0 ? ` and ${more} more` : '');
+}
+
+/** Turns pods by place into one row for each shape, which names its places. */
+function byShape(
+  places: Iterable<readonly [string, ShapeCounts]>,
+  outcome: Waiting['outcome'],
+  describe: (places: string) => string,
+): Omit<Waiting, 'workload'>[] {
+  const shapes = new Map<string, { count: number; names: Set<string> }>();
+  for (const [place, pods] of places) {
+    for (const [shape, count] of Object.entries(pods)) {
+      const seen = shapes.get(shape) ?? { count: 0, names: new Set<string>() };
+      shapes.set(shape, { count: seen.count + count, names: seen.names.add(place) });
+    }
+  }
+  return [...shapes].map(([shape, { count, names }]) => ({
+    shape,
+    count,
+    outcome,
+    reason: describe(listed([...names])),
+  }));
+}
+
+function purchasesOf({ plan }: Round): LastPlan['purchases'] {
+  const groups = new Map<string, LastPlan['purchases'][number]>();
+  for (const { pool, choice } of plan.nodes) {
+    const offering = describeChoice(choice);
+    const count = (groups.get(`${pool} ${offering}`)?.count ?? 0) + 1;
+    groups.set(`${pool} ${offering}`, { pool, offering, count, pricePerHour: choice.price });
+  }
+  return [...groups.values()].slice(0, MAX_ROWS);
+}
+
+export function summariseRound(round: Round, now: number): LastPlan {
+  const { situation, plan, purchase, withheld } = round;
+  const { view, demand, market, books } = situation;
+  const starting = new Set(books.active.map((claim) => claim.name));
+  const placements = Object.entries(plan.placements);
+  const onClaims = [
+    ...demand.covered,
+    ...placements.filter(([name]) => starting.has(name)),
+    ...purchase.claims.map((claim) => [claim.name, claim.pods] as const),
+  ];
+  const notBought = withheld
+    ? plan.nodes.map((node) => [withheld, node.pods] as const)
+    : purchase.refused.map(({ order, limit }) => [`it would pass ${limit}`, order.pods] as const);
+  const rows = [
+    ...plan.unplaced.map(({ shape, count, reason }) => ({
+      shape,
+      count,
+      outcome: 'unschedulable' as const,
+      reason: [reason, ...market.closedPools].join(' '),
+    })),
+    ...byShape(notBought, 'unschedulable', (why) => `A node would hold it, but ${why}.`),
+    ...byShape(onClaims, 'node-on-its-way', (claims) => `Planned for ${claims}.`),
+    ...byShape(
+      placements.filter(([name]) => !starting.has(name)),
+      'fits-existing-node',
+      (nodes) => `Fits on ${nodes}, so no node is bought for it.`,
+    ),
+  ];
+  return {
+    at: now,
+    withheld,
+    pendingPods: Object.values(view.pending).reduce((sum, { count }) => sum + count, 0),
+    purchases: purchasesOf(round),
+    waiting: rows
+      .slice(0, MAX_ROWS)
+      .map((row) => ({ ...row, workload: view.shapes[row.shape]?.workload ?? row.shape })),
+  };
+}

@@ -1,0 +1,43 @@
+import { listAll } from '../../shared/adapters/kubernetes/port.ts';
+import { nodeSchema } from '../../shared/api/core/node.ts';
+import { Kinds } from '../../shared/api/kinds.ts';
+import { parseVmName, vmNameOf } from '../../shared/domain/claims/names.ts';
+import { inParallel } from '../../shared/parallel.ts';
+import type { Handler, Services } from '../../shared/runtime/services.ts';
+import { Claims } from '../../shared/state/claims.ts';
+import { NodeSync } from './sync-node.ts';
+
+const PARALLEL_NODES = 8;
+
+export function createHandler(services: Services): Handler {
+  const { kubernetes, options } = services;
+  const claims = new Claims(services);
+  const nodeSync = new NodeSync(services);
+  if (options.mode === 'observe') return {};
+
+  async function syncByName(name: string): Promise<void> {
+    const claimName = parseVmName(name)?.claim;
+    if (claimName === undefined && !options.metadata.syncForeignNodes) return;
+    // The claim is read first: a Node that is missing after its claim was seen registered has really gone.
+    const claim = claimName === undefined ? undefined : await claims.get(claimName);
+    const object = await kubernetes.get(Kinds.node, { name });
+    await nodeSync.sync(object && nodeSchema.parse(object), claim && vmNameOf(claim) === name ? claim : undefined);
+  }
+
+  /** Brings changed rules to every node, and makes up for any event that was lost. */
+  async function syncAll(): Promise<void> {
+    const byNode = new Map((await claims.listLive()).map((claim) => [vmNameOf(claim), claim]));
+    const nodes = new Map(
+      (await listAll(kubernetes, Kinds.node)).map((item) => [item.metadata.name, nodeSchema.parse(item)]),
+    );
+    const names = [...new Set([...nodes.keys(), ...byNode.keys()])].filter((name) => name !== undefined);
+    await inParallel(names, PARALLEL_NODES, (name) => nodeSync.sync(nodes.get(name), byNode.get(name)));
+  }
+
+  return {
+    async onEvent(event) {
+      if (event.type === 'nodes.changed') await inParallel(event.data.nodes, PARALLEL_NODES, syncByName);
+    },
+    timer: { everyMinutes: 5, run: syncAll },
+  };
+}

@@ -1,0 +1,104 @@
+import { isNodeReady, type Node } from '../../shared/api/core/node.ts';
+import { Label, TaintKey } from '../../shared/api/labels.ts';
+import { toResources } from '../../shared/api/quantity.ts';
+import type { Claim } from '../../shared/domain/claims/claim.ts';
+import { INITIALIZATION_TIMEOUT, markOpen, markReady } from '../../shared/domain/claims/transitions.ts';
+import { isEphemeralTaint } from '../../shared/domain/scheduling/rules.ts';
+import { messageOf } from '../../shared/errors.ts';
+import { failLaunch } from '../../shared/runtime/fail-launch.ts';
+import { isGated, liftGate, patchNode } from '../../shared/runtime/gate.ts';
+import { nominatePods } from '../../shared/runtime/nominate.ts';
+import type { Services } from '../../shared/runtime/services.ts';
+import { Claims } from '../../shared/state/claims.ts';
+import { Cuts } from '../../shared/state/cuts.ts';
+import { poolHealth } from '../../shared/state/pool-health.ts';
+import { MINUTE, SECOND } from '../../shared/time.ts';
+import { keepRoomForDaemons } from './daemon-room.ts';
+import { NOMINATIONS_SETTLE } from './held-nominations.ts';
+
+/** The gate lifts by now whatever happens, in case the node needs some pod that is not a daemon to become ready. */
+const GATE_DEADLINE = MINUTE;
+/** The invocation that finds the node ready has this long to open it, before another lifts the gate without nominating. */
+const OPENING_TIME = 5 * SECOND;
+
+/** What the node still lacks, or undefined when it is initialised. */
+function awaited(node: Node, claim: Claim): string | undefined {
+  if (!isNodeReady(node)) return 'it is not Ready';
+  const taint = node.spec.taints.find(
+    (held) =>
+      (isEphemeralTaint(held) && held.key !== TaintKey.gate) ||
+      claim.template.startupTaints.some(({ key, effect }) => key === held.key && effect === held.effect),
+  );
+  if (taint) return `it still has the taint ${taint.key}`;
+  const allocatable = toResources(node.status.allocatable);
+  const resource = Object.entries(claim.requests).find(([name, amount]) => amount > 0 && !allocatable[name]);
+  return resource && `it offers no ${resource[0]}`;
+}
+
+/** Takes a registered node through the gate. */
+export class NodeOpener {
+  readonly #services: Services;
+  readonly #claims: Claims;
+  readonly #cuts: Cuts;
+
+  constructor(services: Services) {
+    this.#services = services;
+    this.#claims = new Claims(services);
+    this.#cuts = new Cuts(services);
+  }
+
+  /** Returns when to look at the node again, if no event comes first. */
+  async advance(node: Node, claim: Claim): Promise<number | undefined> {
+    const { clock } = this.#services;
+    const lack = awaited(node, claim);
+    if (lack !== undefined) return this.#wait(node, claim, lack);
+    // Only one invocation may nominate, or the node would be promised twice the pods that it can hold.
+    const ready = await this.#claims.change(claim.name, (current) => markReady(current, clock.now()));
+    if (ready) return this.#open(node, ready, await this.#nominate(node, ready));
+    const takeOverAt = (claim.readyAt ?? clock.now()) + OPENING_TIME;
+    return clock.now() < takeOverAt ? takeOverAt : this.#open(node, claim, 0);
+  }
+
+  async #wait(node: Node, claim: Claim, lack: string): Promise<number | undefined> {
+    const { clock, kubernetes } = this.#services;
+    const registeredAt = claim.registeredAt ?? clock.now();
+    if (isGated(node)) {
+      if (clock.now() < registeredAt + GATE_DEADLINE) return registeredAt + GATE_DEADLINE;
+      await patchNode(kubernetes, node, liftGate);
+    }
+    // Whoever wrote a NodeClaim decides how long its node may take.
+    if (claim.cause === 'direct' || clock.now() < registeredAt + INITIALIZATION_TIMEOUT) return undefined;
+    const message = `${INITIALIZATION_TIMEOUT / MINUTE} minutes after its node joined, ${lack}`;
+    await failLaunch(this.#services, claim, { reason: 'InitializationTimeout', message });
+    return undefined;
+  }
+
+  /** A nomination only saves money, so no failure here may keep the node closed. */
+  async #nominate(node: Node, claim: Claim): Promise<number> {
+    const { options, log } = this.#services;
+    if (!options.planning.nominatePods) return 0;
+    try {
+      const view = await this.#cuts.latest();
+      if (!view) return 0;
+      await keepRoomForDaemons(this.#services, node, view.daemonSets);
+      return await nominatePods(this.#services, node.metadata.name, claim.pods, view.shapes);
+    } catch (error) {
+      log.warn({ claim: claim.name }, `Opening ${node.metadata.name} without its nominations: ${messageOf(error)}`);
+      return 0;
+    }
+  }
+
+  async #open(node: Node, claim: Claim, nominated: number): Promise<number | undefined> {
+    const { kubernetes, clock, log, metrics } = this.#services;
+    const labels = { [Label.initialized]: 'true' };
+    if (!(await patchNode(kubernetes, node, (current) => ({ ...liftGate(current), labels })))) return undefined;
+    if (claim.pool !== undefined) await poolHealth(this.#services).delete(claim.pool);
+    const now = clock.now();
+    if (!(await this.#claims.change(claim.name, (current) => markOpen(current, nominated, now)))) return undefined;
+    const seconds = (now - claim.createdAt) / SECOND;
+    const fields = { event: 'node-open', claim: claim.name, node: node.metadata.name, nominated, seconds };
+    log.info({ ...fields, traceparent: claim.traceparent }, `Node ${node.metadata.name} is open`);
+    metrics.timeToNode.record(seconds, { pool: claim.pool });
+    return nominated > 0 ? now + NOMINATIONS_SETTLE : undefined;
+  }
+}

@@ -1,0 +1,48 @@
+import type { Node } from '../../shared/api/core/node.ts';
+import { Label, TaintKey, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
+import type { Claim } from '../../shared/domain/claims/claim.ts';
+import { markRegistered } from '../../shared/domain/claims/transitions.ts';
+import { removeBootstrapToken } from '../../shared/runtime/bootstrap-tokens.ts';
+import { closeGate, type NodeChange, patchNode } from '../../shared/runtime/gate.ts';
+import type { Services } from '../../shared/runtime/services.ts';
+import { Claims } from '../../shared/state/claims.ts';
+
+function registration(node: Node, claim: Claim, isGateWanted: boolean): NodeChange {
+  // A late twin of this invocation must not close a gate that has since been lifted.
+  if (node.metadata.labels?.[Label.registered] === 'true') return {};
+  const taints = [...node.spec.taints.filter(({ key }) => key !== TaintKey.unregistered), ...claim.template.taints];
+  return {
+    labels: { ...claim.attempt?.labels, [Label.claim]: claim.name, [Label.registered]: 'true' },
+    annotations: claim.template.annotations,
+    finalizers: [...(node.metadata.finalizers ?? []), TERMINATION_FINALIZER],
+    ...(isGateWanted ? closeGate(node, taints) : { taints }),
+  };
+}
+
+/** Gives the Node what its claim promised, and swaps the `unregistered` taint for the gate. Undefined if either has gone. */
+export async function registerNode(
+  services: Services,
+  found: Node,
+  claim: Claim,
+): Promise<{ node: Node; claim: Claim } | undefined> {
+  const { kubernetes, options, clock, log } = services;
+  const isGateWanted = options.planning.nominatePods && Object.keys(claim.pods).length > 0;
+  const node = await patchNode(kubernetes, found, (current) => registration(current, claim, isGateWanted));
+  if (!node) return undefined;
+  await removeBootstrapToken(kubernetes, node.metadata.name);
+  const claims = new Claims(services);
+  const registered = await claims.change(claim.name, (current) =>
+    current.attempt?.number === claim.attempt?.number ? markRegistered(current, clock.now()) : undefined,
+  );
+  if (registered) {
+    const fields = {
+      event: 'node-registered',
+      claim: claim.name,
+      node: node.metadata.name,
+      traceparent: claim.traceparent,
+    };
+    log.info(fields, `Node ${node.metadata.name} has joined`);
+  }
+  const latest = registered ?? (await claims.get(claim.name));
+  return latest && { node, claim: latest };
+}

@@ -1,0 +1,93 @@
+import type { Node } from '../../shared/api/core/node.ts';
+import { type Claim, isEnding } from '../../shared/domain/claims/claim.ts';
+import { markLaunched, type Termination } from '../../shared/domain/claims/transitions.ts';
+import { checkAt } from '../../shared/runtime/check-again.ts';
+import type { Services } from '../../shared/runtime/services.ts';
+import { terminateClaim } from '../../shared/runtime/terminate.ts';
+import { Claims } from '../../shared/state/claims.ts';
+import { SECOND } from '../../shared/time.ts';
+import { countHeldNominations } from './held-nominations.ts';
+import { MetadataSync } from './metadata/sync-metadata.ts';
+import { NodeOpener } from './open-node.ts';
+import { registerNode } from './register-node.ts';
+
+/** The most that Azure gives between a spot notice and the eviction. */
+const SPOT_NOTICE = 30 * SECOND;
+
+/** Why a claim must end, from its Node alone. */
+function endingOf(node: Node | undefined, claim: Claim, now: number): Termination | undefined {
+  if (!node) {
+    return claim.registeredAt === undefined
+      ? undefined
+      : { reason: 'NodeDeleted', message: 'its Node no longer exists' };
+  }
+  const notice = node.status.conditions.find(({ type, status }) => type === 'PreemptionScheduled' && status === 'True');
+  if (notice) {
+    const noticedAt = notice.lastTransitionTime ? Date.parse(notice.lastTransitionTime) : now;
+    return {
+      reason: 'SpotEviction',
+      message: 'Azure is taking its spot VM back',
+      deadline: Math.min(noticedAt, now) + SPOT_NOTICE,
+    };
+  }
+  return node.metadata.deletionTimestamp ? { reason: 'NodeDeleted', message: 'its Node was deleted' } : undefined;
+}
+
+/** Takes one Node, and its claim if it has one, to their next step. */
+export class NodeSync {
+  readonly #services: Services;
+  readonly #claims: Claims;
+  readonly #metadata: MetadataSync;
+  readonly #opener: NodeOpener;
+
+  constructor(services: Services) {
+    this.#services = services;
+    this.#claims = new Claims(services);
+    this.#metadata = new MetadataSync(services);
+    this.#opener = new NodeOpener(services);
+  }
+
+  async sync(node: Node | undefined, claim: Claim | undefined): Promise<void> {
+    const { options, clock } = this.#services;
+    if (!claim) {
+      if (node && options.metadata.syncForeignNodes)
+        await this.#checkAt(node, (await this.#metadata.sync(node)).checkAgainAt);
+      return;
+    }
+    const ending = endingOf(node, claim, clock.now());
+    if (ending) await terminateClaim(this.#services, claim.name, ending);
+    if (ending || !node || isEnding(claim)) return;
+    const launched = claim.phase === 'launching' ? await this.#catchUp(claim, node) : claim;
+    if (launched?.attempt?.vmId) await this.#syncOurs(node, launched, launched.attempt.vmId);
+  }
+
+  /** The node has joined though `create-vm` has not recorded its PUT, as after a crash. */
+  async #catchUp({ name, attempt }: Claim, node: Node): Promise<Claim | undefined> {
+    const vm = await this.#services.machines.getVm(node.metadata.name);
+    if (vm && attempt) await this.#claims.change(name, (current) => markLaunched(current, attempt.number, vm));
+    return this.#claims.get(name);
+  }
+
+  async #syncOurs(found: Node, stored: Claim, resourceId: string): Promise<void> {
+    const joined =
+      stored.phase === 'launched' ? await registerNode(this.#services, found, stored) : { node: found, claim: stored };
+    if (!joined) return;
+    const { claim } = joined;
+    const { node, vm, checkAgainAt } = await this.#metadata.sync(joined.node, { resourceId });
+    if (vm === 'gone') {
+      const why = { reason: 'VmLost', message: 'its VM no longer exists', deadline: this.#services.clock.now() };
+      await terminateClaim(this.#services, claim.name, why);
+      return;
+    }
+    if (!node) return;
+    await this.#checkAt(node, checkAgainAt);
+    if (claim.phase === 'registered') await this.#checkAt(node, await this.#opener.advance(node, claim));
+    if (claim.phase === 'open') await countHeldNominations(this.#services, node, claim);
+  }
+
+  async #checkAt(node: Node, at: number | undefined): Promise<void> {
+    if (at === undefined) return;
+    const { publish, clock } = this.#services;
+    await publish(checkAt({ type: 'nodes.changed', data: { nodes: [node.metadata.name] } }, clock.now(), at));
+  }
+}

@@ -1,0 +1,94 @@
+// What may be bought now: the pools that can grow, and the room left under each limit.
+
+import { Label } from '../../api/labels.ts';
+import { classKey } from '../../api/node-class.ts';
+import { type NodePool, poolHash } from '../../api/node-pool.ts';
+import { toResources } from '../../api/quantity.ts';
+import { toTimestamp } from '../../time.ts';
+import type { ClusterView } from '../cluster-view.ts';
+import type { QuotaHeadroom } from '../offerings/instance-type.ts';
+import { toPlanPool } from '../offerings/plan-pool.ts';
+import type { PlanInput, PlanPool } from '../scheduling/types.ts';
+import { type Claim, isStarting } from './claim.ts';
+import type { Classes } from './orders.ts';
+import { configurationOf, type PoolHealth, probesAllowed, retryAt } from './pool-health.ts';
+import { type Limits, poolUsage, quotaLeft, type Usage } from './usage.ts';
+
+export interface MarketFacts {
+  view: ClusterView;
+  classes: Classes;
+  quota?: QuotaHeadroom & { readAt: number };
+  /** Claims that have not settled. */
+  active: readonly Claim[];
+  usage: Usage;
+  health: ReadonlyMap<string, PoolHealth>;
+  ceilings: Omit<Limits, 'pools'>;
+  now: number;
+}
+
+export interface Market {
+  /** Pools that grow for pods. */
+  pools: PlanPool[];
+  /** Pools with `replicas`, which grow only to that number. */
+  fixedPools: PlanPool[];
+  headroom: PlanInput['headroom'];
+  limits: Limits;
+  /** Why each of the other pools cannot grow, as sentences. */
+  closedPools: string[];
+}
+
+/** The pool's failures, unless it has been edited since, or one of its nodes has opened. */
+function standingFailures(pool: NodePool, classHash: string, { health, view }: MarketFacts): PoolHealth | undefined {
+  const failures = health.get(pool.metadata.name);
+  if (failures?.configuration !== configurationOf(poolHash(pool), classHash)) return undefined;
+  const hasWorkedSince = view.nodes.some(
+    ({ labels, createdAt }) =>
+      labels[Label.nodePool] === pool.metadata.name &&
+      labels[Label.initialized] === 'true' &&
+      createdAt > failures.roundStartedAt,
+  );
+  return hasWorkedSince ? undefined : failures;
+}
+
+/** The pool as the planner takes it, or why it cannot grow. */
+function openPool(pool: NodePool, facts: MarketFacts): PlanPool | string {
+  const { name, deletionTimestamp } = pool.metadata;
+  const key = classKey(pool.spec.template.spec.nodeClassRef);
+  const supply = facts.classes.get(key);
+  if (deletionTimestamp) return `Pool ${name} is being deleted.`;
+  if (!supply) return `Pool ${name} names ${key}, which does not exist or has not been resolved yet.`;
+  if (supply.notReady) return `Pool ${name} waits for ${key}: ${supply.notReady}`;
+  const open = toPlanPool(pool, supply.instanceTypes, poolUsage(facts.usage, name));
+  const failures = standingFailures(pool, supply.hash, facts);
+  if (!failures) return open;
+  const starting = facts.active.filter((claim) => claim.pool === name && isStarting(claim)).length;
+  const nodes = Math.min(open.remaining.nodes ?? Infinity, probesAllowed(failures, starting, facts.now));
+  if (nodes > 0) return { ...open, remaining: { ...open.remaining, nodes } };
+  return `Pool ${name} is failing (${failures.cause}), and tries one VM at a time from ${toTimestamp(retryAt(failures))}.`;
+}
+
+export function marketOf(facts: MarketFacts): Market {
+  const { view, usage, ceilings, quota, active } = facts;
+  const left = (ceiling: number | undefined, used: number): number | undefined =>
+    ceiling === undefined ? undefined : Math.max(0, ceiling - used);
+  const market: Market = {
+    pools: [],
+    fixedPools: [],
+    closedPools: [],
+    headroom: {
+      vcpus: left(ceilings.maxVcpus, usage.vcpus),
+      hourlyCost: left(ceilings.maxHourlyCost, usage.hourlyCost),
+      quota: quota && quotaLeft(quota, active),
+    },
+    limits: {
+      ...ceilings,
+      pools: new Map(view.pools.map((pool) => [pool.metadata.name, toResources(pool.spec.limits)])),
+    },
+  };
+  for (const pool of view.pools) {
+    const open = openPool(pool, facts);
+    if (typeof open === 'string') market.closedPools.push(open);
+    else (pool.spec.replicas === undefined ? market.pools : market.fixedPools).push(open);
+  }
+  return market;
+}

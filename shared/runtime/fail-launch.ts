@@ -1,0 +1,27 @@
+import type { Claim } from '../domain/claims/claim.ts';
+import { addFailure, configurationOf } from '../domain/claims/pool-health.ts';
+import type { Termination } from '../domain/claims/transitions.ts';
+import { poolHealth } from '../state/pool-health.ts';
+import type { Services } from './services.ts';
+import { terminateClaim } from './terminate.ts';
+
+/**
+ * Ends a claim whose VM could not be made or never became a node, for a cause that another VM of its pool would share.
+ * The pool backs off first, so that the next plan cannot buy the same failure again.
+ */
+export async function failLaunch(services: Services, claim: Claim, why: Termination): Promise<void> {
+  if (claim.pool !== undefined) {
+    const failure = {
+      failedAt: services.clock.now(),
+      roundStartedAt: claim.createdAt,
+      cause: why.message,
+      configuration: configurationOf(claim.template.poolHash, claim.attempt?.builtFrom?.classHash),
+    };
+    await poolHealth(services).update(claim.pool, (health) => addFailure(health, failure));
+  }
+  const isUnchanged = (current: Claim): boolean =>
+    current.phase === claim.phase && current.attempt?.number === claim.attempt?.number;
+  if (await terminateClaim(services, claim.name, why, isUnchanged)) {
+    services.metrics.launchFailures.add(1, { cause: why.reason });
+  }
+}

@@ -1,0 +1,85 @@
+import { type Demand, demandOf } from '../domain/claims/demand.ts';
+import { type Market, marketOf } from '../domain/claims/market.ts';
+import type { Classes } from '../domain/claims/orders.ts';
+import type { ClusterView } from '../domain/cluster-view.ts';
+import type { PlanInput } from '../domain/scheduling/types.ts';
+import { Cuts } from '../state/cuts.ts';
+import { poolHealth } from '../state/pool-health.ts';
+import { Supply } from '../state/supply.ts';
+import { MINUTE, SECOND } from '../time.ts';
+import { checkAgain } from './check-again.ts';
+import { type Books, Purchasing } from './purchasing.ts';
+import { requestSnapshot } from './request-snapshot.ts';
+import type { Services } from './services.ts';
+
+/** The forwarder speaks once a minute at least, so a cut this old means that it or the topic is down. */
+const MAX_CUT_AGE = 5 * MINUTE;
+
+/** Everything that a decision to buy rests on. */
+export interface Situation {
+  books: Books;
+  view: ClusterView;
+  classes: Classes;
+  demand: Demand;
+  market: Market;
+  /** For the pods that no claim covers. */
+  planInput: PlanInput;
+}
+
+/** Keep one for the life of the process: it caches the decoded cut and the catalogue. */
+export class SituationReader {
+  readonly cuts: Cuts;
+  readonly purchasing: Purchasing;
+  readonly #services: Services;
+  readonly #supply: Supply;
+
+  constructor(services: Services) {
+    this.#services = services;
+    this.cuts = new Cuts(services);
+    this.purchasing = new Purchasing(services);
+    this.#supply = new Supply(services);
+  }
+
+  /** Undefined while there is no fresh cut or no catalogue. It asks for what is missing, whose arrival is an event. */
+  async read(): Promise<Situation | undefined> {
+    const { clock, options, log, publish } = this.#services;
+    // The books come first, so the cut is at least as new as the one that any of their claims was planned on.
+    const books = await this.purchasing.openBooks();
+    const view = await this.cuts.latest();
+    if (!view || clock.now() - view.takenAt > MAX_CUT_AGE) {
+      log.debug('No fresh cut to decide on');
+      await requestSnapshot(this.#services);
+      return undefined;
+    }
+    const [supply, failing] = await Promise.all([this.#supply.load(view.overlays), poolHealth(this.#services).list()]);
+    if (!supply) {
+      await publish(checkAgain({ type: 'catalogue.wanted', data: {} }, clock.now(), 2 * SECOND));
+      return undefined;
+    }
+    const { classes, quota } = supply;
+    const { active, usage } = books;
+    const health = new Map(failing.map(({ key, value }) => [key, value]));
+    const market = marketOf({
+      view,
+      classes,
+      quota,
+      active,
+      usage,
+      health,
+      ceilings: options.limits,
+      now: clock.now(),
+    });
+    const demand = demandOf(view, active, classes);
+    const planInput = {
+      shapes: view.shapes,
+      demand: demand.unmet,
+      nodes: demand.nodes,
+      daemonSets: view.daemonSets,
+      pools: market.pools,
+      namespaces: view.namespaces,
+      headroom: market.headroom,
+      settings: options.planning,
+    };
+    return { books, view, classes, demand, market, planInput };
+  }
+}

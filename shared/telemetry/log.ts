@@ -1,0 +1,17 @@
+import pino, { type DestinationStream, type Logger } from 'pino';
+import type { Clock } from '../clock.ts';
+import { invocationFields } from '../runtime/invocation.ts';
+
+/** JSON lines, each with the function, message and trace of its invocation. */
+export function createLog(level: string, clock: Clock, destination?: DestinationStream): Logger {
+  return pino(
+    {
+      level,
+      base: undefined,
+      mixin: invocationFields,
+      timestamp: () => `,"time":"${new Date(clock.now()).toISOString()}"`,
+      formatters: { level: (label) => ({ level: label }) },
+    },
+    destination,
+  );
+}

@@ -1,0 +1,113 @@
+import { describe, expect, it } from 'vitest';
+import { MemoryStore } from '../../../local/cosmos/memory-store.ts';
+import { seededRandom } from '../../../local/seeded-random.ts';
+import { VirtualClock } from '../../../local/virtual-clock.ts';
+import { addCommit, admit, EMPTY_LEDGER, expandCommit } from '../../../shared/domain/claims/ledger.ts';
+import { markGone, terminate } from '../../../shared/domain/claims/transitions.ts';
+import { NO_USAGE, quotaLeft } from '../../../shared/domain/claims/usage.ts';
+import { ConflictError, TransientError } from '../../../shared/errors.ts';
+import { Purchasing } from '../../../shared/runtime/purchasing.ts';
+import { Claims } from '../../../shared/state/claims.ts';
+import { aChoice, aClaim, anOrder } from '../../support/claims.ts';
+
+const NO_LIMITS = { pools: new Map() };
+const orders = (count, overrides = {}) => Array.from({ length: count }, () => anOrder(overrides));
+
+function setUp() {
+  const clock = new VirtualClock();
+  const announced = [];
+  const services = {
+    clock,
+    store: new MemoryStore({ clock }),
+    random: seededRandom(1),
+    publish: async (...events) => void announced.push(...events),
+  };
+  return { clock, services, announced, purchasing: new Purchasing(services), claims: new Claims(services) };
+}
+
+describe('admission', () => {
+  it.each([
+    [{ maxVcpus: 10 }, "the deployment's ceiling of 10 vCPUs"],
+    [{ maxHourlyCost: 0.4 }, "the deployment's ceiling of $0.4 an hour, at list prices"],
+    [{ pools: new Map([['default', { nodes: 2 }]]) }, 'the nodes limit of pool default'],
+  ])('stops at %o', (limit, words) => {
+    const { admitted, refused } = admit(orders(3), NO_USAGE, { ...NO_LIMITS, ...limit });
+    expect(admitted).toHaveLength(2);
+    expect(refused.map((each) => each.limit)).toEqual([words]);
+  });
+
+  it('charges the list price, whatever an overlay says', () => {
+    const free = anOrder({ choice: aChoice(4, { price: 0 }) });
+    expect(admit([free], NO_USAGE, { ...NO_LIMITS, maxHourlyCost: 0.1 }).admitted).toEqual([]);
+  });
+
+  it('keeps a larger fallback only while the room left after all first choices allows it', () => {
+    const { admitted } = admit(orders(2, { fallbacks: [aChoice(8)] }), NO_USAGE, { ...NO_LIMITS, maxVcpus: 12 });
+    expect(admitted.map((order) => order.fallbacks.length)).toEqual([1, 0]);
+  });
+
+  it('takes from quota only the claims that its reading cannot have seen', () => {
+    const claims = [aClaim(), aClaim({ phase: 'launched', attempt: { number: 1, requestedAt: 50 } })];
+    const left = quotaLeft({ regional: 20, families: { standarddsv5family: 6 }, readAt: 100 }, claims);
+    expect(left).toEqual({ regional: 16, spot: undefined, families: { standarddsv5family: 2 } });
+  });
+});
+
+describe('a commit', () => {
+  it('holds equal orders once, and paces launches after a first burst', () => {
+    const { openCommit } = addCommit(EMPTY_LEDGER, orders(100), { id: 'abc', now: 1_000_000 });
+    const claims = expandCommit(openCommit);
+    expect(openCommit.orders).toHaveLength(1);
+    expect(new Set(claims.map((claim) => claim.name)).size).toBe(100);
+    expect(claims.filter((claim) => claim.notBefore < 1_000_000)).toHaveLength(50);
+    expect(claims[99].notBefore - claims[68].notBefore).toBeCloseTo(10_000, -1);
+  });
+});
+
+describe('purchasing', () => {
+  it('lets only one of two planners buy on the same books', async () => {
+    const { purchasing, claims } = setUp();
+    const [first, second] = [await purchasing.openBooks(), await purchasing.openBooks()];
+    await purchasing.buy(first, orders(2), NO_LIMITS);
+    await expect(purchasing.buy(second, orders(2), NO_LIMITS)).rejects.toThrow(ConflictError);
+    expect(await claims.listLive()).toHaveLength(2);
+  });
+
+  it('finishes a commit that a crash left open, without bringing back a claim that has gone', async () => {
+    const { services, purchasing, claims, announced, clock } = setUp();
+    const crashing = new Purchasing({ ...services, publish: () => Promise.reject(new TransientError('down')) });
+    await expect(crashing.buy(await crashing.openBooks(), orders(3), NO_LIMITS)).rejects.toThrow('down');
+    const [gone] = await claims.listActive();
+    await claims.change(gone.name, (claim) =>
+      markGone(terminate(claim, { reason: 'x', message: 'x' }, 0), clock.now()),
+    );
+
+    const books = await purchasing.openBooks();
+    expect(announced).toHaveLength(3);
+    expect(books.active).toHaveLength(2);
+    expect(books.ledger.value.openCommit).toBeUndefined();
+  });
+
+  it('splits a large purchase into commits', async () => {
+    const { purchasing, clock } = setUp();
+    const { claims } = await clock.run(purchasing.buy(await purchasing.openBooks(), orders(250), NO_LIMITS));
+    expect(new Set(claims.map((claim) => claim.name)).size).toBe(250);
+  });
+
+  it('counts each claim once across a census, and frees its room at the next', async () => {
+    const { purchasing, claims, clock } = setUp();
+    const [old] = (await purchasing.buy(await purchasing.openBooks(), orders(1), NO_LIMITS)).claims;
+    await claims.change(old.name, (claim) => ({ ...claim, phase: 'open', openedAt: clock.now() }));
+    await clock.advance(11 * 60_000);
+    await purchasing.takeCensus();
+    await purchasing.buy(await purchasing.openBooks(), orders(1), NO_LIMITS);
+
+    const books = await purchasing.openBooks();
+    expect(books.active).toHaveLength(1);
+    expect(books.usage.vcpus).toBe(8);
+
+    await claims.change(old.name, (claim) => markGone(terminate(claim, { reason: 'x', message: 'x' }, 0), clock.now()));
+    await purchasing.takeCensus();
+    expect((await purchasing.openBooks()).usage.vcpus).toBe(4);
+  });
+});

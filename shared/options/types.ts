@@ -15,6 +15,7 @@ export interface NodeSettings {
   adminUsername: string;
   identityIds: string[];
   kubeletIdentityClientId?: string;
+  diskEncryptionSetId?: string;
 }
 
 /** What the user set, with defaults. For AKS, what is absent is discovered: see ClusterSettings. */
@@ -47,7 +48,6 @@ export interface Options {
     tags: Record<string, string>;
     /** A fraction of the VM's memory that the kubelet never sees. */
     memoryOverhead: number;
-    diskEncryptionSetId?: string;
     /** Set when images come from AKS's shared galleries, not the community ones. */
     sharedGallerySubscriptionId?: string;
     bootstrapToken: 'per-launch' | 'existing';

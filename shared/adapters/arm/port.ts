@@ -1,4 +1,5 @@
 import type { CapacityType, ImageReference } from '../../domain/offerings/instance-type.ts';
+import type { Grant } from './permissions.ts';
 
 export type Tags = Readonly<Record<string, string>>;
 
@@ -119,7 +120,7 @@ export interface Subnet {
 
 /**
  * Calls that take a name act in the node resource group. None waits for an async operation.
- * A get returns undefined, and a delete succeeds, when the resource is not there. Every call throws TransientError
+ * A get returns undefined, and an update or delete succeeds, when the resource is not there. Every call throws TransientError
  * (with `retryAfterMs` on a 429) or LastingError (naming the missing permission on a 403); creates also throw RequestRefused.
  */
 export interface Machines {
@@ -164,4 +165,12 @@ export interface Region {
   listMarketplaceImageVersions(image: { publisher: string; offer: string; sku: string }): Promise<string[] | undefined>;
   listNodeImageVersions(): Promise<{ os: string; sku: string; version: string }[]>;
   getSubnet(id: string): Promise<Subnet | undefined>;
+}
+
+/** What `joiner doctor` asks. Errors are as for Machines. */
+export interface Inspection {
+  /** The caller's rights on a resource group or a resource, by its ARM ID. Deny assignments are not reflected. */
+  listPermissions(scope: string): Promise<Grant[]>;
+  /** Whether AKS denies writes in the node resource group to all but itself. Always read afresh. */
+  isNodeGroupLockedDown(): Promise<boolean>;
 }

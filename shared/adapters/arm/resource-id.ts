@@ -14,6 +14,7 @@ const RESOURCE_ID = new RegExp(
   `^/subscriptions/(${SEGMENT})/resourceGroups/(${SEGMENT})/providers/(${SEGMENT})((?:/${SEGMENT}/${SEGMENT})+)$`,
   'i',
 );
+const WHOLE_SEGMENT = new RegExp(`^${SEGMENT}$`);
 const PROVIDER_SCHEME = 'azure://';
 
 /** Undefined for text that is not the ID of a resource in a resource group. Letter case is free, as in ARM. */
@@ -24,6 +25,10 @@ export function parseResourceId(id: string): ResourceId | undefined {
   const types = segments.filter((_, index) => index % 2 === 0);
   const names = segments.filter((_, index) => index % 2 === 1);
   return { subscriptionId, resourceGroup, type: [provider, ...types].join('/').toLowerCase(), names, name: nameOf(id) };
+}
+
+export function isPathSegment(name: string): boolean {
+  return WHOLE_SEGMENT.test(name);
 }
 
 export function isResourceOfType(id: string, type: string): boolean {

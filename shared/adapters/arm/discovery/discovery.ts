@@ -1,0 +1,57 @@
+import { LastingError } from '../../../errors.ts';
+import { stableHash } from '../../../hash.ts';
+import type { ClusterSettings, Discovery } from '../../../options/types.ts';
+import { HOUR, MINUTE } from '../../../time.ts';
+import type { ArmContext } from '../adapters.ts';
+import type { ArmClient } from '../arm-client.ts';
+import { aksNetworkSchema, readAksNetwork } from './aks-network.ts';
+import { CachedAnswer } from './cached-answer.ts';
+import { completeSettings } from './complete-settings.ts';
+import { type ClusterFacts, clusterFactsSchema, readClusterFacts } from './managed-cluster.ts';
+
+/** Short, since a rotated CA or kubelet identity stops nodes from joining until it is read. */
+const FACTS_MAX_AGE = 15 * MINUTE;
+const NETWORK_MAX_AGE = 2 * HOUR;
+
+export function createDiscovery(arm: ArmClient, context: ArmContext): Discovery {
+  const { options } = context;
+  return options.cluster.kind === 'aks' ? discoverAks(arm, context) : selfManaged(completeSettings(options, {}));
+}
+
+function selfManaged(settings: ClusterSettings): Discovery {
+  return {
+    settings: async () => settings,
+    async aksNetwork() {
+      throw new LastingError('NotAks', 'An AKSNodeClass needs an AKS cluster, and CLUSTER_KIND is self-managed');
+    },
+  };
+}
+
+function discoverAks(arm: ArmClient, context: ArmContext): Discovery {
+  const { options } = context;
+  const { subscriptionId } = options.azure;
+  const key = stableHash([options.mode, options.cluster, subscriptionId, options.network, options.nodes.resourceGroup]);
+  const facts = new CachedAnswer(context, {
+    kind: 'aks-cluster',
+    key,
+    schema: clusterFactsSchema,
+    maxAge: FACTS_MAX_AGE,
+    ask: () => readClusterFacts(arm, options),
+  });
+
+  let last: { facts: ClusterFacts; settings: ClusterSettings } | undefined;
+  async function settings(): Promise<ClusterSettings> {
+    const current = await facts.get();
+    if (last?.facts !== current) last = { facts: current, settings: completeSettings(options, current) };
+    return last.settings;
+  }
+
+  const network = new CachedAnswer(context, {
+    kind: 'aks-network',
+    key,
+    schema: aksNetworkSchema,
+    maxAge: NETWORK_MAX_AGE,
+    ask: async () => readAksNetwork(arm, { subscriptionId, settings: await settings(), dnsPrefix: last?.facts.dnsPrefix }),
+  });
+  return { settings, aksNetwork: ({ refresh } = {}) => (refresh ? network.refresh() : network.get()) };
+}

@@ -1,0 +1,90 @@
+import { z } from 'zod';
+import { LastingError } from '../../errors.ts';
+import type { Discovery } from '../../options/types.ts';
+import { listOrEmpty, optional, text, time } from './answers.ts';
+import { type ArmClient, pathOf } from './arm-client.ts';
+import type { ImageVersion, Region, Subnet } from './port.ts';
+import { isResourceOfType } from './resource-id.ts';
+
+/** Compute has written these figures both as numbers and as text. */
+const count = z.union([z.number(), z.string().regex(/^\d+$/).transform(Number)]);
+const usageSchema = z
+  .object({ name: z.object({ value: z.string() }), currentValue: count, limit: count })
+  .transform(({ name, currentValue, limit }) => ({ name: name.value, used: currentValue, limit }));
+
+const publishing = z.object({ publishedDate: optional(time), excludeFromLatest: optional(z.boolean()) });
+
+function toVersion(name: string, published: z.infer<typeof publishing> | undefined): ImageVersion {
+  return { name, publishedAt: published?.publishedDate, excludeFromLatest: published?.excludeFromLatest ?? false };
+}
+
+const communityVersionSchema = z
+  .object({ name: z.string(), properties: optional(publishing) })
+  .transform(({ name, properties }) => toVersion(name, properties));
+
+/** A version that is still being copied, or that failed, cannot be booted yet. */
+const galleryVersionSchema = z
+  .object({ name: z.string(), properties: z.object({ provisioningState: text, publishingProfile: optional(publishing) }) })
+  .transform(({ name, properties }) =>
+    /^(Creating|Failed|Deleting)$/.test(properties.provisioningState ?? '') ? [] : [toVersion(name, properties.publishingProfile)],
+  );
+
+const marketplaceSchema = z.array(z.object({ name: z.string() }).transform(({ name }) => name));
+const nodeImageSchema = z.object({ os: z.string(), sku: z.string(), version: z.string() });
+
+const subnetSchema = z
+  .object({
+    id: z.string(),
+    properties: z.object({
+      addressPrefix: text,
+      addressPrefixes: listOrEmpty(z.string()),
+      ipConfigurations: listOrEmpty(z.unknown()),
+    }),
+  })
+  .transform(
+    ({ id, properties }): Subnet => ({
+      id,
+      addressPrefixes: properties.addressPrefix ? [properties.addressPrefix] : properties.addressPrefixes,
+      usedAddresses: properties.ipConfigurations.length,
+    }),
+  );
+
+function checked(id: string, type: string): string {
+  if (isResourceOfType(id, type)) return id;
+  throw new LastingError('InvalidResourceId', `${id} is not the ID of a ${type} resource`);
+}
+
+export function createRegion(arm: ArmClient, subscriptionId: string, discovery: Discovery): Region {
+  const providers = `/subscriptions/${subscriptionId}/providers`;
+
+  async function at(provider: string, ...names: string[]): Promise<string> {
+    return pathOf(providers, provider, 'locations', (await discovery.settings()).location, ...names);
+  }
+
+  return {
+    async listSkus() {
+      const query = { $filter: `location eq '${(await discovery.settings()).location}'` };
+      return arm.list({ call: 'listSkus', path: `${providers}/Microsoft.Compute/skus`, query }, z.unknown());
+    },
+    listUsages: async () => arm.list({ call: 'listUsages', path: await at('Microsoft.Compute', 'usages') }, usageSchema),
+    async listCommunityImageVersions(gallery, definition) {
+      const path = await at('Microsoft.Compute', 'communityGalleries', gallery, 'images', definition, 'versions');
+      return arm.findList({ call: 'listCommunityImageVersions', path }, communityVersionSchema);
+    },
+    async listGalleryImageVersions(definitionId) {
+      const path = `${checked(definitionId, 'Microsoft.Compute/galleries/images')}/versions`;
+      return (await arm.findList({ call: 'listGalleryImageVersions', path }, galleryVersionSchema))?.flat();
+    },
+    async listMarketplaceImageVersions({ publisher, offer, sku }) {
+      const names = ['publishers', publisher, 'artifacttypes', 'vmimage', 'offers', offer, 'skus', sku, 'versions'];
+      const path = await at('Microsoft.Compute', ...names);
+      return arm.find({ call: 'listMarketplaceImageVersions', path }, marketplaceSchema);
+    },
+    async listNodeImageVersions() {
+      const path = await at('Microsoft.ContainerService', 'nodeImageVersions');
+      return arm.list({ call: 'listNodeImageVersions', path, query: { 'api-version': '2025-10-02-preview' } }, nodeImageSchema);
+    },
+    getSubnet: async (id) =>
+      arm.find({ call: 'getSubnet', path: checked(id, 'Microsoft.Network/virtualNetworks/subnets') }, subnetSchema),
+  };
+}

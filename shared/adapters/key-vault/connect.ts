@@ -1,0 +1,43 @@
+import type { TokenCredential } from '@azure/core-auth';
+import {
+  type AzureClientOptions,
+  type HttpAnswer,
+  lazily,
+  timeoutSignal,
+  toAnswer,
+  unanswered,
+  withoutRetries,
+} from '../azure-http.ts';
+import type { Secrets } from './port.ts';
+import { secretsOver } from './read-secret.ts';
+
+export interface VaultConnection {
+  vaultUrl: string | undefined;
+  credential: TokenCredential;
+  clientOptions?: AzureClientOptions;
+}
+
+export function connectSecrets({ vaultUrl, credential, clientOptions }: VaultConnection): Secrets {
+  if (!vaultUrl) return secretsOver();
+  const client = lazily(async () => {
+    const { SecretClient } = await import('@azure/keyvault-secrets');
+    return new SecretClient(vaultUrl, credential, { ...withoutRetries(clientOptions), endpoint: undefined });
+  });
+  return secretsOver(async (name) => {
+    const vault = await client();
+    let answer: HttpAnswer | undefined;
+    const failure = await vault
+      .getSecret(name, {
+        abortSignal: timeoutSignal(clientOptions),
+        onResponse: (response) => {
+          answer = toAnswer(response);
+        },
+      })
+      .then(
+        () => undefined,
+        (error: unknown) => error,
+      );
+    if (answer) return answer;
+    throw unanswered('Key Vault', failure);
+  });
+}

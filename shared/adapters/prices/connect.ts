@@ -1,0 +1,12 @@
+import { type AzureClientOptions, createJsonGetter, lazily, unanswered } from '../azure-http.ts';
+import { pricesOver } from './list-prices.ts';
+import type { Prices } from './port.ts';
+
+/** Azure's Retail Prices API, which takes no credential. */
+export function connectPrices({ url, clientOptions }: { url?: string; clientOptions?: AzureClientOptions } = {}): Prices {
+  const getter = lazily(() => createJsonGetter(clientOptions));
+  return pricesOver(async (link) => {
+    const get = await getter();
+    return get(link).catch((error) => Promise.reject(unanswered('Retail Prices', error)));
+  }, url);
+}

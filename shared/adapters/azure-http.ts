@@ -52,7 +52,8 @@ export function isPassingStatus(status: number): boolean {
 /** For a call that got no answer. The SDK's error is not kept as the cause, since it holds the request. */
 export function unanswered(service: string, error: unknown): Error {
   const message = messageOf(error);
-  if (/AADSTS\d+/.test(message)) return new LastingError('AuthenticationFailed', `Entra refused the sign-in: ${message}`);
+  if (/AADSTS\d+/.test(message))
+    return new LastingError('AuthenticationFailed', `Entra refused the sign-in: ${message}`);
   const isTimeout = error instanceof Error && error.name === 'AbortError';
   return new TransientError(`${service} ${isTimeout ? 'did not answer in time' : `could not be reached: ${message}`}`);
 }

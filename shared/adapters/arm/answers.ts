@@ -39,7 +39,11 @@ export const publicIpSchema = resource
   .transform((ip) => ({ ...toResource(ip), attached: ip.properties.ipConfiguration !== undefined }));
 
 const ipConfiguration = z.object({
-  properties: z.object({ primary: optional(z.boolean()), privateIPAddress: text, publicIPAddress: optional(reference) }),
+  properties: z.object({
+    primary: optional(z.boolean()),
+    privateIPAddress: text,
+    publicIPAddress: optional(reference),
+  }),
 });
 
 export const nicProperties = z.object({

@@ -108,7 +108,9 @@ export function vmBody(spec: VmSpec, location: string): object {
     properties: {
       hardwareProfile: { vmSize: spec.size },
       storageProfile: { imageReference: imageBody(spec.image), osDisk: osDiskBody(spec) },
-      networkProfile: { networkInterfaces: [{ id: spec.nicId, properties: { primary: true, deleteOption: 'Delete' } }] },
+      networkProfile: {
+        networkInterfaces: [{ id: spec.nicId, properties: { primary: true, deleteOption: 'Delete' } }],
+      },
       osProfile: osProfileBody(spec),
       securityProfile: securityBody(spec),
       additionalCapabilities: spec.ultraSsd ? { ultraSSDEnabled: true } : undefined,

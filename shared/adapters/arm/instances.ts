@@ -35,12 +35,16 @@ export function createInstances(arm: ArmClient): Pick<Machines, 'getInstance' | 
       const calls = callsFor(path);
       const found = await arm.find({ call: calls.vm, path }, instanceSchema);
       if (!found) return undefined;
-      const nic = found.primaryNicId ? await arm.find({ call: calls.nic, path: found.primaryNicId }, nicSchema) : undefined;
+      const nic = found.primaryNicId
+        ? await arm.find({ call: calls.nic, path: found.primaryNicId }, nicSchema)
+        : undefined;
       const all = nic?.properties.ipConfigurations ?? [];
       // A NIC has at most one IPv6 address, which is never its primary. Its other IPv4 addresses are for pods.
       const own = all.filter(({ privateIPAddress }, index) => index === 0 || privateIPAddress?.includes(':'));
       const publicIds = own.flatMap(({ publicIPAddress }) => publicIPAddress?.id ?? []);
-      const publicIps = await Promise.all(publicIds.map((id) => arm.find({ call: calls.publicIp, path: id }, publicIpSchema)));
+      const publicIps = await Promise.all(
+        publicIds.map((id) => arm.find({ call: calls.publicIp, path: id }, publicIpSchema)),
+      );
       return {
         privateAddresses: own.flatMap(({ privateIPAddress }) => privateIPAddress ?? []),
         publicAddresses: publicIps.flatMap((ip) => ip?.properties.ipAddress ?? []),

@@ -24,9 +24,14 @@ const communityVersionSchema = z
 
 /** A version that is still being copied, or that failed, cannot be booted yet. */
 const galleryVersionSchema = z
-  .object({ name: z.string(), properties: z.object({ provisioningState: text, publishingProfile: optional(publishing) }) })
+  .object({
+    name: z.string(),
+    properties: z.object({ provisioningState: text, publishingProfile: optional(publishing) }),
+  })
   .transform(({ name, properties }) =>
-    /^(Creating|Failed|Deleting)$/.test(properties.provisioningState ?? '') ? [] : [toVersion(name, properties.publishingProfile)],
+    /^(Creating|Failed|Deleting)$/.test(properties.provisioningState ?? '')
+      ? []
+      : [toVersion(name, properties.publishingProfile)],
   );
 
 const marketplaceSchema = z.array(z.object({ name: z.string() }).transform(({ name }) => name));
@@ -66,7 +71,8 @@ export function createRegion(arm: ArmClient, subscriptionId: string, discovery: 
       const query = { $filter: `location eq '${(await discovery.settings()).location}'` };
       return arm.list({ call: 'listSkus', path: `${providers}/Microsoft.Compute/skus`, query }, z.unknown());
     },
-    listUsages: async () => arm.list({ call: 'listUsages', path: await at('Microsoft.Compute', 'usages') }, usageSchema),
+    listUsages: async () =>
+      arm.list({ call: 'listUsages', path: await at('Microsoft.Compute', 'usages') }, usageSchema),
     async listCommunityImageVersions(gallery, definition) {
       const path = await at('Microsoft.Compute', 'communityGalleries', gallery, 'images', definition, 'versions');
       return arm.findList({ call: 'listCommunityImageVersions', path }, communityVersionSchema);
@@ -82,7 +88,10 @@ export function createRegion(arm: ArmClient, subscriptionId: string, discovery: 
     },
     async listNodeImageVersions() {
       const path = await at('Microsoft.ContainerService', 'nodeImageVersions');
-      return arm.list({ call: 'listNodeImageVersions', path, query: { 'api-version': '2025-10-02-preview' } }, nodeImageSchema);
+      return arm.list(
+        { call: 'listNodeImageVersions', path, query: { 'api-version': '2025-10-02-preview' } },
+        nodeImageSchema,
+      );
     },
     getSubnet: async (id) =>
       arm.find({ call: 'getSubnet', path: checked(id, 'Microsoft.Network/virtualNetworks/subnets') }, subnetSchema),

@@ -55,7 +55,13 @@ export const COMPUTE_CALLS: SdkCalls<ComputeManagementClient> = {
   patchVm: (sdk, [group, name], options, request) => sdk.virtualMachines.update(group, name, model(request), options),
   putExtension: (sdk, [group, vm, name], options, request) => {
     const { type, ...extension } = model<{ type: string; location: string }>(request);
-    return sdk.virtualMachineExtensions.createOrUpdate(group, vm, name, { ...extension, typePropertiesType: type }, options);
+    return sdk.virtualMachineExtensions.createOrUpdate(
+      group,
+      vm,
+      name,
+      { ...extension, typePropertiesType: type },
+      options,
+    );
   },
   deleteVm: (sdk, [group, name], options, { query }) =>
     sdk.virtualMachines.delete(group, name, { ...options, forceDeletion: query?.forceDeletion === 'true' }),
@@ -88,12 +94,21 @@ export const NETWORK_CALLS: SdkCalls<NetworkManagementClient> = {
   getNic,
   getInstanceNic: getNic,
   listNics: (sdk, [group], options) => sdk.networkInterfaces.list(group, options).next(),
-  patchNic: (sdk, [group, name], options, request) => sdk.networkInterfaces.updateTags(group, name, model(request), options),
+  patchNic: (sdk, [group, name], options, request) =>
+    sdk.networkInterfaces.updateTags(group, name, model(request), options),
   deleteNic: (sdk, [group, name], options) => sdk.networkInterfaces.beginDelete(group, name, options),
   getScaleSetNic: (sdk, [group, scaleSet, index, name], options) =>
     sdk.networkInterfaces.getVirtualMachineScaleSetNetworkInterface(group, scaleSet, index, name, options),
   getScaleSetPublicIp: (sdk, [group, scaleSet, index, nic, configuration, name], options) =>
-    sdk.publicIPAddresses.getVirtualMachineScaleSetPublicIPAddress(group, scaleSet, index, nic, configuration, name, options),
+    sdk.publicIPAddresses.getVirtualMachineScaleSetPublicIPAddress(
+      group,
+      scaleSet,
+      index,
+      nic,
+      configuration,
+      name,
+      options,
+    ),
   getSubnet: (sdk, [group, vnet, name], options) => sdk.subnets.get(group, vnet, name, options),
   getVnet: (sdk, [group, name], options) => sdk.virtualNetworks.get(group, name, options),
   listVnets: (sdk, [group], options) => sdk.virtualNetworks.list(group, options).next(),
@@ -103,6 +118,7 @@ export const NETWORK_CALLS: SdkCalls<NetworkManagementClient> = {
 
 export const AKS_CALLS: SdkCalls<ContainerServiceClient> = {
   getCluster: (sdk, [group, name], options) => sdk.managedClusters.get(group, name, options),
-  listUserCredentials: (sdk, [group, name], options) => sdk.managedClusters.listClusterUserCredentials(group, name, options),
+  listUserCredentials: (sdk, [group, name], options) =>
+    sdk.managedClusters.listClusterUserCredentials(group, name, options),
   listAgentPools: (sdk, [group, name], options) => sdk.agentPools.list(group, name, options).next(),
 };

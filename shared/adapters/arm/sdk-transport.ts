@@ -9,7 +9,14 @@ import {
   unanswered,
   withoutRetries,
 } from '../azure-http.ts';
-import { AKS_CALLS, type CallOptions, COMPUTE_CALLS, NETWORK_CALLS, type PathNames, type SdkCalls } from './sdk-calls.ts';
+import {
+  AKS_CALLS,
+  type CallOptions,
+  COMPUTE_CALLS,
+  NETWORK_CALLS,
+  type PathNames,
+  type SdkCalls,
+} from './sdk-calls.ts';
 import type { ArmRequest, ArmResponse, ArmTransport } from './transport.ts';
 
 const ARM_ENDPOINT = 'https://management.azure.com';
@@ -29,7 +36,10 @@ function namesIn(path: string): [string, ...PathNames] {
  * Ends an SDK call at its first answer. Left alone, the SDK would poll an async operation, and would turn the answer
  * into models that lose what this version does not know.
  */
-async function firstAnswer(send: (options: CallOptions) => PromiseLike<unknown>, abortSignal: AbortSignal): Promise<ArmResponse> {
+async function firstAnswer(
+  send: (options: CallOptions) => PromiseLike<unknown>,
+  abortSignal: AbortSignal,
+): Promise<ArmResponse> {
   let answer: ArmResponse | undefined;
   let failure: unknown;
   try {
@@ -60,7 +70,9 @@ export function createSdkTransport(credential: TokenCredential, clientOptions?: 
       const [subscriptionId, ...names] = namesIn(request.path);
       const connecting = clients.get(subscriptionId) ?? connect(subscriptionId);
       clients.set(subscriptionId, connecting);
-      return connecting.then((client) => firstAnswer((extra) => call(client, names, extra, request), timeoutSignal(options)));
+      return connecting.then((client) =>
+        firstAnswer((extra) => call(client, names, extra, request), timeoutSignal(options)),
+      );
     };
   }
 
@@ -85,7 +97,8 @@ export function createSdkTransport(credential: TokenCredential, clientOptions?: 
   return async (request) => {
     if (request.nextLink) return get(checkNextLink(request.nextLink, endpoint));
     // The few reads that these SDKs do not cover give their own API version.
-    const plain = (): Promise<ArmResponse> => get(`${endpoint}${encodeURI(request.path)}?${new URLSearchParams(request.query)}`);
+    const plain = (): Promise<ArmResponse> =>
+      get(`${endpoint}${encodeURI(request.path)}?${new URLSearchParams(request.query)}`);
     return compute(request) ?? network(request) ?? aks(request) ?? plain();
   };
 }

@@ -3,7 +3,13 @@ import { pricesOver } from './list-prices.ts';
 import type { Prices } from './port.ts';
 
 /** Azure's Retail Prices API, which takes no credential. */
-export function connectPrices({ url, clientOptions }: { url?: string; clientOptions?: AzureClientOptions } = {}): Prices {
+export function connectPrices({
+  url,
+  clientOptions,
+}: {
+  url?: string;
+  clientOptions?: AzureClientOptions;
+} = {}): Prices {
   const getter = lazily(() => createJsonGetter(clientOptions));
   return pricesOver(async (link) => {
     const get = await getter();

@@ -27,7 +27,9 @@ const SECURITY_GROUP = /^aks-agentpool-(\d{8})-nsg$/i;
 
 /** A NIC can join neither an IPv6 pool with its IPv4 address, nor a pool that lists addresses. */
 function takesNics({ name, properties }: z.infer<typeof backendPool>): boolean {
-  return !/-ipv6$/i.test(name) && !properties?.loadBalancerBackendAddresses.some((entry) => entry.properties?.ipAddress);
+  return (
+    !/-ipv6$/i.test(name) && !properties?.loadBalancerBackendAddresses.some((entry) => entry.properties?.ipAddress)
+  );
 }
 
 export async function readAksNetwork(
@@ -52,7 +54,8 @@ export async function readAksNetwork(
     throw new LastingError('SecurityGroupAmbiguous', `${nodes.resourceGroup} should hold only one of ${names}`);
   }
   const clusterId = SECURITY_GROUP.exec(securityGroup?.name ?? '')?.[1] ?? derivedId;
-  const isManaged = MANAGED_SUBNET.test(network.subnetId) && network.subnetId.toLowerCase().startsWith(`${group}/`.toLowerCase());
+  const isManaged =
+    MANAGED_SUBNET.test(network.subnetId) && network.subnetId.toLowerCase().startsWith(`${group}/`.toLowerCase());
   return {
     clusterId,
     vnetGuid: vnet.properties.resourceGuid,

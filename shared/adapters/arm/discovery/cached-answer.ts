@@ -39,7 +39,8 @@ export class CachedAnswer<T> {
     this.#question = question;
     this.#clock = clock;
     const schema = z.object({ readAt: z.number(), answer: question.schema });
-    this.#stored = store && new Collection({ store, clock }, { container: 'state', kind: question.kind, formatVersion: 1, schema });
+    this.#stored =
+      store && new Collection({ store, clock }, { container: 'state', kind: question.kind, formatVersion: 1, schema });
   }
 
   async get(): Promise<T> {

@@ -51,7 +51,8 @@ function discoverAks(arm: ArmClient, context: ArmContext): Discovery {
     key,
     schema: aksNetworkSchema,
     maxAge: NETWORK_MAX_AGE,
-    ask: async () => readAksNetwork(arm, { subscriptionId, settings: await settings(), dnsPrefix: last?.facts.dnsPrefix }),
+    ask: async () =>
+      readAksNetwork(arm, { subscriptionId, settings: await settings(), dnsPrefix: last?.facts.dnsPrefix }),
   });
   return { settings, aksNetwork: ({ refresh } = {}) => (refresh ? network.refresh() : network.get()) };
 }

@@ -95,13 +95,20 @@ async function readApiServer(arm: ArmClient, options: Options): Promise<ClusterF
 }
 
 /** The system pool's own subnet, or else the one that AKS made. */
-async function findSubnet(arm: ArmClient, options: Options, { properties }: ManagedCluster): Promise<string | undefined> {
+async function findSubnet(
+  arm: ArmClient,
+  options: Options,
+  { properties }: ManagedCluster,
+): Promise<string | undefined> {
   if (options.network.subnetId || options.mode === 'adoption-only') return undefined;
   const pools = properties.agentPoolProfiles.filter((pool) => pool.vnetSubnetID);
   const own = pools.find((pool) => pool.mode === 'System') ?? pools[0];
   if (own) return own.vnetSubnetID;
   const group = resourceGroupId(options.azure.subscriptionId, properties.nodeResourceGroup);
-  const vnets = await arm.list({ call: 'listVnets', path: `${group}/providers/Microsoft.Network/virtualNetworks` }, vnetSchema);
+  const vnets = await arm.list(
+    { call: 'listVnets', path: `${group}/providers/Microsoft.Network/virtualNetworks` },
+    vnetSchema,
+  );
   return vnets.flatMap((vnet) => vnet.properties.subnets).find(({ id }) => MANAGED_SUBNET.test(id))?.id;
 }
 

@@ -1,0 +1,119 @@
+import type { ImageVersion } from '../../shared/adapters/arm/port.ts';
+import { parentOf } from '../../shared/adapters/arm/resource-id.ts';
+import { DAY } from '../../shared/time.ts';
+import { ArmFault, type Cloud } from './protocol.ts';
+
+const UBUNTU = ['2204', '2404'].flatMap((release) =>
+  ['', 'gen2', 'gen2arm64', 'gen2TL'].map((kind) => `${release}${kind}containerd`),
+);
+const AZURE_LINUX = ['V2', 'V3'].flatMap((release) =>
+  ['', 'gen2', 'gen2arm64', 'gen2TL'].map((kind) => release + kind),
+);
+
+/** AKS's images. The FIPS ones are only in the shared galleries. */
+const AKS_GALLERIES = [
+  {
+    os: 'AKSUbuntu',
+    community: 'AKSUbuntu-38d80f77-467a-481f-a8d4-09b6d4220bd2',
+    definitions: UBUNTU,
+    fips: ['2004gen2fipscontainerd', '2004fipscontainerd', '2204gen2fipsTLcontainerd'],
+  },
+  {
+    os: 'AKSAzureLinux',
+    community: 'AKSAzureLinux-f7c7cda5-1c9a-4bdc-a222-9614c968580b',
+    definitions: AZURE_LINUX,
+    fips: ['V2gen2fips', 'V2fips', 'V3gen2fips', 'V3fips', 'V3gen2arm64fips'],
+  },
+];
+const AKS_SHARED =
+  /^\/subscriptions\/[^/]+\/resourcegroups\/aks-\w+\/providers\/microsoft\.compute\/galleries\/(aks\w+)\/images\//;
+const FIRST_AKS_VERSION = '202601.13.0';
+
+export interface NewImageVersion {
+  /**
+   * `/CommunityGalleries/{gallery}/images/{name}`, the ARM ID of a gallery's definition or of a managed image,
+   * or `publisher:offer:sku`. Absent means all of AKS's.
+   */
+  definition?: string;
+  version: string;
+  excludeFromLatest?: boolean;
+}
+
+export interface ImageRequest {
+  id?: string;
+  communityGalleryImageId?: string;
+  sharedGalleryImageId?: string;
+  publisher?: string;
+  offer?: string;
+  sku?: string;
+  version?: string;
+}
+
+/** AKS's shared galleries are the same whichever subscription is said to hold them. */
+function keyOf(definition: string): string {
+  return definition.toLowerCase().replace(AKS_SHARED, '$1/');
+}
+
+export class Galleries {
+  readonly #cloud: Cloud;
+  readonly #versions = new Map<string, ImageVersion[]>();
+
+  constructor(cloud: Cloud) {
+    this.#cloud = cloud;
+    const earlier = cloud.clock.now() - 10 * DAY;
+    this.publish({ version: FIRST_AKS_VERSION }, earlier);
+    for (const sku of ['server', 'server-arm64']) {
+      this.publish({ definition: `Canonical:ubuntu-24_04-lts:${sku}`, version: '24.04.202601130' }, earlier);
+    }
+  }
+
+  publish(
+    { definition, version, excludeFromLatest = false }: NewImageVersion,
+    publishedAt = this.#cloud.clock.now(),
+  ): void {
+    const ofAks = AKS_GALLERIES.flatMap(({ os, community, definitions, fips }) => [
+      ...definitions.map((name) => `/CommunityGalleries/${community}/images/${name}`),
+      ...[...definitions, ...fips].map((name) => `${os}/${name}`),
+    ]);
+    for (const key of (definition ? [definition] : ofAks).map(keyOf)) {
+      const others = (this.#versions.get(key) ?? []).filter(({ name }) => name !== version);
+      this.#versions.set(key, [...others, { name: version, publishedAt, excludeFromLatest }]);
+    }
+  }
+
+  versions(definition: string): ImageVersion[] {
+    const found = this.#versions.get(keyOf(definition));
+    if (found) return found;
+    if (this.#cloud.assumeResources) return [{ name: '1.0.0', publishedAt: 0, excludeFromLatest: false }];
+    throw new ArmFault(404, 'NotFound', `The image definition '${definition}' was not found.`);
+  }
+
+  nodeImageVersions(): object[] {
+    return AKS_GALLERIES.flatMap(({ os, definitions, fips }) =>
+      [...definitions, ...fips].flatMap((sku) =>
+        this.versions(`${os}/${sku}`).map(({ name }) => ({ os, sku, version: name, fullName: `${os}-${sku}-${name}` })),
+      ),
+    );
+  }
+
+  /** Throws unless the image exists. Says what it boots on, where AKS's name for it tells. */
+  check(image: ImageRequest): { architecture: string; generation: string } | undefined {
+    const id = image.communityGalleryImageId ?? image.sharedGalleryImageId ?? image.id;
+    const version = id ? /\/versions\/([^/]+)$/i.exec(id)?.[1] : image.version;
+    const definition = id ? (version ? parentOf(id) : id) : `${image.publisher}:${image.offer}:${image.sku}`;
+    const key = keyOf(definition);
+    const versions = this.#versions.get(key);
+    const isLatest = version === undefined || version === 'latest';
+    const exists = versions?.some((entry) => (isLatest ? !entry.excludeFromLatest : entry.name === version));
+    if (!(exists ?? this.#cloud.assumeResources)) {
+      const code = id ? 'GalleryImageNotFound' : 'PlatformImageNotFound';
+      throw new ArmFault(
+        404,
+        code,
+        `The image ${id ?? `${definition}:${version}`} is not available in ${this.#cloud.location}.`,
+      );
+    }
+    if (!/^(\/communitygalleries\/)?aks(ubuntu|azurelinux)/.test(key)) return undefined;
+    return { architecture: key.includes('arm64') ? 'Arm64' : 'x64', generation: key.includes('gen2') ? 'V2' : 'V1' };
+  }
+}

@@ -1,0 +1,23 @@
+import type { HttpAnswer } from '../../shared/adapters/azure-http.ts';
+
+const TERM = "(\\w+) eq '((?:[^']|'')*)'";
+const FILTER = new RegExp(`^${TERM}( and ${TERM})*$`);
+
+/** One page of the Retail Prices API. An item that lacks a field passes the filter on it, as a trimmed list needs. */
+export function pricePage(url: URL, prices: readonly unknown[], pageSize: number): HttpAnswer {
+  const filter = url.searchParams.get('$filter') ?? '';
+  if (!FILTER.test(filter))
+    return { status: 400, body: { Error: { Code: 'BadRequest', Message: 'Invalid OData filter' } } };
+  const terms = [...filter.matchAll(new RegExp(TERM, 'g'))].map(([, field = '', text = '']) => ({
+    // The filter's name for this field is not the item's.
+    field: field === 'priceType' ? 'type' : field,
+    text: text.replaceAll("''", "'"),
+  }));
+  const matching = prices.filter((item) => terms.every(({ field, text }) => (Object(item)[field] ?? text) === text));
+  const start = Number(url.searchParams.get('$skip') ?? 0);
+  const items = matching.slice(start, start + pageSize);
+  const next = new URL(url);
+  next.searchParams.set('$skip', String(start + pageSize));
+  const nextLink = start + pageSize < matching.length ? next.href : null;
+  return { status: 200, body: { BillingCurrency: 'USD', Items: items, NextPageLink: nextLink, Count: items.length } };
+}

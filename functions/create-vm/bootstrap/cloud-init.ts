@@ -8,14 +8,15 @@ import { joinPairs, kubeletLabels, kubeletTaints, reservationFlags, settingFlags
 
 type ApiServer = Pick<ClusterSettings, 'endpoint' | 'caCertificate'>;
 
-/** It pins the CA, holds no credential, and works where `cluster-info` is not public. */
-function discoveryKubeconfig(server: ApiServer): object {
+/** It pins the CA, and needs neither anonymous access nor a signature in `cluster-info`. */
+function discoveryKubeconfig(server: ApiServer, token: string): object {
   const cluster = { server: server.endpoint, 'certificate-authority-data': toBase64(server.caCertificate) };
   return {
     apiVersion: 'v1',
     kind: 'Config',
     clusters: [{ name: 'cluster', cluster }],
-    contexts: [{ name: 'discovery', context: { cluster: 'cluster' } }],
+    users: [{ name: 'bootstrap', user: { token } }],
+    contexts: [{ name: 'discovery', context: { cluster: 'cluster', user: 'bootstrap' } }],
     'current-context': 'discovery',
   };
 }
@@ -61,7 +62,7 @@ export function cloudInitBootstrapper(server: ApiServer, cloudConfig = '', setti
         write_files: [
           ...files,
           file('join.sh', JOIN_SCRIPT),
-          file('cluster.json', JSON.stringify(discoveryKubeconfig(server))),
+          file('cluster.json', JSON.stringify(discoveryKubeconfig(server, token))),
           file('join.json', JSON.stringify(joinConfiguration(launch, token, settings))),
         ],
         runcmd: [...commands, ['bash', `${JOIN_DIRECTORY}/join.sh`, launch.kubernetesVersion, ...options]],

@@ -104,5 +104,5 @@ install_packages
 prepare_kernel
 start_containerd
 retry join_cluster
-rm -f ${JOIN_DIRECTORY}/join.json
+rm -f ${JOIN_DIRECTORY}/join.json ${JOIN_DIRECTORY}/cluster.json
 `;

@@ -84,7 +84,8 @@ export class MetadataSync {
 
   /** Nothing may run on such a node until it has its labels and taints. */
   #isWaiting(node: Node): boolean {
-    return hasTaint(node, TaintKey.unregistered) || (this.#isController && hasTaint(node, TaintKey.uninitialized));
+    const isClosed = hasTaint(node, TaintKey.unregistered) || hasTaint(node, TaintKey.gate);
+    return isClosed || (this.#isController && hasTaint(node, TaintKey.uninitialized));
   }
 
   async #describe(node: Node, ownId?: string): Promise<SyncResult> {

@@ -100,7 +100,10 @@ export class SchedulerCache {
       node.count(old.shape, -1);
       this.topology.count(node, old, -1);
     }
-    if (!stays) return this.free(node);
+    if (!stays) {
+      this.free(node);
+      return;
+    }
     const resident = { shape: this.shapeOf(pod), isTerminating };
     this.topology.count(node, resident, 1);
     node.residents.set(uid, resident);

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import type { TokenCredential } from '@azure/core-auth';
+import type { AccessToken, TokenCredential } from '@azure/core-auth';
 import type { Command } from 'commander';
 import type { ItemStore } from '../shared/adapters/cosmos/port.ts';
 import type { DeadLetters } from '../shared/adapters/service-bus/dead-letters-port.ts';
@@ -70,14 +70,17 @@ export async function readDeploymentOptions(flags: DeploymentFlags, env: Context
 
 /** A sign-in that fails is not worth retrying, and one that succeeds is kept, since each starts `az`. */
 export function asOperator(azureCli: TokenCredential): TokenCredential {
-  const tokens = new Map<string, ReturnType<TokenCredential['getToken']>>();
+  const tokens = new Map<string, Promise<AccessToken | null>>();
+  const refuse = (cause: unknown): never => {
+    throw new LastingError('NotSignedIn', `Cannot sign in through the Azure CLI: ${messageOf(cause)}`, { cause });
+  };
   return {
-    async getToken(scopes, options) {
-      const kept = await tokens.get(String(scopes));
-      if (kept && kept.expiresOnTimestamp > systemClock.now() + 5 * MINUTE) return kept;
-      const token = azureCli.getToken(scopes, options).catch((cause: unknown) => {
-        throw new LastingError('NotSignedIn', `Cannot sign in through the Azure CLI: ${messageOf(cause)}`, { cause });
-      });
+    getToken(scopes) {
+      const token = (tokens.get(String(scopes)) ?? Promise.resolve(null)).then((kept) =>
+        kept && kept.expiresOnTimestamp > systemClock.now() + 5 * MINUTE
+          ? kept
+          : azureCli.getToken(scopes).catch(refuse),
+      );
       tokens.set(String(scopes), token);
       return token;
     },

@@ -59,7 +59,7 @@ function perform(broker: Broker, address: string, request: Message, all: Iterabl
 export function answer(broker: Broker, address: string, request: Message, consumers: Iterable<Consumer>): Message {
   const reply = (status: number, body: unknown, details: object = {}): Message => ({
     correlation_id: request.message_id,
-    application_properties: { 'status-code': status, ...details },
+    application_properties: { [address === '$cbs' ? 'status-code' : 'statusCode']: status, ...details },
     body,
   });
   try {
@@ -67,6 +67,6 @@ export function answer(broker: Broker, address: string, request: Message, consum
     return reply(body ? 200 : 204, body ?? {});
   } catch (error) {
     const { condition, description } = toAmqpError(error);
-    return reply(400, {}, { 'error-condition': condition, 'status-description': description });
+    return reply(400, {}, { errorCondition: condition, statusDescription: description });
   }
 }

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import type { AddressInfo, Socket } from 'node:net';
-import { createHttpHeaders, type HttpClient } from '@azure/core-rest-pipeline';
+import { createHttpHeaders, type PipelinePolicy } from '@azure/core-rest-pipeline';
+import { ServiceBusAdministrationClient } from '@azure/service-bus';
 import rhea, { type Connection, type EventContext, type Message, type Receiver, type Sender } from 'rhea';
 import { MAX_MESSAGE_BYTES } from '../../shared/adapters/service-bus/port.ts';
 import { Consumer, settleAlone } from './amqp-consumer.ts';
@@ -10,8 +11,8 @@ import type { Broker } from './broker.ts';
 
 export interface ServedBroker {
   connectionString: string;
-  /** The `httpClient` option for a ServiceBusAdministrationClient, which answers with each subscription's counts. */
-  administration: HttpClient;
+  /** The real client, answered with each subscription's counts and nothing else. */
+  administration: ServiceBusAdministrationClient;
   /** Cuts every connection, as a network fault does. Their locks are lost. */
   dropConnections(): void;
   close(): Promise<void>;
@@ -102,6 +103,17 @@ function describeSubscription(broker: Broker, url: URL): string {
     </CountDetails></SubscriptionDescription></content></entry>`;
 }
 
+/** This client ignores its `httpClient` option, so the last policy in its pipeline answers instead. */
+function administer(broker: Broker, connectionString: string): ServiceBusAdministrationClient {
+  const client = new ServiceBusAdministrationClient(connectionString);
+  const sendRequest: PipelinePolicy['sendRequest'] = async (request) => {
+    const bodyAsText = describeSubscription(broker, new URL(request.url));
+    return { request, status: 200, headers: createHttpHeaders(), bodyAsText };
+  };
+  client.pipeline.addPolicy({ name: 'broker', sendRequest }, { afterPhase: 'Sign' });
+  return client;
+}
+
 /** Puts an AMQP front on loopback before a broker, whose clock must be the real one. */
 export async function serveBroker(broker: Broker): Promise<ServedBroker> {
   const container = rhea.create_container();
@@ -126,14 +138,10 @@ export async function serveBroker(broker: Broker): Promise<ServedBroker> {
     for (const socket of sockets) socket.destroy(new Error('The connection was dropped'));
   };
   const { port } = server.address() as AddressInfo;
+  const connectionString = `Endpoint=sb://127.0.0.1:${port};SharedAccessKeyName=local;SharedAccessKey=local;UseDevelopmentEmulator=true`;
   return {
-    connectionString: `Endpoint=sb://127.0.0.1:${port};SharedAccessKeyName=local;SharedAccessKey=local;UseDevelopmentEmulator=true`,
-    administration: {
-      sendRequest: async (request) => {
-        const bodyAsText = describeSubscription(broker, new URL(request.url));
-        return { request, status: 200, headers: createHttpHeaders(), bodyAsText };
-      },
-    },
+    connectionString,
+    administration: administer(broker, connectionString),
     dropConnections,
     close: async () => {
       const closed = new Promise((resolve) => server.close(resolve));

@@ -7,8 +7,10 @@ import { Deliverer } from '../shared/runtime/deliver.ts';
 import { createServices, type Runtime, withInvocation } from '../shared/runtime/invocation.ts';
 import type { Handler, Services } from '../shared/runtime/services.ts';
 import { createHandler as adoptPool } from './adopt-pool/handler.ts';
+import { createHandler as collectGarbage } from './collect-garbage/handler.ts';
 import { createHandler as computeOfferings } from './compute-offerings/handler.ts';
 import { createHandler as createVm } from './create-vm/handler.ts';
+import { createHandler as deleteVm } from './delete-vm/handler.ts';
 import { createHandler as planNodes } from './plan-nodes/handler.ts';
 import { createHandler as resolveImages } from './resolve-images/handler.ts';
 import { createHandler as syncNode } from './sync-node/handler.ts';
@@ -29,6 +31,8 @@ const FUNCTIONS: Record<string, (services: Services) => Handler> = {
   'plan-nodes': planNodes,
   'create-vm': createVm,
   'sync-node': syncNode,
+  'delete-vm': deleteVm,
+  'collect-garbage': collectGarbage,
   'adopt-pool': adoptPool,
 };
 

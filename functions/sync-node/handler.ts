@@ -3,6 +3,7 @@ import { nodeSchema } from '../../shared/api/core/node.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { parseVmName, vmNameOf } from '../../shared/domain/claims/names.ts';
 import { inParallel } from '../../shared/parallel.ts';
+import { readNode } from '../../shared/runtime/remove-node.ts';
 import type { Handler, Services } from '../../shared/runtime/services.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { NodeSync } from './sync-node.ts';
@@ -20,8 +21,7 @@ export function createHandler(services: Services): Handler {
     if (claimName === undefined && !options.metadata.syncForeignNodes) return;
     // The claim is read first: a Node that is missing after its claim was seen registered has really gone.
     const claim = claimName === undefined ? undefined : await claims.get(claimName);
-    const object = await kubernetes.get(Kinds.node, { name });
-    await nodeSync.sync(object && nodeSchema.parse(object), claim && vmNameOf(claim) === name ? claim : undefined);
+    await nodeSync.sync(await readNode(kubernetes, name), claim && vmNameOf(claim) === name ? claim : undefined);
   }
 
   /** Brings changed rules to every node, and makes up for any event that was lost. */

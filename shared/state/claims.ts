@@ -53,6 +53,13 @@ export class Claims {
     await this.#items.create(claim.name, claim);
   }
 
+  /** Writes a claim that was rebuilt from its VM, unless the stored one has reached that VM's attempt meanwhile. */
+  async restore(claim: Claim): Promise<void> {
+    await this.#items.update(claim.name, (current) =>
+      (current?.attempt?.number ?? 0) < (claim.attempt?.number ?? 0) ? claim : undefined,
+    );
+  }
+
   /** Applies a transition to the stored claim. Undefined when it did not apply, or there is no such claim. */
   async change(name: string, transition: (claim: Claim) => Claim | undefined): Promise<Claim | undefined> {
     let changed: Claim | undefined;

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { Claim } from '../domain/claims/claim.ts';
 import { Collection, type StateAccess } from './collection.ts';
 
 /** Why a message was dead-lettered. The broker itself only says that its deliveries ran out. */
@@ -8,7 +9,7 @@ const failureSchema = z.object({
   code: z.string(),
   message: z.string(),
   at: z.number(),
-  /** The claim that the message pointed at, which is parked while this record stands. */
+  /** The claim that the message pointed at. */
   claim: z.string().optional(),
 });
 export type Failure = z.infer<typeof failureSchema>;
@@ -26,4 +27,19 @@ export function failures(access: StateAccess): Collection<Failure> {
     schema: failureSchema,
     group: (failure) => failure.function,
   });
+}
+
+/**
+ * The failure that parks each claim, by claim name. A claim is parked while the record of a failure in its current
+ * step stands: no sweep touches it, and a replay resumes it.
+ */
+export async function parkedClaims(access: StateAccess, claims: readonly Claim[]): Promise<Map<string, Failure>> {
+  const byName = new Map(claims.map((claim) => [claim.name, claim]));
+  const parked = new Map<string, Failure>();
+  for (const { value: failure } of await failures(access).list()) {
+    const claim = failure.claim === undefined ? undefined : byName.get(failure.claim);
+    const owner = claim?.phase === 'terminating' ? 'delete-vm' : 'create-vm';
+    if (claim && failure.function === owner && failure.at >= claim.updatedAt) parked.set(claim.name, failure);
+  }
+  return parked;
 }

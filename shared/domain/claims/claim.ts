@@ -112,6 +112,8 @@ export const claimSchema = orderSchema.extend({
       at: z.number(),
       /** After this, neither budgets nor `do-not-disrupt` hold the drain. */
       deadline: z.number().optional(),
+      /** Its pods have left and its volumes are detached, or it is past waiting for them. */
+      drained: z.boolean().optional(),
     })
     .optional(),
   goneAt: z.number().optional(),

@@ -114,6 +114,11 @@ export function terminate(claim: Claim, why: Termination, now: number): Claim | 
   return { ...claim, phase: 'terminating', fallbacks: [], termination: { ...why, deadline, at: now } };
 }
 
+export function markDrained(claim: Claim): Claim | undefined {
+  if (!claim.termination || claim.termination.drained) return undefined;
+  return { ...claim, termination: { ...claim.termination, drained: true } };
+}
+
 /** Nothing of it is left in Azure or the cluster. */
 export function markGone(claim: Claim, now: number): Claim | undefined {
   if (claim.phase !== 'terminating' || isLeased(claim, now)) return undefined;

@@ -1,0 +1,76 @@
+import type { AzureResource } from '../../shared/adapters/arm/port.ts';
+import { isNodeReady } from '../../shared/api/core/node.ts';
+import { Label } from '../../shared/api/labels.ts';
+import type { Claim } from '../../shared/domain/claims/claim.ts';
+import { parseVmName } from '../../shared/domain/claims/names.ts';
+import type { ClusterView } from '../../shared/domain/cluster-view.ts';
+import { TransientError } from '../../shared/errors.ts';
+import { inParallel } from '../../shared/parallel.ts';
+import { listBootstrapTokens, removeBootstrapToken } from '../../shared/runtime/bootstrap-tokens.ts';
+import { readNode, removeNode } from '../../shared/runtime/remove-node.ts';
+import type { Services } from '../../shared/runtime/services.ts';
+import { isInUse, MOST_PER_SWEEP, namesInUse, PARALLEL_CALLS, readOwner, suspectsAmong } from './ownership.ts';
+
+/** NICs, disks and public addresses of ours that no VM holds and no claim will use. */
+export async function collectAttachments(services: Services, live: readonly Claim[]): Promise<void> {
+  const { machines, options, log } = services;
+  async function collect(loose: AzureResource[], remove: (name: string) => Promise<void>): Promise<void> {
+    const suspects = suspectsAmong(loose, live, options.cluster.name);
+    await inParallel(suspects.slice(0, MOST_PER_SWEEP), PARALLEL_CALLS, async ({ id, name }) => {
+      if (isInUse(await readOwner(services, name), name)) return;
+      try {
+        await remove(name);
+        log.info({ event: 'orphan-deleted', id }, `Deleted ${id}, which no claim uses`);
+      } catch (error) {
+        // Such as a NIC that Azure still reserves.
+        if (!(error instanceof TransientError)) throw error;
+      }
+    });
+  }
+  await collect(
+    (await machines.listNics()).filter(({ vmId }) => !vmId),
+    (name) => machines.deleteNic(name),
+  );
+  await collect(
+    (await machines.listDisks()).filter(({ vmId }) => !vmId),
+    (name) => machines.deleteDisk(name),
+  );
+  await collect(
+    (await machines.listPublicIps()).filter(({ attached }) => !attached),
+    (name) => machines.deletePublicIp(name),
+  );
+}
+
+/** Tokens of launches that have joined or ended. */
+export async function collectTokens(services: Services): Promise<void> {
+  const { kubernetes, options } = services;
+  if (options.nodes.bootstrapToken === 'existing') return;
+  await inParallel(await listBootstrapTokens(kubernetes), PARALLEL_CALLS, async ({ vmName }) => {
+    const owner = await readOwner(services, vmName);
+    // Without a claim, the VM may be about to be adopted again.
+    const isNeeded = owner
+      ? isInUse(owner, vmName) && owner.registeredAt === undefined
+      : await services.machines.getVm(vmName);
+    if (!isNeeded) await removeBootstrapToken(kubernetes, vmName);
+  });
+}
+
+/** Nodes of ours that have neither a claim nor a VM. The cut only suggests them: each is confirmed at the source. */
+export async function collectNodes(
+  services: Services,
+  live: readonly Claim[],
+  view: ClusterView | undefined,
+): Promise<void> {
+  const { kubernetes, machines, log } = services;
+  const inUse = namesInUse(live);
+  const suspects = (view?.nodes ?? []).filter(
+    ({ name, labels }) => !inUse.has(name) && labels[Label.claim] === (parseVmName(name)?.claim ?? ''),
+  );
+  await inParallel(suspects.slice(0, MOST_PER_SWEEP), PARALLEL_CALLS, async ({ name }) => {
+    const node = await readNode(kubernetes, name);
+    if (!node || isNodeReady(node) || isInUse(await readOwner(services, name), name) || (await machines.getVm(name)))
+      return;
+    await removeNode(kubernetes, node);
+    log.info({ event: 'orphan-deleted', node: name }, `Deleted Node ${name}, which has no VM`);
+  });
+}

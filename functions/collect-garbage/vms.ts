@@ -1,0 +1,68 @@
+import type { Vm } from '../../shared/adapters/arm/port.ts';
+import { Label } from '../../shared/api/labels.ts';
+import type { Claim } from '../../shared/domain/claims/claim.ts';
+import { parseVmName, vmNameOf } from '../../shared/domain/claims/names.ts';
+import { readOwnTags } from '../../shared/domain/claims/tags.ts';
+import { REGISTRATION_TIMEOUT } from '../../shared/domain/claims/transitions.ts';
+import { inParallel } from '../../shared/parallel.ts';
+import { readNode } from '../../shared/runtime/remove-node.ts';
+import type { Services } from '../../shared/runtime/services.ts';
+import { terminateClaim } from '../../shared/runtime/terminate.ts';
+import type { Supply } from '../../shared/state/supply.ts';
+import { MINUTE } from '../../shared/time.ts';
+import { adoptVm } from './adopt-vm.ts';
+import { isInUse, MOST_PER_SWEEP, PARALLEL_CALLS, readOwner, suspectsAmong } from './ownership.ts';
+
+/** ARM's lists may lag behind a new VM. */
+const LIST_LAG = 2 * MINUTE;
+/** An adoption calls only Kubernetes and Cosmos, and until it is done the ceilings do not count the VM. */
+const MOST_ADOPTIONS = 2000;
+
+/** A VM of ours that no claim used when they were listed: adopted if the record has fallen behind it, else deleted. */
+async function settleStray(services: Services, supply: Supply, vm: Vm): Promise<void> {
+  const { kubernetes, machines, options, clock, log } = services;
+  const owner = await readOwner(services, vm.name);
+  if (isInUse(owner, vm.name)) return;
+  const node = await readNode(kubernetes, vm.name);
+  const attempt = parseVmName(vm.name)?.attempt ?? 0;
+  const isAheadOfRecord = (owner?.attempt?.number ?? 0) < attempt;
+  const mayYetJoin = vm.provisioningState !== 'Failed' && clock.now() < vm.createdAt + REGISTRATION_TIMEOUT;
+  const listedTags = readOwnTags(vm.tags, options.cluster.name);
+  if (listedTags && isAheadOfRecord && (node || mayYetJoin))
+    return adoptVm(services, supply, { vm, tags: listedTags, node, attempt });
+  // A node that has registered may hold pods, so whatever the record says, it is for a person to remove.
+  if (node?.metadata.labels?.[Label.registered] === 'true') {
+    return log.warn(
+      { vm: vm.name },
+      `VM ${vm.name} has a node but its claim has moved on. Drain and delete it yourself.`,
+    );
+  }
+  const current = await machines.getVm(vm.name);
+  if (!current || current.provisioningState === 'Deleting' || !readOwnTags(current.tags, options.cluster.name)) return;
+  await machines.deleteVm(vm.name);
+  log.info({ event: 'orphan-deleted', id: vm.id }, `Deleted ${vm.id}, which no claim uses`);
+}
+
+/** An eviction with no notice, or a VM deleted by hand. */
+async function endIfLost(services: Services, claim: Claim): Promise<void> {
+  if (await services.machines.getVm(vmNameOf(claim) ?? '')) return;
+  const why = { reason: 'VmLost', message: 'its VM no longer exists', deadline: services.clock.now() };
+  await terminateClaim(services, claim.name, why);
+}
+
+/** Holds the VMs against the claims, both ways. */
+export async function reconcileVms(services: Services, supply: Supply, live: readonly Claim[]): Promise<void> {
+  const { machines, options, clock } = services;
+  const vms = await machines.listVms();
+  const strays = suspectsAmong(vms, live, options.cluster.name);
+  await inParallel(strays.slice(0, MOST_ADOPTIONS), PARALLEL_CALLS, (vm) => settleStray(services, supply, vm));
+
+  const listed = new Set<string | undefined>(vms.map(({ name }) => name));
+  const missing = live.filter(
+    (claim) =>
+      (claim.phase === 'registered' || claim.phase === 'open') &&
+      !listed.has(vmNameOf(claim)) &&
+      clock.now() > (claim.attempt?.requestedAt ?? 0) + LIST_LAG,
+  );
+  await inParallel(missing.slice(0, MOST_PER_SWEEP), PARALLEL_CALLS, (claim) => endIfLost(services, claim));
+}

@@ -1,0 +1,112 @@
+import { z } from 'zod';
+import { listAll } from '../../shared/adapters/kubernetes/port.ts';
+import { namespaceOf } from '../../shared/api/core/fields.ts';
+import type { Node } from '../../shared/api/core/node.ts';
+import { type Pod, podSchema } from '../../shared/api/core/pod.ts';
+import { persistentVolumeClaimSchema } from '../../shared/api/core/storage.ts';
+import { Kinds } from '../../shared/api/kinds.ts';
+import { Label } from '../../shared/api/labels.ts';
+import { inParallel } from '../../shared/parallel.ts';
+import { patchNode } from '../../shared/runtime/patch-node.ts';
+import type { Services } from '../../shared/runtime/services.ts';
+import { DISRUPTED_TAINT, type DrainStep, nextDrainStep } from './drain-step.ts';
+
+const PARALLEL_EVICTIONS = 8;
+
+const attachmentSchema = z.object({
+  spec: z.object({ nodeName: z.string(), source: z.object({ persistentVolumeName: z.string().optional() }) }),
+});
+
+function pointerTo({ metadata }: Pod): { name: string; namespace: string; uid: string } {
+  return { name: metadata.name, namespace: namespaceOf(metadata), uid: metadata.uid ?? '' };
+}
+
+/** Returns the pods that a disruption budget keeps. */
+async function takeStep({ kubernetes, recordEvent }: Services, step: DrainStep, reason: string): Promise<Pod[]> {
+  await inParallel(step.remove, PARALLEL_EVICTIONS, async ({ pod, gracePeriodSeconds }) => {
+    const pointer = pointerTo(pod);
+    await kubernetes.delete(Kinds.pod, pointer, { uid: pointer.uid, gracePeriodSeconds });
+    const message = `Deleted with ${gracePeriodSeconds} s of grace, since its node cannot wait longer: ${reason}`;
+    await recordEvent({ about: { kind: Kinds.pod, ...pointer }, type: 'Normal', reason: 'Disrupted', message });
+  });
+  const blocked = await inParallel(step.evict, PARALLEL_EVICTIONS, async (pod) => {
+    const outcome = await kubernetes.evict(pointerTo(pod));
+    if (outcome === 'evicted') {
+      const about = { kind: Kinds.pod, ...pointerTo(pod) };
+      await recordEvent({ about, type: 'Normal', reason: 'Evicted', message: `Evicted from its node: ${reason}` });
+    }
+    return outcome === 'blocked' ? [pod] : [];
+  });
+  return blocked.flat();
+}
+
+/** Volumes still attached, but for those of pods that stay to the end, which would never detach. */
+async function countAttachedVolumes({ kubernetes }: Services, node: string, staying: readonly Pod[]): Promise<number> {
+  const attached = (await listAll(kubernetes, Kinds.volumeAttachment))
+    .map((item) => attachmentSchema.parse(item).spec)
+    .filter(({ nodeName }) => nodeName === node);
+  if (attached.length === 0) return 0;
+  const claims = staying.flatMap(({ metadata, spec }) =>
+    (spec.volumes ?? []).flatMap(({ name, persistentVolumeClaim, ephemeral }) => {
+      const claimName = ephemeral ? `${metadata.name}-${name}` : persistentVolumeClaim?.claimName;
+      return claimName ? [{ name: claimName, namespace: namespaceOf(metadata) }] : [];
+    }),
+  );
+  const kept = await inParallel(claims, PARALLEL_EVICTIONS, async (ref) => {
+    const claim = await kubernetes.get(Kinds.persistentVolumeClaim, ref);
+    return claim && persistentVolumeClaimSchema.parse(claim).spec?.volumeName;
+  });
+  return attached.filter(({ source }) => !source.persistentVolumeName || !kept.includes(source.persistentVolumeName))
+    .length;
+}
+
+function describeBlocks(step: DrainStep, blocked: readonly Pod[]): string {
+  const nameOf = ({ metadata }: Pod): string => `${namespaceOf(metadata)}/${metadata.name}`;
+  const [held, budgeted] = [step.protectedPods[0], blocked[0]];
+  return [
+    held && `${nameOf(held)} has karpenter.sh/do-not-disrupt`,
+    budgeted && `a PodDisruptionBudget keeps ${nameOf(budgeted)}`,
+  ]
+    .filter(Boolean)
+    .join('; ');
+}
+
+/** Takes the drain one step on, and says whether the VM may go. It never waits. */
+export async function drain(
+  services: Services,
+  node: Node,
+  why: { message: string; deadline?: number },
+): Promise<boolean> {
+  const { kubernetes, clock, recordEvent } = services;
+  const { name, uid } = node.metadata;
+  const tainted = await patchNode(kubernetes, node, ({ spec }) => ({
+    taints: [...spec.taints, DISRUPTED_TAINT],
+    labels: { [Label.excludeFromLoadBalancers]: 'joiner' },
+  }));
+  if (!tainted) return true;
+
+  const items = await listAll(kubernetes, Kinds.pod, { fieldSelector: `spec.nodeName=${name}` });
+  const step = nextDrainStep(
+    items.map((item) => podSchema.parse(item)),
+    why.deadline,
+    clock.now(),
+  );
+  const blocks = describeBlocks(step, await takeStep(services, step, why.message));
+  const about = { kind: Kinds.node, name, uid };
+  if (clock.now() >= (why.deadline ?? Infinity)) return true;
+  if (blocks)
+    await recordEvent({ about, type: 'Warning', reason: 'FailedDraining', message: `The drain waits: ${blocks}` });
+  // A pod that was being bound as the taint landed shows at the next look, and load balancers get a moment too.
+  if (step.remaining > 0 || tainted !== node) return false;
+
+  const volumes = await countAttachedVolumes(services, name, step.leftAlone);
+  if (volumes > 0) {
+    await recordEvent({
+      about,
+      type: 'Normal',
+      reason: 'AwaitingVolumeDetachment',
+      message: `Waiting for ${volumes} volumes to detach`,
+    });
+  }
+  return volumes === 0;
+}

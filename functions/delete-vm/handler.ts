@@ -1,0 +1,91 @@
+import type { AzureResource } from '../../shared/adapters/arm/port.ts';
+import { isNodeReady } from '../../shared/api/core/node.ts';
+import type { Claim } from '../../shared/domain/claims/claim.ts';
+import { vmNameOf } from '../../shared/domain/claims/names.ts';
+import { readOwnTags } from '../../shared/domain/claims/tags.ts';
+import { isLeased, markDrained, markGone } from '../../shared/domain/claims/transitions.ts';
+import { LastingError, TransientError } from '../../shared/errors.ts';
+import { removeBootstrapToken } from '../../shared/runtime/bootstrap-tokens.ts';
+import { checkAgain } from '../../shared/runtime/check-again.ts';
+import { readNode, removeNode } from '../../shared/runtime/remove-node.ts';
+import type { Handler, Services } from '../../shared/runtime/services.ts';
+import { Claims } from '../../shared/state/claims.ts';
+import { MINUTE, SECOND } from '../../shared/time.ts';
+import { drain } from './drain.ts';
+
+const DRAIN_CHECK = 5 * SECOND;
+/** A drain that has gone on for a while is blocked, and need not be watched so closely. */
+const SLOW_DRAIN_AFTER = 5 * MINUTE;
+const SLOW_DRAIN_CHECK = 30 * SECOND;
+const DELETION_CHECK = 20 * SECOND;
+
+type Termination = NonNullable<Claim['termination']>;
+
+async function isDrained(services: Services, claim: Claim, name: string, why: Termination): Promise<boolean> {
+  const node = await readNode(services.kubernetes, name);
+  const isLost = node && !isNodeReady(node) && !(await services.machines.getVm(name));
+  if (node && !isLost && !(await drain(services, node, why))) return false;
+  await new Claims(services).change(claim.name, markDrained);
+  return true;
+}
+
+function assertOurs({ options }: Services, claim: Claim, resource: AzureResource): void {
+  if (readOwnTags(resource.tags, options.cluster.name)?.claim === claim.name) return;
+  throw new LastingError(
+    'NotOurs',
+    `${resource.id} lacks this cluster's joiner.dev tags, so Joiner will not delete it. Delete it yourself, then replay.`,
+  );
+}
+
+/** True once the VM has gone. Its NIC and disk go with it, and what is left of them is for `collect-garbage`. */
+async function isDeleted(services: Services, claim: Claim, name: string): Promise<boolean> {
+  const { machines, options } = services;
+  const vm = await machines.getVm(name);
+  if (vm) {
+    assertOurs(services, claim, vm);
+    if (vm.provisioningState !== 'Deleting') await machines.deleteVm(name);
+    return false;
+  }
+  const nic = await machines.getNic(name);
+  if (nic && readOwnTags(nic.tags, options.cluster.name)) {
+    // Azure reserves the NIC of a failed VM for three minutes, which the claim need not wait for.
+    await machines.deleteNic(name).catch((error: unknown) => {
+      if (!(error instanceof TransientError)) throw error;
+    });
+  }
+  return true;
+}
+
+/** Returns how long to wait before the next step, or undefined when nothing is left. */
+async function dismantle(services: Services, claim: Claim, why: Termination): Promise<number | undefined> {
+  const { clock, kubernetes } = services;
+  const name = vmNameOf(claim);
+  if (name === undefined) return undefined;
+  if (isLeased(claim, clock.now())) return DELETION_CHECK;
+  if (!why.drained && !(await isDrained(services, claim, name, why))) {
+    const isUrgent = (why.deadline ?? Infinity) - clock.now() < SLOW_DRAIN_AFTER;
+    return isUrgent || clock.now() - why.at < SLOW_DRAIN_AFTER ? DRAIN_CHECK : SLOW_DRAIN_CHECK;
+  }
+  if (!(await isDeleted(services, claim, name))) return DELETION_CHECK;
+  if (claim.registeredAt === undefined) await removeBootstrapToken(kubernetes, name);
+  const node = await readNode(kubernetes, name);
+  if (node) await removeNode(kubernetes, node);
+  return undefined;
+}
+
+export function createHandler(services: Services): Handler {
+  const { clock, publish, log, options } = services;
+  const claims = new Claims(services);
+  return {
+    async onEvent(event) {
+      if (event.type !== 'claim.terminating' || options.mode === 'observe') return;
+      const claim = await claims.get(event.data.claim);
+      if (claim?.phase !== 'terminating' || !claim.termination) return;
+      const wait = await dismantle(services, claim, claim.termination);
+      if (wait !== undefined) return publish(checkAgain(event, clock.now(), wait));
+      if (await claims.change(claim.name, (current) => markGone(current, clock.now()))) {
+        log.info({ event: 'claim-gone', claim: claim.name, traceparent: claim.traceparent }, `${claim.name} is gone`);
+      }
+    },
+  };
+}

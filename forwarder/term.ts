@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { ResourceKind } from '../shared/api/kinds.ts';
 import type { ClusterView } from '../shared/domain/cluster-view.ts';
-import { type Change, ViewBuilder } from '../shared/domain/view/view-builder.ts';
+import { type Change, CUSTOM_VIEW_KINDS, VIEW_KINDS, ViewBuilder } from '../shared/domain/view/view-builder.ts';
 import { messageOf } from '../shared/errors.ts';
 import type { JoinerEvent } from '../shared/events/events.ts';
 import { DAY, MINUTE } from '../shared/time.ts';
@@ -22,6 +22,8 @@ export class Term {
   readonly #context: ForwarderContext;
   readonly #builder: ViewBuilder;
   readonly #reflectors: Reflector[];
+  /** Trouble with node classes or agent pools must not hold up the cuts. */
+  readonly #ofView: Reflector[];
   readonly #notices: NoticeOutbox;
   readonly #cuts: CutOutbox | undefined;
   readonly #listed: Alarm;
@@ -37,6 +39,7 @@ export class Term {
       this.#notices.add(CONFIG_CHANGED);
     }
     this.#reflectors = watchedKinds(context.settings).map((kind) => this.#reflect(kind));
+    this.#ofView = this.#reflectors.filter(({ kind }) => VIEW_KINDS.includes(kind) || CUSTOM_VIEW_KINDS.includes(kind));
   }
 
   /** The kinds that are not listed yet, or whose watch is broken. */
@@ -64,13 +67,13 @@ export class Term {
   }
 
   get #isWhole(): boolean {
-    return this.#reflectors.every(({ isWhole }) => isWhole);
+    return this.#ofView.every(({ isWhole }) => isWhole);
   }
 
   #view(): ClusterView | undefined {
     if (!this.#isWhole) return undefined;
     const now = this.#context.clock.now();
-    const takenAt = Math.min(...this.#reflectors.map((reflector) => reflector.currentAsOf(now)));
+    const takenAt = Math.min(...this.#ofView.map((reflector) => reflector.currentAsOf(now)));
     return { ...this.#builder.build(now), takenAt };
   }
 

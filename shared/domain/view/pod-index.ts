@@ -83,7 +83,7 @@ export class PodIndex {
       createdAt: metadata.creationTimestamp ? Date.parse(metadata.creationTimestamp) : (old?.createdAt ?? now),
       particulars,
     };
-    if (old?.standing === 'refused' && record.node && !this.#around.hasNode(record.node.name)) {
+    if (isDemand(old) && record.node && !this.#around.hasNode(record.node.name)) {
       this.#awaitingNode.set(key, { bound: record, since: this.#awaitingNode.get(key)?.since ?? now });
       return 'none';
     }
@@ -161,14 +161,17 @@ export class PodIndex {
 
   #replace(key: string, next: PodRecord | undefined, now: number): Change {
     const old = this.#pods.get(key);
-    if (!old && !next) return 'none';
+    if (old) this.#hold(key, old, -1);
+    if (next) this.#hold(key, next, 1);
+    if (old?.template.pods === 0) this.#templates.delete(old.template.text);
+    if (next) this.#pods.set(key, next);
+    else this.#pods.delete(key);
+    if (looksTheSame(old, next)) return 'none';
+
     const wasDemand = isDemand(old);
     if (old) this.#count(key, old, -1);
     if (next) this.#count(key, next, 1);
-    if (next) this.#pods.set(key, next);
-    else this.#pods.delete(key);
-    this.#release(old);
-    if (old && next && looksTheSame(old, next)) return 'none';
+    if (old?.tally.pods === 0) this.#shapes.delete(old.tally.shape.id);
     if (old?.node !== next?.node || old?.standing !== next?.standing) {
       for (const record of [old, next]) if (record?.tally.shape.role === 'workload') record.node?.notePodEvent(now);
     }
@@ -176,24 +179,23 @@ export class PodIndex {
     return old?.node || next?.node ? 'routine' : 'none';
   }
 
-  #count(key: string, { template, tally, standing, node, createdAt, particulars }: PodRecord, step: 1 | -1): void {
+  /** What a pod keeps alive, which no view shows. */
+  #hold(key: string, { template, particulars }: PodRecord, step: 1 | -1): void {
     template.pods += step;
+    if (step === 1 && template.pods === 1) this.#templates.set(template.text, template);
+    for (const { claim } of particulars?.volumes ?? []) if (claim) this.#link(claim, key, step === 1);
+  }
+
+  #count(key: string, { tally, standing, node, createdAt, particulars }: PodRecord, step: 1 | -1): void {
     tally.pods += step;
     if (step === 1) {
-      this.#templates.set(template.text, this.#templates.get(template.text) ?? template);
       this.#shapes.set(tally.shape.id, tally);
       tally.newestAt = Math.max(tally.newestAt, createdAt);
     }
     if (node) node.count(tally.shape.id, standing === 'terminating', step);
     else if (standing !== 'aside') tally.countUnbound(standing === 'refused', createdAt, step);
-    if (particulars?.protectedUntil !== undefined)
-      node?.protect(key, step === 1 ? particulars.protectedUntil : undefined);
-    for (const { claim } of particulars?.volumes ?? []) if (claim) this.#link(claim, key, step === 1);
-  }
-
-  #release(record: PodRecord | undefined): void {
-    if (record?.template.pods === 0) this.#templates.delete(record.template.text);
-    if (record?.tally.pods === 0) this.#shapes.delete(record.tally.shape.id);
+    const until = particulars?.protectedUntil;
+    if (until !== undefined) node?.protect(key, step === 1 ? until : undefined);
   }
 
   #link(claim: string, pod: string, linked: boolean): void {
@@ -209,12 +211,12 @@ function isDemand(record: PodRecord | undefined): boolean {
   return record !== undefined && !record.node && record.standing !== 'aside' && record.tally.isPending;
 }
 
-function looksTheSame(old: PodRecord, next: PodRecord): boolean {
+function looksTheSame(old: PodRecord | undefined, next: PodRecord | undefined): boolean {
   return (
-    old.tally === next.tally &&
-    old.standing === next.standing &&
-    old.node === next.node &&
-    old.createdAt === next.createdAt &&
-    old.particulars?.protectedUntil === next.particulars?.protectedUntil
+    old?.tally === next?.tally &&
+    old?.standing === next?.standing &&
+    old?.node === next?.node &&
+    old?.createdAt === next?.createdAt &&
+    old?.particulars?.protectedUntil === next?.particulars?.protectedUntil
   );
 }

@@ -1,24 +1,83 @@
 import { marketFor } from './market/market-cache.ts';
+import { remembered } from './memo.ts';
+import type { Item } from './packing/items.ts';
+import { mostValueOn } from './packing/knapsack-bound.ts';
+import { type Problem, problemsOf } from './packing/problem.ts';
+import { MAX_ROWS, relax } from './packing/relaxation.ts';
+import { resourcePrices } from './packing/resource-prices.ts';
+import { fullStock, startSearch } from './packing/search.ts';
+import { Work } from './packing/work.ts';
 import { pendingShapes } from './placing/draft.ts';
 import type { Plan, PlanInput } from './types.ts';
-import { toVector } from './vector.ts';
+import { dot, toVector } from './vector.ts';
+
+/** A bound this close to the plan is not worth sharpening. */
+const CLOSE_ENOUGH = 1.03;
+const STEPS = 10_000_000;
+
+/** The pods on the plan's new nodes, bound by nothing but their size and their own required rules about nodes. */
+function itemsOnNewNodes(input: PlanInput, plan: Plan): Item[] {
+  const counts = new Map<string, number>();
+  for (const { pods } of plan.nodes) for (const id in pods) counts.set(id, (counts.get(id) ?? 0) + (pods[id] ?? 0));
+  const pending = pendingShapes(input).filter(({ shape }) => shape.blocked === undefined);
+  const market = marketFor(
+    input,
+    pending.map(({ shape }) => shape),
+  );
+  const items = new Map<string, Item>();
+  for (const { id, shape } of pending.filter(({ id }) => counts.has(id))) {
+    const size = toVector(market.dimensions, shape.requests, shape.disks);
+    const offers = market.admitting(shape).and(market.available).and(market.viable);
+    const item = remembered(items, `${size}|${offers.id}`, () => ({
+      size,
+      offers,
+      count: 0,
+      adds: [],
+      caps: [],
+      units: [],
+    }));
+    item.count += counts.get(id) ?? 0;
+  }
+  return [...items.values()];
+}
+
+function boundByResources({ items, kinds }: Problem): number {
+  const prices = resourcePrices(items, kinds);
+  const byResources = items.reduce((sum, { size, count }) => sum + dot(prices, size) * count, 0);
+  return items.reduce((most, _, at) => Math.max(most, kinds.find(({ takes }) => takes[at])?.cost ?? 0), byResources);
+}
+
+/**
+ * Farley's bound: give the items any values, and no packing costs less than their total, divided by the most value
+ * per dollar that one node can hold. The values come from a heuristic, but that most is proved.
+ */
+function boundByValues(problem: Problem, work: Work): number {
+  const { items, kinds } = problem;
+  if (items.length > MAX_ROWS || kinds.some(({ cost }) => cost <= 0)) return 0;
+  const { values } = relax(startSearch(problem), fullStock(problem), [], work.share(0.4));
+  let mostYield = 1;
+  kinds.forEach((kind, at) => {
+    const share = work.share(Math.min(1, 4 / (kinds.length - at)));
+    mostYield = mostValueOn(problem, kind, values, mostYield * kind.cost, share) / kind.cost;
+  });
+  return (
+    dot(
+      values,
+      items.map(({ count }) => count),
+    ) / mostYield
+  );
+}
 
 /** No set of new nodes runs the pods that the plan put on new nodes for less, in USD per hour. */
 export function lowerBound(input: PlanInput, plan: Plan): number {
-  const market = marketFor(
-    input,
-    pendingShapes(input).map(({ shape }) => shape),
+  const problems = problemsOf(itemsOnNewNodes(input, plan), undefined, Number.POSITIVE_INFINITY) ?? [];
+  const rough = problems.map(boundByResources);
+  const total = (bounds: number[]): number => bounds.reduce((sum, bound) => sum + bound, 0);
+  if (total(rough) * CLOSE_ENOUGH >= plan.costPerHour) return total(rough);
+  const work = new Work(STEPS);
+  return total(
+    problems.map((problem, at) =>
+      Math.max(rough[at] ?? 0, boundByValues(problem, work.share(1 / (problems.length - at)))),
+    ),
   );
-  const bounds = market.dimensions.map((_, at) => {
-    const rate = market.sets.all.efficient.reduce(
-      (least, { cost, room }) => Math.min(least, cost / (room[at] || 1)),
-      Number.MAX_VALUE,
-    );
-    const pods = plan.nodes.flatMap((node) => Object.entries(node.pods));
-    return pods.reduce(
-      (sum, [id, count]) => sum + rate * count * (toVector(market.dimensions, input.shapes[id]?.requests)[at] ?? 0),
-      0,
-    );
-  });
-  return Math.max(0, ...bounds);
 }

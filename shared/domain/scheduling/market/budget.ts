@@ -28,7 +28,7 @@ export class Budget {
       if (left !== undefined) this.shared.push({ name, left, usedBy });
     };
     add("the deployment's vCPU ceiling", vcpus, ({ type }) => type.vcpus);
-    add("the deployment's hourly cost ceiling", hourlyCost, ({ offering }) => offering.price);
+    add("the deployment's hourly cost ceiling", hourlyCost, ({ offering }) => offering.listPrice ?? offering.price);
     add('the regional vCPU quota', quota?.regional, onDemandVcpus);
     add('the spot vCPU quota', quota?.spot, (offer) => offer.type.vcpus - onDemandVcpus(offer));
     for (const { name: pool, remaining } of input.pools) {

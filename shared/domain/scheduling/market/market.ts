@@ -1,3 +1,4 @@
+import { AzureLabel } from '../../../api/azure-labels.ts';
 import type { Taint } from '../../../api/core/meta.ts';
 import { ZONELESS } from '../../../api/labels.ts';
 import type { InstanceType } from '../../offerings/instance-type.ts';
@@ -17,10 +18,10 @@ export interface MarketTerms {
 }
 
 export function asksForZoneless(requirements: readonly Requirement[]): boolean {
-  return requirements.some(
-    ({ key, operator, values = [] }) =>
-      operator === 'In' && isZoneKey(key) && (values.includes(ZONELESS) || values.includes('')),
-  );
+  return requirements.some(({ key, operator, values = [] }) => {
+    if (key === AzureLabel.placementScope) return values.includes(operator === 'In' ? 'regional' : 'zonal');
+    return operator === 'In' && isZoneKey(key) && (values.includes(ZONELESS) || values.includes(''));
+  });
 }
 
 function offersOf(pool: PoolTemplate, custom: Labels, nodeFixedPrice: number): Offer[] {

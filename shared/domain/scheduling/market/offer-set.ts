@@ -58,6 +58,10 @@ export class OfferSet {
     return ((this.words[index >>> 5] as number) & (1 << index)) !== 0;
   }
 
+  meets(other: OfferSet): boolean {
+    return this.words.some((word, i) => (word & (other.words[i] as number)) !== 0);
+  }
+
   and(other: OfferSet): OfferSet {
     if (other === this) return this;
     return this.intersections.get(other) ?? this.combine(other, 0, this.intersections);

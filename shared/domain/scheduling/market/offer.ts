@@ -42,11 +42,11 @@ export function offerLabel(
 }
 
 /** Of offers in order of cost, those with room that no earlier one has. */
-export function undominated(offers: readonly Offer[]): Offer[] {
+export function undominated(offers: readonly Offer[], accepts: (offer: Offer) => boolean = () => true): Offer[] {
   const kept: Offer[] = [];
   let roomiest: Offer[] = [];
   for (const offer of offers) {
-    if (roomiest.some((other) => fits(offer.room, other.room))) continue;
+    if (roomiest.some((other) => fits(offer.room, other.room)) || !accepts(offer)) continue;
     kept.push(offer);
     roomiest = roomiest.filter((other) => !fits(other.room, offer.room));
     roomiest.push(offer);

@@ -1,0 +1,88 @@
+import { timesInto } from '../vector.ts';
+import type { Item } from './items.ts';
+import type { Stock } from './knapsack.ts';
+import { type Pattern, type Problem, valueOfPattern } from './problem.ts';
+import { clipped, type Search } from './search.ts';
+import { type Column, CoveringProgram } from './simplex.ts';
+import type { Work } from './work.ts';
+
+/** Beyond this many items the linear program costs more than it gains. */
+export const MAX_ROWS = 128;
+/** A pattern enters the program only if it is worth this times its cost. */
+const LEAST_GAIN = 1.0005;
+/** A kind whose last pattern was worth less than this times its cost is tried only now and then. */
+const PROMISING = 0.96;
+const FULL_ROUND_EVERY = 4;
+/** The search ends after this many full rounds in a row that each gained less than `STALLED`. */
+const PATIENCE = 2;
+const STALLED = 1e-4;
+
+/** The cheapest packing if patterns could be bought in fractions. */
+export interface Relaxation {
+  cost: number;
+  uses: { source: Pattern; level: number }[];
+  /** By item: what one more would cost. */
+  values: number[];
+  patterns: Pattern[];
+}
+
+function mostOfItsOwn({ adds, caps }: Item): number {
+  const limits = adds.flatMap(([group, pods]) => caps.filter(([id]) => id === group).map(([, most]) => most / pods));
+  return Math.floor(Math.min(...limits));
+}
+
+/** The cheapest way to run an item on nodes of its own. */
+function plainPattern({ items, kinds }: Problem, number: number, left: number): Pattern {
+  const item = items[number] as Item;
+  const most = Math.min(left, mostOfItsOwn(item));
+  let best: Pattern | undefined;
+  for (const kind of kinds) {
+    if (!kind.takes[number]) continue;
+    const count = Math.min(most, timesInto(item.size, kind.room));
+    if (!best || kind.cost / count <= best.kind.cost / (best.counts[0] as number))
+      best = { kind, items: [number], counts: [count] };
+  }
+  return best as Pattern;
+}
+
+/** Column generation: solve over the patterns known, price the items, and look for patterns worth more than they cost. */
+export function relax(search: Search, stock: Stock, known: readonly Pattern[], work: Work): Relaxation {
+  const { problem, knapsack, chance } = search;
+  const { live, left } = stock;
+  const rowOf = new Map(live.map((item, row) => [item, row]));
+  const columnOf = (source: Pattern): Column<Pattern> => ({
+    cost: source.kind.cost,
+    rows: source.items.map((item) => rowOf.get(item) as number),
+    amounts: source.counts,
+    source,
+  });
+  const program = new CoveringProgram(
+    live.map((item) => left[item] as number),
+    live.map((item) => columnOf(plainPattern(problem, item, left[item] as number))),
+  );
+  const patterns = known.flatMap((pattern) => clipped(pattern, stock) ?? []);
+  for (const pattern of patterns) program.add(columnOf(pattern));
+  const values = problem.items.map(() => 0);
+  const yields = problem.kinds.map(() => 1);
+  let lastCost = Number.POSITIVE_INFINITY;
+  for (let round = 0, stalls = 0; ; round++) {
+    program.solve(work);
+    for (const [item, row] of rowOf) values[item] = Math.max(0, program.duals[row] as number);
+    const isFull = round % FULL_ROUND_EVERY === 0;
+    if (isFull) {
+      stalls = program.cost > lastCost * (1 - STALLED) ? stalls + 1 : 0;
+      lastCost = program.cost;
+    }
+    if (work.isDone || stalls === PATIENCE) break;
+    problem.kinds.forEach((kind, at) => {
+      if (!isFull && (yields[at] as number) < PROMISING) return;
+      const pattern = knapsack.fill(kind, values, stock, work, isFull ? undefined : chance());
+      const worth = pattern ? valueOfPattern(pattern, values) : 0;
+      if (isFull) yields[at] = worth / kind.cost;
+      if (!pattern || worth <= kind.cost * LEAST_GAIN) return;
+      patterns.push(pattern);
+      program.add(columnOf(pattern));
+    });
+  }
+  return { cost: program.cost, uses: program.solution, values, patterns };
+}

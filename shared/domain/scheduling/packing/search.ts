@@ -1,0 +1,60 @@
+import { dot, timesInto } from '../vector.ts';
+import { Knapsack, type Stock } from './knapsack.ts';
+import type { Batch, Pattern, Problem } from './problem.ts';
+import { resourcePrices } from './resource-prices.ts';
+import { evenSequence } from './work.ts';
+
+/** What every stage of solving one problem shares. */
+export interface Search {
+  problem: Problem;
+  knapsack: Knapsack;
+  chance: () => number;
+  /** By item: a first guess at what it costs to run, always above zero. */
+  worth: number[];
+}
+
+/** How much of an item's first worth is what it would cost on nodes of its own. */
+const ALONE_SHARE = 0.1;
+
+export function startSearch(problem: Problem): Search {
+  const { items, kinds } = problem;
+  const prices = resourcePrices(items, kinds);
+  const worth = items.map(({ size }, at) => {
+    let alone = Number.POSITIVE_INFINITY;
+    for (const { cost, room, takes } of kinds) if (takes[at]) alone = Math.min(alone, cost / timesInto(size, room));
+    return Math.max(1e-8, dot(prices, size) * (1 - ALONE_SHARE) + alone * ALONE_SHARE);
+  });
+  return { problem, knapsack: new Knapsack(problem), chance: evenSequence(), worth };
+}
+
+export function fullStock({ items }: Problem): Stock {
+  return { left: items.map(({ count }) => count), live: items.map((_, at) => at) };
+}
+
+export function copyStock({ left, live }: Stock): Stock {
+  return { left: left.slice(), live: live.slice() };
+}
+
+/** How often the stock could fill a pattern. */
+export function timesInStock({ items, counts }: Pattern, { left }: Stock): number {
+  return items.reduce(
+    (times, item, at) => Math.min(times, Math.floor((left[item] as number) / (counts[at] as number))),
+    Number.POSITIVE_INFINITY,
+  );
+}
+
+export function takeFromStock(stock: Stock, { pattern: { items, counts }, times }: Batch): void {
+  const { left } = stock;
+  items.forEach((item, at) => {
+    left[item] = (left[item] as number) - (counts[at] as number) * times;
+  });
+  if (items.some((item) => left[item] === 0)) stock.live = stock.live.filter((item) => left[item] !== 0);
+}
+
+/** The pattern without what the stock no longer has. */
+export function clipped(pattern: Pattern, stock: Stock): Pattern | undefined {
+  if (timesInStock(pattern, stock) > 0) return pattern;
+  const counts = pattern.items.map((item, at) => Math.min(pattern.counts[at] as number, stock.left[item] as number));
+  const items = pattern.items.filter((_, at) => counts[at] !== 0);
+  return items.length > 0 ? { kind: pattern.kind, items, counts: counts.filter((count) => count > 0) } : undefined;
+}

@@ -20,6 +20,8 @@ alive() {
 
 down() {
   local name i
+  # Bash reports each killed job on stderr, whose reader may be dead. That must not end the clean-up.
+  trap '' PIPE INT TERM HUP
   # etcd goes last: without it the apiserver is slow to exit.
   for name in kube-controller-manager kube-scheduler kube-apiserver etcd; do
     if alive "$name"; then

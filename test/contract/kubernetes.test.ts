@@ -189,9 +189,13 @@ function objectsContract(connect: () => Kubernetes) {
 function workloadsContract(connect: () => Kubernetes) {
   let api: Kubernetes;
   let nodes: StandInNodes;
-  beforeAll(() => {
+  let staleEviction: Promise<string>;
+  beforeAll(async () => {
     api = connect();
     nodes = new StandInNodes({ kubernetes: api, clock: systemClock, podStopMs: 200 });
+    // The real server tries this for ten seconds before it answers, so it runs beside the other tests.
+    await api.create(Kinds.pod, barePod('namesake', on('nowhere')));
+    staleEviction = api.evict({ ...inDefault('namesake'), uid: 'other' }).catch(String);
   });
   afterAll(() => nodes.close());
   const podsOf = async (app: string) => (await listAll(api, Kinds.pod, { labelSelector: `app=${app}` })) as Pod[];
@@ -199,7 +203,7 @@ function workloadsContract(connect: () => Kubernetes) {
   const getNode = async (name: string) => (await api.get(Kinds.node, { name })) as Node;
   const taintsOf = async (name: string) => (await getNode(name)).spec.taints?.map(({ key }) => key) ?? [];
   const isRefused = (pod: Pod) => conditionOf(pod, 'PodScheduled')?.reason === 'Unschedulable';
-  const evict = ({ metadata }: Pod, uid = metadata.uid ?? '') => api.evict({ ...inDefault(metadata.name), uid });
+  const evict = ({ metadata: { name, uid = '' } }: Pod) => api.evict({ ...inDefault(name), uid });
   const on = (pool: string, cpu = '100m') => podSpec(cpu, { nodeSelector: { pool } });
 
   it('marks pods unschedulable, runs them once a node joins, and evicts within their budget', async () => {
@@ -218,7 +222,6 @@ function workloadsContract(connect: () => Kubernetes) {
     await eventually(async () => !(await getPod(first.metadata.name)));
     expect(await evict(first)).toBe('gone');
     const replacement = await eventually(async () => (await podsOf('web')).find(isRefused) ?? false);
-    expect(await evict(replacement, 'other')).toBe('gone');
     expect(await evict(replacement)).toBe('evicted');
     await api.create(Kinds.podDisruptionBudget, budget('again', 'web', { minAvailable: 0 }));
     expect(await evict(second)).toBe('blocked');
@@ -258,6 +261,11 @@ function workloadsContract(connect: () => Kubernetes) {
     ]);
   });
 
+  it('does not evict a new pod that has the name of an old one', async () => {
+    expect(await staleEviction).toBe('gone');
+    expect(await getPod('namesake')).toBeDefined();
+  });
+
   it('removes its own nodes on close, finalizers or not, and leaves a real one', async () => {
     await api.create(Kinds.node, { metadata: { name: 'real' } });
     await nodes.start(openNode('real'));
@@ -286,6 +294,14 @@ describe.runIf(toolsOrSkip('control-plane'))('a real control plane', () => {
   afterAll(() => plane?.stop());
   objectsContract(() => plane.admin);
   workloadsContract(() => plane.admin);
+
+  it('accepts the Lease of a stand-in node', async () => {
+    const nodes = new StandInNodes({ kubernetes: plane.admin, clock: systemClock });
+    await nodes.start(openNode('leased'));
+    const lease = () => plane.admin.get(Kinds.lease, { name: 'leased', namespace: 'kube-node-lease' });
+    await eventually(async () => expect(await lease()).toMatchObject({ spec: { holderIdentity: 'leased' } }));
+    await nodes.close();
+  });
 
   it('names the verb and resource that an account may not use', async () => {
     await plane.apply([{ apiVersion: 'v1', kind: 'ServiceAccount', metadata: inDefault('nobody') }]);

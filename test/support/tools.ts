@@ -84,6 +84,8 @@ function install(installer: string, set: ToolSet): void {
 function toolsOf(sets: ToolSet[]): Tools {
   const folders = sets.map((set) => join(prefixOf(set), 'bin'));
   const dotnet = sets.includes('bicep') && {
+    CONDA_PREFIX: prefixOf('bicep'),
+    DOTNET_CLI_TELEMETRY_OPTOUT: 'true',
     DOTNET_ROOT: join(prefixOf('bicep'), 'lib', 'dotnet'),
     DOTNET_SYSTEM_GLOBALIZATION_INVARIANT: '1',
   };

@@ -102,8 +102,9 @@ export class Store {
   /** An object that is being deleted goes as soon as nothing holds it. */
   replace<T extends Stored>(kind: ResourceKind, object: T): T {
     const stored = deepFreeze({ ...object, metadata: { ...object.metadata, resourceVersion: `${++this.revision}` } });
+    const isPod = kind.kind === Kinds.pod.kind;
     const { deletionTimestamp, deletionGracePeriodSeconds, finalizers } = stored.metadata;
-    const isReleased = deletionTimestamp && deletionGracePeriodSeconds === 0 && !finalizers?.length;
+    const isReleased = deletionTimestamp && (!isPod || deletionGracePeriodSeconds === 0) && !finalizers?.length;
     const table = this.table(kind);
     const key = table.keyOf(stored.metadata);
     const before = table.objects.get(key);
@@ -112,7 +113,7 @@ export class Store {
     else table.objects.delete(key);
     table.byNamespace.update(before, after);
     table.byOwner.update(before, after);
-    if (kind.kind === Kinds.pod.kind) this.podsByNode.update(before, after);
+    if (isPod) this.podsByNode.update(before, after);
     for (const listener of table.listeners) listener(before, after);
     if (!after) for (const listener of this.removalListeners) listener(stored);
     return stored;

@@ -5,7 +5,7 @@ import { type ClusterAccess, connectKubernetes } from './connect.ts';
 import type { Kubernetes } from './port.ts';
 
 async function loadConfig(source: string, load: (config: KubeConfig) => void): Promise<KubeConfig> {
-  // The package's index also loads every generated model, which takes far longer than a plan.
+  // Importing the package's index here would keep every generated client in the bundle.
   const library = await import('@kubernetes/client-node/dist/config.js');
   const config = new library.KubeConfig();
   try {
@@ -15,6 +15,7 @@ async function loadConfig(source: string, load: (config: KubeConfig) => void): P
     throw new InputError(`${source}: ${messageOf(error).split('\n')[0]}`);
   }
   if (!config.getCurrentCluster()) throw new InputError(`${source}: current-context names no cluster`);
+  if (config.getCurrentCluster()?.proxyUrl) throw new InputError(`${source}: proxy-url is not supported`);
   return config;
 }
 

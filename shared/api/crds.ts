@@ -1,6 +1,6 @@
-import { z } from 'zod';
+import type { z } from 'zod';
 import type { KubeObject } from '../adapters/kubernetes/port.ts';
-import { aksNodeClassSchema, classStatusSchema } from './aks-node-class.ts';
+import { aksNodeClassSchema } from './aks-node-class.ts';
 import { Kinds, type ResourceKind } from './kinds.ts';
 import { Label } from './labels.ts';
 import { nodeClaimSchema } from './node-claim.ts';
@@ -87,9 +87,7 @@ const DEFINITIONS: readonly Definition[] = [
   },
   {
     kind: Kinds.vmNodeClass,
-    schema: z
-      .object({ ...vmNodeClassSchema.shape, status: classStatusSchema.omit({ localDNSState: true }).optional() })
-      .describe('How nodes that join a Talos or kubeadm cluster are built.'),
+    schema: vmNodeClassSchema,
     shortNames: ['vmnc'],
     columns: [KUBERNETES, READY, AGE, REASON],
   },

@@ -6,7 +6,14 @@ import { type Mark, withMarks } from '../domain/offerings/marks.ts';
 import { withOverlays } from '../domain/offerings/overlays.ts';
 import type { Services } from '../runtime/services.ts';
 import { MINUTE } from '../time.ts';
-import { catalogues, offeringsHeads, REGION_KEY, type StoredCatalogue, type StoredQuota } from './catalogue.ts';
+import {
+  catalogues,
+  type OfferingsHead,
+  offeringsHeads,
+  REGION_KEY,
+  type StoredCatalogue,
+  type StoredQuota,
+} from './catalogue.ts';
 import type { Collection } from './collection.ts';
 import { CLASSES_KEY, type ResolvedClass, type ResolvedClasses, resolvedClasses } from './resolved-classes.ts';
 import { listUnavailable } from './unavailable.ts';
@@ -31,6 +38,7 @@ interface Reading {
 /** What can be bought now: the stored catalogue and classes, with overlays and marks applied. Keep one for a process. */
 export class Supply {
   readonly #services: SupplyServices;
+  readonly #heads: Collection<OfferingsHead>;
   readonly #classes: Collection<ResolvedClasses>;
   #catalogue: StoredCatalogue | undefined;
   /** What has been built from the last reading with this stamp. */
@@ -38,6 +46,7 @@ export class Supply {
 
   constructor(services: SupplyServices) {
     this.#services = services;
+    this.#heads = offeringsHeads(services);
     this.#classes = resolvedClasses(services);
   }
 
@@ -64,7 +73,7 @@ export class Supply {
   async #read(): Promise<Reading | undefined> {
     const { clock, discovery, options } = this.#services;
     const [head, classes, marks, { location, network, nodes }] = await Promise.all([
-      offeringsHeads(this.#services).get(REGION_KEY),
+      this.#heads.get(REGION_KEY),
       this.#classes.get(CLASSES_KEY),
       listUnavailable(this.#services),
       discovery.settings(),

@@ -221,6 +221,8 @@ spec:
                       - id
                 kubernetesVersion:
                   type: string
+                localDNSState:
+                  type: string
                 conditions:
                   type: array
                   items:

@@ -20,6 +20,7 @@ const priceItemSchema = z.object({
   effectiveStartDate: text,
   effectiveEndDate: text,
 });
+const compiledItemSchema = z.compile(priceItemSchema);
 type PriceItem = z.infer<typeof priceItemSchema>;
 
 /** USD per hour for Linux, by capacity type and then by size in lower case. */
@@ -66,7 +67,10 @@ function beats(quote: Quote, other: Quote | undefined): boolean {
 }
 
 function pricesOf(quotes: Map<string, Quote>): Record<string, number> {
-  return Object.fromEntries(Array.from(quotes, ([size, quote]) => [size, quote.price]));
+  // An object with no prototype starts as a hash table, and takes a thousand keys several times faster.
+  const prices: Record<string, number> = Object.create(null);
+  for (const [size, quote] of quotes) prices[size] = quote.price;
+  return prices;
 }
 
 /** Reads the items of Retail Prices pages. A price that is not in effect at `now` serves only where there is no other. */
@@ -75,7 +79,7 @@ export function readPrices(records: readonly unknown[], location: string, now: n
   const quotes: Record<CapacityType, Map<string, Quote>> = { 'on-demand': new Map(), spot: new Map() };
   const problems: string[] = [];
   for (const [index, record] of records.entries()) {
-    const { data: item, error } = priceItemSchema.safeParse(record);
+    const { data: item, error } = compiledItemSchema.safeParse(record);
     if (error) problems.push(describeBadRecord('Price', index, error));
     if (!item?.armSkuName || !isLinuxVmPrice(item, region)) continue;
     if ((item.currencyCode ?? 'USD').toUpperCase() !== 'USD') {

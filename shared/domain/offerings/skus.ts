@@ -12,7 +12,7 @@ const namesSchema = z.array(z.string()).nullish();
 const zonesSchema = z.array(z.union([z.string(), z.number()])).nullish();
 const capabilitiesSchema = z.array(z.object({ name: z.string(), value: scalarSchema.nullish() })).nullish();
 
-const resourceSchema = z.object({ resourceType: z.string() });
+const resourceSchema = z.compile(z.object({ resourceType: z.string().optional() }));
 
 const rawSkuSchema = z.object({
   name: z.string().min(1),
@@ -41,6 +41,8 @@ const rawSkuSchema = z.object({
     )
     .nullish(),
 });
+/** A region has thousands of records, and `joiner plan` reads them all at every start. */
+const compiledSkuSchema = z.compile(rawSkuSchema);
 type RawSku = z.infer<typeof rawSkuSchema>;
 
 /** What Joiner keeps of a Resource SKU in one region. */
@@ -175,7 +177,7 @@ function isOtherResource(record: unknown): boolean {
 
 /** A Resource SKU in `location`, or in its own first one. Undefined for a record that is not a VM size there. */
 export function describeSku(rawSku: unknown, location?: string): Sku | undefined {
-  const raw = isOtherResource(rawSku) ? undefined : rawSkuSchema.safeParse(rawSku).data;
+  const raw = isOtherResource(rawSku) ? undefined : compiledSkuSchema.safeParse(rawSku).data;
   if (!raw) return undefined;
   const region = normalizeLocation(location ?? locationsOf(raw)[0] ?? '');
   return includesLocation(locationsOf(raw), region) ? toSku(raw, region) : undefined;
@@ -188,7 +190,7 @@ export function readSizes(records: readonly unknown[], location: string): Readin
   const problems: string[] = [];
   for (const [index, record] of records.entries()) {
     if (isOtherResource(record)) continue;
-    const { data: raw, error } = rawSkuSchema.safeParse(record);
+    const { data: raw, error } = compiledSkuSchema.safeParse(record);
     if (error) problems.push(describeBadRecord('SKU', index, error));
     if (!raw || !includesLocation(locationsOf(raw), region)) continue;
     const sku = toSku(raw, region);

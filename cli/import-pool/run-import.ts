@@ -21,8 +21,8 @@ async function loadPools(flags: ImportFlags, context: Context, access?: AzureAcc
   }
   const subscription = flags.subscription ?? context.env.AZURE_SUBSCRIPTION_ID;
   if (!resourceGroup || !subscription) throw new InputError('--cluster also needs --resource-group and --subscription');
-  const { connectAgentPools } = await import('./agent-pools-api.ts');
-  return connectAgentPools(subscription, access).list(resourceGroup, cluster);
+  const { fetchAgentPools } = await import('./agent-pools-api.ts');
+  return fetchAgentPools({ subscription, resourceGroup, cluster }, access);
 }
 
 function choose(pools: readonly AgentPool[], names: readonly string[] | undefined): readonly AgentPool[] {

@@ -163,6 +163,11 @@ export function settleWorkloads(objects: ObjectSet, admission: Admission): Settl
       withFieldsAt(object, ['spec'], { template: admittedTemplate(object, ['spec'], admission) }) as KubeObject,
     );
   }
+  for (const controller of controllers.values()) {
+    const parent = parentOf(controller, controllers);
+    // A suspended CronJob starts no new run, but the one that it has started goes on.
+    if (parent?.entry.kind.kind === Known.cronJob.kind) parent.wanted = Math.max(parent.wanted, controller.wanted);
+  }
   settlePods(objects, controllers, admission, settled);
   for (const controller of controllers.values()) {
     if (parentOf(controller, controllers)) continue;

@@ -35,7 +35,15 @@ function growingPools(
   notices: string[],
 ): PlanPool[] {
   const { skus, prices, location } = catalogue;
-  const supplies = offlineSupply({ skus, prices, location, classes, overlays: view.overlays, kubernetesVersion });
+  const supplies = offlineSupply({
+    skus,
+    prices,
+    location,
+    classes,
+    overlays: view.overlays,
+    kubernetesVersion,
+    now: view.takenAt,
+  });
   return view.pools.flatMap((pool) => {
     const key = classKey(pool.spec.template.spec.nodeClassRef);
     const supply = supplies.get(key);

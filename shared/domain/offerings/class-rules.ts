@@ -13,7 +13,7 @@ export interface NodeEnvironment {
   /** A fraction of the VM's memory that the kubelet never sees. */
   memoryOverhead: number;
   network: Pick<NetworkSettings, 'plugin' | 'overlay' | 'dataplane'>;
-  nodeResourceGroup?: string;
+  nodeResourceGroup: string;
 }
 
 const KUBELET_MAX_PODS = 110;
@@ -51,7 +51,7 @@ export function classLabels(nodeClass: NodeClass, { network, nodeResourceGroup }
     [AzureLabel.osSku]: osSkuOf(nodeClass.spec),
     'kubernetes.azure.com/role': 'agent',
     ...(nodeClass.spec.fipsMode === 'FIPS' && { [AzureLabel.fips]: 'true' }),
-    ...(nodeResourceGroup && { [AzureLabel.cluster]: clusterLabelOf(nodeResourceGroup) }),
+    [AzureLabel.cluster]: clusterLabelOf(nodeResourceGroup),
     ...(network.plugin === 'azure' &&
       network.dataplane === 'cilium' && { 'kubernetes.azure.com/ebpf-dataplane': 'cilium' }),
     ...(hasOverlay && {

@@ -28,6 +28,8 @@ const ASSUMED_KUBERNETES_VERSION = '1.34.0';
 const ASSUMED_CLUSTER: Omit<NodeEnvironment, 'location'> = {
   memoryOverhead: 0.075,
   network: { plugin: 'azure', overlay: true, dataplane: 'cilium' },
+  // AKS's DaemonSets ask only that a node has the label made from it.
+  nodeResourceGroup: 'unknown',
 };
 const PROBLEMS_SHOWN = 5;
 

@@ -117,7 +117,7 @@ function sortedZones(zones: readonly (string | number)[]): string[] {
 }
 
 function includesLocation(names: readonly string[] | null | undefined, location: string): boolean {
-  return names?.some((name) => normalizeLocation(name) === location) ?? false;
+  return names?.some((name) => name === location || normalizeLocation(name) === location) ?? false;
 }
 
 function restrictionsIn(raw: RawSku, location: string): Sku['restrictions'] {

@@ -201,6 +201,11 @@ describe('instance types', () => {
     });
   });
 
+  it("carries offline the labels that AKS's DaemonSets select on", () => {
+    expect(typesOf([D4])[0]?.labels).toHaveProperty([AzureLabel.cluster]);
+    expect(typesOf([D4], { nodeClass: vmClass() })[0]?.labels).not.toHaveProperty([AzureLabel.cluster]);
+  });
+
   it('makes a label of any resource group', () => {
     expect(clusterLabelOf('MC_a(b)')).toBe('MC_a-b-z');
     expect(clusterLabelOf(`${'a'.repeat(62)}_b`)).toBe(`${'a'.repeat(62)}z`);

@@ -20,6 +20,7 @@ import {
 import type { ArmRequest, ArmResponse, ArmTransport } from './transport.ts';
 
 const ARM_ENDPOINT = 'https://management.azure.com';
+const ARM_SCOPE = `${ARM_ENDPOINT}/.default`;
 
 type Sdk = (request: ArmRequest) => Promise<ArmResponse> | undefined;
 
@@ -82,14 +83,15 @@ export function createSdkTransport(credential: TokenCredential, clientOptions?: 
   });
   const network = sdk(NETWORK_CALLS, async (subscriptionId) => {
     const { NetworkManagementClient } = await import('@azure/arm-network');
-    return new NetworkManagementClient(credential, subscriptionId, options);
+    // Unlike the others, this SDK would take its token's scope from the endpoint.
+    return new NetworkManagementClient(credential, subscriptionId, { ...options, credentialScopes: ARM_SCOPE });
   });
   const aks = sdk(AKS_CALLS, async (subscriptionId) => {
     const { ContainerServiceClient } = await import('@azure/arm-containerservice');
     return new ContainerServiceClient(credential, subscriptionId, options);
   });
 
-  const getter = lazily(() => createJsonGetter(options, { credential, scopes: `${ARM_ENDPOINT}/.default` }));
+  const getter = lazily(() => createJsonGetter(options, { credential, scopes: ARM_SCOPE }));
   async function get(url: string): Promise<ArmResponse> {
     return (await getter())(url).catch((error) => Promise.reject(unanswered('ARM', error)));
   }

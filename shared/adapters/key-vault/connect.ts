@@ -21,7 +21,9 @@ export function connectSecrets({ vaultUrl, credential, clientOptions }: VaultCon
   if (!vaultUrl) return secretsOver();
   const client = lazily(async () => {
     const { SecretClient } = await import('@azure/keyvault-secrets');
-    return new SecretClient(vaultUrl, credential, { ...withoutRetries(clientOptions), endpoint: undefined });
+    // ARM's endpoint would take the vault's place.
+    const { endpoint: _, ...options } = withoutRetries(clientOptions);
+    return new SecretClient(vaultUrl, credential, options);
   });
   return secretsOver(async (name) => {
     const vault = await client();

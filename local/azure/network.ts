@@ -18,7 +18,8 @@ const ipConfiguration = z.strictObject({
   properties: z.strictObject({
     primary: z.boolean(),
     privateIPAllocationMethod: z.literal('Dynamic'),
-    subnet: reference,
+    // The SDK fills in a subnet's default properties, which Network ignores in a reference.
+    subnet: reference.strip(),
     loadBalancerBackendAddressPools: z.array(reference).default([]),
     publicIPAddress: reference.extend({ properties: z.object({ deleteOption: z.string() }).optional() }).optional(),
   }),

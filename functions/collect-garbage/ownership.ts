@@ -10,7 +10,7 @@ export const MOST_PER_SWEEP = 100;
 export const PARALLEL_CALLS = 4;
 
 /** Whether a claim still has a use for the resources of this name. */
-export function isInUse(claim: Claim | undefined, name: string): claim is Claim {
+export function isInUse(claim: Claim | undefined, name: string): boolean {
   return claim !== undefined && vmNameOf(claim) === name && claim.phase !== 'planned' && claim.phase !== 'gone';
 }
 

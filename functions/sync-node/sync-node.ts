@@ -2,6 +2,7 @@ import type { Node } from '../../shared/api/core/node.ts';
 import { type Claim, isEnding } from '../../shared/domain/claims/claim.ts';
 import { markLaunched, type Termination } from '../../shared/domain/claims/transitions.ts';
 import { checkAt } from '../../shared/runtime/check-again.ts';
+import { isGated, liftGate, patchNode } from '../../shared/runtime/gate.ts';
 import type { Services } from '../../shared/runtime/services.ts';
 import { terminateClaim } from '../../shared/runtime/terminate.ts';
 import { Claims } from '../../shared/state/claims.ts';
@@ -82,7 +83,18 @@ export class NodeSync {
     if (!node) return;
     await this.#checkAt(node, checkAgainAt);
     if (claim.phase === 'registered') await this.#checkAt(node, await this.#opener.advance(node, claim));
-    if (claim.phase === 'open') await countHeldNominations(this.#services, node, claim);
+    if (claim.phase !== 'open') return;
+    if (isGated(node)) await this.#checkAt(node, await this.#liftOverdueGate(node, claim.name));
+    await countHeldNominations(this.#services, node, claim);
+  }
+
+  /** Whoever gated an open node may have crashed. Returns when to look again. */
+  async #liftOverdueGate(node: Node, claim: string): Promise<number | undefined> {
+    // Read after the Node, since the time is stored before the gate is closed.
+    const { gatedUntil = 0 } = (await this.#claims.get(claim)) ?? {};
+    if (this.#services.clock.now() < gatedUntil) return gatedUntil;
+    await patchNode(this.#services.kubernetes, node, liftGate);
+    return undefined;
   }
 
   async #checkAt(node: Node, at: number | undefined): Promise<void> {

@@ -101,6 +101,8 @@ export const claimSchema = orderSchema.extend({
   /** When the node was first seen ready for pods but for the gate. */
   readyAt: z.number().optional(),
   openedAt: z.number().optional(),
+  /** An open node may be gated again until then, to steer evicted pods. After it, `sync-node` lifts any gate. */
+  gatedUntil: z.number().optional(),
   /** How many pods were nominated to it, until `sync-node` has counted how many of them it got. */
   nominated: z.number().optional(),
   /** Open for long enough that plans need only its node, and counted in the ledger's census. */

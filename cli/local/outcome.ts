@@ -1,0 +1,86 @@
+import type { World } from '../../local/world.ts';
+import { movablePods } from '../../shared/domain/claims/existing-nodes.ts';
+import { vmNameOf } from '../../shared/domain/claims/names.ts';
+import { totalCount } from '../../shared/domain/resources.ts';
+import { readCluster } from '../../shared/runtime/read-cluster.ts';
+import { Claims } from '../../shared/state/claims.ts';
+import { readLastPlan } from '../../shared/state/last-plan.ts';
+import { countOf, formatCost, formatMoney, formatTable, printable, roundMoney } from '../output.ts';
+import { byWorkload } from '../plan/report.ts';
+
+const WORKLOADS_SHOWN = 3;
+
+export interface Outcome {
+  /** Daemon pods are not counted. */
+  pods: { running: number; pending: number };
+  nodes: {
+    name: string;
+    nodePool?: string;
+    instanceType: string;
+    zone: string;
+    capacityType: string;
+    pricePerHour: number;
+    pods: { workload: string; count: number }[];
+  }[];
+  unschedulable: { workload: string; count: number; reason: string }[];
+  /** What the simulated Azure holds. */
+  vms: number;
+  costPerHour: number;
+  deadLetters: number;
+  /** False when nodes were still coming or going at the time limit. */
+  settled: boolean;
+}
+
+/** Reads the end of a run from the cluster and the simulated Azure. Claims supply only the prices. */
+export async function readOutcome({ services, azure, broker }: World, settled: boolean): Promise<Outcome> {
+  const { view } = await readCluster(services.kubernetes, services.clock.now());
+  const claims = new Map((await new Claims(services).listLive()).map((claim) => [vmNameOf(claim), claim]));
+  const nodes = view.nodes.flatMap((node) => {
+    const claim = claims.get(node.name);
+    if (!claim) return [];
+    const { instanceType, zone, capacityType, price } = claim.choice;
+    const pods = byWorkload(movablePods(node, view.shapes), view.shapes);
+    return { name: node.name, nodePool: claim.pool, instanceType, zone, capacityType, pricePerHour: price, pods };
+  });
+  const waiting = (await readLastPlan(services))?.waiting ?? [];
+  return {
+    pods: {
+      running: view.nodes.reduce((sum, node) => sum + totalCount(movablePods(node, view.shapes)), 0),
+      pending: Object.values(view.pending).reduce((sum, { count }) => sum + count, 0),
+    },
+    nodes: nodes.sort((a, b) => b.pricePerHour - a.pricePerHour || (a.name < b.name ? -1 : 1)),
+    unschedulable: waiting
+      .filter(({ outcome }) => outcome !== 'node-on-its-way')
+      .map(({ workload, count, reason }) => ({ workload, count, reason })),
+    vms: azure.inventory().vms.length,
+    costPerHour: roundMoney(nodes.reduce((sum, node) => sum + node.pricePerHour, 0)),
+    deadLetters: broker.deadLetters().length,
+    settled,
+  };
+}
+
+function describePods(pods: Outcome['nodes'][number]['pods']): string {
+  const shown = pods.slice(0, WORKLOADS_SHOWN).map(({ workload, count }) => `${count} × ${workload}`);
+  const more = pods.length - WORKLOADS_SHOWN;
+  return [...shown, ...(more > 0 ? [countOf(more, 'more workload')] : [])].join(', ');
+}
+
+export function renderOutcome({ pods, nodes, unschedulable, costPerHour, deadLetters, settled }: Outcome): string {
+  const rows = nodes.map((node) => [
+    node.name,
+    node.instanceType,
+    node.zone,
+    node.capacityType,
+    formatMoney(node.pricePerHour),
+    describePods(node.pods),
+  ]);
+  const lines = [
+    rows.length > 0 && `\n${formatTable(['NODE', 'SIZE', 'ZONE', 'CAPACITY', 'PER HOUR', 'PODS'], rows, ['PER HOUR'])}`,
+    `${countOf(pods.running, 'pod')} running on ${countOf(nodes.length, 'node')}: ${formatCost(costPerHour)}.`,
+    pods.pending > 0 && `${countOf(pods.pending, 'pod')} pending.`,
+    ...unschedulable.map(({ workload, count, reason }) => `  ${count} × ${workload}: ${reason}`),
+    deadLetters > 0 && `${countOf(deadLetters, 'message')} dead-lettered.`,
+    !settled && 'The run had not settled at its time limit.',
+  ];
+  return `${printable(lines.filter(Boolean).join('\n'))}\n`;
+}

@@ -1,0 +1,29 @@
+import { InputError } from '../../shared/errors.ts';
+import { type Context, ExitCode } from '../context.ts';
+import { readCatalogue } from '../input/read-catalogue.ts';
+import { readManifests } from '../input/read-manifests.ts';
+import { writeJson, writeNotices } from '../output.ts';
+import type { LocalFlags } from './command.ts';
+import { renderOutcome } from './outcome.ts';
+import { runVirtually } from './run-virtually.ts';
+import { readScenario } from './scenario.ts';
+import { openTestCluster, serveCluster } from './serve-cluster.ts';
+
+export async function runLocal(flags: LocalFlags, context: Context): Promise<void> {
+  if (!flags.filename && flags.kubeconfig === undefined) {
+    throw new InputError('There is nothing to run. Give manifests with -f, or a test cluster with --kubeconfig');
+  }
+  const { stdin, stdout, stderr } = context;
+  const scenario = await readScenario(flags.scenario);
+  const catalogue = await readCatalogue(flags, { stdin });
+  const cluster = flags.kubeconfig === undefined ? undefined : await openTestCluster(flags.kubeconfig);
+  const manifests = await readManifests(flags.filename ?? [], { stdin, beside: cluster });
+  writeNotices(stderr, [...manifests.notices, ...catalogue.notices]);
+
+  const trial = { manifests, catalogue, scenario };
+  const outcome = cluster ? await serveCluster(cluster, trial, stderr) : await runVirtually(trial, stderr);
+  if (flags.output === 'json') writeJson(stdout, outcome);
+  else stdout.write(renderOutcome(outcome));
+  if (!outcome.settled || outcome.deadLetters > 0) context.exitCode = ExitCode.failed;
+  else if (outcome.pods.pending > 0) context.exitCode = ExitCode.unplaced;
+}

@@ -1,0 +1,51 @@
+import type { Writable } from 'node:stream';
+import { VirtualClock } from '../../local/virtual-clock.ts';
+import { VirtualWorld } from '../../local/virtual-world.ts';
+import { InputError } from '../../shared/errors.ts';
+import { SECOND } from '../../shared/time.ts';
+import { countOf } from '../output.ts';
+import { Narrator } from './narrator.ts';
+import { type Outcome, readOutcome } from './outcome.ts';
+import { lengthOf, playScenario, workloadOf } from './scenario.ts';
+import { objectsOf, type Trial, worldSettingsOf } from './trial.ts';
+
+const COUNT_PODS_EVERY = 5 * SECOND;
+
+async function tellPodCounts(world: VirtualWorld, narrator: Narrator): Promise<void> {
+  for (let told = '0 pods running, 0 pending'; ; await world.clock.sleep(COUNT_PODS_EVERY)) {
+    const { running, pending } = world.cluster.podCounts();
+    const text = `${countOf(running, 'pod')} running, ${pending} pending`;
+    if (text !== told) narrator.say(text);
+    told = text;
+  }
+}
+
+/** Runs the trial in virtual time, until it settles. */
+export async function runVirtually(trial: Trial, stderr: Writable): Promise<Outcome> {
+  const { manifests, scenario } = trial;
+  const known = new Set(manifests.objects.map(({ metadata }) => `${metadata.namespace}/${metadata.name}`));
+  const unknown = scenario.steps
+    .map(workloadOf)
+    .map(({ namespace, name }) => `${namespace}/${name}`)
+    .filter((name) => !known.has(name));
+  if (unknown.length > 0)
+    throw new InputError(unknown.map((name) => `The scenario scales ${name}, which the manifests do not hold`));
+
+  const clock = new VirtualClock();
+  const narrator = new Narrator(stderr, clock);
+  const world = new VirtualWorld({ ...worldSettingsOf(trial, manifests.pools), clock, logTo: narrator });
+  world.cluster.apply(objectsOf(trial));
+  playScenario(scenario, world, clock, (step) => {
+    const { namespace, name } = workloadOf(step);
+    narrator.say(`Scaling ${namespace}/${name} to ${step.replicas}`);
+    world.cluster.scale(namespace, name, step.replicas);
+  });
+  world.start();
+  void clock.sleep(SECOND / 2).then(() => tellPodCounts(world, narrator));
+
+  await clock.advance(lengthOf(scenario));
+  // Offerings stay marked for up to an hour after an outage, so pods that wait then may yet run.
+  const untilAllRun = scenario.outages.some(({ until }) => until !== undefined);
+  const settled = (await world.settle({ untilAllRun })) || (untilAllRun && (await world.settle()));
+  return readOutcome(world, settled);
+}

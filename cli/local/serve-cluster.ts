@@ -1,0 +1,146 @@
+import { once } from 'node:events';
+import type { Writable } from 'node:stream';
+import { STAND_IN_LABEL } from '../../local/nodes/stand-in-nodes.ts';
+import { seededRandom } from '../../local/seeded-random.ts';
+import { World } from '../../local/world.ts';
+import { connectKubeconfig } from '../../shared/adapters/kubernetes/kubeconfig.ts';
+import { type KubeObject, type Kubernetes, listAll } from '../../shared/adapters/kubernetes/port.ts';
+import { generateCrds } from '../../shared/api/crds.ts';
+import { Kinds, type ResourceKind } from '../../shared/api/kinds.ts';
+import { Label } from '../../shared/api/labels.ts';
+import type { NodeClass } from '../../shared/api/node-class.ts';
+import type { NodePool } from '../../shared/api/node-pool.ts';
+import { systemClock } from '../../shared/clock.ts';
+import { ConflictError, InputError, messageOf } from '../../shared/errors.ts';
+import { listBootstrapTokens, removeBootstrapToken } from '../../shared/runtime/bootstrap-tokens.ts';
+import { readCluster } from '../../shared/runtime/read-cluster.ts';
+import { SECOND } from '../../shared/time.ts';
+import { kindOf } from '../input/known-kinds.ts';
+import { Narrator } from './narrator.ts';
+import { type Outcome, readOutcome } from './outcome.ts';
+import { playScenario, type Step, workloadOf } from './scenario.ts';
+import { objectsOf, type Trial, worldSettingsOf } from './trial.ts';
+
+/** Much quicker than Azure, since a person is waiting. */
+const VM_START = 4 * SECOND;
+const CRD_LOOKS = 100;
+
+export interface TestCluster {
+  kubernetes: Kubernetes;
+  pools: NodePool[];
+  classes: NodeClass[];
+}
+
+/** Stand-in nodes would take real workloads' pods and never run them, so a cluster with real nodes is refused. */
+export async function openTestCluster(kubeconfig: string): Promise<TestCluster> {
+  const kubernetes = connectKubeconfig(kubeconfig);
+  const { view, classes } = await readCluster(kubernetes, systemClock.now());
+  const real = view.nodes.find(({ labels }) => !labels[STAND_IN_LABEL]);
+  if (real) {
+    throw new InputError(
+      `${kubeconfig}: this cluster has real nodes, such as ${real.name}. \`joiner local\` serves only a test control plane with none`,
+    );
+  }
+  return { kubernetes, pools: view.pools, classes };
+}
+
+/** False when it exists already. */
+function create(kubernetes: Kubernetes, kind: ResourceKind, object: KubeObject): Promise<boolean> {
+  return kubernetes.create(kind, object).then(
+    () => true,
+    (error: unknown) => (error instanceof ConflictError ? false : Promise.reject(error)),
+  );
+}
+
+async function installCrds(kubernetes: Kubernetes): Promise<void> {
+  for (const crd of generateCrds()) {
+    await create(kubernetes, Kinds.customResourceDefinition, crd);
+    const [plural = '', ...group] = crd.metadata.name.split('.');
+    for (
+      let look = 0;
+      look < CRD_LOOKS && (await kubernetes.servedVersions(group.join('.'), plural)).length === 0;
+      look++
+    ) {
+      await systemClock.sleep(100);
+    }
+  }
+}
+
+async function apply(kubernetes: Kubernetes, objects: readonly KubeObject[], ownNamespace: string): Promise<void> {
+  for (const name of new Set([ownNamespace, ...objects.map(({ metadata }) => metadata.namespace)])) {
+    if (name) await create(kubernetes, Kinds.namespace, { metadata: { name } });
+  }
+  for (const { status: _status, apiVersion: _version, ...object } of objects) {
+    const kind = kindOf(object);
+    const fresh = { ...object, metadata: { ...object.metadata, uid: undefined, resourceVersion: undefined } };
+    if (!(await create(kubernetes, kind, fresh))) await kubernetes.patch(kind, fresh.metadata, fresh);
+  }
+}
+
+async function scale(kubernetes: Kubernetes, step: Step): Promise<string> {
+  const patch = { spec: { replicas: step.replicas } };
+  const ref = workloadOf(step);
+  const scaled =
+    (await kubernetes.patch(Kinds.deployment, ref, patch)) ?? (await kubernetes.patch(Kinds.statefulSet, ref, patch));
+  return scaled
+    ? `Scaled ${step.scale} to ${step.replicas}`
+    : `There is no Deployment or StatefulSet ${step.scale} to scale`;
+}
+
+/** The simulated VMs end with the process, so nothing that stands for them may stay in the cluster. */
+async function removeTraces(kubernetes: Kubernetes): Promise<void> {
+  for (const { vmName } of await listBootstrapTokens(kubernetes)) await removeBootstrapToken(kubernetes, vmName);
+  const traces = [
+    [Kinds.nodeClaim, Label.claim],
+    [Kinds.node, STAND_IN_LABEL],
+  ] as const;
+  for (const [kind, labelSelector] of traces) {
+    for (const { metadata } of await listAll(kubernetes, kind, { labelSelector })) {
+      await kubernetes.patch(kind, metadata, { metadata: { finalizers: null } });
+      await kubernetes.delete(kind, metadata);
+    }
+  }
+}
+
+/** Serves a real test cluster in real time, until the process is told to stop. */
+export async function serveCluster(
+  { kubernetes, pools }: TestCluster,
+  trial: Trial,
+  stderr: Writable,
+): Promise<Outcome> {
+  const stopped = Promise.race(['SIGINT', 'SIGTERM', 'SIGHUP'].map((signal) => once(process, signal)));
+  const clock = systemClock;
+  const narrator = new Narrator(stderr, clock);
+  const settings = worldSettingsOf(trial, [...pools, ...trial.manifests.pools]);
+  const world = new World({
+    ...settings,
+    clock,
+    kubernetes,
+    random: seededRandom(clock.now()),
+    azure: { ...settings.azure, vmStartMs: VM_START },
+    nodes: { ...settings.nodes, readyAfterMs: SECOND },
+    logTo: narrator,
+  });
+  await installCrds(kubernetes);
+  // A run that was killed outright leaves its stand-ins behind.
+  await removeTraces(kubernetes);
+  await apply(kubernetes, objectsOf(trial), world.options.cluster.namespace);
+  try {
+    playScenario(
+      trial.scenario,
+      world,
+      clock,
+      (step) =>
+        void scale(kubernetes, step)
+          .catch(messageOf)
+          .then((text) => narrator.say(text)),
+    );
+    world.start();
+    narrator.say('Serving the cluster with stand-in nodes. Press Ctrl-C to stop and remove them.');
+    await stopped;
+    return await readOutcome(world, true);
+  } finally {
+    await world.stop();
+    await removeTraces(kubernetes);
+  }
+}

@@ -1,0 +1,127 @@
+import type { DestinationStream } from 'pino';
+import { Forwarder } from '../forwarder/forwarder.ts';
+import { registerPipeline } from '../functions/pipeline.ts';
+import type { Kubernetes } from '../shared/adapters/kubernetes/port.ts';
+import type { Talos } from '../shared/adapters/talos/port.ts';
+import type { Clock } from '../shared/clock.ts';
+import { TransientError } from '../shared/errors.ts';
+import { parseOptions } from '../shared/options/parse.ts';
+import type { Options } from '../shared/options/types.ts';
+import { createServices, type Runtime } from '../shared/runtime/invocation.ts';
+import type { Services, Transports } from '../shared/runtime/services.ts';
+import { createLog } from '../shared/telemetry/log.ts';
+import { SECOND } from '../shared/time.ts';
+import { SimulatedAzure, type SimulatedAzureSettings } from './azure/simulated-azure.ts';
+import { MemoryStore } from './cosmos/memory-store.ts';
+import { LocalHost } from './host/local-host.ts';
+import { type BootSettings, bootNodes } from './nodes/boot-nodes.ts';
+import { StandInNodes, type StandInNodesOptions } from './nodes/stand-in-nodes.ts';
+import type { SeededRandom } from './seeded-random.ts';
+import { Broker } from './service-bus/broker.ts';
+import { localSettings } from './settings.ts';
+
+export interface WorldSettings {
+  clock: Clock;
+  random: SeededRandom;
+  /** In memory or real. The stand-in kubelets use it, and so does Joiner unless `clients` says otherwise. */
+  kubernetes: Kubernetes;
+  /** The API as the forwarder and the functions may use it. */
+  clients?: { forwarder: Kubernetes; functions: Kubernetes };
+  catalogue: Pick<SimulatedAzureSettings, 'location' | 'skus' | 'prices'>;
+  /** App settings, over those of the simulated AKS cluster. */
+  settings?: Record<string, string>;
+  azure?: Partial<SimulatedAzureSettings>;
+  nodes?: Partial<StandInNodesOptions> & Pick<BootSettings, 'assumedAgents' | 'joins'>;
+  /** Gets every log line. Without one, nothing is logged. */
+  logTo?: DestinationStream;
+  /** Stands between the functions and all that they call, to watch or to inject faults. */
+  intercept?(transports: Transports): Transports;
+}
+
+const unanswered = (): Promise<never> => Promise.reject(new TransientError('A stand-in node has no Talos API'));
+const NO_TALOS: Talos = {
+  platformMetadata: unanswered,
+  systemInformation: unanswered,
+  addresses: unanswered,
+  clusterName: unanswered,
+};
+
+/** The one pipeline and the forwarder, on stand-ins for Azure, in the clock's time. */
+export class World {
+  readonly options: Options;
+  readonly azure: SimulatedAzure;
+  readonly broker: Broker;
+  readonly store: MemoryStore;
+  readonly host: LocalHost;
+  readonly nodes: StandInNodes;
+  /** The functions' view of the world with nothing intercepted, for looking on. */
+  readonly services: Services;
+  readonly #settings: WorldSettings;
+  readonly #runtime: Runtime;
+  #forwarder: { stop: AbortController; ended: Promise<void> } | undefined;
+
+  constructor(settings: WorldSettings) {
+    const { clock, random, kubernetes, catalogue, clients, logTo, intercept = (transports) => transports } = settings;
+    this.#settings = settings;
+    this.options = parseOptions(localSettings({ BOOTSTRAP_TOKEN_MODE: 'per-launch', ...settings.settings }));
+    this.azure = new SimulatedAzure({ clock, random: random.stream('azure'), ...catalogue, ...settings.azure });
+    this.broker = new Broker({ clock });
+    this.store = new MemoryStore({ clock });
+    this.host = new LocalHost({ broker: this.broker, clock });
+    this.nodes = new StandInNodes({ kubernetes, clock, readyAfterMs: 5 * SECOND, ...settings.nodes });
+    const hasCloudNodeManager = !this.options.metadata.actAsCloudController;
+    bootNodes(this.azure, this.nodes, { ...catalogue, ...settings.nodes, hasCloudNodeManager });
+
+    const transports: Transports = {
+      ...this.azure.connect(this.options, this.store),
+      publisher: this.broker,
+      store: this.store,
+      kubernetes: clients?.functions ?? kubernetes,
+      talos: NO_TALOS,
+    };
+    const log = createLog(logTo ? this.options.logLevel : 'silent', clock, logTo);
+    const shared = { options: this.options, clock, log };
+    this.services = createServices({ ...shared, random: random.stream('onlooker'), transports });
+    this.#runtime = { ...shared, random: random.stream('functions'), transports: intercept(transports) };
+    registerPipeline(this.#runtime, this.host);
+  }
+
+  start(): void {
+    this.host.start();
+    this.startForwarder();
+  }
+
+  /** `through` replaces what the forwarder calls. */
+  startForwarder(through: Partial<Pick<Transports, 'kubernetes' | 'publisher'>> = {}): void {
+    const { clock, random, kubernetes, clients } = this.#settings;
+    const { cluster, mode, adoptPools } = this.options;
+    const forwarder = new Forwarder({
+      kubernetes: clients?.forwarder ?? kubernetes,
+      publisher: this.broker,
+      ...through,
+      clock,
+      random: random.stream('forwarder'),
+      log: this.#runtime.log,
+      settings: { cluster: cluster.name, namespace: cluster.namespace, identity: 'forwarder', mode, adoptPools },
+    });
+    const stop = new AbortController();
+    this.#forwarder = { stop, ended: forwarder.run(stop.signal) };
+  }
+
+  async stopForwarder(): Promise<void> {
+    const running = this.#forwarder;
+    this.#forwarder = undefined;
+    running?.stop.abort();
+    await running?.ended;
+  }
+
+  /** Stops everything, and removes the stand-in nodes from the cluster. */
+  async stop(): Promise<void> {
+    this.host.stop();
+    await this.stopForwarder();
+    while (this.host.busy) await this.#settings.clock.sleep(50);
+    this.azure.stop();
+    this.broker.close();
+    await this.nodes.close();
+  }
+}

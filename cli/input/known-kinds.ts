@@ -45,8 +45,7 @@ const Settings = {
   csiNode: known(Kinds.csiNode, storage.csiNodeSchema),
 };
 
-export const Known = {
-  ...Settings,
+const PodMakers = {
   daemonSet: known(Kinds.daemonSet, daemonSetSchema),
   pod: known(Kinds.pod, podSchema),
   deployment: known(Kinds.deployment, own.replicatedSchema),
@@ -56,6 +55,11 @@ export const Known = {
   job: known(builtIn('batch', 'Job'), own.jobSchema),
   // Charts fall back to these older versions when `helm template` has no cluster to ask.
   cronJob: known(builtIn('batch', 'CronJob'), own.cronJobSchema, 'v1beta1'),
+};
+
+export const Known = {
+  ...Settings,
+  ...PodMakers,
   autoscaler: known(
     builtIn('autoscaling', 'HorizontalPodAutoscaler'),
     own.autoscalerSchema,
@@ -66,6 +70,7 @@ export const Known = {
 };
 
 export const SETTING_KINDS: readonly KnownKind[] = Object.values(Settings);
+export const WORKLOAD_KINDS: readonly KnownKind[] = Object.values(PodMakers);
 export const KNOWN_KINDS: readonly KnownKind[] = Object.values(Known);
 
 /** Pools, classes and overlays, in which an unknown field is an error. */
@@ -74,7 +79,7 @@ export function isOurs(kind: ResourceKind): boolean {
 }
 
 /** Where an object of `Manifests.objects` lives in the API. */
-export function kindOf(object: { kind?: string; apiVersion?: string }): ResourceKind {
+export function kindOf(object: { kind?: string }): ResourceKind {
   const kind = KNOWN_KINDS.find((candidate) => candidate.kind === object.kind);
   if (!kind) throw new RangeError(`${object.kind} is not a kind that manifests are read for`);
   return kind;

@@ -11,8 +11,9 @@ import { ASSUMED_POOL_SUMMARY, assumedClass, assumedPool } from './assumed-pool.
 import { ObjectCollector } from './collect-objects.ts';
 import { problemAt } from './conform.ts';
 import { filesAt, nameOf } from './files.ts';
-import { Known, SETTING_KINDS } from './known-kinds.ts';
+import { Known, SETTING_KINDS, WORKLOAD_KINDS } from './known-kinds.ts';
 import { Limits } from './limits.ts';
+import { findMisspellings } from './misspellings.ts';
 import { type ObjectSet, titleOf } from './object-set.ts';
 import { readDocuments } from './read-documents.ts';
 import { collecting, placeOf } from './source.ts';
@@ -59,7 +60,7 @@ async function collect(paths: readonly string[], stdin: Readable | undefined): P
   return collector;
 }
 
-function noticesOf({ skipped, otherFiles, replaced }: ObjectCollector): string[] {
+function noticesOf({ objects, skipped, otherFiles, replaced }: ObjectCollector): string[] {
   const notices = replaced.slice(0, MOST_LISTED).map(({ earlier, later }) => {
     const title = titleOf(later.kind.kind, later.object.metadata);
     return `${title} is given twice: the later one, at ${placeOf(later.source)}, replaces the one at ${placeOf(earlier.source)}.`;
@@ -68,7 +69,7 @@ function noticesOf({ skipped, otherFiles, replaced }: ObjectCollector): string[]
   const kinds = [...skipped].map(([kind, count]) => `${kind} (${count})`);
   if (kinds.length > 0) notices.push(`Skipped what does not bear on nodes: ${listed(kinds)}.`);
   if (otherFiles.size > 0) notices.push(`Skipped what is not a Kubernetes object in ${listed([...otherFiles])}.`);
-  return notices;
+  return [...notices, ...findMisspellings(WORKLOAD_KINDS.flatMap((kind) => objects.all(kind)))];
 }
 
 function checkClasses(objects: ObjectSet, classes: readonly NodeClass[]): void {

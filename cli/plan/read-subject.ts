@@ -46,7 +46,7 @@ async function readPolicies(kubernetes: Kubernetes, notices: string[]): Promise<
       const value = {
         apiVersion: apiVersionOf(kind),
         kind: `${kind.kind}List`,
-        items: await listAll(kubernetes, kind),
+        items: structuredClone(await listAll(kubernetes, kind)),
       };
       collector.add({ file: 'the cluster', value, locate: () => ({ line: 0 }) }, false);
     } catch (error) {

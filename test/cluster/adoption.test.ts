@@ -3,12 +3,12 @@ import { createHandler, OWNER_RETRIES } from '../../functions/adopt-pool/handler
 import { ADOPTION_RULES } from '../../functions/adopt-pool/rbac.ts';
 import { seededRandom } from '../../local/seeded-random.ts';
 import { createEventRecorder } from '../../shared/adapters/kubernetes/event-recorder.ts';
-import { listAll } from '../../shared/adapters/kubernetes/port.ts';
+import { type Kubernetes, listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { generateCrds } from '../../shared/api/crds.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { systemClock } from '../../shared/clock.ts';
 import { TransientError } from '../../shared/errors.ts';
-import { startControlPlane } from '../support/control-plane.ts';
+import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';
 import { eventually } from '../support/eventually.ts';
 import { toolsOrSkip } from '../support/tools.ts';
 import {
@@ -42,9 +42,9 @@ function kindOf({ apiVersion, kind }) {
 }
 
 describe.runIf(toolsOrSkip('control-plane'))('on a real API server', () => {
-  let cluster;
+  let cluster: ControlPlane;
   /** Has the function's own rights and no others. */
-  let asFunction;
+  let asFunction: Kubernetes;
   let namespaces = 0;
 
   beforeAll(async () => {

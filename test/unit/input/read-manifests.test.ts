@@ -128,6 +128,27 @@ describe('workloads', () => {
     expect(notices.join()).toContain('PriorityClass absent');
   });
 
+  it('points out a misspelt field that would have changed the plan', async () => {
+    const containers = [
+      {
+        name: 'app',
+        env: [{ valueFrom: { resourceFieldRef: { resource: 'a' } } }],
+        resources: { request: { cpu: 1 } },
+      },
+    ];
+    const { notices } = await read([
+      workload('Deployment', 'web', { replica: 3 }, { containers }),
+      nodePool(),
+      nodeClass(),
+    ]);
+    expect(notices).toEqual([
+      expect.stringMatching(
+        /^stdin:1: Deployment default\/web: .*containers\[0\].resources.request: .*Did you mean "requests"/,
+      ),
+      expect.stringMatching(/spec.replica: unknown field, which is ignored. Did you mean "replicas"/),
+    ]);
+  });
+
   it('refuses more pods than the limit, in one workload or in all', async () => {
     expect(await problemsOf(read([deployment('a', 2e9)]))).toEqual([
       'stdin:1: Deployment default/a: spec.replicas: is more than the limit of 1000000 pods',

@@ -17,10 +17,10 @@ function section(group: string): string {
   return [`### ${group}`, '', '| setting | default | meaning |', '| --- | --- | --- |', ...rows, ''].join('\n');
 }
 
-it('documents every setting as the table has it (vitest -u rewrites the page)', async () => {
-  const [introduction] = read('docs/options.md').split('## Settings\n');
-  const page = `${introduction}## Settings\n\n${SETTING_GROUPS.map(section).join('\n')}`;
-  await expect(page).toMatchFileSnapshot('../../../docs/options.md');
+it('documents every setting as the table has it', () => {
+  const [, documented = ''] = read('docs/options.md').split('## Settings\n\n');
+  const withoutPadding = documented.replace(/ +\|/g, ' |').replace(/-{3,}/g, '---');
+  expect(withoutPadding).toBe(SETTING_GROUPS.map(section).join('\n'));
 });
 
 it('has example settings that parse, and that show every setting at its default', () => {

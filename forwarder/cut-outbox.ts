@@ -14,12 +14,16 @@ const DELTA_SHARE = 0.5;
 const SMALL_DELTA = 16 * 1024;
 /** A message costs about 12 Service Bus credits, so cuts never take more than about 24 a second. */
 const PAUSE_PER_PART = SECOND / 2;
+/** So many batches in a row may close early. While changes keep coming, the rest stay open for the longest window. */
+const QUICK_BATCHES = 5;
 
 interface Snapshot {
   sequence: number;
   view: ClusterView;
   length: number;
   sentAt: number;
+  /** The messages that its deltas have taken beyond one each. */
+  extraParts: number;
 }
 
 export interface CutSource {
@@ -38,10 +42,17 @@ export class CutOutbox extends Outbox {
   #last: { view: ClusterView; sentAt: number; repeatAfter: number; pause: number } | undefined;
   #urgent: { first: number; last: number } | undefined;
   #routineSince: number | undefined;
+  /** Each cut moves it on by the longest window. */
+  #nextQuickBatchAt = 0;
+  readonly #window: { idle: number; longest: number };
 
   constructor(context: ForwarderContext, source: CutSource) {
     super(context);
     this.#source = source;
+    this.#window = {
+      idle: context.settings.batchIdleMs ?? SECOND,
+      longest: context.settings.batchMaxMs ?? 10 * SECOND,
+    };
   }
 
   note(change: Change): void {
@@ -64,11 +75,11 @@ export class CutOutbox extends Outbox {
   /** Ordinary turnover neither holds a batch of pending pods open nor cuts it short. */
   protected override dueAt(): number {
     if (!this.#last) return 0;
-    const { batchIdleMs = SECOND, batchMaxMs = 10 * SECOND } = this.context.settings;
+    const { idle, longest } = this.#window;
     const { sentAt, repeatAfter, pause } = this.#last;
     const batchCloses = this.#urgent
-      ? Math.min(this.#urgent.last + batchIdleMs, this.#urgent.first + batchMaxMs)
-      : Math.min((this.#routineSince ?? Number.POSITIVE_INFINITY) + batchMaxMs, sentAt + repeatAfter);
+      ? Math.min(Math.max(this.#urgent.last + idle, this.#nextQuickBatchAt), this.#urgent.first + longest)
+      : Math.min((this.#routineSince ?? Number.POSITIVE_INFINITY) + longest, sentAt + repeatAfter);
     return Math.max(sentAt + pause, this.#isSnapshotWanted ? 0 : batchCloses);
   }
 
@@ -93,7 +104,11 @@ export class CutOutbox extends Outbox {
       this.#urgent = { first: 0, last: 0 };
       throw error;
     }
-    if (!delta) this.#snapshot = { sequence: cut.sequence, view, length: encoded.length, sentAt };
+    if (!delta) this.#snapshot = { sequence: cut.sequence, view, length: encoded.length, sentAt, extraParts: 0 };
+    else if (this.#snapshot) this.#snapshot.extraParts += parts.length - 1;
+    const { longest } = this.#window;
+    const saved = Math.max(this.#nextQuickBatchAt, sentAt - (QUICK_BATCHES - 1) * longest);
+    this.#nextQuickBatchAt = Math.min(saved, sentAt) + longest;
     const hasDemand = Object.keys(view.pending).some((id) => !view.shapes[id]?.blocked);
     const repeatAfter = hasDemand ? PENDING_REPEAT : HEARTBEAT;
     this.#last = { view, sentAt, repeatAfter, pause: parts.length * PAUSE_PER_PART };
@@ -107,8 +122,9 @@ export class CutOutbox extends Outbox {
     const payload = diffViews(snapshot.view, view);
     if (holdsChanges(payload) && this.context.clock.now() - snapshot.sentAt >= SNAPSHOT_INTERVAL) return undefined;
     const encoded = encodeCut(payload);
-    // A heartbeat is one message.
-    const room = (this.hasNews ? MAX_DELTA_PARTS : 1) * PART_LENGTH;
+    // A heartbeat is one message. So is any delta, once long ones have cost half of what a new snapshot would.
+    const maySpan = this.hasNews && snapshot.extraParts * PART_LENGTH < snapshot.length * DELTA_SHARE;
+    const room = (maySpan ? MAX_DELTA_PARTS : 1) * PART_LENGTH;
     const limit = Math.min(room, Math.max(SMALL_DELTA, snapshot.length * DELTA_SHARE));
     return encoded.length > limit ? undefined : { base: snapshot.sequence, encoded };
   }

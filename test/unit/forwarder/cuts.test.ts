@@ -51,6 +51,17 @@ describe('pacing', () => {
     expect(pendingCount(await latest())).toBe(320);
   });
 
+  it('spends under 50 messages on a burst whose clumps are further apart than the idle window', async () => {
+    const { clock, cluster, receiver } = await runningRig([deployment(0)]);
+    for (let replicas = 1; replicas <= 200; replicas++) {
+      cluster.scale('default', 'web', replicas);
+      await clock.advance(1.5 * SECOND);
+    }
+    const times = receiver.take().map(({ at }) => at);
+    expect(times.length).toBeLessThan(50);
+    expect(Math.max(...times.slice(1).map((at, index) => at - times[index]))).toBeLessThanOrEqual(11.5 * SECOND);
+  });
+
   it('sends a snapshot within ten minutes of a change, and none after', async () => {
     const { clock, cluster, receiver } = await runningRig();
     cluster.apply([namespace('new')]);

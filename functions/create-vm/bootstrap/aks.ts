@@ -1,7 +1,8 @@
 import { parseResourceId } from '../../../shared/adapters/arm/resource-id.ts';
-import type { AksNodeClassSpec } from '../../../shared/api/aks-node-class.ts';
+import type { AksNodeClass } from '../../../shared/api/aks-node-class.ts';
 import { Label } from '../../../shared/api/labels.ts';
 import { appliesArtifactStreaming, appliesLocalDns, runsUbuntu2004 } from '../../../shared/domain/bootstrap-support.ts';
+import { classLabels } from '../../../shared/domain/offerings/class-rules.ts';
 import type { Labels } from '../../../shared/domain/pod-shape.ts';
 import { LastingError } from '../../../shared/errors.ts';
 import type { AksNetwork, ClusterSettings } from '../../../shared/options/types.ts';
@@ -40,29 +41,27 @@ function subnetOf(id: string | undefined): Subnet {
   );
 }
 
-/** AKS's own DaemonSets select nodes by these. */
-function aksLabels(launch: Launch, spec: AksNodeClassSpec, cluster: AksCluster, subnet: Subnet): Labels {
-  const { network, nodes } = cluster.settings;
+/** AKS's own DaemonSets select nodes by these. Those of `classLabels` are also known to the planner. */
+function aksLabels(launch: Launch, nodeClass: AksNodeClass, cluster: AksCluster, subnet: Subnet): Labels {
+  const { network, nodes, location } = cluster.settings;
   const priority = launch.offering.capacityType === 'spot' ? 'spot' : 'regular';
   const labels = {
-    role: 'agent',
     mode: 'user',
-    'os-sku': spec.imageFamily === 'AzureLinux' ? 'AzureLinux' : 'Ubuntu',
     scalesetpriority: priority,
     priority,
     ...(nodes.kubeletIdentityClientId && { 'kubelet-identity-client-id': nodes.kubeletIdentityClientId }),
     ...(network.plugin === 'azure' &&
       network.overlay && {
-        'azure-cni-overlay': 'true',
-        'podnetwork-type': 'overlay',
         'network-subnet': subnet.name,
         'nodenetwork-vnetguid': cluster.network.vnetGuid,
         'network-stateless-cni': String(minorVersion(launch.kubernetesVersion) >= 34),
       }),
-    ...(network.plugin === 'azure' && network.dataplane === 'cilium' && { 'ebpf-dataplane': 'cilium' }),
-    ...(appliesLocalDns(spec) && { 'localdns-state': 'enabled' }),
+    ...(appliesLocalDns(nodeClass.spec) && { 'localdns-state': 'enabled' }),
   };
-  return Object.fromEntries(Object.entries(labels).map(([name, value]) => [`kubernetes.azure.com/${name}`, value]));
+  return {
+    ...classLabels(nodeClass, { location, network, nodeResourceGroup: nodes.resourceGroup, memoryOverhead: 0 }),
+    ...Object.fromEntries(Object.entries(labels).map(([name, value]) => [`kubernetes.azure.com/${name}`, value])),
+  };
 }
 
 function binaryConfig(version: string, arch: string): object {
@@ -122,7 +121,8 @@ function authConfig({ subscriptionId, settings }: AksCluster): object {
 }
 
 /** An `aksnodeconfig.v1.Configuration`, in protobuf's JSON form. */
-function nodeConfig(launch: Launch, token: string, spec: AksNodeClassSpec, cluster: AksCluster): object {
+function nodeConfig(launch: Launch, token: string, nodeClass: AksNodeClass, cluster: AksCluster): object {
+  const { spec } = nodeClass;
   const { settings } = cluster;
   const { instanceType, kubernetesVersion } = launch;
   const subnet = subnetOf(spec.vnetSubnetID ?? settings.network.subnetId);
@@ -148,7 +148,7 @@ function nodeConfig(launch: Launch, token: string, spec: AksNodeClassSpec, clust
     local_dns_profile: spec.localDNS && appliesLocalDns(spec) ? localDnsProfile(spec.localDNS) : undefined,
     kubelet_config: {
       kubelet_flags: aksKubeletFlags(launch, spec, settings.network.dnsServiceIp),
-      kubelet_node_labels: kubeletLabels({ ...aksLabels(launch, spec, cluster, subnet), ...launch.labels }),
+      kubelet_node_labels: kubeletLabels({ ...aksLabels(launch, nodeClass, cluster, subnet), ...launch.labels }),
     },
   };
 }
@@ -171,10 +171,10 @@ fi
 `;
 }
 
-export function aksBootstrapper(spec: AksNodeClassSpec, cluster: AksCluster): Bootstrapper {
+export function aksBootstrapper(nodeClass: AksNodeClass, cluster: AksCluster): Bootstrapper {
   return {
     // AKS binds `system:bootstrappers`, which every bootstrap token is in.
     tokenGroups: [],
-    customData: (launch, token) => boothook(nodeConfig(launch, token, spec, cluster)),
+    customData: (launch, token) => boothook(nodeConfig(launch, token, nodeClass, cluster)),
   };
 }

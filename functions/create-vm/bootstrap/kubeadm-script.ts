@@ -36,7 +36,7 @@ install_with_apt() {
   apt_get install ca-certificates curl conntrack iptables
   has containerd || apt_get install containerd
   if has_kubernetes; then return; fi
-  mkdir -p /etc/apt/keyrings
+  mkdir -p /etc/apt/keyrings /etc/apt/sources.list.d
   retry curl -fsSL -o /etc/apt/keyrings/kubernetes.asc "$repository/deb/Release.key"
   echo "deb [signed-by=/etc/apt/keyrings/kubernetes.asc] $repository/deb/ /" >/etc/apt/sources.list.d/kubernetes.list
   apt_get update

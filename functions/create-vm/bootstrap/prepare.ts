@@ -29,7 +29,7 @@ async function bootstrapperFor(services: BootstrapServices, nodeClass: NodeClass
   const { options, discovery, secrets } = services;
   if (nodeClass.kind === 'AKSNodeClass') {
     const cluster = { settings: await discovery.settings(), network: await discovery.aksNetwork() };
-    return aksBootstrapper(nodeClass.spec, { ...cluster, subscriptionId: options.azure.subscriptionId });
+    return aksBootstrapper(nodeClass, { ...cluster, subscriptionId: options.azure.subscriptionId });
   }
   const { bootstrap, kubelet } = nodeClass.spec;
   if (!bootstrap.talos)

@@ -14,9 +14,13 @@ export const RULES_CACHE_TIME = 30 * SECOND;
 
 const LAST_GOOD = 'last-good';
 
-const configMapSchema = z.object({ data: stringMapSchema.nullish() });
+const configMapSchema = z.object({ data: stringMapSchema.nullish(), binaryData: stringMapSchema.nullish() });
 
-function onlyFile(files: string[]): string {
+function onlyFile(configMap: unknown): string {
+  const { data, binaryData } = configMapSchema.parse(configMap ?? {});
+  // That is where kubectl puts a file in any other encoding.
+  if (Object.keys(binaryData ?? {}).length > 0) throw new InputError('it has binaryData: save the file as UTF-8');
+  const files = Object.values(data ?? {});
   if (files.length > 1) throw new InputError(`it has ${files.length} keys, and must have one, which holds the file`);
   return files[0] ?? '';
 }
@@ -53,7 +57,7 @@ export class RuleSource {
     });
     const uid = object?.metadata.uid;
     try {
-      const text = onlyFile(Object.values(configMapSchema.parse(object ?? {}).data ?? {}));
+      const text = onlyFile(object);
       return this.#parsed?.text === text ? this.#parsed.rules : await this.#adopt(text, uid);
     } catch (error) {
       if (!(error instanceof InputError)) throw error;

@@ -30,12 +30,12 @@ function withUnit(amount: number | undefined, unit: string): string | undefined 
 
 function kubeletOf({ kubeletConfig: config = {} }: PoolSettings): Record<string, unknown> {
   return {
-    cpuManagerPolicy: config.cpuManagerPolicy || undefined,
+    cpuManagerPolicy: config.cpuManagerPolicy?.toLowerCase() || undefined,
     cpuCFSQuota: config.cpuCfsQuota,
     cpuCFSQuotaPeriod: config.cpuCfsQuotaPeriod || undefined,
     imageGCHighThresholdPercent: config.imageGcHighThreshold,
     imageGCLowThresholdPercent: config.imageGcLowThreshold,
-    topologyManagerPolicy: config.topologyManagerPolicy || undefined,
+    topologyManagerPolicy: config.topologyManagerPolicy?.toLowerCase() || undefined,
     allowedUnsafeSysctls: config.allowedUnsafeSysctls,
     containerLogMaxSize: withUnit(config.containerLogMaxSizeMB, 'Mi'),
     containerLogMaxFiles: config.containerLogMaxFiles,
@@ -49,13 +49,13 @@ function linuxOsConfigOf({ linuxOSConfig: config = {} }: PoolSettings, unmapped:
   const sysctls: Record<string, unknown> = {};
   for (const [typed, value] of Object.entries(config.sysctls ?? {})) {
     const name = known.find((candidate) => candidate.toLowerCase() === typed.toLowerCase());
-    if (name) sysctls[name] = value;
+    if (name) sysctls[name] = /^\d+$/.test(String(value)) ? Number(value) : value;
     else unmapped.push({ setting: `linuxOSConfig.sysctls.${typed}`, value, advice: 'an AKSNodeClass cannot set it' });
   }
   return {
     swapFileSize: withUnit(config.swapFileSizeMB || undefined, 'Mi'),
-    transparentHugePageEnabled: config.transparentHugePageEnabled || undefined,
-    transparentHugePageDefrag: config.transparentHugePageDefrag || undefined,
+    transparentHugePageEnabled: config.transparentHugePageEnabled?.toLowerCase() || undefined,
+    transparentHugePageDefrag: config.transparentHugePageDefrag?.toLowerCase() || undefined,
     sysctls,
   };
 }

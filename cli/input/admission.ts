@@ -1,5 +1,5 @@
 import type { ResourceList } from '../../shared/api/quantity.ts';
-import { Known } from './known-kinds.ts';
+import { Known, type KnownKind } from './known-kinds.ts';
 import type { ObjectSet } from './object-set.ts';
 
 interface RawContainer {
@@ -20,10 +20,8 @@ export interface RawPodSpec {
   volumes?: { name: string; [source: string]: unknown }[];
 }
 
-const SYSTEM_PRIORITIES = new Map([
-  ['system-cluster-critical', 2_000_000_000],
-  ['system-node-critical', 2_000_001_000],
-]);
+/** Every cluster has these, so their values are known wherever pods are read. */
+const SYSTEM_CLASSES = ['system-cluster-critical', 'system-node-critical'];
 
 /** Gives a pod spec what the API server's admission would: its priority, its runtime's needs and default requests. */
 export class Admission {
@@ -52,10 +50,13 @@ export class Admission {
     return { ...spec, ...this.#priority(spec), ...this.#runtime(spec), ...this.#requests(spec, namespace) };
   }
 
+  #find<T>(kind: KnownKind<T>, name: string): T | undefined {
+    return this.#objects.map((set) => set.get(kind, name)).find(Boolean)?.data;
+  }
+
   #priority({ priority, priorityClassName: name }: RawPodSpec): RawPodSpec {
-    if (priority !== undefined) return {};
-    const named = name && this.#objects.map((set) => set.get(Known.priorityClass, name)).find(Boolean);
-    const value = name ? ((named || undefined)?.data.value ?? SYSTEM_PRIORITIES.get(name)) : this.#defaultPriority;
+    if (priority !== undefined || SYSTEM_CLASSES.includes(name ?? '')) return {};
+    const value = name ? this.#find(Known.priorityClass, name)?.value : this.#defaultPriority;
     if (name && value === undefined) this.missing.add(`PriorityClass ${name}`);
     return value === undefined ? {} : { priority: value };
   }
@@ -63,7 +64,7 @@ export class Admission {
   #runtime(spec: RawPodSpec): RawPodSpec {
     const name = spec.runtimeClassName;
     if (!name) return {};
-    const runtime = this.#objects.map((set) => set.get(Known.runtimeClass, name)).find(Boolean)?.data;
+    const runtime = this.#find(Known.runtimeClass, name);
     if (!runtime && !spec.overhead) this.missing.add(`RuntimeClass ${name}`);
     const { nodeSelector, tolerations } = runtime?.scheduling ?? {};
     return {

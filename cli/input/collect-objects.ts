@@ -7,9 +7,12 @@ import { type Entry, ObjectSet, titleOf } from './object-set.ts';
 import { isRecord, itemsOf, placeOf, type Source, valueAt } from './source.ts';
 import { didYouMean, nearest } from './suggest.ts';
 
-const typeSchema = z.object({ apiVersion: z.string().min(1), kind: z.string().min(1) });
+const typeSchema = z.object({
+  apiVersion: z.string().min(1),
+  kind: z.string().regex(/^[A-Za-z][A-Za-z0-9-]*$/, 'must be one word, such as Deployment'),
+});
 const TOP_FIELDS = ['apiVersion', 'kind', 'metadata', 'spec', 'status'];
-/** Groups in which every kind is known, so that any other is a slip of the pen. */
+/** The groups whose every kind is known or named here, so that any other is a typing mistake. */
 const OTHER_KINDS = new Map([
   ['apps', ['ControllerRevision']],
   ['batch', []],
@@ -46,11 +49,11 @@ export class ObjectCollector {
 
   add(source: Source, inFolder: boolean): void {
     const { value } = source;
-    const isList = isRecord(value) && /List$|^$/.test(String(value.kind ?? '')) && Array.isArray(value.items);
+    const isList = isRecord(value) && /List$|^$/i.test(String(value.kind ?? '')) && Array.isArray(value.items);
     const items = isList ? itemsOf(source, 'items') : itemsOf(source);
     if (items) {
       // The API server leaves the type off the items of a PodList and the like.
-      const kind = isList ? String(value.kind ?? '').replace(/List$/, '') : '';
+      const kind = isList ? String(value.kind ?? '').replace(/List$/i, '') : '';
       for (const item of items) {
         if (isList && kind && isRecord(item.value) && !item.value.kind)
           Object.assign(item.value, { apiVersion: value.apiVersion, kind });

@@ -52,6 +52,7 @@ function shown(value: unknown): string {
 function explain(issue: Issue, value: unknown): string {
   const isStock = issue.message.startsWith('Invalid');
   if (isStock && value === undefined) return 'is required';
+  if (issue.code === 'too_small' && value === '') return 'cannot be empty';
   if (isStock && issue.code === 'invalid_type') {
     return `must be ${TYPE_NAMES[issue.expected] ?? issue.expected}, not ${shown(value)}`;
   }

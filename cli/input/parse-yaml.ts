@@ -18,7 +18,13 @@ import { Limits, MIB } from './limits.ts';
 import type { Path, Position, Source } from './source.ts';
 
 const MERGE_KEY = '<<';
-const TEMPLATE_HINT = '. It looks like a template: render it first, with `helm template` for a chart';
+/** What in a line that is not valid YAML tells where it came from. */
+const HINTS: readonly [RegExp, string][] = [
+  [/\{\{/, '. It looks like a template: render it first, with `helm template` for a chart'],
+  [/^\s*```/, '. Remove the Markdown fence'],
+  [/\u00A0/, '. The line has a non-breaking space, as text from a web page may'],
+  [/\r(?!\n)/, '. End lines with LF or CRLF, not with CR alone'],
+];
 
 function* tokensOf(file: string, text: string, lines: LineCounter): Generator<CST.Token> {
   const parser = new Parser(lines.addNewLine);
@@ -124,8 +130,9 @@ export function parseYaml(file: string, text: string): Source[] {
       continue;
     }
     const { line } = lines.linePos(result.offset);
-    const isTemplate = text.slice(lines.lineStarts[line - 1], lines.lineStarts[line]).includes('{{');
-    problems.push(`${file}:${line}: ${result.message}${isTemplate ? TEMPLATE_HINT : ''}`);
+    const typed = text.slice(lines.lineStarts[line - 1], lines.lineStarts[line]);
+    const [, hint = ''] = HINTS.find(([sign]) => sign.test(typed)) ?? [];
+    problems.push(`${file}:${line}: ${result.message}${hint}`);
   }
   if (problems.length > 0) throw new InputError(problems);
   return sources;

@@ -46,7 +46,7 @@ const SKUS: Listing = {
   regions: z
     .object({
       resourceType: z.string(),
-      name: z.string(),
+      name: z.string().min(1),
       locations: z.array(z.string()).optional(),
       locationInfo: z.array(z.object({ location: z.string(), zones: z.array(z.string()).optional() })).optional(),
       capabilities: z.array(z.object({ name: z.string(), value: z.string() })).optional(),

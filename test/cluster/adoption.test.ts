@@ -259,6 +259,23 @@ describe.runIf(toolsOrSkip('control-plane'))('on a real API server', () => {
     });
   });
 
+  it('joiner plan counts each pod of a kubectl dump once', async () => {
+    const inDump = ['--namespace', 'dump'];
+    await cluster.admin.create(Kinds.namespace, { metadata: { name: 'dump' } });
+    await cluster.apply(inNamespace('dump', [deployment('web', 3)]));
+    await eventually(async () => (await listAll(cluster.admin, Kinds.pod, { namespace: 'dump' })).length === 3);
+    for (const [kinds, format] of [
+      ['all,serviceaccounts', 'yaml'],
+      ['pods', 'json'],
+    ]) {
+      const dump = await cluster.kubectl(['get', kinds, ...inDump, '--show-managed-fields', '-o', format]);
+      const { nodes } = (await joiner(['plan', '-f', '-', '-o', 'json', ...smallCatalogue()], dump)).json();
+      expect(nodes.flatMap(({ pods }) => pods)).toEqual([{ workload: 'dump/web', count: 3 }]);
+    }
+    await cluster.kubectl(['scale', 'deployment', 'web', '--replicas=0', ...inDump]);
+    await eventually(async () => (await listAll(cluster.admin, Kinds.pod, { namespace: 'dump' })).length === 0);
+  });
+
   describe('joiner import-pool', () => {
     it("prints manifests that the server accepts, and joiner plan places the old pool's pods on them", async () => {
       const importing = ['import-pool', '--location', 'westeurope'];

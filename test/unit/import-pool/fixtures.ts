@@ -58,7 +58,7 @@ export const tunedPool = azPool({
   gpuProfile: { driver: 'None' },
   tags: { 'Cost Centre': '007' },
   kubeletConfig: {
-    cpuManagerPolicy: 'static',
+    cpuManagerPolicy: 'Static',
     cpuCfsQuota: false,
     cpuCfsQuotaPeriod: '200ms',
     imageGcHighThreshold: 90,
@@ -73,7 +73,7 @@ export const tunedPool = azPool({
   linuxOsConfig: {
     swapFileSizeMb: 1500,
     transparentHugePageEnabled: 'madvise',
-    sysctls: { netIpv4TcpkeepaliveIntvl: 30, netIpv4TcpTwReuse: true, fsNrOpen: null },
+    sysctls: { netIpv4TcpkeepaliveIntvl: '30', netIpv4TcpTwReuse: true, fsNrOpen: null },
   },
   localDnsProfile: { mode: 'Required', state: 'Enabled', kubeDnsOverrides: { '.': dnsZone, 'cluster.local': dnsZone } },
 });

@@ -235,6 +235,7 @@ describe('objects', () => {
   it.each([
     ['', 'stdin: holds no Kubernetes object'],
     ['replicas: 3', 'stdin:1: not a Kubernetes object, which has apiVersion and kind'],
+    ['apiVersion: v1\nkind: "List "\nitems: []', 'stdin:2: kind: must be one word, such as Deployment'],
     ['kind: Pod', 'stdin:1: apiVersion: is required'],
   ])('refuses %j', async (text, problem) => {
     expect(await problemsOf(read(text))).toEqual([problem]);

@@ -1,9 +1,10 @@
 import { Label } from '../../api/labels.ts';
+import type { Budget } from './market/budget.ts';
 import { type Offer, offerLabel } from './market/offer.ts';
 import type { OfferSet } from './market/offer-set.ts';
 import { isSibling, minValuesOf } from './market/sizing.ts';
 import { remembered } from './memo.ts';
-import type { Bin } from './placing/bin.ts';
+import { type Bin, choiceKey } from './placing/bin.ts';
 import type { Draft } from './placing/draft.ts';
 import { labelOf } from './rules.ts';
 import { fits } from './vector.ts';
@@ -24,18 +25,22 @@ function isSpot({ offering }: Offer): boolean {
 /** The cheapest offers with room for the bin, from its own cost to `markup` times that. */
 function shortlist(bin: Bin, offers: OfferSet, markup: number, accepts: (offer: Offer) => boolean): Offer[] {
   const found: Offer[] = [];
-  const most = bin.offer.offering.price * markup;
+  const most = markup === Number.POSITIVE_INFINITY ? markup : bin.offer.offering.price * markup;
   for (const offer of offers.members) {
     if (offer.offering.price > most || found.length === SHORTLIST) break;
-    if (fits(bin.load, offer.room) && accepts(offer)) found.push(offer);
+    if (fits(bin.load, offer.room) && (bin.offer.offering.unpriced || !offer.offering.unpriced) && accepts(offer))
+      found.push(offer);
   }
   return found;
 }
 
-function safeOffers(bin: Bin, unsafe: OfferSet): OfferSet {
-  const safe = bin.offers.without(unsafe);
-  const isFlexible = bin.ignoresMinValues || minValuesOf(bin.offer.pool).length === 0;
-  return isFlexible && safe.holds(bin.load) ? safe : bin.offers;
+/** What could be bought for a bin in place of its offer, at the same price unless it is spot or unsafe. */
+function alternativesTo(bin: Bin, unsafe: OfferSet, budget: Budget): Offer[] {
+  const { offer: held } = bin;
+  const isAlike = (offer: Offer): boolean =>
+    isSibling(offer, held) && isSpot(offer) === isSpot(held) && budget.affords(offer, held);
+  const markup = isSpot(held) ? MAX_SPOT_MARKUP : 1;
+  return shortlist(bin, bin.offers.without(unsafe), unsafe.has(held) ? MAX_FALLBACK_MARKUP : markup, isAlike);
 }
 
 /**
@@ -52,12 +57,9 @@ export function spreadOverZones({ bins, budget, input }: Draft, unsafe: OfferSet
     if (labelOf(labels, Label.capacityType) === 'spot') add(labelOf(labels, Label.instanceType));
   }
   let allowance = spotAllowance;
+  const known = new Map<string, Offer[]>();
   const choices = bins.map((bin) => {
-    const { offer: held } = bin;
-    const offers = safeOffers(bin, unsafe);
-    const markup = offers.has(held) ? (isSpot(held) ? MAX_SPOT_MARKUP : 1) : Number.POSITIVE_INFINITY;
-    const isAlike = (offer: Offer): boolean => isSibling(offer, held) && (isSpot(offer) || !isSpot(held));
-    const list = shortlist(bin, offers, markup, (offer) => isAlike(offer) && budget.affords(offer, held));
+    const list = remembered(known, choiceKey(bin), () => alternativesTo(bin, unsafe, budget));
     return { bin, list, zones: new Set(list.map(({ offering }) => offering.zone)).size };
   });
   // Bins that have no choice of zone go first, so that the others can even them out.
@@ -66,7 +68,7 @@ export function spreadOverZones({ bins, budget, input }: Draft, unsafe: OfferSet
     const least = affordable[0] ?? bin.offer;
     const sizeCount = (offer: Offer): number => (isSpot(offer) ? count(offer.type.name) : 0);
     const best = affordable
-      .filter((offer) => offer.cost - least.cost <= (isSpot(offer) ? allowance : 0) && isSpot(offer) === isSpot(least))
+      .filter((offer) => offer.cost - least.cost <= (isSpot(offer) ? allowance : 0))
       .reduce((best, offer) => {
         const order =
           sizeCount(offer) - sizeCount(best) ||

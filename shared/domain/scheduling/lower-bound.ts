@@ -2,7 +2,7 @@ import { marketFor } from './market/market-cache.ts';
 import { remembered } from './memo.ts';
 import type { Item } from './packing/items.ts';
 import { mostValueOn } from './packing/knapsack-bound.ts';
-import { type Problem, problemsOf } from './packing/problem.ts';
+import { type Kind, type Pattern, type Problem, problemsOf } from './packing/problem.ts';
 import { MAX_ROWS, relax } from './packing/relaxation.ts';
 import { resourcePrices } from './packing/resource-prices.ts';
 import { fullStock, startSearch } from './packing/search.ts';
@@ -13,7 +13,9 @@ import { dot, toVector } from './vector.ts';
 
 /** A bound this close to the plan is not worth sharpening. */
 const CLOSE_ENOUGH = 1.03;
-const STEPS = 10_000_000;
+const STEPS = 6_000_000;
+/** How often the values are worked out again with the fillings that the proof turned up. */
+const ROUNDS = 6;
 
 /** The pods on the plan's new nodes, bound by nothing but their size and their own required rules about nodes. */
 function itemsOnNewNodes(input: PlanInput, plan: Plan): Item[] {
@@ -54,18 +56,23 @@ function boundByResources({ items, kinds }: Problem): number {
 function boundByValues(problem: Problem, work: Work): number {
   const { items, kinds } = problem;
   if (items.length > MAX_ROWS || kinds.some(({ cost }) => cost <= 0)) return 0;
-  const { values } = relax(startSearch(problem), fullStock(problem), [], work.share(0.4));
-  let mostYield = 1;
-  kinds.forEach((kind, at) => {
-    const share = work.share(Math.min(1, 4 / (kinds.length - at)));
-    mostYield = mostValueOn(problem, kind, values, mostYield * kind.cost, share) / kind.cost;
-  });
-  return (
-    dot(
-      values,
-      items.map(({ count }) => count),
-    ) / mostYield
-  );
+  const search = startSearch(problem);
+  const counts = items.map(({ count }) => count);
+  let known: Pattern[] = [];
+  let bound = 0;
+  for (let round = 0; round < ROUNDS && !work.isDone; round++) {
+    const { values, uses, isSolved } = relax(search, fullStock(problem), known, work.share(0.5));
+    if (!isSolved) break;
+    const proving = work.share(0.5);
+    const results = kinds.map((kind, at) =>
+      mostValueOn(problem, kind, values, proving.share(Math.min(1, 2 / (kinds.length - at + 1)))),
+    );
+    const mostYield = Math.max(...results.map(({ most }, at) => most / (kinds[at] as Kind).cost));
+    bound = Math.max(bound, dot(values, counts) / mostYield);
+    if (mostYield < 1.002) break;
+    known = [...known, ...uses.map(({ source }) => source), ...results.flatMap(({ pattern }) => pattern ?? [])];
+  }
+  return bound;
 }
 
 /** No set of new nodes runs the pods that the plan put on new nodes for less, in USD per hour. */

@@ -5,10 +5,11 @@ import { fallbacksOf, spreadOverZones } from './launch-choices.ts';
 import type { Offer } from './market/offer.ts';
 import type { OfferSet } from './market/offer-set.ts';
 import { unmetMinValues } from './market/sizing.ts';
+import { remembered } from './memo.ts';
 import { labelsOfNewNode } from './node-labels.ts';
 import { economise, workFor } from './packing/economise.ts';
 import type { Work } from './packing/work.ts';
-import { type Bin, costOf } from './placing/bin.ts';
+import { type Bin, choiceKey, costOf } from './placing/bin.ts';
 import { inForeignDomains } from './placing/domains.ts';
 import { type Demand, type Draft, pendingShapes, requiredSpreads, startDraft } from './placing/draft.ts';
 import { placeDemands, placeDespiteEmptyDomains } from './placing/place.ts';
@@ -49,18 +50,9 @@ function draftPlan(input: PlanInput): { draft: Draft; mostCost: number } {
   const isShort = isContested || (hasRanks && fitted.demands.some(({ left }) => left > 0) && fitted.hosts.length > 0);
   const draft = isShort ? placeByPriority(input, work) : fitted;
   economise(draft, work);
-  if (
-    unplacedCount(draft) === unplacedCount(fitted) &&
-    !hasRanks &&
-    costOf(draft.bins) > firstFitCost * FIRST_FIT_MARGIN
-  ) {
-    return { draft: fitted, mostCost: firstFitCost };
-  }
-  return { draft, mostCost: firstFitCost * FIRST_FIT_MARGIN };
-}
-
-function unplacedCount({ demands }: Draft): number {
-  return demands.reduce((sum, { left }) => sum + left, 0);
+  const placesTheSame = draft.demands.every(({ left }, at) => left === fitted.demands[at]?.left);
+  const mostCost = firstFitCost * FIRST_FIT_MARGIN;
+  return { draft: placesTheSame && costOf(draft.bins) > mostCost ? fitted : draft, mostCost };
 }
 
 /** When not every pod can have a node, each priority gets all that it can before the next has its turn. */
@@ -93,7 +85,7 @@ function toChoice({ type, offering: { zone, capacityType, price } }: Offer): Lau
   return { instanceType: type.name, zone, capacityType, price };
 }
 
-function describeBin(draft: Draft, bin: Bin, unsafe: OfferSet): PlannedNode {
+function describeBin(draft: Draft, bin: Bin, fallbacks: LaunchChoice[]): PlannedNode {
   const { offer } = bin;
   const pods = new Map<string, number>();
   for (const { variant, count } of bin.parts) pods.set(variant.shape.id, (pods.get(variant.shape.id) ?? 0) + count);
@@ -105,7 +97,7 @@ function describeBin(draft: Draft, bin: Bin, unsafe: OfferSet): PlannedNode {
   return {
     pool: offer.pool.name,
     choice: toChoice(offer),
-    fallbacks: fallbacksOf(draft, bin, unsafe).map(toChoice),
+    fallbacks,
     labels: offer.custom,
     pods: Object.fromEntries(pods),
     requests: Object.fromEntries([...requests].filter(([name, amount]) => amount > 0 && name !== DISKS)),
@@ -131,12 +123,15 @@ function describe(draft: Draft, unsafe: OfferSet): Plan {
   const bins = draft.bins
     .map((bin) => ({ bin, priority: priorityOf(bin) }))
     .sort((first, second) => second.priority - first.priority || second.bin.offer.index - first.bin.offer.index);
+  const known = new Map<string, LaunchChoice[]>();
+  const fallbacksFor = (bin: Bin): LaunchChoice[] =>
+    remembered(known, choiceKey(bin), () => fallbacksOf(draft, bin, unsafe).map(toChoice));
   const placements = draft.hosts.flatMap(({ node, placed }): [string, ShapeCounts][] =>
     placed ? [[node.name, Object.fromEntries(placed)]] : [],
   );
   const relaxed = draft.demands.filter((demand) => demand.relaxed > 0).map((demand) => [demand.id, demand.relaxed]);
   return {
-    nodes: bins.map(({ bin }) => describeBin(draft, bin, unsafe)),
+    nodes: bins.map(({ bin }) => describeBin(draft, bin, fallbacksFor(bin))),
     placements: Object.fromEntries(placements),
     unplaced: describeUnplaced(draft),
     ...(relaxed.length > 0 && { relaxed: Object.fromEntries(relaxed) }),

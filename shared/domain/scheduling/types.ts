@@ -39,6 +39,8 @@ export interface PlanSettings {
   nodeFixedPrice: number;
   preferencePolicy: 'Respect' | 'Ignore';
   minValuesPolicy: 'Strict' | 'BestEffort';
+  /** Scales the search for a cheaper packing; 1 when absent. At 0 the plan is first-fit's. */
+  effort?: number;
 }
 
 export interface PlanInput {

@@ -63,6 +63,12 @@ export class Budget {
     return this.obstacle(offer, held) === undefined;
   }
 
+  /** The greatest share that an offer would take of what is left under a limit that other sizes cannot get round. */
+  shareOf(offer: Offer): number {
+    const limits = [...this.shared, ...(this.byPool.get(offer.pool.name) ?? [])];
+    return Math.max(0, ...limits.map(({ left, usedBy }) => (left > 0 ? usedBy(offer) / left : 0)));
+  }
+
   exchange(held: Offer | undefined, bought: Offer | undefined): void {
     if (held === bought) return;
     if (held) this.charge(held, -1);

@@ -30,7 +30,7 @@ function offersOf(pool: PoolTemplate, custom: Labels, nodeFixedPrice: number): O
   for (const type of pool.instanceTypes) {
     for (const offering of type.offerings) {
       const cost = offering.price + nodeFixedPrice;
-      const offer: Offer = { index: 0, pool, type, offering, custom, cost, daemons: [], room: [] };
+      const offer: Offer = { index: 0, bit: 0, pool, type, offering, custom, cost, daemons: [], room: [] };
       if (requirements.every((rule) => nodeValueMeets(rule, offerLabel(offer, rule.key)))) offers.push(offer);
     }
   }
@@ -77,10 +77,13 @@ export class Market {
   private readonly byDaemon = new Map<string, OfferSet>();
 
   constructor({ pools, daemonSets, dimensions, nodeFixedPrice }: MarketTerms) {
-    const offers = pools
-      .flatMap(({ pool, labellings }) => labellings.flatMap((custom) => offersOf(pool, custom, nodeFixedPrice)))
-      .sort(byCost);
-    offers.forEach((offer, index) => {
+    const offers = pools.flatMap(({ pool, labellings }) =>
+      labellings.flatMap((custom) => offersOf(pool, custom, nodeFixedPrice).sort(byCost)),
+    );
+    offers.forEach((offer, bit) => {
+      offer.bit = bit;
+    });
+    offers.toSorted(byCost).forEach((offer, index) => {
       offer.index = index;
     });
     this.sets = new OfferSets(offers);

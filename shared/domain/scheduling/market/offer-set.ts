@@ -4,6 +4,7 @@ import { type Offer, undominated } from './offer.ts';
 
 /** Makes the sets over one list of offers. Equal sets are one object, so what is worked out for a set is kept. */
 export class OfferSets {
+  /** In the order of their bits. */
   readonly offers: readonly Offer[];
   readonly all: OfferSet;
   readonly none: OfferSet;
@@ -18,17 +19,26 @@ export class OfferSets {
 
   of(members: readonly Offer[]): OfferSet {
     const words = new Int32Array(Math.ceil(this.offers.length / 32));
-    for (const { index } of members) words[index >>> 5] = (words[index >>> 5] as number) | (1 << index);
-    return this.intern(words);
+    for (const { bit } of members) words[bit >>> 5] = (words[bit >>> 5] as number) | (1 << bit);
+    return this.intern(0, words);
   }
 
-  intern(words: Int32Array): OfferSet {
-    let hash = 0;
+  /** The set whose words from `offset` on are these, and all others zero. */
+  intern(offset: number, padded: Int32Array): OfferSet {
+    let [first, end] = [0, padded.length];
+    while (end > 0 && padded[end - 1] === 0) end--;
+    while (first < end && padded[first] === 0) first++;
+    const words = end - first === padded.length ? padded : padded.slice(first, end);
+    const start = end === 0 ? 0 : offset + first;
+    let hash = start;
     for (let i = 0; i < words.length; i++) hash = (Math.imul(hash, 31) + (words[i] as number)) | 0;
     const alike = remembered(this.byHash, hash, () => []);
-    const known = alike.find((set) => set.words.every((word, i) => word === words[i]));
+    const known = alike.find(
+      (set) =>
+        set.start === start && set.words.length === words.length && set.words.every((word, i) => word === words[i]),
+    );
     if (known) return known;
-    const set = new OfferSet(this, words, this.count++);
+    const set = new OfferSet(this, start, words, this.count++);
     alike.push(set);
     return set;
   }
@@ -38,42 +48,49 @@ export class OfferSets {
 export class OfferSet {
   /** For keys only. It depends on earlier plans, so nothing may be ordered by it. */
   readonly id: number;
+  readonly start: number;
   readonly words: Int32Array;
   readonly isEmpty: boolean;
   private readonly sets: OfferSets;
   private readonly intersections = new Map<OfferSet, OfferSet>();
   private readonly differences = new Map<OfferSet, OfferSet>();
+  private readonly unions = new Map<OfferSet, OfferSet>();
   private listed?: Offer[];
   private worthBuying?: Offer[];
   private largestRooms?: Vector[];
 
-  constructor(sets: OfferSets, words: Int32Array, id: number) {
+  constructor(sets: OfferSets, start: number, words: Int32Array, id: number) {
     this.sets = sets;
+    this.start = start;
     this.words = words;
     this.id = id;
-    this.isEmpty = words.every((word) => word === 0);
+    this.isEmpty = words.length === 0;
   }
 
-  has({ index }: Offer): boolean {
-    return ((this.words[index >>> 5] as number) & (1 << index)) !== 0;
+  has({ bit }: Offer): boolean {
+    return (this.wordAt(bit >>> 5) & (1 << bit)) !== 0;
   }
 
   meets(other: OfferSet): boolean {
-    return this.words.some((word, i) => (word & (other.words[i] as number)) !== 0);
+    return !this.and(other).isEmpty;
   }
 
   and(other: OfferSet): OfferSet {
     if (other === this) return this;
-    return this.intersections.get(other) ?? this.combine(other, 0, this.intersections);
+    const start = Math.max(this.start, other.start);
+    const end = Math.min(this.end, other.end);
+    if (start >= end) return this.sets.none;
+    return this.intersections.get(other) ?? this.combine(other, start, end, (a, b) => a & b, this.intersections);
   }
 
   without(other: OfferSet): OfferSet {
-    return this.differences.get(other) ?? this.combine(other, -1, this.differences);
+    return this.differences.get(other) ?? this.combine(other, this.start, this.end, (a, b) => a & ~b, this.differences);
   }
 
   or(other: OfferSet): OfferSet {
-    const { all } = this.sets;
-    return all.without(all.without(this).without(other));
+    if (this.isEmpty || other.isEmpty) return this.isEmpty ? other : this;
+    const [start, end] = [Math.min(this.start, other.start), Math.max(this.end, other.end)];
+    return this.unions.get(other) ?? this.combine(other, start, end, (a, b) => a | b, this.unions);
   }
 
   where(test: (offer: Offer) => boolean): OfferSet {
@@ -86,10 +103,10 @@ export class OfferSet {
     this.listed = [];
     for (let i = 0; i < this.words.length; i++) {
       for (let word = this.words[i] as number; word !== 0; word &= word - 1) {
-        this.listed.push(this.sets.offers[i * 32 + 31 - Math.clz32(word & -word)] as Offer);
+        this.listed.push(this.sets.offers[(this.start + i) * 32 + 31 - Math.clz32(word & -word)] as Offer);
       }
     }
-    return this.listed;
+    return this.listed.sort((first, second) => first.index - second.index);
   }
 
   /** The members that no other beats on both cost and room, cheapest first. */
@@ -107,8 +124,25 @@ export class OfferSet {
     return false;
   }
 
-  private combine(other: OfferSet, flip: number, results: Map<OfferSet, OfferSet>): OfferSet {
-    const set = this.sets.intern(this.words.map((word, i) => word & ((other.words[i] as number) ^ flip)));
+  private get end(): number {
+    return this.start + this.words.length;
+  }
+
+  private wordAt(position: number): number {
+    const at = position - this.start;
+    return at >= 0 && at < this.words.length ? (this.words[at] as number) : 0;
+  }
+
+  private combine(
+    other: OfferSet,
+    start: number,
+    end: number,
+    operate: (own: number, others: number) => number,
+    results: Map<OfferSet, OfferSet>,
+  ): OfferSet {
+    const words = new Int32Array(end - start);
+    for (let at = start; at < end; at++) words[at - start] = operate(this.wordAt(at), other.wordAt(at));
+    const set = this.sets.intern(start, words);
     results.set(other, set);
     return set;
   }

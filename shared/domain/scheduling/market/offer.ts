@@ -12,6 +12,8 @@ export type PoolTemplate = Omit<PlanPool, 'remaining'>;
 export interface Offer {
   /** Its place in the market, which is ordered by cost. */
   index: number;
+  /** Its place in a set. The offers of one pool and labelling are neighbours, which keeps most sets short. */
+  bit: number;
   pool: PoolTemplate;
   type: InstanceType;
   offering: Offering;

@@ -1,25 +1,30 @@
 import type { Budget } from '../market/budget.ts';
+import type { Offer } from '../market/offer.ts';
 import { cheapestOffer } from '../market/sizing.ts';
 import { type Bin, binOf, costOf } from '../placing/bin.ts';
 import type { Draft } from '../placing/draft.ts';
 import { type Item, itemsOf, takeParts } from './items.ts';
 import { mergeBins } from './merge.ts';
 import { type Batch, loadOf, type Problem, problemsOf } from './problem.ts';
+import { MAX_ROWS } from './relaxation.ts';
 import { solve } from './solve.ts';
 import { Work } from './work.ts';
 
 /** Of plans this close in cost, the one with fewer nodes wins. */
 const TIE = 0.005;
 /** A step is about one look at one item. A small plan gets few, since consolidation makes hundreds of them. */
-const STEPS_PER_POD = 6000;
-const MAX_STEPS = 12_000_000;
+const STEPS_PER_POD = 15_000;
+const MAX_STEPS = 13_000_000;
 /** How often the rest is packed again after a limit has ruled out a size. */
 const MAX_ROUNDS = 24;
 /** What an offer may cost more than the one packed for, when a limit rules that one out. */
 const SUBSTITUTE_MARKUP = 1.02;
 
-export function workFor({ bins }: Draft): Work {
-  return new Work(Math.min(MAX_STEPS, STEPS_PER_POD * podsIn(bins)));
+/** When the cheapest packing breaks a limit, using all of the limit is charged at these multiples of the bill. */
+const SURCHARGES = [0, 0.5, 5];
+
+export function workFor({ bins, input }: Draft): Work {
+  return new Work(Math.min(MAX_STEPS, STEPS_PER_POD * podsIn(bins)) * (input.settings.effort ?? 1));
 }
 
 function podsIn(bins: readonly Bin[]): number {
@@ -32,8 +37,9 @@ function buy(problem: Problem, { pattern, times }: Batch, budget: Budget, markup
   const offers = items.map((item) => item.offers).reduce((common, set) => common.and(set));
   const load = loadOf(problem, pattern);
   const bins: Bin[] = [];
+  let offer: Offer | undefined;
   while (bins.length < times) {
-    const offer = cheapestOffer(offers, load, { budget });
+    if (!offer || !budget.affords(offer)) offer = cheapestOffer(offers, load, { budget });
     if (!offer || offer.cost > pattern.kind.offer.cost * markup) break;
     budget.exchange(undefined, offer);
     bins.push(
@@ -47,25 +53,40 @@ function buy(problem: Problem, { pattern, times }: Batch, budget: Budget, markup
   return bins;
 }
 
+interface Repacking {
+  bins: Bin[];
+  /** With the bins bought. */
+  budget: Budget;
+  /** USD per hour that may have gone on having fewer nodes. */
+  premium: number;
+}
+
+function chargeForLimits({ kinds }: Problem, budget: Budget, charge: number): void {
+  for (const kind of kinds) kind.cost += charge * budget.shareOf(kind.offer);
+  kinds.sort((first, second) => first.cost - second.cost);
+}
+
 /** The same pods on other nodes, or undefined if the limits leave some of them without. */
-function repack(bins: readonly Bin[], budget: Budget, work: Work): { bins: Bin[]; premium: number } | undefined {
+function repack(bins: readonly Bin[], budget: Budget, surcharge: number, work: Work): Repacking | undefined {
   let items = itemsOf(bins);
   const packed: Bin[][] = [];
   let premium = 0;
   for (let round = 1; round <= MAX_ROUNDS && items.length > 0; round++) {
+    if (round > 1 && work.isDone && items.length > MAX_ROWS) return undefined;
     const problems = problemsOf(items, budget, costOf(bins));
     if (!problems) return undefined;
     const markup = round > MAX_ROUNDS / 2 ? Number.POSITIVE_INFINITY : SUBSTITUTE_MARKUP;
     let itemsLeft = items.length;
     for (const problem of problems) {
-      const solution = solve(problem, TIE, work.share((0.8 * problem.items.length) / itemsLeft));
+      if (surcharge > 0) chargeForLimits(problem, budget, surcharge * costOf(bins));
+      const solution = solve(problem, TIE, work.share((0.9 * problem.items.length) / itemsLeft));
       premium += solution.premium;
       for (const batch of solution.batches) packed.push(buy(problem, batch, budget, markup));
       itemsLeft -= problem.items.length;
     }
     items = items.filter(({ count }) => count > 0);
   }
-  return items.length === 0 ? { bins: packed.flat(), premium } : undefined;
+  return items.length === 0 ? { bins: packed.flat(), budget, premium } : undefined;
 }
 
 /** Replaces the draft's nodes with cheaper ones for the same pods in the same domains. Says whether it did. */
@@ -73,9 +94,12 @@ export function economise(draft: Draft, work: Work): boolean {
   const kept = draft.bins.filter(({ ignoresMinValues }) => ignoresMinValues);
   const before = draft.bins.filter(({ ignoresMinValues }) => !ignoresMinValues);
   if (podsIn(before) < 2) return false;
-  const budget = draft.budget.afresh(kept);
-  const repacked = repack(before, budget, work);
+  let repacked: Repacking | undefined;
+  for (const surcharge of SURCHARGES) {
+    if (!repacked && !work.isDone) repacked = repack(before, draft.budget.afresh(kept), surcharge, work.share(0.8));
+  }
   if (!repacked) return false;
+  const { budget } = repacked;
   const least = Math.min(costOf(repacked.bins), costOf(before));
   const after = mergeBins(
     repacked.bins,

@@ -1,16 +1,22 @@
 import { addTo, dot, timesInto, type Vector } from '../vector.ts';
-import type { Kind, Problem } from './problem.ts';
+import type { Kind, Pattern, Problem } from './problem.ts';
 import { CoveringProgram } from './simplex.ts';
-import type { Work } from './work.ts';
+import { Work } from './work.ts';
+
+/** Enough for the largest program that the bound is tried on. */
+const PRICING_STEPS = 1_000_000;
+/** Fillings worth up to this times their cost are not searched for, which prunes the many that tie. */
+const SLACK = 1.001;
 
 interface Piece {
+  item: number;
   size: Vector;
   value: number;
   most: number;
 }
 
 /** Prices for the resources that make the ceiling low. Any that are not negative keep it true. */
-function pricesFor(pieces: Piece[], room: Vector, work: Work): Vector {
+function pricesFor(pieces: Piece[], room: Vector): Vector {
   const program = new CoveringProgram<number>(
     pieces.map(({ value }) => value),
     pieces.map(({ most }, row) => ({ cost: most, rows: [row], amounts: [1] })),
@@ -20,29 +26,37 @@ function pricesFor(pieces: Piece[], room: Vector, work: Work): Vector {
     if (amount > 0)
       program.add({ cost: 1, rows, amounts: pieces.map(({ size }) => (size[d] as number) / amount), source: d });
   });
-  program.solve(work);
+  program.solve(new Work(PRICING_STEPS));
   const prices = room.map(() => 0);
   for (const { source, level } of program.solution) prices[source] = level / (room[source] as number);
   return prices;
 }
 
 /**
- * A value that no filling of the kind can exceed, by branch and bound. It is never below `atLeast`, which spares the
- * search. A branch that the work does not reach counts at its ceiling, so the result is true however early it stops.
+ * A value, at least the kind's cost, that no filling of it can exceed, and the best filling met, by branch and bound.
+ * A branch that the work does not reach counts at its ceiling, so the value is true however early the search stops.
  */
-export function mostValueOn({ items }: Problem, kind: Kind, values: number[], atLeast: number, work: Work): number {
+export function mostValueOn(
+  { items }: Problem,
+  kind: Kind,
+  values: number[],
+  work: Work,
+): { most: number; pattern?: Pattern } {
   const pieces = items
     .map(({ size, count }, at) => ({
+      item: at,
       size,
       value: values[at] as number,
       most: Math.min(count, timesInto(size, kind.room)),
     }))
     .filter(({ value }, at) => value > 0 && kind.takes[at])
     .sort((first, second) => second.value - first.value);
-  const prices = pricesFor(pieces, kind.room, work);
+  const prices = pricesFor(pieces, kind.room);
   const surplus = pieces.map(({ size, value }) => Math.max(0, value - dot(prices, size)));
   const room = kind.room.slice();
-  let best = atLeast;
+  const chosen = pieces.map(() => 0);
+  let best = kind.cost * SLACK;
+  let pattern: Pattern | undefined;
   const explore = (from: number, value: number): void => {
     let byPrices = dot(prices, room);
     let byCounts = 0;
@@ -55,17 +69,22 @@ export function mostValueOn({ items }: Problem, kind: Kind, values: number[], at
     work.spend(pieces.length - from + 1);
     const ceiling = value + Math.min(byPrices, byCounts);
     if (ceiling <= best) return;
+    if (byCounts === 0) {
+      const items = pieces.filter((_, at) => chosen[at] !== 0).map(({ item }) => item);
+      pattern = { kind, items, counts: chosen.filter((count) => count > 0) };
+    }
     if (byCounts === 0 || work.isDone) {
       best = ceiling;
       return;
     }
     const piece = pieces[from] as Piece;
     for (let copies = Math.min(piece.most, timesInto(piece.size, room)); copies >= 0; copies--) {
+      chosen[from] = copies;
       addTo(room, piece.size, -copies);
       explore(from + 1, value + copies * piece.value);
       addTo(room, piece.size, copies);
     }
   };
   explore(0, 0);
-  return best;
+  return { most: best, pattern };
 }

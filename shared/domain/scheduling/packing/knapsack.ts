@@ -44,11 +44,11 @@ export class Knapsack {
     this.caps = new Float64Array(groups).fill(Number.POSITIVE_INFINITY);
   }
 
-  /** `start`, in [0, 1), picks an item to put in first, which varies the result. */
+  /** `start`, in [0, 1), picks an item to put in first, and how many, which varies the result. */
   fill(kind: Kind, values: ArrayLike<number>, stock: Stock, work: Work, start?: number): Pattern | undefined {
     this.steps = 0;
     this.gather(kind, values, stock);
-    if (start !== undefined && this.slots > 0) this.put(Math.floor(start * this.slots), 1);
+    if (start !== undefined && this.slots > 0) this.begin(start * this.slots);
     this.topUp();
     for (let swaps = 0; swaps < MAX_SWAPS && this.swap(); swaps++) this.topUp();
     const pattern: Pattern = { kind, items: [], counts: [] };
@@ -81,6 +81,12 @@ export class Knapsack {
     }
     this.slots = slot;
     this.steps += at;
+  }
+
+  private begin(position: number): void {
+    const slot = Math.floor(position);
+    const most = Math.min(this.allowance(slot), Math.floor(this.copies(slot)));
+    this.put(slot, Math.ceil((position - slot) * most));
   }
 
   /** How many of a slot's item the room would hold, as a fraction, or zero if not even one. */

@@ -14,6 +14,7 @@ function mergedBin(first: Bin, second: Bin, budget: Budget, mostCost: number): B
   const offer = cheapestOffer(offers, load, { budget, held: first.offer });
   budget.exchange(undefined, second.offer);
   if (!offer || offer.cost > mostCost) return undefined;
+  if (!second.parts.every(({ variant }) => tallyAllows(first, variant, true))) return undefined;
   const bin = binOf(offer, offers, first.parts);
   for (const { variant, offers: allowed, count } of second.parts) {
     for (let pod = 0; variant.usesTally && pod < count; pod++) {

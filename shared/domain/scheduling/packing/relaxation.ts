@@ -11,7 +11,7 @@ export const MAX_ROWS = 128;
 /** A pattern enters the program only if it is worth this times its cost. */
 const LEAST_GAIN = 1.0005;
 /** A kind whose last pattern was worth less than this times its cost is tried only now and then. */
-const PROMISING = 0.96;
+const PROMISING = 0.93;
 const FULL_ROUND_EVERY = 4;
 /** The search ends after this many full rounds in a row that each gained less than `STALLED`. */
 const PATIENCE = 2;
@@ -23,7 +23,7 @@ export interface Relaxation {
   uses: { source: Pattern; level: number }[];
   /** By item: what one more would cost. */
   values: number[];
-  patterns: Pattern[];
+  isSolved: boolean;
 }
 
 function mostOfItsOwn({ adds, caps }: Item): number {
@@ -60,8 +60,7 @@ export function relax(search: Search, stock: Stock, known: readonly Pattern[], w
     live.map((item) => left[item] as number),
     live.map((item) => columnOf(plainPattern(problem, item, left[item] as number))),
   );
-  const patterns = known.flatMap((pattern) => clipped(pattern, stock) ?? []);
-  for (const pattern of patterns) program.add(columnOf(pattern));
+  for (const pattern of known.flatMap((whole) => clipped(whole, stock) ?? [])) program.add(columnOf(pattern));
   const values = problem.items.map(() => 0);
   const yields = problem.kinds.map(() => 1);
   let lastCost = Number.POSITIVE_INFINITY;
@@ -76,13 +75,12 @@ export function relax(search: Search, stock: Stock, known: readonly Pattern[], w
     if (work.isDone || stalls === PATIENCE) break;
     problem.kinds.forEach((kind, at) => {
       if (!isFull && (yields[at] as number) < PROMISING) return;
-      const pattern = knapsack.fill(kind, values, stock, work, isFull ? undefined : chance());
+      const pattern = knapsack.fill(kind, values, stock, work, round % 2 === 0 ? undefined : chance());
       const worth = pattern ? valueOfPattern(pattern, values) : 0;
-      if (isFull) yields[at] = worth / kind.cost;
+      yields[at] = Math.max(worth / kind.cost, isFull ? 0 : (yields[at] as number));
       if (!pattern || worth <= kind.cost * LEAST_GAIN) return;
-      patterns.push(pattern);
       program.add(columnOf(pattern));
     });
   }
-  return { cost: program.cost, uses: program.solution, values, patterns };
+  return { cost: program.cost, uses: program.solution, values, isSolved: !work.isDone };
 }

@@ -1,3 +1,4 @@
+import { isTiny, packExactly } from './exact.ts';
 import { correctedValues, packGreedily } from './greedy.ts';
 import type { Stock } from './knapsack.ts';
 import { type Batch, costOfBatches, type Pattern, type Problem, rightSized, valueOfPattern } from './problem.ts';
@@ -7,6 +8,8 @@ import type { Work } from './work.ts';
 
 /** A packing this close to its relaxation is not worth more work. */
 const GOOD_ENOUGH = 1.001;
+/** About what the linear program takes, for each cell of its basis. With less, the work is better spent elsewhere. */
+const STEPS_PER_CELL = 1200;
 const MAX_CORRECTIONS = 12;
 /** The most nodes that are repacked at once. */
 const NEIGHBOURHOOD = 4;
@@ -19,6 +22,8 @@ interface Packing {
   values: number[];
   /** No packing is likely to cost less. */
   floor: number;
+  /** Those met on the way. */
+  patterns: Pattern[];
 }
 
 /** Dual values may be zero, and an item of no value would never be packed. */
@@ -45,16 +50,12 @@ function roundDown({ problem }: Search, { uses }: Relaxation, stock: Stock): Bat
 }
 
 /** Rounds the relaxation down and solves again for the rest, finishing each step greedily and keeping the best. */
-function dive(search: Search, first: Batch[], work: Work): Packing {
+function dive(search: Search, start: Packing, work: Work): Packing {
   const stock = fullStock(search.problem);
-  let batches = first;
-  let relaxation = relax(
-    search,
-    stock,
-    batches.map(({ pattern }) => pattern),
-    work.share(0.6),
-  );
-  const { cost: floor } = relaxation;
+  let { batches } = start;
+  let relaxation = relax(search, stock, start.patterns, work.share(0.6));
+  // A relaxation that ran out of work says nothing of how low a packing can go.
+  const floor = relaxation.isSolved ? relaxation.cost : 0;
   const values = blended(search, relaxation);
   const bought: Batch[] = [];
   while (costOfBatches(batches) > floor * GOOD_ENOUGH) {
@@ -64,9 +65,9 @@ function dive(search: Search, first: Batch[], work: Work): Packing {
     if (stock.live.length === 0 || work.isDone) break;
     const known = [...relaxation.uses.map(({ source }) => source), ...rest.map(({ pattern }) => pattern)];
     relaxation = relax(search, stock, known, work.share(0.25));
-    if (costOfBatches(bought) + relaxation.cost >= costOfBatches(batches)) break;
+    if (relaxation.isSolved && costOfBatches(bought) + relaxation.cost >= costOfBatches(batches)) break;
   }
-  return { batches, values, floor };
+  return batches === start.batches ? { ...start, floor } : { batches, values, floor, patterns: [] };
 }
 
 /** Orders the items so that any window of them is a fair sample of the pods. */
@@ -76,16 +77,18 @@ function mixedStock({ problem, chance }: Search): Stock {
   return { left, live: [...left.keys()].sort((a, b) => (keys[b] as number) - (keys[a] as number)) };
 }
 
-/** For many items: packs greedily again and again, each time with values learnt from the last. */
+/** Packs greedily again and again, each time with values learnt from the last. */
 function correct(search: Search, first: Batch[], work: Work): Packing {
   const stock = mixedStock(search);
   let values = search.worth;
   let last = first;
-  let best = { batches: last, values, floor: 0 };
+  const patterns = first.map(({ pattern }) => pattern);
+  let best = { batches: last, values, floor: 0, patterns };
   for (let pass = 0; pass < MAX_CORRECTIONS && !work.isDone; pass++) {
     values = correctedValues(values, last, 0.7);
     last = packGreedily(search, stock, values, work);
-    if (costOfBatches(last) < costOfBatches(best.batches)) best = { batches: last, values, floor: 0 };
+    for (const { pattern } of last) patterns.push(pattern);
+    if (costOfBatches(last) < costOfBatches(best.batches)) best = { ...best, batches: last, values };
   }
   return best;
 }
@@ -109,7 +112,7 @@ function polish(search: Search, packing: Packing, work: Work): Batch[] {
     waste: batch.pattern.kind.cost - valueOfPattern(batch.pattern, values),
   });
   let batches = packing.batches.map(ranked);
-  for (let misses = 0; misses < PATIENCE * batches.length && !work.isDone; misses++) {
+  for (let misses = 0; misses < PATIENCE * (batches.length + 1) && !work.isDone; misses++) {
     if (costOfBatches(batches) <= floor * GOOD_ENOUGH) break;
     batches.sort((first, second) => second.waste - first.waste);
     const emptied: Batch[] = [];
@@ -151,11 +154,15 @@ export interface Solution {
  * packing's cost, so that a packing with fewer nodes wins if it costs hardly more. Changes the kinds' costs.
  */
 export function solve(problem: Problem, tie: number, work: Work): Solution {
+  if (isTiny(problem)) return { batches: packExactly(problem), premium: 0 };
   const search = startSearch(problem);
   const first = packGreedily(search, mixedStock(search), search.worth, work);
   const toll = (tie * costOfBatches(first)) / nodesIn(first);
   for (const kind of problem.kinds) kind.cost += toll;
-  const packing = (problem.items.length <= MAX_ROWS ? dive : correct)(search, first, work.share(0.7));
+  const { length: rows } = problem.items;
+  const isSmall = rows <= MAX_ROWS && work.left >= rows * rows * STEPS_PER_CELL;
+  const corrected = correct(search, first, work.share(isSmall ? 0.15 : 0.6));
+  const packing = isSmall ? dive(search, corrected, work.share(0.7)) : corrected;
   const yieldOf = ({ pattern }: Batch): number =>
     valueOfPattern(pattern, packing.values) / Math.max(pattern.kind.cost, 1e-9);
   const batches = polish(search, packing, work).sort((a, b) => yieldOf(b) - yieldOf(a));

@@ -1,6 +1,6 @@
 /** Bounds a search by the steps it takes, so that the result never depends on the speed of the machine. */
 export class Work {
-  private left: number;
+  left: number;
   private readonly parent?: Work;
 
   constructor(steps: number, parent?: Work) {

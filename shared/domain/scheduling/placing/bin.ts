@@ -50,6 +50,11 @@ export function binOf(offer: Offer, offers: OfferSet, parts: readonly Part[]): B
   return bin;
 }
 
+/** Equal for bins that have the same offers to choose from. */
+export function choiceKey({ offers, offer, load, ignoresMinValues }: Bin): string {
+  return `${offers.id} ${offer.index} ${ignoresMinValues} ${load}`;
+}
+
 export function costOf(bins: readonly { offer: Offer }[]): number {
   return bins.reduce((sum, { offer }) => sum + offer.cost, 0);
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { listAll } from '../../shared/adapters/kubernetes/port.ts';
+import { type KubeObject, listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { objectMetaSchema } from '../../shared/api/core/meta.ts';
 import type { Node } from '../../shared/api/core/node.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
@@ -10,8 +10,7 @@ import { labelSelectorOf } from '../../shared/runtime/pending-pods.ts';
 import type { Services } from '../../shared/runtime/services.ts';
 
 /** A DaemonSet that had to wait for a startup taint makes its pod within moments of the taint going. */
-const LOOKS = 4;
-const BETWEEN_LOOKS = 300;
+const PAUSES = [0, 100, 300, 600, 1000];
 
 const nodeFieldsSchema = z.object({ matchFields: z.array(z.object({ values: z.array(z.string()) })).default([]) });
 
@@ -52,6 +51,7 @@ async function nominateDaemon(
     namespace,
     labelSelector: labelSelectorOf(daemon),
     fieldSelector: 'spec.nodeName=',
+    cached: true,
   });
   const pod = unbound
     .map((item) => daemonPodSchema.parse(item))
@@ -62,21 +62,24 @@ async function nominateDaemon(
 
 /**
  * Daemon pods pass the gate, but behind a busy scheduler they may not be bound when it lifts, and other pending pods
- * would take their room for good. So those that are still waiting are nominated too.
+ * would take their room for good. So those that are still waiting are nominated too. Returns the node's bound pods.
  */
 export async function keepRoomForDaemons(
   services: Pick<Services, 'kubernetes' | 'clock'>,
   node: Node,
   daemonSets: readonly PodShape[],
-): Promise<void> {
+): Promise<KubeObject[]> {
   const { name, labels = {} } = node.metadata;
   let missing = daemonsFor(daemonSets, labels, node.spec.taints);
-  for (let look = 0; look < LOOKS && missing.length > 0; look++) {
-    if (look > 0) await services.clock.sleep(BETWEEN_LOOKS);
-    const items = await listAll(services.kubernetes, Kinds.pod, { fieldSelector: `spec.nodeName=${name}` });
+  let items: KubeObject[] = [];
+  for (const pause of PAUSES) {
+    if (pause > 0) await services.clock.sleep(pause);
+    items = await listAll(services.kubernetes, Kinds.pod, { fieldSelector: `spec.nodeName=${name}`, cached: true });
     const bound = items.map((item) => daemonPodSchema.parse(item));
     const unbound = missing.filter((daemon) => !bound.some((pod) => belongsTo(pod, daemon)));
     const held = await Promise.all(unbound.map((daemon) => nominateDaemon(services, daemon, name)));
     missing = unbound.filter((_, index) => !held[index]);
+    if (missing.length === 0) break;
   }
+  return items;
 }

@@ -18,7 +18,7 @@ export async function countHeldNominations(services: Services, node: Node, claim
   const { nominated, openedAt = 0 } = claim;
   if (nominated === undefined || clock.now() < openedAt + NOMINATIONS_SETTLE) return;
   const { name } = node.metadata;
-  const pods = await listAll(kubernetes, Kinds.pod, { fieldSelector: `spec.nodeName=${name}` });
+  const pods = await listAll(kubernetes, Kinds.pod, { fieldSelector: `spec.nodeName=${name}`, cached: true });
   const arrived = pods
     .flatMap((item) => podSchema.safeParse(item).data ?? [])
     .filter(

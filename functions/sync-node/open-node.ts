@@ -7,19 +7,19 @@ import { isEphemeralTaint } from '../../shared/domain/scheduling/rules.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { failLaunch } from '../../shared/runtime/fail-launch.ts';
 import { isGated, liftGate, patchNode } from '../../shared/runtime/gate.ts';
-import { nominatePods } from '../../shared/runtime/nominate.ts';
 import type { Services } from '../../shared/runtime/services.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { Cuts } from '../../shared/state/cuts.ts';
 import { poolHealth } from '../../shared/state/pool-health.ts';
 import { MINUTE, SECOND } from '../../shared/time.ts';
-import { keepRoomForDaemons } from './daemon-room.ts';
 import { NOMINATIONS_SETTLE } from './held-nominations.ts';
+import { holdRoom } from './hold-room.ts';
 
 /** The gate lifts by now whatever happens, in case the node needs some pod that is not a daemon to become ready. */
 const GATE_DEADLINE = MINUTE;
 /** The invocation that finds the node ready has this long to open it, before another lifts the gate without nominating. */
 const OPENING_TIME = 5 * SECOND;
+const NOMINATING_TIME = OPENING_TIME - SECOND;
 
 /** What the node still lacks, or undefined when it is initialised. */
 function awaited(node: Node, claim: Claim): string | undefined {
@@ -73,19 +73,27 @@ export class NodeOpener {
     return undefined;
   }
 
-  /** A nomination only saves money, so no failure here may keep the node closed. */
+  /** A nomination only saves money, so no failure or delay here may keep the node closed. */
   async #nominate(node: Node, claim: Claim): Promise<number> {
-    const { options, log } = this.#services;
-    if (!options.planning.nominatePods) return 0;
-    try {
-      const view = await this.#cuts.latest();
-      if (!view) return 0;
-      await keepRoomForDaemons(this.#services, node, view.daemonSets);
-      return await nominatePods(this.#services, node.metadata.name, claim.pods, view.shapes);
-    } catch (error) {
-      log.warn({ claim: claim.name }, `Opening ${node.metadata.name} without its nominations: ${messageOf(error)}`);
-      return 0;
+    const { options, clock, log } = this.#services;
+    const isCordonedByHand = node.spec.unschedulable && !isGated(node);
+    if (!options.planning.nominatePods || isCordonedByHand) return 0;
+    const end = new AbortController();
+    let nominated = 0;
+    const progress = { signal: end.signal, onNominated: () => nominated++ };
+    const failure = await Promise.race([
+      this.#cuts
+        .latest()
+        .then((view) => view && holdRoom(this.#services, node, claim.pods, view, progress))
+        .then(() => undefined, messageOf),
+      clock.sleep(NOMINATING_TIME, end.signal).then(() => 'time ran out'),
+    ]);
+    end.abort();
+    if (failure !== undefined) {
+      const fields = { event: 'nominations-cut-short', claim: claim.name, nominated };
+      log.warn(fields, `Opening ${node.metadata.name} without all its nominations: ${failure}`);
     }
+    return nominated;
   }
 
   async #open(node: Node, claim: Claim, nominated: number): Promise<number | undefined> {

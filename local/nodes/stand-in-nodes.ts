@@ -32,9 +32,10 @@ const LEASE_RENEWAL = 10 * SECOND;
 const NODE_MONITOR_GRACE = 40 * SECOND;
 
 /** The `Startup` fields are defaults for every node. */
-export interface StandInNodesOptions extends Startup {
+export interface StandInNodesOptions extends Omit<Startup, 'readyAfterMs'> {
   kubernetes: Kubernetes;
   clock: Clock;
+  readyAfterMs?: number | (() => number);
   /** On by default in real time. Without Leases, a stopped node marks itself Unknown when a control plane would. */
   renewLeases?: boolean;
   podStartMs?: number;
@@ -85,7 +86,8 @@ export class StandInNodes {
   /** Resolves once the Node is registered, and never rejects. Starting a stopped node brings it back. */
   async start(node: StandInNode): Promise<void> {
     if (this.kubelets.get(node.name)?.isRunning || this.closing.signal.aborted) return;
-    const { readyAfterMs, cni, startupTaints } = this.options;
+    const { readyAfterMs: delay, cni, startupTaints } = this.options;
+    const readyAfterMs = typeof delay === 'function' ? delay() : delay;
     const kubelet: Kubelet = {
       node: { readyAfterMs, cni, startupTaints, ...node },
       object: this.kubelets.get(node.name)?.object,

@@ -1,18 +1,37 @@
-import type { Kubernetes } from '../adapters/kubernetes/port.ts';
+import pLimit from 'p-limit';
+import type { KubeObject, Kubernetes } from '../adapters/kubernetes/port.ts';
 import { Kinds } from '../api/kinds.ts';
 import { Annotation } from '../api/labels.ts';
 import type { PodShape } from '../domain/pod-shape.ts';
 import type { ShapeCounts } from '../domain/resources.ts';
 import { ConflictError } from '../errors.ts';
 import { inParallel } from '../parallel.ts';
-import { findPendingPods, type PodPointer } from './pending-pods.ts';
+import type { Random } from '../random.ts';
+import { type PodPointer, pendingPods } from './pending-pods.ts';
 import type { Services } from './services.ts';
 
-const PARALLEL_CALLS = 16;
-/** Nodes that open together want the same pods, so each looks at more than it needs and starts at a random one. */
-const SPARE_FACTOR = 4;
+const PARALLEL_LISTS = 8;
+/** For the whole process. First come, first served, so that one node's writes stay together. */
+const PARALLEL_WRITES = 32;
+/** Other instances want the same pods, so each node looks at more than it needs and starts at a random one. */
+const SPARE_FACTOR = 2;
 const SPARE_PODS = 8;
 const ROUNDS = 3;
+
+export interface NominationProgress {
+  /** No write starts after it aborts. */
+  signal?: AbortSignal;
+  onNominated?(): void;
+}
+
+/** What the nodes that one process opens together share. */
+class Traffic {
+  readonly lists = pLimit(PARALLEL_LISTS);
+  readonly writes = pLimit(PARALLEL_WRITES);
+  /** By shape: the pods that some node is about to be given. */
+  readonly chosen = new Map<string, Set<string>>();
+}
+const trafficTo = new WeakMap<Kubernetes, Traffic>();
 
 /** False when the pod has changed since it was read: it may have been bound, or nominated by preemption. */
 export async function nominatePod(kubernetes: Kubernetes, pod: PodPointer, node: string): Promise<boolean> {
@@ -28,36 +47,104 @@ export async function nominatePod(kubernetes: Kubernetes, pod: PodPointer, node:
   }
 }
 
+/** Draws pending pods of one shape, and none that another search in this process has drawn. */
+class Search {
+  readonly #pods: AsyncGenerator<PodPointer, undefined>;
+  readonly #chosen: Traffic['chosen'];
+  readonly #own: string[] = [];
+  #hasMetRival = false;
+
+  constructor(
+    { kubernetes, random }: Pick<Services, 'kubernetes' | 'random'>,
+    { chosen }: Traffic,
+    readonly shape: PodShape,
+    public count: number,
+  ) {
+    this.#chosen = chosen;
+    const pageSize = count * SPARE_FACTOR + SPARE_PODS + (chosen.get(shape.id)?.size ?? 0);
+    this.#pods = pendingPods(kubernetes, shape, pageSize, (page) => this.#unchosen(page, random));
+  }
+
+  /** It fell short, and a fresh list may show more: a pod that changed under it is most often still pending. */
+  get isWorthRepeating(): boolean {
+    return this.count > 0 && this.#hasMetRival;
+  }
+
+  async draw(count = 1): Promise<PodPointer[]> {
+    const drawn: PodPointer[] = [];
+    while (drawn.length < count) {
+      const { value: pod } = await this.#pods.next();
+      if (!pod) break;
+      const chosen = this.#chosen.get(this.shape.id) ?? new Set();
+      if (chosen.has(pod.name)) continue;
+      this.#chosen.set(this.shape.id, chosen.add(pod.name));
+      this.#own.push(pod.name);
+      drawn.push(pod);
+    }
+    return drawn;
+  }
+
+  async drawInstead(): Promise<PodPointer | undefined> {
+    this.#hasMetRival = true;
+    return (await this.draw())[0];
+  }
+
+  release(): void {
+    const chosen = this.#chosen.get(this.shape.id);
+    for (const name of this.#own) chosen?.delete(name);
+    if (chosen?.size === 0) this.#chosen.delete(this.shape.id);
+  }
+
+  *#unchosen(page: KubeObject[], random: Random): Iterable<KubeObject> {
+    const start = page.length > this.count ? random.below(page.length) : 0;
+    for (const item of [...page.slice(start), ...page.slice(0, start)]) {
+      if (!this.#chosen.get(this.shape.id)?.has(item.metadata.name)) yield item;
+    }
+  }
+}
+
 /**
  * Asks the scheduler to try `node` first for this many pending pods of each shape, and returns how many it asked for.
  * Open the node straight afterwards: an attempt that fails meanwhile erases a nomination.
  */
 export async function nominatePods(
-  { kubernetes, random }: Pick<Services, 'kubernetes' | 'random'>,
+  services: Pick<Services, 'kubernetes' | 'random'>,
   node: string,
   pods: ShapeCounts,
   shapes: Readonly<Record<string, PodShape>>,
+  { signal, onNominated }: NominationProgress = {},
 ): Promise<number> {
-  let wants = Object.entries(pods).flatMap(([id, count]) => (shapes[id] ? [{ shape: shapes[id], count }] : []));
+  const { kubernetes } = services;
+  const traffic = trafficTo.get(kubernetes) ?? new Traffic();
+  trafficTo.set(kubernetes, traffic);
   let nominated = 0;
+
+  async function fillPlace(search: Search, first: PodPointer): Promise<void> {
+    for (let pod: PodPointer | undefined = first; pod && !signal?.aborted; pod = await search.drawInstead()) {
+      if (!(await nominatePod(kubernetes, pod, node))) continue;
+      search.count--;
+      nominated++;
+      onNominated?.();
+      return;
+    }
+  }
+
+  async function placesOf(search: Search): Promise<(() => Promise<void>)[]> {
+    const drawn = await traffic.lists(() => (signal?.aborted ? [] : search.draw(search.count)));
+    return drawn.map((pod) => () => fillPlace(search, pod));
+  }
+
+  let wants = Object.entries(pods).flatMap(([id, count]) => (shapes[id] && count ? { shape: shapes[id], count } : []));
   for (let round = 0; round < ROUNDS && wants.length > 0; round++) {
-    // Every list comes before any write, to keep the first nomination close to the opening.
-    const searches = await inParallel(wants, PARALLEL_CALLS, async (want) => {
-      const found = await findPendingPods(kubernetes, want.shape, want.count * SPARE_FACTOR + SPARE_PODS);
-      const start = found.length > want.count ? random.below(found.length) : 0;
-      const untried = [...found.slice(start), ...found.slice(0, start)];
-      return { shape: want.shape, untried, count: Math.min(want.count, found.length) };
-    });
-    const places = searches.flatMap((search) => Array.from({ length: search.count }, () => search));
-    await inParallel(places, PARALLEL_CALLS, async (search) => {
-      for (let pod = search.untried.shift(); pod; pod = search.untried.shift()) {
-        if (!(await nominatePod(kubernetes, pod, node))) continue;
-        search.count--;
-        nominated++;
-        return;
-      }
-    });
-    wants = searches.filter(({ count }) => count > 0);
+    const searches = wants.map(({ shape, count }) => new Search(services, traffic, shape, count));
+    try {
+      // Every list comes before any write, to keep the first nomination close to the opening.
+      const places = (await inParallel(searches, Infinity, placesOf)).flat();
+      await inParallel(places, Infinity, (fill) => traffic.writes(fill));
+    } finally {
+      for (const search of searches) search.release();
+    }
+    wants = searches.filter((search) => search.isWorthRepeating);
   }
   return nominated;
 }

@@ -9,7 +9,9 @@ import { kubeObjectSchema, streamWatch } from './watch.ts';
 
 export type { ClusterAccess } from './http.ts';
 
-const PAGE_SIZE = '500';
+const PAGE_SIZE = 500;
+/** Any version will do. `0` would say that too, but it makes the server ignore the page size. */
+const FROM_CACHE = { resourceVersion: '1', resourceVersionMatch: 'NotOlderThan' };
 const DEFAULT_TIMEOUTS: Timeouts = { requestMs: 30 * SECOND, watchMs: 2 * MINUTE };
 
 const pageSchema = z.object({
@@ -72,12 +74,14 @@ class HttpKubernetes implements Kubernetes {
   }
 
   async *listPages(kind: ResourceKind, options: ListOptions = {}): AsyncIterable<ListPage> {
-    const { namespace, labelSelector, fieldSelector } = options;
+    const { namespace, labelSelector, fieldSelector, firstPageSize = PAGE_SIZE, cached } = options;
     const call: Call = { action: `list ${kind.plural}`, method: 'GET', path: collectionPath(kind, namespace) };
     const type = { apiVersion: apiVersionOf(kind), kind: kind.kind };
     let next: string | undefined;
     do {
-      const query = { limit: PAGE_SIZE, labelSelector, fieldSelector, continue: next };
+      const start = next ? { continue: next } : cached && FROM_CACHE;
+      const limit = String(next ? PAGE_SIZE : Math.min(firstPageSize, PAGE_SIZE));
+      const query = { limit, labelSelector, fieldSelector, ...start };
       const { items, metadata } = bodyOf(await this.connection.send({ ...call, query }), pageSchema);
       // Listed built-in objects lack the type that the same objects have when they are read or watched.
       yield {

@@ -18,6 +18,10 @@ export interface ListOptions {
   namespace?: string;
   labelSelector?: string;
   fieldSelector?: string;
+  /** For a caller that expects to need no more than this. Later pages are full. */
+  firstPageSize?: number;
+  /** Lets the API server answer from its cache, which spares etcd a scan and may be a moment behind. */
+  cached?: boolean;
 }
 
 export interface ListPage {

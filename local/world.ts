@@ -63,7 +63,7 @@ export class World {
   constructor(settings: WorldSettings) {
     const { clock, random, kubernetes, catalogue, clients, logTo, intercept = (transports) => transports } = settings;
     this.#settings = settings;
-    this.options = parseOptions(localSettings({ BOOTSTRAP_TOKEN_MODE: 'per-launch', ...settings.settings }));
+    this.options = parseOptions(localSettings(settings.settings));
     this.azure = new SimulatedAzure({ clock, random: random.stream('azure'), ...catalogue, ...settings.azure });
     this.broker = new Broker({ clock });
     this.store = new MemoryStore({ clock });

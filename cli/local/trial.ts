@@ -21,7 +21,7 @@ export function worldSettingsOf(
   const startupTaints = pools.flatMap((pool) => pool.spec.template.spec.startupTaints ?? []);
   return {
     catalogue,
-    settings: { ...settingsOf(scenario), BOOTSTRAP_TOKEN_MODE: 'per-launch' },
+    settings: settingsOf(scenario),
     azure: { assumeResources: true },
     nodes: { assumedAgents: startupTaints.map(({ key }) => key) },
   };

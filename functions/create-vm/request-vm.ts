@@ -124,7 +124,7 @@ export async function requestVm(services: Services, claim: Claim, supply: ClassS
     osDisk: {
       sizeGb: nodeClass.spec.osDiskSizeGB,
       ephemeral: type.ephemeralOsDisk,
-      encryptionSetId: options.nodes.diskEncryptionSetId,
+      encryptionSetId: nodes.diskEncryptionSetId,
     },
     adminUsername: nodes.adminUsername,
     sshPublicKey: nodes.sshPublicKey,

@@ -163,7 +163,8 @@ export class Compute {
       return;
     }
     const customData = Buffer.from(vm.request.properties.osProfile.customData, 'base64').toString();
-    for (const listener of this.startListeners) listener({ ...describeVm(vm), customData });
+    const osDiskSizeGb = vm.request.properties.storageProfile.osDisk.diskSizeGB;
+    for (const listener of this.startListeners) listener({ ...describeVm(vm), customData, osDiskSizeGb });
   }
 
   #provision(vm: VmRecord, failure: ArmFailure | undefined): void {

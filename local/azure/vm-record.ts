@@ -53,6 +53,7 @@ export interface SimulatedVm {
 export interface StartedVm extends SimulatedVm {
   /** Decoded. */
   customData: string;
+  osDiskSizeGb: number;
 }
 
 export function describeVm(vm: VmRecord): SimulatedVm {

@@ -54,7 +54,7 @@ function nodeOf(
   { location, hasCloudNodeManager, assumedAgents = [] }: BootSettings,
 ): StandInNode {
   const kubelet = readCustomData(vm.customData);
-  const capacity = capacityOf(sku, 128, kubelet);
+  const capacity = capacityOf(sku, vm.osDiskSizeGb, kubelet);
   const topology = {
     [Label.instanceType]: vm.size,
     [Label.region]: location,

@@ -152,7 +152,7 @@ function toNodes(values: Values): Options['nodes'] {
     memoryOverhead: values.VM_MEMORY_OVERHEAD_PERCENT,
     diskEncryptionSetId: values.NODE_OSDISK_DISKENCRYPTIONSET_ID,
     sharedGallerySubscriptionId: values.USE_SIG ? values.SIG_SUBSCRIPTION_ID : undefined,
-    bootstrapToken: values.BOOTSTRAP_TOKEN_MODE ?? (values.CLUSTER_KIND === 'aks' ? 'existing' : 'per-launch'),
+    bootstrapToken: values.BOOTSTRAP_TOKEN_MODE,
   };
 }
 

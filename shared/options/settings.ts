@@ -161,8 +161,9 @@ export const SETTINGS = {
     },
     SIG_SUBSCRIPTION_ID: { description: "Those galleries' subscription. Required with `USE_SIG`.", schema: value.guid },
     BOOTSTRAP_TOKEN_MODE: {
-      description: "`per-launch` makes a token for each VM; `existing` (the default for AKS) reads the cluster's own.",
+      description: "`per-launch` makes a token for each VM; `existing` reads the cluster's own at each launch.",
       schema: value.oneOf('per-launch', 'existing'),
+      default: 'per-launch',
     },
   }),
   ...group('Node metadata', {

@@ -4,7 +4,7 @@ import { LastingError, messageOf, TransientError } from '../errors.ts';
 import { newTraceparent, type OpenedMessage, openMessage, toMessage } from '../events/envelope.ts';
 import { failureKey, failures } from '../state/failures.ts';
 import { MINUTE, SECOND } from '../time.ts';
-import { withInvocation } from './invocation.ts';
+import { type Invocation, withInvocation } from './invocation.ts';
 import type { Handler, Services } from './services.ts';
 
 const LONGEST_BACKOFF = 2 * MINUTE;
@@ -41,32 +41,31 @@ export class Deliverer {
     this.#publisher = publisher;
   }
 
-  async deliver(body: unknown, triggerMetadata: unknown): Promise<void> {
+  deliver(body: unknown, triggerMetadata: unknown): Promise<void> {
     const metadata = triggerMetadataSchema.parse(triggerMetadata);
-    if (metadata.deliveryCount > 1) await this.#refuseIfFailed(metadata.messageId);
+    const invocation = { function: this.#name, messageId: metadata.messageId };
+    return withInvocation(invocation, () => this.#deliver(body, metadata, invocation));
+  }
+
+  async #deliver(body: unknown, metadata: TriggerMetadata, invocation: Invocation): Promise<void> {
+    const { options, random } = this.#services;
+    const { messageId, deliveryCount, applicationProperties } = metadata;
+    const { replayOf } = applicationProperties;
+    if (deliveryCount > 1) await this.#refuseIfFailed(messageId);
     let message: OpenedMessage | undefined;
     try {
-      message = openMessage(body, this.#services.options.cluster.name);
-      await this.#handle(message, metadata);
+      message = openMessage(body, options.cluster.name);
+      const traceparent = message.traceparent ?? newTraceparent(random);
+      invocation.traceparent = traceparent;
+      // A replay that was killed may have left the record that parks the claim.
+      if (replayOf !== undefined) await failures(this.#services).delete(failureKey(this.#name, replayOf));
+      await this.#handler.onEvent?.(message.event, { messageId, retries: message.retries, traceparent, replayOf });
     } catch (error) {
       if (!(error instanceof TransientError) || !message) return this.#fail(error, metadata, message);
       if (message.retries < MAX_RETRIES) return this.#reschedule(message, error, metadata);
       const lasting = new LastingError('StillFailing', `After ${MAX_RETRIES} tries: ${error.message}`);
       return this.#fail(lasting, metadata, message);
     }
-  }
-
-  #handle({ event, retries, ...message }: OpenedMessage, metadata: TriggerMetadata): Promise<void> {
-    const { messageId, applicationProperties } = metadata;
-    const traceparent = message.traceparent ?? newTraceparent(this.#services.random);
-    return withInvocation({ function: this.#name, messageId, traceparent }, async () => {
-      await this.#handler.onEvent?.(event, {
-        messageId,
-        retries,
-        traceparent,
-        replayOf: applicationProperties.replayOf,
-      });
-    });
   }
 
   /** A message with a stored cause uses up its deliveries without touching anything. */
@@ -84,10 +83,7 @@ export class Deliverer {
     const delay = (error.retryAfterMs ?? 0) + backoff / 2 + random.below(backoff / 2);
     const sender = { cluster: options.cluster.name, now: clock.now(), random, traceparent: message.traceparent };
     const retry = { target: this.#name, retries: message.retries + 1 };
-    log.warn(
-      { function: this.#name, traceparent: message.traceparent, claim: claimOf(message), delay },
-      `Will try again: ${error.message}`,
-    );
+    log.warn({ claim: claimOf(message), delay }, `Will try again: ${error.message}`);
     try {
       await this.#publisher.send([toMessage({ ...message.event, at: sender.now + delay }, sender, retry)]);
     } catch (sendError) {
@@ -109,10 +105,7 @@ export class Deliverer {
       claim: message && claimOf(message),
     };
     const stack = code === 'Unexpected' && error instanceof Error ? error.stack : undefined;
-    log.error(
-      { ...failure, message: undefined, event: 'dead-letter', traceparent: message?.traceparent, stack },
-      failure.message,
-    );
+    log.error({ ...failure, message: undefined, event: 'dead-letter', stack }, failure.message);
     metrics.lastingFailures.add(1, { function: this.#name, cause: code });
     await failures(this.#services).put(failureKey(this.#name, messageId), failure);
     throw error;

@@ -21,7 +21,7 @@ export interface Runtime {
 export interface Invocation {
   function: string;
   messageId?: string;
-  traceparent: string;
+  traceparent?: string;
 }
 
 const running = new AsyncLocalStorage<Invocation>();
@@ -30,8 +30,8 @@ export function withInvocation<T>(invocation: Invocation, work: () => Promise<T>
   return running.run(invocation, work);
 }
 
-export function invocationFields(): Partial<Invocation> {
-  return { ...running.getStore() };
+export function currentInvocation(): Invocation | undefined {
+  return running.getStore();
 }
 
 export function createServices({ options, clock, random, transports, log }: Runtime): Services {

@@ -18,7 +18,7 @@ import { inParallel } from '../parallel.ts';
 import { randomText } from '../random.ts';
 import { Claims } from '../state/claims.ts';
 import { Collection, type Versioned } from '../state/collection.ts';
-import { invocationFields } from './invocation.ts';
+import { currentInvocation } from './invocation.ts';
 import type { Services } from './services.ts';
 
 const KEY = 'ledger';
@@ -80,7 +80,7 @@ export class Purchasing {
       const commit = {
         id: randomText(random, COMMIT_ID_LENGTH),
         now: clock.now(),
-        traceparent: invocationFields().traceparent,
+        traceparent: currentInvocation()?.traceparent,
       };
       const next = addCommit(ledger.value, admitted.slice(start, start + MAX_CLAIMS_PER_COMMIT), commit);
       const finished = await this.#finish(await this.#ledger.replace(ledger, next));

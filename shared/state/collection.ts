@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { ContainerName, Item, ItemStore, StoredItem } from '../adapters/cosmos/port.ts';
 import type { Clock } from '../clock.ts';
 import { LastingError, retryOnConflict } from '../errors.ts';
-import { SECOND } from '../time.ts';
+import { NEVER, SECOND } from '../time.ts';
 
 /** One kind of item in Cosmos. A released format keeps opening: change it by raising the version and migrating. */
 export interface ItemKind<T> {
@@ -25,6 +25,15 @@ export interface Versioned<T> {
 export interface StateAccess {
   store: ItemStore;
   clock: Clock;
+}
+
+const compiledSchemas = new WeakMap<z.ZodType, z.ZodType>();
+
+/** Lists of thousands of claims are parsed several times faster this way. Compiling waits for the first use. */
+function compiled<T>(schema: z.ZodType<T>): z.ZodType<T> {
+  const found = compiledSchemas.get(schema) ?? z.compile(schema);
+  compiledSchemas.set(schema, found);
+  return found as z.ZodType<T>;
 }
 
 /** Typed, validated access to the items of one kind. An expired item reads as absent. */
@@ -98,7 +107,7 @@ export class Collection<T> {
     const item: Item = { id: this.#id(key), kind, formatVersion, value };
     if (this.#kind.group) item.group = this.#kind.group(value);
     const expiresAt = this.#kind.expiresAt?.(value);
-    if (expiresAt === undefined) return item;
+    if (expiresAt === undefined || expiresAt === NEVER) return item;
     return { ...item, expiresAt, ttl: Math.max(1, Math.ceil((expiresAt - this.#access.clock.now()) / SECOND)) };
   }
 
@@ -115,7 +124,9 @@ export class Collection<T> {
       );
     }
     const isCurrent = item.formatVersion === formatVersion;
-    const parsed = schema.safeParse(isCurrent || !migrate ? item.value : migrate(item.value, item.formatVersion));
+    const parsed = compiled(schema).safeParse(
+      isCurrent || !migrate ? item.value : migrate(item.value, item.formatVersion),
+    );
     if (!parsed.success) throw new LastingError('DamagedItem', `Item ${item.id}: ${z.prettifyError(parsed.error)}`);
     this.#lastOpened = { key, value: parsed.data, etag: item.etag };
     return this.#lastOpened;

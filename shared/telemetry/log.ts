@@ -1,6 +1,6 @@
 import pino, { type DestinationStream, type Logger } from 'pino';
 import type { Clock } from '../clock.ts';
-import { invocationFields } from '../runtime/invocation.ts';
+import { currentInvocation } from '../runtime/invocation.ts';
 
 /** JSON lines, each with the function, message and trace of its invocation. */
 export function createLog(level: string, clock: Clock, destination?: DestinationStream): Logger {
@@ -8,7 +8,7 @@ export function createLog(level: string, clock: Clock, destination?: Destination
     {
       level,
       base: undefined,
-      mixin: invocationFields,
+      mixin: () => ({ ...currentInvocation() }),
       timestamp: () => `,"time":"${new Date(clock.now()).toISOString()}"`,
       formatters: { level: (label) => ({ level: label }) },
     },

@@ -37,7 +37,7 @@ describe('parseOptions', () => {
     expect(parse()).toMatchObject({
       mode: 'active',
       cluster: { kind: 'aks', auth: 'entra', namespace: 'joiner' },
-      nodes: { memoryOverhead: 0.075, bootstrapToken: 'existing', tags: {} },
+      nodes: { memoryOverhead: 0.075, bootstrapToken: 'per-launch', tags: {} },
       metadata: { actAsCloudController: false },
       planning: { nominatePods: true, minSavingFraction: 0.05, minSavingPerHour: 0.005 },
       adoptPools: false,

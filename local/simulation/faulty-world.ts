@@ -1,0 +1,93 @@
+import type { Transports } from '../../shared/runtime/services.ts';
+import { HOUR, MINUTE } from '../../shared/time.ts';
+import { seededRandom } from '../seeded-random.ts';
+import { VirtualClock } from '../virtual-clock.ts';
+import { VirtualWorld, type VirtualWorldSettings } from '../virtual-world.ts';
+import { CallFaults, messageFaults } from './call-faults.ts';
+import { Dice } from './dice.ts';
+import { playMishaps } from './world-faults.ts';
+
+export const FAULTS_LAST = 30 * MINUTE;
+const SETTLES_WITHIN = 2 * HOUR;
+/** Longer than any backoff or delay, so that nothing is dead-lettered after the last replay. */
+const REPLAY_AGAIN_AFTER = 6 * MINUTE;
+
+export interface FaultSettings {
+  /** The chance of a fault at each call and each delivery. */
+  rate: number;
+  /** What `joiner dlq replay` does. */
+  replayDeadLetters(world: VirtualWorld): Promise<unknown>;
+  regionalQuota?: number;
+}
+
+/** A virtual world in which everything may go wrong for half an hour. */
+export class FaultyWorld extends VirtualWorld {
+  readonly dice: Dice;
+  /** VMs that the simulation evicted or deleted. */
+  readonly doomed = new Set<string>();
+  readonly #calls: CallFaults;
+  readonly #faults: FaultSettings;
+  #life = { isOver: false };
+  #isRestarting = false;
+
+  constructor(faults: FaultSettings, { clock = new VirtualClock(), seed = 1, ...settings }: VirtualWorldSettings = {}) {
+    const dice = new Dice(faults.rate, clock.now() + FAULTS_LAST, clock, seededRandom(seed).stream('faults'));
+    const calls = new CallFaults(dice);
+    const joins = (): boolean => {
+      const fails = dice.strikes();
+      if (fails) dice.count('VM never joined');
+      return !fails;
+    };
+    // Whoever watches sees only the calls that got through.
+    const intercept = (transports: Transports): Transports =>
+      calls.forFunctions(settings.intercept?.(transports) ?? transports);
+    super({ ...settings, clock, seed, intercept, nodes: { ...settings.nodes, joins } });
+    this.dice = dice;
+    this.#calls = calls;
+    this.#faults = faults;
+    this.broker.faults = messageFaults(dice);
+  }
+
+  override start(): void {
+    super.start();
+    void playMishaps({
+      world: this,
+      dice: this.dice,
+      doomed: this.doomed,
+      regionalQuota: this.#faults.regionalQuota,
+      replayDeadLetters: () => this.#faults.replayDeadLetters(this),
+      restartForwarder: (isKilled, downtime) => this.#restartForwarder(isKilled, downtime),
+    });
+  }
+
+  override startForwarder(): void {
+    const life = { isOver: false };
+    this.#life = life;
+    super.startForwarder({
+      kubernetes: this.#calls.forForwarder('API server', this.cluster.api, () => life.isOver),
+      publisher: this.#calls.forForwarder('Service Bus', this.broker, () => life.isOver),
+    });
+  }
+
+  /** Runs to the end of the faults, replays the dead letters, and gives the pipeline two hours. False if it needs more. */
+  async recover(): Promise<boolean> {
+    const { clock, dice } = this;
+    const deadline = dice.until + SETTLES_WITHIN;
+    for (const at of [dice.until, dice.until + REPLAY_AGAIN_AFTER]) {
+      await clock.advance(Math.max(0, at - clock.now()));
+      await clock.run(this.#faults.replayDeadLetters(this));
+    }
+    // Offerings stay marked for an hour, and only then can consolidation find the cheapest nodes again.
+    await clock.advance(Math.max(0, dice.until + HOUR + MINUTE - clock.now()));
+    return this.settle({ limit: deadline - clock.now() });
+  }
+
+  async #restartForwarder(isKilled: boolean, downtime: number): Promise<void> {
+    if (this.#isRestarting) return;
+    this.#isRestarting = true;
+    this.#life.isOver = isKilled;
+    await Promise.all([this.stopForwarder(), this.clock.sleep(downtime)]);
+    this.startForwarder();
+    this.#isRestarting = false;
+  }
+}

@@ -1,0 +1,59 @@
+// npm run simulate -- --seeds 2000 [--from 1]    runs that many seeds, on every core
+// npm run simulate -- --seed 17 [--log]           runs one, and can print its log
+import { fork } from 'node:child_process';
+import { availableParallelism } from 'node:os';
+import { fileURLToPath } from 'node:url';
+import { parseArgs } from 'node:util';
+import { simulate } from './support/simulate.ts';
+
+const number = { type: 'string' } as const;
+const { values } = parseArgs({
+  options: { seeds: number, from: number, seed: number, workers: number, log: { type: 'boolean' } },
+});
+const first = Number(values.seed ?? values.from ?? 1);
+const count = values.seed ? 1 : Number(values.seeds ?? 100);
+
+async function summarise(seed) {
+  const { world: _world, ...result } = await simulate(
+    seed,
+    values.log ? (line) => process.stdout.write(line) : undefined,
+  );
+  return result;
+}
+
+function inWorkers(onResult) {
+  let next = first;
+  const work = () =>
+    new Promise((resolve, reject) => {
+      const worker = fork(fileURLToPath(import.meta.url));
+      const feed = () => (next < first + count ? worker.send(next++) : worker.disconnect());
+      worker.on('message', (result) => {
+        if (result !== 'ready') onResult(result);
+        feed();
+      });
+      worker.on('exit', (code) => (code === 0 ? resolve(undefined) : reject(new Error('A worker failed'))));
+    });
+  return Promise.all(Array.from({ length: Number(values.workers ?? availableParallelism()) }, work));
+}
+
+async function main() {
+  const faults = {};
+  const results = [];
+  const note = (result) => {
+    results.push(result);
+    for (const [kind, times] of Object.entries(result.faults)) faults[kind] = (faults[kind] ?? 0) + times;
+    if (result.violations.length > 0)
+      console.log(`seed ${result.seed} (rate ${result.rate}): ${result.violations.join('; ')}`);
+  };
+  if (count === 1) note(await summarise(first));
+  else await inWorkers(note);
+  const failed = results.filter(({ violations }) => violations.length > 0).length;
+  const worst = Math.max(...results.map(({ costRatio }) => costRatio));
+  console.log(JSON.stringify({ seeds: results.length, failed, worstCostRatio: worst, faults }, undefined, 2));
+  process.exitCode = failed > 0 ? 1 : 0;
+}
+
+if (process.send) {
+  process.on('message', async (seed) => process.send(await summarise(seed)));
+  process.send('ready');
+} else await main();

@@ -1,0 +1,123 @@
+import { replayDeadLetters } from '../../../cli/dlq/replay.ts';
+import { samplePrices } from '../../../local/sample-catalogue.ts';
+import { memoryDeadLetters } from '../../../local/service-bus/memory-dead-letters.ts';
+import { FaultyWorld } from '../../../local/simulation/faulty-world.ts';
+import { listAll } from '../../../shared/adapters/kubernetes/port.ts';
+import { Kinds } from '../../../shared/api/kinds.ts';
+import { readPrices } from '../../../shared/domain/offerings/prices.ts';
+import { MINUTE } from '../../../shared/time.ts';
+import { Watchman } from './watchman.ts';
+import { CAPPED, clusterOf, POOL_BUDGET, VARIANTS } from './workloads.ts';
+
+export const RATES = [0.01, 0.03, 0.05, 0.1, 0.2];
+const COST_MARGIN = 1.1;
+const CEILINGS = { maxVcpus: 96, maxHourlyCost: 6 };
+const prices = readPrices(samplePrices('westeurope'), 'westeurope', Date.UTC(2026, 0, 1)).value;
+const priceOf = (vm) => prices[vm.capacityType][vm.size.toLowerCase()];
+
+/** VMs in our resource group that are not ours, two of them dressed to look it. */
+const STRANGERS = [
+  { name: 'aks-default-x7k2p', tags: { 'karpenter.sh_nodepool': 'default' } },
+  { name: 'joiner-default-untagged0-1' },
+  {
+    name: 'joiner-default-another0-1',
+    tags: {
+      'joiner.dev_format': '1',
+      'joiner.dev_cluster': 'another',
+      'joiner.dev_claim': 'default-another0',
+      'joiner.dev_planned': '2025-01-01T00:00:00.000Z',
+      'joiner.dev_class-kind': 'AKSNodeClass',
+      'joiner.dev_class': 'default',
+    },
+  },
+];
+
+/** So that every seed falls back, one zone has no capacity until a launch has. */
+function refuseUntilFallback(world, watchman) {
+  const lift = world.azure.refuse({ zone: '1', code: 'ZonalAllocationFailed', async: true });
+  world.store.onWrite(() => watchman.seen.fallbacks > 0 && lift());
+}
+
+/** So that every seed drains, the pool is edited once its nodes hold pods, and the load changes later. */
+async function changeThings(world, { editedPool, laterReplicas }) {
+  const { clock, cluster } = world;
+  const rescale = clock.sleep(15 * MINUTE).then(() => {
+    for (const [name, replicas] of Object.entries(laterReplicas)) cluster.scale('default', name, replicas);
+  });
+  while (cluster.podCounts().running < 12) await clock.sleep(MINUTE);
+  cluster.apply([editedPool]);
+  await rescale;
+}
+
+async function checkEnd(world, watchman) {
+  const { violations } = watchman;
+  const { api } = world.cluster;
+  const { vms, nics, disks } = world.azure.inventory();
+  const names = (items) =>
+    items
+      .map((item) => item.name ?? item.metadata.name)
+      .sort()
+      .join();
+  const nodes = await listAll(api, Kinds.node);
+  const claims = await world.claims.listLive();
+  const ours = watchman.ourVms();
+  const { pending } = world.cluster.podCounts();
+  if (pending !== CAPPED.podsLeftOut) violations.add(`${pending - CAPPED.podsLeftOut} pods that could run do not`);
+  if (names(ours) !== names(nodes) || claims.length !== ours.length)
+    violations.add('VMs, Nodes and claims do not match');
+  if ([...nics, ...disks].some(({ attached }) => !attached)) violations.add('a NIC or a disk is orphaned');
+  if ((await listAll(api, Kinds.secret)).length > 0) violations.add('a bootstrap token is left');
+  if (nodes.some(({ spec }) => spec.unschedulable || spec.taints?.length)) violations.add('a node is left closed');
+  if (world.broker.deadLetters().length > 0) violations.add('dead letters are left');
+  if (names(vms.filter((vm) => vm.foreign)) !== names(STRANGERS)) violations.add("someone else's VM was deleted");
+  watchman.checkSecrets();
+}
+
+export async function runOnce(seed, rate, onLog) {
+  const cluster = clusterOf(seed % VARIANTS);
+  const watchman = new Watchman({ ...CEILINGS, poolCpu: { capped: CAPPED.cpu }, budget: POOL_BUDGET, priceOf });
+  const logTo = {
+    write(line) {
+      watchman.write(line);
+      onLog?.(line);
+      if (line.includes('"code":"Unexpected"')) watchman.violations.add(`a handler threw: ${JSON.parse(line).msg}`);
+    },
+  };
+  const replay = ({ broker, store, clock }) =>
+    replayDeadLetters({ deadLetters: memoryDeadLetters(broker), store, clock });
+  const settings = {
+    MAX_VCPUS: String(CEILINGS.maxVcpus),
+    MAX_HOURLY_COST: String(CEILINGS.maxHourlyCost),
+    LOG_LEVEL: 'debug',
+  };
+  const world = new FaultyWorld(
+    { rate, replayDeadLetters: replay },
+    { seed, settings, logTo, intercept: watchman.intercept },
+  );
+  watchman.watch(world);
+  for (const stranger of STRANGERS) world.azure.addForeignVm(stranger);
+  refuseUntilFallback(world, watchman);
+  world.cluster.apply(cluster.objects);
+  world.start();
+  void changeThings(world, cluster);
+
+  if (!(await world.recover())) watchman.violations.add('it did not settle in two hours');
+  await checkEnd(world, watchman);
+  for (const [what, count] of Object.entries(watchman.seen))
+    if (count === 0) watchman.violations.add(`the run had no ${what}`);
+  const cost = watchman.ourVms().reduce((total, vm) => total + priceOf(vm), 0);
+  return { world, violations: [...watchman.violations], seen: watchman.seen, cost, faults: world.dice.counts() };
+}
+
+const faultless = new Map();
+
+/** One seed decides the workload, the rate and every fault. */
+export async function simulate(seed, onLog?) {
+  const variant = seed % VARIANTS;
+  if (!faultless.has(variant)) faultless.set(variant, (await runOnce(variant, 0)).cost);
+  const rate = RATES[seed % RATES.length];
+  const run = await runOnce(seed, rate, onLog);
+  const costRatio = run.cost / faultless.get(variant);
+  if (costRatio > COST_MARGIN) run.violations.push(`it costs ${costRatio.toFixed(3)} times the run without faults`);
+  return { ...run, seed, rate, costRatio };
+}

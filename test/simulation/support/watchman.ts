@@ -1,0 +1,118 @@
+// Checks what must always be true. It reads the simulated Azure and the cluster, and shares no logic with the pipeline.
+import { gunzipSync } from 'node:zlib';
+import { readCustomData } from '../../../local/nodes/read-custom-data.ts';
+import { intercept } from '../../../local/simulation/intercept.ts';
+import { listAll } from '../../../shared/adapters/kubernetes/port.ts';
+import { Kinds } from '../../../shared/api/kinds.ts';
+import { POD_SECRET } from './workloads.ts';
+
+const VOLUNTARY = new Set(['Empty', 'Underutilized', 'Drifted', 'Expired']);
+
+export interface Rules {
+  maxVcpus: number;
+  maxHourlyCost: number;
+  poolCpu: Record<string, number>;
+  /** Nodes of one pool that may be disrupted at once. */
+  budget: number;
+  priceOf(vm): number;
+}
+
+const vcpusOf = (vm) => Number(/\d+/.exec(vm.size)[0]);
+const sum = (items, valueOf) => items.reduce((total, item) => total + valueOf(item), 0);
+
+export class Watchman {
+  readonly violations = new Set<string>();
+  readonly seen = { launches: 0, fallbacks: 0, evictions: 0 };
+  world;
+  readonly #secrets = new Set([POD_SECRET, 'cloud-boothook']);
+  readonly #written = [];
+  readonly #disrupting = new Map();
+
+  constructor(private readonly rules: Rules) {}
+
+  /** A pino destination. */
+  write(line) {
+    this.#written.push(['log line', line]);
+  }
+
+  watch(world) {
+    this.world = world;
+    world.store.onWrite((_container, item, json) => {
+      this.#written.push([`${item.kind} item`, json]);
+      if (item.kind === 'claim') this.#noteClaim(item.value);
+    });
+    world.broker.onSend(({ body }) => {
+      const text = body.toString();
+      const { data } = JSON.parse(text);
+      this.#written.push([
+        'message',
+        data?.total === 1 ? gunzipSync(Buffer.from(data.payload, 'base64')).toString() : text,
+      ]);
+    });
+  }
+
+  intercept = (transports) => ({
+    ...transports,
+    machines: intercept(transports.machines, async ({ method, args, proceed }) => {
+      if (method === 'deleteVm') await this.#checkDrained(args[0]);
+      if (method !== 'createVm') return proceed();
+      this.#secrets.add(readCustomData(args[0].customData).token.split('.')[1]);
+      return proceed().finally(() => this.#checkFleet());
+    }),
+    kubernetes: intercept(transports.kubernetes, async ({ method, args, proceed }) => {
+      if (method === 'delete' && args[0].kind === 'Pod') await this.#checkPodDeletion(args[1]);
+      const result = await proceed();
+      if (result === 'evicted') this.seen.evictions++;
+      return result;
+    }),
+  });
+
+  ourVms() {
+    return this.world.azure.inventory().vms.filter((vm) => !vm.foreign);
+  }
+
+  checkSecrets() {
+    const pattern = new RegExp([...this.#secrets].join('|'));
+    for (const [place, text] of this.#written) if (pattern.test(text)) this.violations.add(`a secret is in a ${place}`);
+  }
+
+  #checkFleet() {
+    const { maxVcpus, maxHourlyCost, poolCpu, priceOf } = this.rules;
+    const vms = this.ourVms().filter((vm) => vm.provisioningState !== 'Failed' && vm.provisioningState !== 'Deleting');
+    const claims = vms.map((vm) => vm.tags['joiner.dev_claim']);
+    this.seen.launches++;
+    if (new Set(claims).size < claims.length) this.violations.add('a claim has two VMs');
+    if (sum(vms, vcpusOf) > maxVcpus) this.violations.add('the vCPU ceiling is passed');
+    if (sum(vms, priceOf) > maxHourlyCost + 1e-9) this.violations.add('the cost ceiling is passed');
+    for (const [pool, limit] of Object.entries(poolCpu)) {
+      const own = vms.filter((vm) => vm.tags['joiner.dev_pool'] === pool);
+      if (sum(own, vcpusOf) > limit) this.violations.add(`the limit of pool ${pool} is passed`);
+    }
+  }
+
+  #noteClaim({ name, pool, phase, termination, attempt, openedAt }) {
+    if (attempt?.number > 1 && phase === 'launched') this.seen.fallbacks++;
+    if (phase !== 'terminating' || !VOLUNTARY.has(termination.reason) || openedAt === undefined) {
+      this.#disrupting.delete(name);
+      return;
+    }
+    this.#disrupting.set(name, pool);
+    const atOnce = [...this.#disrupting.values()].filter((each) => each === pool).length;
+    if (atOnce > this.rules.budget) this.violations.add(`the budget of pool ${pool} is broken`);
+  }
+
+  /** Only the Eviction API honours a PodDisruptionBudget, so pods may go no other way while their VM is healthy. */
+  async #checkDrained(name) {
+    if (this.world.doomed.has(name)) return;
+    const pods = await listAll(this.world.cluster.api, Kinds.pod, {
+      namespace: 'default',
+      fieldSelector: `spec.nodeName=${name}`,
+    });
+    if (pods.some((pod) => !pod.metadata.deletionTimestamp)) this.violations.add('a VM was deleted under its pods');
+  }
+
+  async #checkPodDeletion(ref) {
+    const pod = await this.world.cluster.api.get(Kinds.pod, ref);
+    if (pod && !this.world.doomed.has(pod.spec.nodeName)) this.violations.add('a pod was deleted past its budget');
+  }
+}

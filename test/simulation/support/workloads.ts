@@ -1,0 +1,107 @@
+import { seededRandom } from '../../../local/seeded-random.ts';
+
+/** In a pod's environment, which must reach no message, item or log. */
+export const POD_SECRET = 'correct-horse-battery-staple';
+
+export function aPool(name = 'default', { requirements = [], labels = {}, template = {}, ...spec } = {}) {
+  const nodeClassRef = { group: 'karpenter.azure.com', kind: 'AKSNodeClass', name: 'default' };
+  const general = [
+    { key: 'kubernetes.io/arch', operator: 'In', values: ['amd64'] },
+    { key: 'karpenter.azure.com/sku-family', operator: 'In', values: ['D', 'E', 'F'] },
+    { key: 'karpenter.sh/capacity-type', operator: 'In', values: ['on-demand'] },
+  ].filter(({ key }) => !requirements.some((own) => own.key === key));
+  return {
+    apiVersion: 'karpenter.sh/v1',
+    kind: 'NodePool',
+    metadata: { name },
+    spec: {
+      template: {
+        metadata: { labels },
+        spec: { nodeClassRef, requirements: [...general, ...requirements], ...template },
+      },
+      ...spec,
+    },
+  };
+}
+
+export function aClass(spec = {}) {
+  return { apiVersion: 'karpenter.azure.com/v1beta1', kind: 'AKSNodeClass', metadata: { name: 'default' }, spec };
+}
+
+export function aDeployment(name, replicas, cpu = '1', memory = '2Gi', spec = {}) {
+  const container = {
+    name,
+    image: 'pause',
+    env: [{ name: 'PASSWORD', value: POD_SECRET }],
+    resources: { requests: { cpu, memory } },
+  };
+  return {
+    apiVersion: 'apps/v1',
+    kind: 'Deployment',
+    metadata: { name, namespace: 'default' },
+    spec: {
+      replicas,
+      selector: { matchLabels: { app: name } },
+      template: { metadata: { labels: { app: name } }, spec: { containers: [container], ...spec } },
+    },
+  };
+}
+
+function aDaemonSet() {
+  const { spec } = aDeployment('agent', 0, '100m', '128Mi');
+  const metadata = { name: 'agent', namespace: 'kube-system' };
+  return {
+    apiVersion: 'apps/v1',
+    kind: 'DaemonSet',
+    metadata,
+    spec: { selector: spec.selector, template: spec.template },
+  };
+}
+
+export const VARIANTS = 8;
+/** The pool `capped` may hold one of the two nodes that its pods want. */
+export const CAPPED = { cpu: 4, podsLeftOut: 1 };
+export const POOL_BUDGET = 2;
+
+/** A small cluster with something of everything: a budget, anti-affinity, spot, a daemon, and a limit that binds. */
+export function clusterOf(variant) {
+  const random = seededRandom(`workload-${variant}`);
+  const pick = (values) => values[random.below(values.length)];
+  const only = (pool) => ({ nodeSelector: { 'karpenter.sh/nodepool': pool } });
+  const apart = {
+    podAntiAffinity: {
+      requiredDuringSchedulingIgnoredDuringExecution: [
+        { topologyKey: 'kubernetes.io/hostname', labelSelector: { matchLabels: { app: 'db' } } },
+      ],
+    },
+  };
+  const disruption = { budgets: [{ nodes: String(POOL_BUDGET) }] };
+  const small = { key: 'karpenter.azure.com/sku-cpu', operator: 'Lt', values: ['9'] };
+  const defaultPool = (labels) => aPool('default', { labels, disruption, requirements: [small] });
+  return {
+    objects: [
+      aClass(),
+      defaultPool({}),
+      aPool('spot', {
+        disruption,
+        requirements: [small, { key: 'karpenter.sh/capacity-type', operator: 'In', values: ['spot', 'on-demand'] }],
+      }),
+      aPool('capped', { disruption, limits: { cpu: CAPPED.cpu } }),
+      aDaemonSet(),
+      aDeployment('web', 8 + random.below(6), pick(['700m', '1', '1500m']), pick(['1Gi', '3Gi']), only('default')),
+      aDeployment('api', 4 + random.below(6), pick(['500m', '2']), pick(['2Gi', '6Gi']), only('default')),
+      aDeployment('db', 3, '1', '8Gi', { ...only('default'), affinity: apart }),
+      aDeployment('batch', 3 + random.below(4), '1500m', '2Gi', only('spot')),
+      aDeployment('greedy', 2, '3', '2Gi', only('capped')),
+      {
+        apiVersion: 'policy/v1',
+        kind: 'PodDisruptionBudget',
+        metadata: { name: 'web', namespace: 'default' },
+        spec: { maxUnavailable: 1, selector: { matchLabels: { app: 'web' } } },
+      },
+    ],
+    /** An edit that makes every node of the default pool drift. */
+    editedPool: defaultPool({ release: 'next' }),
+    laterReplicas: { api: 2 + random.below(12), batch: 1 + random.below(6) },
+  };
+}

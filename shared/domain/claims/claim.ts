@@ -33,7 +33,16 @@ export const orderSchema = z.object({
   /** Why this size was bought, for people. */
   reason: z.string(),
   /** The NodeClaim that a user wrote, for the cause `direct`. */
-  nodeClaim: z.object({ name: z.string(), uid: z.string() }).optional(),
+  nodeClaim: z
+    .object({
+      name: z.string(),
+      uid: z.string(),
+      /** The claim that last failed to launch it, and how many have. */
+      retryOf: z.object({ claim: z.string(), failures: z.int() }).optional(),
+    })
+    .optional(),
+  /** An OS disk larger than the class's, for a NodeClaim that asks for storage. It is always a managed disk. */
+  osDiskSizeGb: z.int().positive().optional(),
   /** The pool's template as it stood, since a later edit is drift and not a change to this node. */
   template: z.object({
     labels: stringMapSchema,

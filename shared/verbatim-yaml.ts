@@ -36,7 +36,8 @@ const verbatimTag: ScalarTag = {
 
 /** The documents that are not empty, with anchors resolved. An InputError gives a position and never the text. */
 export function readVerbatimYaml(text: string): unknown[] {
-  return parseAllDocuments(text, { version: '1.1', merge: true, logLevel: 'error' })
+  // A lone CR ends a line too. The library reads on, and so would take a whole file for its first comment.
+  return parseAllDocuments(text.replace(/\r\n?/g, '\n'), { version: '1.1', merge: true, logLevel: 'error' })
     .map((document) => {
       const [error] = document.errors;
       if (error) {

@@ -7,6 +7,7 @@ import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { prepareCustomData } from '../../functions/create-vm/bootstrap/prepare.ts';
 import { MetadataSync } from '../../functions/sync-node/metadata/sync-metadata.ts';
+import { registerNode } from '../../functions/sync-node/register-node.ts';
 import { readCustomData } from '../../local/nodes/read-custom-data.ts';
 import { connectKubernetes } from '../../shared/adapters/kubernetes/connect.ts';
 import { nodeSchema } from '../../shared/api/core/node.ts';
@@ -15,6 +16,7 @@ import { Kinds } from '../../shared/api/kinds.ts';
 import { systemClock } from '../../shared/clock.ts';
 import { listBootstrapTokens, removeBootstrapToken } from '../../shared/runtime/bootstrap-tokens.ts';
 import { patchNode } from '../../shared/runtime/patch-node.ts';
+import { aClaim } from '../support/claims.ts';
 import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';
 import { eventually } from '../support/eventually.ts';
 import {
@@ -89,7 +91,8 @@ describe.runIf(toolsOrSkip('control-plane'))('a node on a real API server', () =
     const joins = kinds.map(async ([name, nodeClass, settings]) => {
       const launch = launchOf(nodeClass, { vmName: name, claim: name });
       const labels = { ...launch.labels, 'node-restriction.kubernetes.io/team': 'a' };
-      const kubelet = readCustomData(await prepareCustomData(setUp(settings).services, { ...launch, labels }));
+      const { services } = setUp(settings);
+      const kubelet = readCustomData(await prepareCustomData(services, { ...launch, labels }));
       const credential = await getCertificate(name, kubelet.token);
       expect(new X509Certificate(credential.cert).subject).toContain(`CN=system:node:${name}`);
 
@@ -98,7 +101,7 @@ describe.runIf(toolsOrSkip('control-plane'))('a node on a real API server', () =
       await asNode.create(Kinds.node, { metadata: { name, labels: kubelet.labels }, spec: { taints: kubelet.taints } });
       expect(taintsOf(await readNode(name))).toContain('karpenter.sh/unregistered=:NoExecute');
 
-      await removeBootstrapToken(plane.admin, name);
+      await registerNode(services, await readNode(name), aClaim({ name }));
       // The API server remembers a good token for ten seconds.
       await eventually(
         () => expect(signIn({ token: kubelet.token }).get(CSR, { name })).rejects.toThrow(/401|Unauthorized/i),

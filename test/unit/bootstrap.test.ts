@@ -235,6 +235,10 @@ describe('YAML that passes through', () => {
     fc.assert(property, { seed: 5, numRuns: 100 });
   });
 
+  it('may end its lines with CR alone', () => {
+    expect(readVerbatimYaml('#cloud-config\rruncmd:\r  - reboot\r')).toEqual([{ runcmd: ['reboot'] }]);
+  });
+
   it('is refused when its aliases multiply', () => {
     const levels = Array.from({ length: 9 }, (_, n) => `a${n + 1}: &a${n + 1} [${Array(9).fill(`*a${n}`)}]`);
     expect(() => readVerbatimYaml(['a0: &a0 [x]', ...levels].join('\n'))).toThrow('aliases expand too far');

@@ -67,8 +67,8 @@ export class StandInNodes {
   private readonly registering = new Set<Promise<unknown>>();
   private readonly waits = new Set<AbortController>();
   private readonly closing = new AbortController();
-  /** Pods have their own share of connections, so that a burst of them cannot hold up a Lease. */
-  private readonly limits = { pods: pLimit(32), nodes: pLimit(16) };
+  /** Each has its own share of connections, so that no burst can hold up a Lease. */
+  private readonly limits = { pods: pLimit(32), nodes: pLimit(16), leases: pLimit(16) };
   private readonly kubernetes: Kubernetes;
   private readonly clock: Clock;
   private readonly renewsLeases: boolean;
@@ -191,7 +191,7 @@ export class StandInNodes {
       const lease = await this.kubernetes.patch(Kinds.lease, metadata, { spec });
       if (!lease) await this.kubernetes.create(Kinds.lease, { metadata, spec });
     };
-    while (await this.persist(renew, () => kubelet.isRunning)) await this.wait(LEASE_RENEWAL);
+    while (await this.persist(renew, () => kubelet.isRunning, this.limits.leases)) await this.wait(LEASE_RENEWAL);
   }
 
   private syncNode(kubelet: Kubelet): Promise<boolean> {

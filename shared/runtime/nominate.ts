@@ -24,12 +24,17 @@ export interface NominationProgress {
   onNominated?(): void;
 }
 
+/** The searches for one shape that overlap in time, and the versions of pods that they have drawn. */
+interface Rivals {
+  searches: Set<Search>;
+  drawn: Set<string>;
+}
+
 /** What the nodes that one process opens together share. */
 class Traffic {
   readonly lists = pLimit(PARALLEL_LISTS);
   readonly writes = pLimit(PARALLEL_WRITES);
-  /** By shape: the pods that some node is about to be given. */
-  readonly chosen = new Map<string, Set<string>>();
+  readonly rivalsByShape = new Map<string, Rivals>();
 }
 const trafficTo = new WeakMap<Kubernetes, Traffic>();
 
@@ -47,58 +52,68 @@ export async function nominatePod(kubernetes: Kubernetes, pod: PodPointer, node:
   }
 }
 
+function versionOf({ name, resourceVersion }: Pick<PodPointer, 'name' | 'resourceVersion'>): string {
+  return `${name} ${resourceVersion}`;
+}
+
 /** Draws pending pods of one shape, and none that another search in this process has drawn. */
 class Search {
   readonly #pods: AsyncGenerator<PodPointer, undefined>;
-  readonly #chosen: Traffic['chosen'];
-  readonly #own: string[] = [];
-  #hasMetRival = false;
+  readonly #traffic: Traffic;
+  readonly #rivals: Rivals;
+  #hasLostPod = false;
 
   constructor(
     { kubernetes, random }: Pick<Services, 'kubernetes' | 'random'>,
-    { chosen }: Traffic,
+    traffic: Traffic,
     readonly shape: PodShape,
     public count: number,
   ) {
-    this.#chosen = chosen;
-    const pageSize = count * SPARE_FACTOR + SPARE_PODS + (chosen.get(shape.id)?.size ?? 0);
-    this.#pods = pendingPods(kubernetes, shape, pageSize, (page) => this.#unchosen(page, random));
+    this.#traffic = traffic;
+    this.#rivals = traffic.rivalsByShape.get(shape.id) ?? { searches: new Set(), drawn: new Set() };
+    traffic.rivalsByShape.set(shape.id, this.#rivals);
+    const spokenFor = [...this.#rivals.searches].reduce((sum, rival) => sum + rival.count, 0);
+    this.#rivals.searches.add(this);
+    const pageSize = spokenFor + count * SPARE_FACTOR + SPARE_PODS;
+    this.#pods = pendingPods(kubernetes, shape, pageSize, (page) => this.#undrawn(page, random));
   }
 
   /** It fell short, and a fresh list may show more: a pod that changed under it is most often still pending. */
   get isWorthRepeating(): boolean {
-    return this.count > 0 && this.#hasMetRival;
+    return this.count > 0 && this.#hasLostPod;
   }
 
-  async draw(count = 1): Promise<PodPointer[]> {
-    const drawn: PodPointer[] = [];
-    while (drawn.length < count) {
+  async draw(count: number): Promise<PodPointer[]> {
+    const pods: PodPointer[] = [];
+    while (pods.length < count) {
       const { value: pod } = await this.#pods.next();
       if (!pod) break;
-      const chosen = this.#chosen.get(this.shape.id) ?? new Set();
-      if (chosen.has(pod.name)) continue;
-      this.#chosen.set(this.shape.id, chosen.add(pod.name));
-      this.#own.push(pod.name);
-      drawn.push(pod);
+      if (this.#rivals.drawn.has(versionOf(pod))) continue;
+      this.#rivals.drawn.add(versionOf(pod));
+      pods.push(pod);
     }
-    return drawn;
+    return pods;
   }
 
   async drawInstead(): Promise<PodPointer | undefined> {
-    this.#hasMetRival = true;
-    return (await this.draw())[0];
+    this.#hasLostPod = true;
+    return (await this.draw(1))[0];
   }
 
-  release(): void {
-    const chosen = this.#chosen.get(this.shape.id);
-    for (const name of this.#own) chosen?.delete(name);
-    if (chosen?.size === 0) this.#chosen.delete(this.shape.id);
+  /** For a pod that was drawn and not written to. */
+  putBack(pod: PodPointer): void {
+    this.#rivals.drawn.delete(versionOf(pod));
   }
 
-  *#unchosen(page: KubeObject[], random: Random): Iterable<KubeObject> {
+  end(): void {
+    this.#rivals.searches.delete(this);
+    if (this.#rivals.searches.size === 0) this.#traffic.rivalsByShape.delete(this.shape.id);
+  }
+
+  *#undrawn(page: KubeObject[], random: Random): Iterable<KubeObject> {
     const start = page.length > this.count ? random.below(page.length) : 0;
     for (const item of [...page.slice(start), ...page.slice(0, start)]) {
-      if (!this.#chosen.get(this.shape.id)?.has(item.metadata.name)) yield item;
+      if (!this.#rivals.drawn.has(versionOf(item.metadata))) yield item;
     }
   }
 }
@@ -120,7 +135,8 @@ export async function nominatePods(
   let nominated = 0;
 
   async function fillPlace(search: Search, first: PodPointer): Promise<void> {
-    for (let pod: PodPointer | undefined = first; pod && !signal?.aborted; pod = await search.drawInstead()) {
+    for (let pod: PodPointer | undefined = first; pod; pod = await search.drawInstead()) {
+      if (signal?.aborted) return search.putBack(pod);
       if (!(await nominatePod(kubernetes, pod, node))) continue;
       search.count--;
       nominated++;
@@ -142,7 +158,7 @@ export async function nominatePods(
       const places = (await inParallel(searches, Infinity, placesOf)).flat();
       await inParallel(places, Infinity, (fill) => traffic.writes(fill));
     } finally {
-      for (const search of searches) search.release();
+      for (const search of searches) search.end();
     }
     wants = searches.filter((search) => search.isWorthRepeating);
   }

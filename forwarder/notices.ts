@@ -2,15 +2,14 @@ import type { KubeObject } from '../shared/adapters/kubernetes/port.ts';
 import { qualifiedName } from '../shared/api/core/fields.ts';
 import { isNodeReady, nodeSchema } from '../shared/api/core/node.ts';
 import { Kinds, type ResourceKind } from '../shared/api/kinds.ts';
-import { Label, TaintKey } from '../shared/api/labels.ts';
+import { Annotation, Label, TaintKey } from '../shared/api/labels.ts';
+import { CLASS_KINDS } from '../shared/api/node-class.ts';
 import { WATCHED_CONDITIONS } from '../shared/domain/view/object-facts.ts';
 import type { JoinerEvent } from '../shared/events/events.ts';
 import { stableHash } from '../shared/hash.ts';
-import { CLASS_KINDS } from '../shared/runtime/read-cluster.ts';
 import { AGENT_POOL } from './watched-kinds.ts';
 
 const PROVIDED_IPS = 'alpha.kubernetes.io/provided-node-ip';
-const ADOPT = 'sigs.k8s.io/cluster-api-provider-azure-adopt';
 const OPENING_TAINTS: readonly string[] = [TaintKey.uninitialized, TaintKey.unregistered, TaintKey.gate];
 
 /** When a change to an object of one kind is worth an event. */
@@ -65,7 +64,10 @@ const CONFIG_RULE: NoticeRule = {
 };
 
 const AGENT_POOL_RULE: NoticeRule = {
-  signature: ({ metadata }) => [metadata.uid, (metadata.annotations as Record<string, unknown> | undefined)?.[ADOPT]],
+  signature: ({ metadata }) => [
+    metadata.uid,
+    (metadata.annotations as Record<string, unknown> | undefined)?.[Annotation.adoptPool],
+  ],
   mattersAtStart: () => true,
   mattersWhenDeleted: false,
   event: ({ namespace = '', name }) => ({ type: 'agentpool.changed', data: { namespace, name } }),

@@ -1,6 +1,6 @@
 import { Kinds, type ResourceKind } from '../shared/api/kinds.ts';
+import { CLASS_KINDS } from '../shared/api/node-class.ts';
 import { CUSTOM_VIEW_KINDS, VIEW_KINDS } from '../shared/domain/view/view-builder.ts';
-import { CLASS_KINDS } from '../shared/runtime/read-cluster.ts';
 import type { ForwarderSettings } from './context.ts';
 
 export const AGENT_POOL: ResourceKind = {

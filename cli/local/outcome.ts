@@ -29,6 +29,8 @@ export interface Outcome {
   deadLetters: number;
   /** False when nodes were still coming or going at the time limit. */
   settled: boolean;
+  /** With `--faults`: how many of each kind were injected. */
+  faults?: Record<string, number>;
 }
 
 /** Reads the end of a run from the cluster and the simulated Azure. Claims supply only the prices. */
@@ -65,7 +67,15 @@ function describePods(pods: Outcome['nodes'][number]['pods']): string {
   return [...shown, ...(more > 0 ? [countOf(more, 'more workload')] : [])].join(', ');
 }
 
-export function renderOutcome({ pods, nodes, unschedulable, costPerHour, deadLetters, settled }: Outcome): string {
+export function renderOutcome({
+  pods,
+  nodes,
+  unschedulable,
+  costPerHour,
+  deadLetters,
+  settled,
+  faults,
+}: Outcome): string {
   const rows = nodes.map((node) => [
     node.name,
     node.instanceType,
@@ -75,6 +85,7 @@ export function renderOutcome({ pods, nodes, unschedulable, costPerHour, deadLet
     describePods(node.pods),
   ]);
   const lines = [
+    faults && `\n${formatTable(['FAULT', 'INJECTED'], Object.entries(faults), ['INJECTED'])}`,
     rows.length > 0 && `\n${formatTable(['NODE', 'SIZE', 'ZONE', 'CAPACITY', 'PER HOUR', 'PODS'], rows, ['PER HOUR'])}`,
     `${countOf(pods.running, 'pod')} running on ${countOf(nodes.length, 'node')}: ${formatCost(costPerHour)}.`,
     pods.pending > 0 && `${countOf(pods.pending, 'pod')} pending.`,

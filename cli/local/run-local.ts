@@ -21,7 +21,7 @@ export async function runLocal(flags: LocalFlags, context: Context): Promise<voi
   writeNotices(stderr, [...manifests.notices, ...catalogue.notices]);
 
   const trial = { manifests, catalogue, scenario };
-  const outcome = cluster ? await serveCluster(cluster, trial, stderr) : await runVirtually(trial, stderr);
+  const outcome = cluster ? await serveCluster(cluster, trial, stderr) : await runVirtually(trial, flags, stderr);
   if (flags.output === 'json') writeJson(stdout, outcome);
   else stdout.write(renderOutcome(outcome));
   if (!outcome.settled || outcome.deadLetters > 0) context.exitCode = ExitCode.failed;

@@ -1,15 +1,23 @@
 import type { Writable } from 'node:stream';
+import { memoryDeadLetters } from '../../local/service-bus/memory-dead-letters.ts';
+import { FAULTS_LAST, FaultyWorld } from '../../local/simulation/faulty-world.ts';
 import { VirtualClock } from '../../local/virtual-clock.ts';
 import { VirtualWorld } from '../../local/virtual-world.ts';
 import { InputError } from '../../shared/errors.ts';
 import { SECOND } from '../../shared/time.ts';
+import { replayDeadLetters } from '../dlq/replay.ts';
 import { countOf } from '../output.ts';
+import type { LocalFlags } from './command.ts';
 import { Narrator } from './narrator.ts';
 import { type Outcome, readOutcome } from './outcome.ts';
 import { lengthOf, playScenario, workloadOf } from './scenario.ts';
 import { objectsOf, type Trial, worldSettingsOf } from './trial.ts';
 
 const COUNT_PODS_EVERY = 5 * SECOND;
+
+function replayAll({ broker, store, clock }: VirtualWorld): Promise<unknown> {
+  return replayDeadLetters({ deadLetters: memoryDeadLetters(broker), store, clock });
+}
 
 async function tellPodCounts(world: VirtualWorld, narrator: Narrator): Promise<void> {
   for (let told = '0 pods running, 0 pending'; ; await world.clock.sleep(COUNT_PODS_EVERY)) {
@@ -21,7 +29,11 @@ async function tellPodCounts(world: VirtualWorld, narrator: Narrator): Promise<v
 }
 
 /** Runs the trial in virtual time, until it settles. */
-export async function runVirtually(trial: Trial, stderr: Writable): Promise<Outcome> {
+export async function runVirtually(
+  trial: Trial,
+  { faults: rate, seed }: Pick<LocalFlags, 'faults' | 'seed'>,
+  stderr: Writable,
+): Promise<Outcome> {
   const { manifests, scenario } = trial;
   const known = new Set(manifests.objects.map(({ metadata }) => `${metadata.namespace}/${metadata.name}`));
   const unknown = scenario.steps
@@ -33,7 +45,12 @@ export async function runVirtually(trial: Trial, stderr: Writable): Promise<Outc
 
   const clock = new VirtualClock();
   const narrator = new Narrator(stderr, clock);
-  const world = new VirtualWorld({ ...worldSettingsOf(trial, manifests.pools), clock, logTo: narrator });
+  const settings = { ...worldSettingsOf(trial, manifests.pools), clock, seed, logTo: narrator };
+  const regionalQuota = scenario.quota?.regional;
+  const world =
+    rate === undefined
+      ? new VirtualWorld(settings)
+      : new FaultyWorld({ rate, regionalQuota, replayDeadLetters: replayAll }, settings);
   world.cluster.apply(objectsOf(trial));
   playScenario(scenario, world, clock, (step) => {
     const { namespace, name } = workloadOf(step);
@@ -43,7 +60,13 @@ export async function runVirtually(trial: Trial, stderr: Writable): Promise<Outc
   world.start();
   void clock.sleep(SECOND / 2).then(() => tellPodCounts(world, narrator));
 
-  await clock.advance(lengthOf(scenario));
+  const end = clock.now() + lengthOf(scenario);
+  if (world instanceof FaultyWorld) {
+    void clock.sleep(FAULTS_LAST).then(() => narrator.say('The faults have stopped, and dead letters are replayed.'));
+    const settled = await world.recover(end);
+    return { ...(await readOutcome(world, settled)), faults: world.dice.counts() };
+  }
+  await clock.advance(end - clock.now());
   // Offerings stay marked for up to an hour after an outage, so pods that wait then may yet run.
   const untilAllRun = scenario.outages.some(({ until }) => until !== undefined);
   const settled = (await world.settle({ untilAllRun })) || (untilAllRun && (await world.settle()));

@@ -29,8 +29,19 @@ export function worldSettingsOf(
 
 /** A dump of a cluster names nodes that have no kubelet here, so the trial starts without them and their pods wait. */
 export function objectsOf({ manifests }: Trial): KubeObject[] {
-  return manifests.objects
-    .filter(({ kind }) => kind !== 'Node' && kind !== 'CSINode')
+  // A CronJob counts as one of its runs, as it does in `joiner plan`.
+  const runs = manifests.workloads
+    .filter(({ kind }) => kind === 'CronJob')
+    .map(
+      ({ name, namespace, count, template }): KubeObject => ({
+        apiVersion: 'batch/v1',
+        kind: 'Job',
+        metadata: { name, namespace },
+        spec: { parallelism: count, template },
+      }),
+    );
+  return [...manifests.objects, ...runs]
+    .filter(({ kind }) => kind !== 'Node' && kind !== 'CSINode' && kind !== 'CronJob')
     .map((object) =>
       object.kind === 'Pod' && isRecord(object.spec)
         ? { ...object, spec: { ...object.spec, nodeName: undefined }, status: undefined }

@@ -3,8 +3,6 @@ import { type ObjectMeta, objectMetaSchema } from '../../shared/api/core/meta.ts
 import { LastingError } from '../../shared/errors.ts';
 import type { ForeignKind } from './foreign-kinds.ts';
 
-export const ADOPT_ANNOTATION = 'sigs.k8s.io/cluster-api-provider-azure-adopt';
-
 export const foreignObjectSchema = z.object({
   metadata: objectMetaSchema,
   status: z.object({ id: z.string().optional() }).optional(),

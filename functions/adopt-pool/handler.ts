@@ -1,9 +1,10 @@
 import type { Kubernetes, ObjectRef } from '../../shared/adapters/kubernetes/port.ts';
 import type { ResourceKind } from '../../shared/api/kinds.ts';
+import { Annotation } from '../../shared/api/labels.ts';
 import { LastingError, messageOf } from '../../shared/errors.ts';
 import type { Handler, KubernetesEvent, Services } from '../../shared/runtime/services.ts';
 import { adopt } from './adopt.ts';
-import { ADOPT_ANNOTATION, type AgentPool, agentPoolSchema, ownerNames, parseForeign } from './agent-pool.ts';
+import { type AgentPool, agentPoolSchema, ownerNames, parseForeign } from './agent-pool.ts';
 import { OwnerNotReady } from './cluster-name.ts';
 import { ForeignKinds, servedKind } from './foreign-kinds.ts';
 
@@ -25,8 +26,8 @@ function reasonToLeave({ metadata }: AgentPool, options: AdoptionServices['optio
   const [owner] = ownerNames(metadata, ForeignKinds.infraPool);
   if (owner !== undefined)
     return normal('AlreadyAdopted', `${ForeignKinds.infraPool.kind} ${owner} already owns the pool`);
-  if (metadata.annotations?.[ADOPT_ANNOTATION] !== 'true') {
-    return normal('AdoptionNotRequested', `${ADOPT_ANNOTATION} must be exactly "true" for the pool to be adopted`);
+  if (metadata.annotations?.[Annotation.adoptPool] !== 'true') {
+    return normal('AdoptionNotRequested', `${Annotation.adoptPool} must be exactly "true" for the pool to be adopted`);
   }
   if (metadata.deletionTimestamp) return normal('AdoptionSkipped', 'The pool is being deleted');
   if (options.mode === 'observe') return normal('AdoptionSkipped', 'Joiner is in observe mode, and adopts nothing');
@@ -55,7 +56,7 @@ async function reconcile(services: AdoptionServices, ref: ObjectRef, retries: nu
   const about = { kind, ...ref, uid: object.metadata.uid };
   try {
     const pool = parseForeign(agentPoolSchema, kind, object);
-    if (pool.metadata.annotations?.[ADOPT_ANNOTATION] === undefined) return;
+    if (pool.metadata.annotations?.[Annotation.adoptPool] === undefined) return;
     const outcome = reasonToLeave(pool, options) ?? (await adopted(kubernetes, kind, pool));
     log.info({ pool: `${ref.namespace}/${ref.name}`, reason: outcome.reason }, outcome.message);
     await recordEvent({ about, ...outcome });

@@ -122,8 +122,8 @@ export async function requestVm(services: Services, claim: Claim, supply: ClassS
     nicId: nic.id,
     identityIds: nodes.identityIds,
     osDisk: {
-      sizeGb: nodeClass.spec.osDiskSizeGB,
-      ephemeral: type.ephemeralOsDisk,
+      sizeGb: claim.osDiskSizeGb ?? nodeClass.spec.osDiskSizeGB,
+      ephemeral: claim.osDiskSizeGb === undefined ? type.ephemeralOsDisk : undefined,
       encryptionSetId: nodes.diskEncryptionSetId,
     },
     adminUsername: nodes.adminUsername,

@@ -69,17 +69,20 @@ export class FaultyWorld extends VirtualWorld {
     });
   }
 
-  /** Runs to the end of the faults, replays the dead letters, and gives the pipeline two hours. False if it needs more. */
-  async recover(): Promise<boolean> {
+  /**
+   * Runs to the end of the faults, replays the dead letters, and gives the pipeline two hours from then, or from
+   * `lastChangeAt` if that is later. False if it needs more.
+   */
+  async recover(lastChangeAt = 0): Promise<boolean> {
     const { clock, dice } = this;
-    const deadline = dice.until + SETTLES_WITHIN;
+    const calmFrom = Math.max(dice.until, lastChangeAt);
     for (const at of [dice.until, dice.until + REPLAY_AGAIN_AFTER]) {
       await clock.advance(Math.max(0, at - clock.now()));
       await clock.run(this.#faults.replayDeadLetters(this));
     }
     // Offerings stay marked for an hour, and only then can consolidation find the cheapest nodes again.
-    await clock.advance(Math.max(0, dice.until + HOUR + MINUTE - clock.now()));
-    return this.settle({ limit: deadline - clock.now() });
+    await clock.advance(Math.max(0, calmFrom + HOUR + MINUTE - clock.now()));
+    return this.settle({ limit: calmFrom + SETTLES_WITHIN - clock.now() });
   }
 
   async #restartForwarder(isKilled: boolean, downtime: number): Promise<void> {

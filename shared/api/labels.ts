@@ -18,6 +18,8 @@ export const Label = {
 
 export const Annotation = {
   doNotDisrupt: 'karpenter.sh/do-not-disrupt',
+  /** On an Azure Service Operator agent pool: `true` asks for its adoption into Cluster API. */
+  adoptPool: 'sigs.k8s.io/cluster-api-provider-azure-adopt',
   /** On a pod: the node that Joiner nominated it to, which tells our nomination from preemption's. */
   nominatedTo: 'joiner.dev/nominated-to',
 } as const;

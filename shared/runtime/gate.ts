@@ -1,38 +1,13 @@
 // The gate is a cordon, because that is the one NoSchedule taint that every DaemonSet tolerates without being asked:
 // a CNI or a device plugin can never be locked out by it. A marker taint tells our cordon from a person's.
 
-import type { Kubernetes } from '../adapters/kubernetes/port.ts';
 import type { Taint } from '../api/core/meta.ts';
 import type { Node } from '../api/core/node.ts';
 import { TaintKey } from '../api/labels.ts';
 import { hasTaint } from '../domain/claims/existing-nodes.ts';
-import { type NodeChange as FieldChange, patchNode as patchFields } from './patch-node.ts';
+import type { NodeChange } from './patch-node.ts';
 
-export type NodeChange = FieldChange & { unschedulable?: boolean };
-
-export function patchNode(
-  kubernetes: Kubernetes,
-  node: Node,
-  change: (node: Node) => NodeChange,
-): Promise<Node | undefined> {
-  let unschedulable: boolean | undefined;
-  const withCordon: Kubernetes = Object.assign(Object.create(null), {
-    get: kubernetes.get.bind(kubernetes),
-    patch: (...[kind, ref, patch]: Parameters<Kubernetes['patch']>) =>
-      kubernetes.patch(
-        kind,
-        ref,
-        unschedulable === undefined
-          ? patch
-          : { ...patch, spec: { ...(patch as { spec?: object }).spec, unschedulable } },
-      ),
-  });
-  return patchFields(withCordon, node, (current) => {
-    const wanted = change(current);
-    unschedulable = wanted.unschedulable;
-    return wanted;
-  });
-}
+export { type NodeChange, patchNode } from './patch-node.ts';
 
 const MARKER: Taint = { key: TaintKey.gate, effect: 'PreferNoSchedule' };
 

@@ -13,6 +13,7 @@ export interface NodeChange {
   /** The whole list that is wanted. */
   taints?: readonly Taint[];
   finalizers?: readonly string[];
+  unschedulable?: boolean;
   /** Set only on a Node that has none, since Kubernetes never lets it change. */
   providerID?: string;
 }
@@ -54,6 +55,7 @@ function toPatch(node: Node, change: NodeChange): object | undefined {
   });
   const spec = defined({
     taints: changedTaints(node.spec.taints, change.taints),
+    unschedulable: change.unschedulable === (node.spec.unschedulable ?? false) ? undefined : change.unschedulable,
     providerID: node.spec.providerID ? undefined : change.providerID || undefined,
   });
   if (!metadata && !spec) return undefined;

@@ -1,11 +1,9 @@
 import { z } from 'zod';
 import type { KubeObject, Kubernetes } from '../adapters/kubernetes/port.ts';
-import { apiVersionOf, Kinds, type ResourceKind } from '../api/kinds.ts';
-import { type NodeClass, nodeClassSchema } from '../api/node-class.ts';
+import { apiVersionOf, type ResourceKind } from '../api/kinds.ts';
+import { CLASS_KINDS, type NodeClass, nodeClassSchema } from '../api/node-class.ts';
 import type { ClusterView, SkippedObject } from '../domain/cluster-view.ts';
 import { CUSTOM_VIEW_KINDS, VIEW_KINDS, ViewBuilder } from '../domain/view/view-builder.ts';
-
-export const CLASS_KINDS: readonly ResourceKind[] = [Kinds.aksNodeClass, Kinds.vmNodeClass];
 
 export interface ClusterReading {
   /** Its `skipped` names the node classes that failed their schema too. */

@@ -3,6 +3,7 @@ import { type Market, marketOf } from '../domain/claims/market.ts';
 import type { Classes } from '../domain/claims/orders.ts';
 import type { ClusterView } from '../domain/cluster-view.ts';
 import type { PlanInput } from '../domain/scheduling/types.ts';
+import { usageWithNodes } from '../domain/unrecorded-usage.ts';
 import { Cuts } from '../state/cuts.ts';
 import { poolHealth } from '../state/pool-health.ts';
 import { Supply } from '../state/supply.ts';
@@ -44,7 +45,7 @@ export class SituationReader {
   async read(): Promise<Situation | undefined> {
     const { clock, options, log, publish } = this.#services;
     // The books come first, so the cut is at least as new as the one that any of their claims was planned on.
-    const books = await this.purchasing.openBooks();
+    const recorded = await this.purchasing.openBooks();
     const view = await this.cuts.latest();
     if (!view || clock.now() - view.takenAt > MAX_CUT_AGE) {
       log.debug('No fresh cut to decide on');
@@ -56,7 +57,8 @@ export class SituationReader {
       await publish(checkAgain({ type: 'catalogue.wanted', data: {} }, clock.now(), 2 * SECOND));
       return undefined;
     }
-    const { classes, quota } = supply;
+    const { classes, quota, prices } = supply;
+    const books = { ...recorded, usage: usageWithNodes(recorded.usage, recorded.active, view.nodes, prices) };
     const { active, usage } = books;
     const health = new Map(failing.map(({ key, value }) => [key, value]));
     const market = marketOf({

@@ -4,6 +4,7 @@ import type { NodeEnvironment } from '../domain/offerings/class-rules.ts';
 import { buildInstanceTypes, type ClassSupply } from '../domain/offerings/instance-types.ts';
 import { type Mark, withMarks } from '../domain/offerings/marks.ts';
 import { withOverlays } from '../domain/offerings/overlays.ts';
+import type { PriceTable } from '../domain/offerings/prices.ts';
 import type { Services } from '../runtime/services.ts';
 import { MINUTE } from '../time.ts';
 import {
@@ -53,14 +54,14 @@ export class Supply {
   /** Undefined until there is a catalogue. */
   async load(
     overlays: readonly NodeOverlay[],
-  ): Promise<{ classes: Map<string, ClassSupply>; quota?: StoredQuota } | undefined> {
+  ): Promise<{ classes: Map<string, ClassSupply>; prices: PriceTable; quota?: StoredQuota } | undefined> {
     const reading = await this.#read();
     if (!reading) return undefined;
     const classes = reading.classes.map((resolved): [string, ClassSupply] => [
       classKey(classRefOf(resolved.nodeClass)),
       this.#build(resolved, reading, overlays),
     ]);
-    return { classes: new Map(classes), quota: reading.quota };
+    return { classes: new Map(classes), prices: reading.catalogue.prices, quota: reading.quota };
   }
 
   /** At Azure's prices, without overlays. Undefined until there is a catalogue, and for a class that is not resolved. */

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { recordOfTags } from '../user-tags.ts';
 import type { Claim } from './claim.ts';
 
 type Tags = Readonly<Record<string, string>>;
@@ -60,7 +61,7 @@ export function userTags(...sets: (Tags | undefined)[]): Tags {
 
 export function tagsFor(cluster: string, claim: Claim, fromUsers: Tags): Tags {
   const billing = claim.classRef.kind === 'AKSNodeClass' ? { 'compute.aks.billing': 'linux' } : undefined;
-  return mergeTags(fromUsers, billing, ownTags(cluster, claim));
+  return mergeTags(fromUsers, billing, ownTags(cluster, claim), recordOfTags(fromUsers));
 }
 
 /** Undefined unless the resource is this cluster's, in a format that this release reads: only then may it be deleted. */

@@ -18,7 +18,7 @@ export interface Rules {
 }
 
 const vcpusOf = (vm) => Number(/\d+/.exec(vm.size)[0]);
-const sum = (items, valueOf) => items.reduce((total, item) => total + valueOf(item), 0);
+const sum = (items, amountOf) => items.reduce((total, item) => total + amountOf(item), 0);
 
 export class Watchman {
   readonly violations = new Set<string>();

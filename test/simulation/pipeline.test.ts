@@ -1,0 +1,175 @@
+import { describe, expect, it } from 'vitest';
+import { intercept } from '../../local/simulation/intercept.ts';
+import { VirtualWorld } from '../../local/virtual-world.ts';
+import { listAll } from '../../shared/adapters/kubernetes/port.ts';
+import { Kinds } from '../../shared/api/kinds.ts';
+import { TransientError } from '../../shared/errors.ts';
+import { changeControls } from '../../shared/state/controls.ts';
+import { failures } from '../../shared/state/failures.ts';
+import { readLastPlan } from '../../shared/state/last-plan.ts';
+import { listUnavailable } from '../../shared/state/unavailable.ts';
+import { MINUTE } from '../../shared/time.ts';
+import { aClass, aDeployment, aPool } from './support/workloads.ts';
+
+function start(objects, settings = {}, prepare = (_world) => {}) {
+  const world = new VirtualWorld(settings);
+  world.cluster.apply([aClass(), ...(objects.some(({ kind }) => kind === 'NodePool') ? [] : [aPool()]), ...objects]);
+  prepare(world);
+  world.start();
+  return world;
+}
+
+async function settled(...args) {
+  const world = start(...args);
+  expect(await world.settle()).toBe(true);
+  return world;
+}
+
+const vmsOf = (world) => world.azure.inventory().vms;
+const madeVms = (world) => new Set(world.azure.vmPuts.map(({ name }) => name));
+const vcpusOf = (world) => vmsOf(world).reduce((sum, { size }) => sum + Number(/\d+/.exec(size)[0]), 0);
+const web = aDeployment('web', 12, '1500m');
+
+describe('the pipeline', () => {
+  it('creates no second VM when every message is delivered twice', async () => {
+    const once = await settled([web]);
+    const twice = await settled([web], {}, (world) => {
+      world.broker.faults = { copies: () => [0, 0] };
+    });
+    expect(twice.cluster.podCounts()).toEqual({ running: 12, pending: 0 });
+    expect(madeVms(twice).size).toBe(madeVms(once).size);
+    expect(twice.azure.vmPuts).toHaveLength(vmsOf(twice).length);
+  });
+
+  it('creates no VM for a pod that nothing can hold, and tells the pod why', async () => {
+    const world = await settled([aDeployment('huge', 1, '900')]);
+    const events = await listAll(world.cluster.api, Kinds.event, { namespace: 'default' });
+    expect(world.azure.vmPuts).toEqual([]);
+    expect(events).toContainEqual(
+      expect.objectContaining({ reason: 'FailedScheduling', message: expect.stringMatching(/cpu/i) }),
+    );
+  });
+
+  it('dead-letters a malformed message with its cause, and goes on', async () => {
+    const properties = { type: 'cut.part', target: 'all' };
+    const world = await settled([web], {}, ({ broker }) => {
+      void broker.sendRaw([{ messageId: '123', sessionId: 'local', body: Buffer.from('{"half":'), properties }]);
+    });
+    expect(world.broker.deadLetters()).toMatchObject([{ subscription: 'plan-nodes', messageId: '123' }]);
+    expect(await failures(world.services).list()).toMatchObject([
+      { value: { code: 'MalformedMessage', messageId: '123' } },
+    ]);
+    expect(world.cluster.podCounts().running).toBe(12);
+  });
+
+  it.each([
+    ['at once', { code: 'SkuNotAvailable', zone: '1' }],
+    ['from the async operation', { code: 'ZonalAllocationFailed', zone: '1', async: true }],
+  ])('marks an offering that Azure refuses %s, and falls back', async (_, refusal) => {
+    const world = await settled([aDeployment('web', 40, '3')], {}, ({ azure }) => azure.refuse(refusal));
+    const { vms, nics } = world.azure.inventory();
+    expect(world.cluster.podCounts().pending).toBe(0);
+    expect(madeVms(world).size).toBeGreaterThan(vms.length);
+    expect(vms.filter(({ zone }) => zone === '1')).toEqual([]);
+    expect(nics).toHaveLength(vms.length);
+    expect(await listUnavailable(world.services)).not.toEqual([]);
+  });
+
+  it('moves to another pool when the first has no capacity at all', async () => {
+    const spot = { key: 'karpenter.sh/capacity-type', operator: 'In', values: ['spot'] };
+    const pools = [aPool('spot', { weight: 50, requirements: [spot] }), aPool('regular')];
+    const world = await settled([...pools, web], {}, ({ azure }) =>
+      azure.refuse({ code: 'SkuNotAvailable', capacityType: 'spot' }),
+    );
+    expect(world.cluster.podCounts().pending).toBe(0);
+    expect(new Set(vmsOf(world).map(({ tags }) => tags['joiner.dev_pool']))).toEqual(new Set(['regular']));
+  });
+
+  it('asks Azure for no more than the quota, counting claims in flight', async () => {
+    const world = start([aDeployment('web', 4, '1500m')], {}, ({ azure }) => azure.setQuota({ regional: 12 }));
+    await world.clock.advance(15_000);
+    world.cluster.scale('default', 'web', 20);
+    await world.settle();
+    expect(world.azure.vmPuts.filter(({ status }) => status >= 400)).toEqual([]);
+    expect(vcpusOf(world)).toBe(12);
+  });
+
+  it('stops at the ceiling, which an overlay cannot raise', async () => {
+    const free = {
+      apiVersion: 'karpenter.sh/v1alpha1',
+      kind: 'NodeOverlay',
+      metadata: { name: 'free' },
+      spec: { requirements: [], priceAdjustment: '-99%' },
+    };
+    const world = await settled([free, aDeployment('web', 40, '1500m')], { settings: { MAX_HOURLY_COST: '1' } });
+    const listPrice = (await world.claims.listLive()).reduce((sum, claim) => sum + claim.choice.charge.listPrice, 0);
+    expect(listPrice).toBeGreaterThan(0);
+    expect(listPrice).toBeLessThanOrEqual(1);
+    expect((await readLastPlan(world.services)).waiting[0].reason).toContain('ceiling');
+  });
+
+  it('adopts the VM of a PUT that succeeded and reported a time-out', async () => {
+    let puts = 0;
+    const timeOutOnce = (transports) => ({
+      ...transports,
+      machines: intercept(transports.machines, async ({ method, proceed }) => {
+        const result = await proceed();
+        if (method === 'createVm' && ++puts === 1) throw new TransientError('timed out');
+        return result;
+      }),
+    });
+    const world = await settled([aDeployment('web', 1)], { intercept: timeOutOnce });
+    expect(world.azure.vmPuts).toHaveLength(1);
+    expect(world.cluster.podCounts().running).toBe(1);
+  });
+
+  it('parks a claim on a missing permission, and calls Azure no more', async () => {
+    const action = 'Microsoft.Compute/virtualMachines/write';
+    const world = start([aDeployment('web', 1)], {}, ({ azure }) => azure.deny(action));
+    await world.clock.advance(30 * MINUTE);
+    expect(world.azure.vmPuts).toHaveLength(1);
+    expect(await world.claims.listLive()).toHaveLength(1);
+    expect(await failures(world.services).list()).toMatchObject([
+      { value: { message: expect.stringContaining(action) } },
+    ]);
+  });
+
+  it('buys nothing while launches are paused, and catches up on resume', async () => {
+    const world = start([web], {}, ({ services }) => void changeControls(services, { launchesPaused: true }));
+    await world.clock.advance(10 * MINUTE);
+    expect(world.azure.vmPuts).toEqual([]);
+    await changeControls(world.services, { launchesPaused: false });
+    await world.clock.advance(3 * MINUTE);
+    expect(world.cluster.podCounts().pending).toBe(0);
+  });
+
+  it('in observe mode records its plan, and writes nothing to Azure or the cluster', async () => {
+    const writes = [];
+    const watch = (port) =>
+      intercept(port, ({ method, proceed }) => {
+        if (!/^(get|list|serve)/.test(method)) writes.push(method);
+        return proceed();
+      });
+    const spy = (transports) => ({
+      ...transports,
+      kubernetes: watch(transports.kubernetes),
+      machines: watch(transports.machines),
+    });
+    const world = start([web], { settings: { MODE: 'observe' }, intercept: spy });
+    await world.clock.advance(12 * MINUTE);
+    expect(writes).toEqual([]);
+    expect(await readLastPlan(world.services)).toMatchObject({
+      pendingPods: 12,
+      purchases: expect.arrayContaining([expect.anything()]),
+    });
+  });
+
+  it('drops queued launches whose pods have gone', async () => {
+    const apart = { containers: [{ name: 'web', image: 'pause', ports: [{ containerPort: 80, hostPort: 80 }] }] };
+    const world = start([aDeployment('web', 150, '1', '1Gi', apart)]);
+    await world.clock.runUntil(() => world.azure.vmPuts.length > 0, MINUTE);
+    world.cluster.scale('default', 'web', 0);
+    await world.clock.advance(MINUTE);
+    expect(madeVms(world).size).toBeLessThan(100);
+  });
+});

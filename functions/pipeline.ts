@@ -11,7 +11,9 @@ import { createHandler as collectGarbage } from './collect-garbage/handler.ts';
 import { createHandler as computeOfferings } from './compute-offerings/handler.ts';
 import { createHandler as createVm } from './create-vm/handler.ts';
 import { createHandler as deleteVm } from './delete-vm/handler.ts';
+import { createHandler as disruptNodes } from './disrupt-nodes/handler.ts';
 import { createHandler as planNodes } from './plan-nodes/handler.ts';
+import { createHandler as reportHealth } from './report-health/handler.ts';
 import { createHandler as resolveImages } from './resolve-images/handler.ts';
 import { createHandler as syncNode } from './sync-node/handler.ts';
 
@@ -31,13 +33,15 @@ const FUNCTIONS: Record<string, (services: Services) => Handler> = {
   'plan-nodes': planNodes,
   'create-vm': createVm,
   'sync-node': syncNode,
+  'disrupt-nodes': disruptNodes,
   'delete-vm': deleteVm,
   'collect-garbage': collectGarbage,
   'adopt-pool': adoptPool,
+  'report-health': reportHealth,
 };
 
 function isEnabled(name: string, { mode, adoptPools }: Options): boolean {
-  if (mode === 'adoption-only') return name === 'adopt-pool';
+  if (mode === 'adoption-only') return name === 'adopt-pool' || name === 'report-health';
   return name !== 'adopt-pool' || (adoptPools && mode === 'active');
 }
 
@@ -54,12 +58,27 @@ function registerTimer(app: App, name: string, timer: NonNullable<Handler['timer
   });
 }
 
+function registerRoute(app: App, name: string, route: NonNullable<Handler['route']>, { random }: Services): void {
+  app.http(name, {
+    route: route.path,
+    methods: ['GET'],
+    // The library's default is anonymous.
+    authLevel: 'function',
+    handler: ({ query }) =>
+      withInvocation({ function: name, traceparent: newTraceparent(random) }, async () => {
+        const { status, body } = await route.respond(query);
+        return { status, jsonBody: body };
+      }),
+  });
+}
+
 /** Registers the one pipeline. Each subscription gets its trigger in every mode, so that none fills up unread. */
 export function registerPipeline(runtime: Runtime, app: App): void {
   const services = createServices(runtime);
   for (const [name, createHandler] of Object.entries(FUNCTIONS)) {
     const handler = isEnabled(name, runtime.options) ? createHandler(services) : {};
     if (handler.timer) registerTimer(app, name, handler.timer, services);
+    if (handler.route) registerRoute(app, name, handler.route, services);
     const subscription = topology.subscriptions.find((candidate) => candidate.name === name);
     if (!subscription) continue;
     const deliverer = new Deliverer(name, handler, services, runtime.transports.publisher);

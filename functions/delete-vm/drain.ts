@@ -2,14 +2,15 @@ import { z } from 'zod';
 import { listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { namespaceOf } from '../../shared/api/core/fields.ts';
 import type { Node } from '../../shared/api/core/node.ts';
-import { type Pod, podSchema } from '../../shared/api/core/pod.ts';
+import type { Pod } from '../../shared/api/core/pod.ts';
 import { persistentVolumeClaimSchema } from '../../shared/api/core/storage.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Label } from '../../shared/api/labels.ts';
+import { DISRUPTED_TAINT, type DrainStep, nextDrainStep } from '../../shared/domain/disruption/drain-step.ts';
 import { inParallel } from '../../shared/parallel.ts';
+import { evictPod, podsOn, pointerTo } from '../../shared/runtime/evict.ts';
 import { patchNode } from '../../shared/runtime/patch-node.ts';
 import type { Services } from '../../shared/runtime/services.ts';
-import { DISRUPTED_TAINT, type DrainStep, nextDrainStep } from './drain-step.ts';
 
 const PARALLEL_EVICTIONS = 8;
 
@@ -17,27 +18,17 @@ const attachmentSchema = z.object({
   spec: z.object({ nodeName: z.string(), source: z.object({ persistentVolumeName: z.string().optional() }) }),
 });
 
-function pointerTo({ metadata }: Pod): { name: string; namespace: string; uid: string } {
-  return { name: metadata.name, namespace: namespaceOf(metadata), uid: metadata.uid ?? '' };
-}
-
 /** Returns the pods that a disruption budget keeps. */
-async function takeStep({ kubernetes, recordEvent }: Services, step: DrainStep, reason: string): Promise<Pod[]> {
+async function takeStep(services: Services, step: DrainStep, reason: string): Promise<Pod[]> {
+  const { kubernetes, recordEvent } = services;
   await inParallel(step.remove, PARALLEL_EVICTIONS, async ({ pod, gracePeriodSeconds }) => {
     const pointer = pointerTo(pod);
     await kubernetes.delete(Kinds.pod, pointer, { uid: pointer.uid, gracePeriodSeconds });
     const message = `Deleted with ${gracePeriodSeconds} s of grace, since its node cannot wait longer: ${reason}`;
     await recordEvent({ about: { kind: Kinds.pod, ...pointer }, type: 'Normal', reason: 'Disrupted', message });
   });
-  const blocked = await inParallel(step.evict, PARALLEL_EVICTIONS, async (pod) => {
-    const outcome = await kubernetes.evict(pointerTo(pod));
-    if (outcome === 'evicted') {
-      const about = { kind: Kinds.pod, ...pointerTo(pod) };
-      await recordEvent({ about, type: 'Normal', reason: 'Evicted', message: `Evicted from its node: ${reason}` });
-    }
-    return outcome === 'blocked' ? [pod] : [];
-  });
-  return blocked.flat();
+  const outcomes = await inParallel(step.evict, PARALLEL_EVICTIONS, (pod) => evictPod(services, pod, reason));
+  return step.evict.filter((_, at) => outcomes[at] === 'blocked');
 }
 
 /** Volumes still attached, but for those of pods that stay to the end, which would never detach. */
@@ -85,12 +76,7 @@ export async function drain(
   }));
   if (!tainted) return true;
 
-  const items = await listAll(kubernetes, Kinds.pod, { fieldSelector: `spec.nodeName=${name}` });
-  const step = nextDrainStep(
-    items.map((item) => podSchema.parse(item)),
-    why.deadline,
-    clock.now(),
-  );
+  const step = nextDrainStep(await podsOn(services, name), why.deadline, clock.now());
   const blocks = describeBlocks(step, await takeStep(services, step, why.message));
   const about = { kind: Kinds.node, name, uid };
   if (clock.now() >= (why.deadline ?? Infinity)) return true;

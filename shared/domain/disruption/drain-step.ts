@@ -1,10 +1,10 @@
-import type { Taint } from '../../shared/api/core/meta.ts';
-import type { Pod } from '../../shared/api/core/pod.ts';
-import { TaintKey } from '../../shared/api/labels.ts';
-import { tolerates } from '../../shared/domain/scheduling/rules.ts';
-import { protectedUntil, standingOf } from '../../shared/domain/view/pod-state.ts';
-import { ownerOf, shapeFieldsOf } from '../../shared/domain/view/shape-of.ts';
-import { MINUTE, SECOND } from '../../shared/time.ts';
+import type { Taint } from '../../api/core/meta.ts';
+import type { Pod } from '../../api/core/pod.ts';
+import { TaintKey } from '../../api/labels.ts';
+import { MINUTE, SECOND } from '../../time.ts';
+import { tolerates } from '../scheduling/rules.ts';
+import { protectedUntil, standingOf } from '../view/pod-state.ts';
+import { ownerOf, shapeFieldsOf } from '../view/shape-of.ts';
 
 export const DISRUPTED_TAINT: Taint = { key: TaintKey.disrupted, effect: 'NoSchedule' };
 
@@ -24,6 +24,8 @@ export interface DrainStep {
   leftAlone: Pod[];
   /** How many pods the drain still waits for. */
   remaining: number;
+  /** From 0, for ordinary pods. Infinity when no pod is left. */
+  wave: number;
 }
 
 function isLeftAlone(pod: Pod, now: number): boolean {
@@ -44,7 +46,7 @@ export function nextDrainStep(pods: readonly Pod[], deadline: number | undefined
   const leftAlone = present.filter((pod) => isLeftAlone(pod, now));
   const awaited = present.filter((pod) => !leftAlone.includes(pod));
   const wave = Math.min(...awaited.map(waveOf));
-  const step: DrainStep = { evict: [], remove: [], protectedPods: [], leftAlone, remaining: awaited.length };
+  const step: DrainStep = { evict: [], remove: [], protectedPods: [], leftAlone, remaining: awaited.length, wave };
   const secondsLeft = ((deadline ?? Infinity) - now) / SECOND;
   for (const pod of awaited.filter(({ metadata }) => !metadata.deletionTimestamp)) {
     if (secondsLeft <= (pod.spec.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS)) {

@@ -1,0 +1,110 @@
+import { consolidatableAt } from '../../shared/domain/disruption/blocks.ts';
+import { decide } from '../../shared/domain/disruption/decide.ts';
+import { Fleet } from '../../shared/domain/disruption/fleet.ts';
+import { newMove, sourceNames } from '../../shared/domain/disruption/move.ts';
+import { ConflictError } from '../../shared/errors.ts';
+import { randomText } from '../../shared/random.ts';
+import { checkAgain } from '../../shared/runtime/check-again.ts';
+import type { Handler, Services } from '../../shared/runtime/services.ts';
+import { SituationReader } from '../../shared/runtime/situation.ts';
+import { readControls } from '../../shared/state/controls.ts';
+import { MoveBook } from '../../shared/state/moves.ts';
+import { MINUTE, SECOND } from '../../shared/time.ts';
+import { ClaimCache } from './claim-cache.ts';
+import { releaseStrays } from './holds.ts';
+import { Mover, type Wake } from './mover.ts';
+import { repairNodes } from './repair-nodes.ts';
+
+/** The forwarder speaks once a minute at least. */
+const MAX_CUT_AGE = 2 * MINUTE;
+/** The same as `plan-nodes` asks for, so that its wakes and ours merge. */
+const PACE = 10 * SECOND;
+const MOVE_ID_LENGTH = 7;
+
+async function beginMove(wake: Wake, launchesPaused: boolean): Promise<void> {
+  const { services, book, fleet } = wake;
+  const { proposal, search = book.state.search } = decide(fleet);
+  if (!proposal) return search === book.state.search ? undefined : book.write({ search });
+  const at = services.clock.now();
+  const withheld = wake.withheld ?? (launchesPaused && proposal.orders.length > 0 ? 'launches are paused' : undefined);
+  const { reason, saving } = proposal;
+  const message = `${withheld ? 'Would' : 'Will'} ${proposal.message}`;
+  const fields = { event: 'disruption', reason, nodes: sourceNames(proposal), saving, withheld };
+  const lastDecision = { at, message, withheld };
+  if (withheld) {
+    // The search is marked as finished, so that it rests as it does when it finds nothing.
+    const isNew = message !== book.state.lastDecision?.message;
+    if (isNew || search !== book.state.search)
+      await book.write({ lastDecision, search: search && { ...search, left: 0 } });
+    if (isNew) services.log.info(fields, `${message}, but ${withheld}`);
+    return;
+  }
+  const move = newMove(proposal, randomText(services.random, MOVE_ID_LENGTH), at);
+  await book.write({ moves: [...book.state.moves, move], search, lastDecision });
+  services.log.info({ ...fields, move: move.id }, message);
+  await new Mover(wake).advance(move);
+}
+
+/** Whether something is due before the next idle cut would wake the function. */
+function hasWorkSoon({ book, fleet }: Wake, hasSearched: boolean): boolean {
+  const { view, now } = fleet.facts;
+  const isDueSoon = (at: number): boolean => at > now && at < now + MINUTE;
+  return (
+    book.state.moves.some(({ phase, progressAt }) => phase !== 'draining' || now - progressAt < MINUTE) ||
+    (hasSearched && Boolean(book.state.search?.left)) ||
+    [...fleet.members.values()].some((member) => isDueSoon(consolidatableAt(member, view)))
+  );
+}
+
+export function createHandler(services: Services): Handler {
+  const { clock, options, discovery, publish } = services;
+  const reader = new SituationReader(services);
+  const cache = new ClaimCache(services);
+
+  /** Returns whether to look again soon. */
+  async function disrupt(): Promise<boolean> {
+    const situation = await reader.read();
+    if (!situation || clock.now() - situation.view.takenAt > MAX_CUT_AGE) return false;
+    const { books, view } = situation;
+    const [book, claims, controls, settings] = await Promise.all([
+      MoveBook.open(services),
+      cache.claimsFor(view, books.active),
+      readControls(services),
+      discovery.settings(),
+    ]);
+    const { state } = book;
+    const kubeletIdentity = settings.nodes.kubeletIdentityClientId;
+    const fleet = new Fleet({
+      ...situation,
+      claims,
+      state,
+      planning: options.planning,
+      kubeletIdentity,
+      now: clock.now(),
+    });
+    const paused = controls.disruptionPaused ? 'disruption is paused' : undefined;
+    const withheld = options.mode === 'observe' ? 'Joiner only observes' : paused;
+    const wake = { services, purchasing: reader.purchasing, books, book, fleet, withheld };
+
+    await repairNodes(wake);
+    if (options.mode === 'active') {
+      for (const move of state.moves) await new Mover(wake).advance(move);
+      await releaseStrays(services, books.active, book.state.moves, fleet);
+    }
+    // A step that was just taken has made the cut out of date.
+    if (book.state !== state) return true;
+    await beginMove(wake, controls.launchesPaused);
+    return hasWorkSoon(wake, book.state.search !== state.search);
+  }
+
+  return {
+    async onEvent(event) {
+      const looksAgain = await disrupt().catch((error: unknown) => {
+        // Another invocation has moved or bought first, so all that this one read is out of date.
+        if (error instanceof ConflictError) return true;
+        throw error;
+      });
+      if (looksAgain) await publish(checkAgain(event, clock.now(), PACE));
+    },
+  };
+}

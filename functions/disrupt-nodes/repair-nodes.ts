@@ -1,0 +1,35 @@
+import { Kinds } from '../../shared/api/kinds.ts';
+import { repairsDue } from '../../shared/domain/disruption/repair.ts';
+import { inParallel } from '../../shared/parallel.ts';
+import { readNode } from '../../shared/runtime/remove-node.ts';
+import { terminateClaim } from '../../shared/runtime/terminate.ts';
+import { toTimestamp } from '../../shared/time.ts';
+import { PARALLEL_CALLS } from './holds.ts';
+import type { Wake } from './mover.ts';
+
+/** A repair is not voluntary: it waits for no budget, and `plan-nodes` buys for the node's pods at once. */
+export async function repairNodes({ services, fleet, withheld }: Wake): Promise<void> {
+  const { kubernetes, clock, log, recordEvent, options } = services;
+  await inParallel(repairsDue(fleet), PARALLEL_CALLS, async ({ member, condition, ...repair }) => {
+    const { name } = member.node;
+    const illness = `${condition.type} has been ${condition.status} since ${toTimestamp(condition.since)}`;
+    const block = withheld ?? repair.withheld;
+    if (block) {
+      const message = `Not repaired, though ${illness}: ${block}`;
+      if (options.mode === 'active')
+        await recordEvent({ about: { kind: Kinds.node, name }, type: 'Warning', reason: 'NodeRepairBlocked', message });
+      return;
+    }
+    const live = (await readNode(kubernetes, name))?.status.conditions;
+    if (!live?.some(({ type, status }) => type === condition.type && status === condition.status)) return;
+    if (
+      await terminateClaim(services, member.claim.name, {
+        reason: 'Unhealthy',
+        message: illness,
+        deadline: clock.now(),
+      })
+    ) {
+      log.info({ event: 'disruption', reason: 'Unhealthy', nodes: [name] }, `Repairing ${name}: ${illness}`);
+    }
+  });
+}

@@ -1,0 +1,160 @@
+// A controller's new pod is scheduled within milliseconds, and the scheduler spreads where a plan packs. So the
+// destinations are gated while a batch of pods is evicted, the new pods are nominated, and the gates are lifted.
+import type { Pod } from '../../shared/api/core/pod.ts';
+import { vmNameOf } from '../../shared/domain/claims/names.ts';
+import { budgetsOver } from '../../shared/domain/disruption/blocks.ts';
+import { nextDrainStep } from '../../shared/domain/disruption/drain-step.ts';
+import type { Fleet, Member } from '../../shared/domain/disruption/fleet.ts';
+import { type Move, sourceNames } from '../../shared/domain/disruption/move.ts';
+import type { PodShape } from '../../shared/domain/pod-shape.ts';
+import { amountsBeyond, totalCount } from '../../shared/domain/resources.ts';
+import { remembered } from '../../shared/domain/scheduling/memo.ts';
+import { standingOf } from '../../shared/domain/view/pod-state.ts';
+import { schedulingKey } from '../../shared/domain/view/shape-of.ts';
+import { inParallel } from '../../shared/parallel.ts';
+import { evictPod, podsOn, pointerTo } from '../../shared/runtime/evict.ts';
+import { closeGate, liftGate, patchNode } from '../../shared/runtime/gate.ts';
+import { nominatePod } from '../../shared/runtime/nominate.ts';
+import { readNode } from '../../shared/runtime/remove-node.ts';
+import type { Services } from '../../shared/runtime/services.ts';
+import { Claims } from '../../shared/state/claims.ts';
+import { SECOND } from '../../shared/time.ts';
+import { PARALLEL_CALLS } from './holds.ts';
+
+/** The controller manager makes about 20 pods a second, so this many wait five seconds at most. */
+const PODS_PER_ROUND = 100;
+const LOOK_EVERY = SECOND;
+const MOST_LOOKS = 8;
+/** After this, `sync-node` lifts a gate, and another invocation may steer. */
+export const ROUND_TIME = 30 * SECOND;
+
+export interface Transfer {
+  pod: Pod;
+  shape: PodShape;
+  key: string;
+  to: string;
+}
+
+function byKey(pods: readonly Pod[]): Map<string, Pod[]> {
+  const groups = new Map<string, Pod[]>();
+  for (const pod of pods) remembered(groups, schedulingKey(pod), () => []).push(pod);
+  return groups;
+}
+
+/** The pods to evict next, each with its destination, and how many ordinary pods the sources still hold. */
+export async function nextTransfers(
+  services: Services,
+  move: Move,
+  fleet: Fleet,
+): Promise<{ transfers: Transfer[]; left: number }> {
+  const { view, now } = fleet.facts;
+  const lists = await inParallel(sourceNames(move), PARALLEL_CALLS, (node) => podsOn(services, node));
+  const keys = new Map(
+    Object.values(move.placements)
+      .flatMap(Object.keys)
+      .flatMap((id) => {
+        const shape = view.shapes[id];
+        return shape ? [[id, schedulingKey(shape)] as const] : [];
+      }),
+  );
+  const steps = lists.map((pods) => nextDrainStep(pods, undefined, now)).filter(({ wave }) => wave === 0);
+  const evictable = steps.flatMap(({ evict }) => evict);
+  const pods = byKey(evictable);
+  const spent = new Map<object, number>();
+  const transfers: Transfer[] = [];
+  // Another's node cannot be gated, so the pods that are meant for it must be the first to reach it.
+  const destinations = Object.entries(move.placements).sort(
+    ([a], [b]) => Number(fleet.members.has(a)) - Number(fleet.members.has(b)),
+  );
+  for (const [to, planned] of destinations) {
+    for (const [id, count] of Object.entries(planned)) {
+      const [shape, key] = [view.shapes[id], keys.get(id)];
+      if (!shape || !key) continue;
+      const [budget] = budgetsOver(shape, view);
+      const allowed = budget ? budget.disruptionsAllowed - (spent.get(budget) ?? 0) : count;
+      const taken = pods.get(key)?.splice(0, Math.min(count, allowed, PODS_PER_ROUND - transfers.length)) ?? [];
+      if (budget) spent.set(budget, (spent.get(budget) ?? 0) + taken.length);
+      transfers.push(...taken.map((pod) => ({ pod, shape, key, to })));
+    }
+  }
+  return { transfers, left: evictable.length };
+}
+
+/** Our open nodes that keep room for this move's pods or another's. */
+function destinationsOf(moves: readonly Move[], fleet: Fleet): Member[] {
+  const names = moves.flatMap(({ phase, placements, replacements }) => [
+    ...Object.keys(placements).filter((name) => phase !== 'draining' && totalCount(placements[name] ?? {}) > 0),
+    ...fleet.facts.claims.filter(({ name }) => phase === 'waiting' && replacements.includes(name)).map(vmNameOf),
+  ]);
+  return [...new Set(names)].flatMap((name) => fleet.members.get(name ?? '') ?? []);
+}
+
+async function closeGates(services: Services, members: readonly Member[]): Promise<void> {
+  const gatedUntil = services.clock.now() + ROUND_TIME;
+  await inParallel(members, PARALLEL_CALLS, async (member) => {
+    const claim = await new Claims(services).change(member.claim.name, (current) =>
+      current.phase === 'open' ? { ...current, gatedUntil } : undefined,
+    );
+    const node = claim && (await readNode(services.kubernetes, member.node.name));
+    if (node) await patchNode(services.kubernetes, node, (current) => closeGate(current));
+  });
+}
+
+/** The Nodes are read first, so that the gates lift together. */
+async function liftGates({ kubernetes }: Services, members: readonly Member[]): Promise<void> {
+  const nodes = await inParallel(members, PARALLEL_CALLS, ({ node }) => readNode(kubernetes, node.name));
+  await inParallel(
+    nodes.flatMap((node) => node ?? []),
+    PARALLEL_CALLS,
+    (node) => patchNode(kubernetes, node, liftGate),
+  );
+}
+
+/** Waits until the scheduler has refused the new pods, since a refusal that came later would erase a nomination. */
+async function awaitSuccessors(services: Services, evicted: readonly Transfer[]): Promise<Map<string, Pod[]>> {
+  const namespaces = [...new Set(evicted.map(({ shape }) => shape.namespace))];
+  const keys = new Set(evicted.map(({ key }) => key));
+  let before = -1;
+  for (let look = 1; ; look++) {
+    await services.clock.sleep(LOOK_EVERY);
+    const unbound = await inParallel(namespaces, PARALLEL_CALLS, (namespace) => podsOn(services, '', namespace));
+    const refused = byKey(
+      unbound.flat().filter((pod) => standingOf(pod) === 'refused' && !pod.status?.nominatedNodeName),
+    );
+    const count = [...keys].reduce((sum, key) => sum + (refused.get(key)?.length ?? 0), 0);
+    // Some never show: they found room on another node, or their controller waits for the old pod to end.
+    if (count >= evicted.length || count === before || look === MOST_LOOKS) return refused;
+    before = count;
+  }
+}
+
+async function nominateSuccessors(services: Services, evicted: readonly Transfer[]): Promise<void> {
+  const successors = await awaitSuccessors(services, evicted);
+  await inParallel(evicted, PARALLEL_CALLS, async ({ key, to }) => {
+    const pod = successors.get(key)?.pop();
+    if (pod)
+      await nominatePod(services.kubernetes, { ...pointerTo(pod), resourceVersion: pod.metadata.resourceVersion }, to);
+  });
+}
+
+/** Evicts one batch, and returns what is then left of the move's placements. */
+export async function steer(
+  services: Services,
+  { move, moves, transfers }: { move: Move; moves: readonly Move[]; transfers: readonly Transfer[] },
+  fleet: Fleet,
+): Promise<Move['placements']> {
+  const destinations = destinationsOf(moves, fleet);
+  const hasChoice = new Set([...destinations.map(({ node }) => node.name), ...transfers.map(({ to }) => to)]).size > 1;
+  const gated = hasChoice && services.options.planning.nominatePods ? destinations : [];
+  try {
+    await closeGates(services, gated);
+    const outcomes = await inParallel(transfers, PARALLEL_CALLS, ({ pod }) => evictPod(services, pod, move.message));
+    const evicted = transfers.filter((_, at) => outcomes[at] === 'evicted');
+    if (gated.length > 0 && evicted.length > 0) await nominateSuccessors(services, evicted);
+    const placements = { ...move.placements };
+    for (const { to, shape } of evicted) placements[to] = amountsBeyond(placements[to] ?? {}, { [shape.id]: 1 });
+    return placements;
+  } finally {
+    await liftGates(services, gated);
+  }
+}

@@ -1,0 +1,135 @@
+// The rules that keep a node. Each gives a clause for people, or undefined when it does not apply.
+import { parseDuration } from '../../api/duration.ts';
+import { Annotation } from '../../api/labels.ts';
+import { MINUTE, NEVER, SECOND, toTimestamp } from '../../time.ts';
+import { isReady } from '../claims/existing-nodes.ts';
+import type { ClusterView, DisruptionBudgetView, NodeView } from '../cluster-view.ts';
+import type { PodShape } from '../pod-shape.ts';
+import { type ShapeCounts, totalCount } from '../resources.ts';
+import { remembered } from '../scheduling/memo.ts';
+import { matchesSelector } from '../scheduling/rules.ts';
+import { type Fleet, isLeaving, type Member } from './fleet.ts';
+import { type Reason, sourceNames } from './move.ts';
+
+/** Even with `consolidateAfter: 0s`, a scale-down gets this long to finish. */
+const LEAST_QUIET = 15 * SECOND;
+/** A rollout often wants the node that it has just emptied. */
+const QUIET_IN_ROLLOUT = 5 * MINUTE;
+
+const matchingBudgets = new WeakMap<ClusterView, Map<string, DisruptionBudgetView[]>>();
+
+export function budgetsOver(shape: PodShape, view: ClusterView): DisruptionBudgetView[] {
+  const known = remembered(matchingBudgets, view, () => new Map<string, DisruptionBudgetView[]>());
+  return remembered(known, shape.id, () =>
+    view.disruptionBudgets.filter(
+      ({ namespace, selector }) => namespace === shape.namespace && matchesSelector(selector, shape.labels),
+    ),
+  );
+}
+
+export function podBudgetBlock(pods: ShapeCounts, view: ClusterView): string | undefined {
+  if (view.disruptionBudgets.length === 0) return undefined;
+  for (const shape of Object.keys(pods).flatMap((id) => view.shapes[id] ?? [])) {
+    const [budget, second] = budgetsOver(shape, view);
+    if (second) return `the pods of ${shape.workload} match several PodDisruptionBudgets, so none can be evicted`;
+    if (budget && budget.disruptionsAllowed <= 0) {
+      return `PodDisruptionBudget ${budget.namespace}/${budget.name} allows no eviction`;
+    }
+  }
+  return undefined;
+}
+
+export function protectedPodBlock({ protectedBy }: NodeView, now: number): string | undefined {
+  if (!protectedBy || protectedBy.until <= now) return undefined;
+  const end = protectedBy.until < NEVER ? ` until ${toTimestamp(protectedBy.until)}` : '';
+  return `pod ${protectedBy.pod} has ${Annotation.doNotDisrupt}${end}`;
+}
+
+export function rolloutBlock(pods: ShapeCounts, { rollouts, shapes }: ClusterView): string | undefined {
+  const rolling = rollouts.find((workload) => Object.keys(pods).some((id) => shapes[id]?.workload === workload));
+  return rolling && `${rolling} is being rolled out`;
+}
+
+export function isConsolidation(reason: Reason): boolean {
+  return reason === 'Empty' || reason === 'Underutilized';
+}
+
+export function consolidationReason({ pods }: Member): Reason {
+  return totalCount(pods) === 0 ? 'Empty' : 'Underutilized';
+}
+
+/** Why the node is never consolidated as things are set. */
+export function policyBlock({ claim, pool, price }: Member, reason: Reason): string | undefined {
+  if (claim.cause === 'direct') return 'its NodeClaim was created directly, so it is never consolidated';
+  if (!pool) return 'its pool no longer exists';
+  const { consolidateAfter, consolidationPolicy } = pool.spec.disruption;
+  if (pool.spec.replicas !== undefined) return 'its pool has a fixed number of replicas';
+  if (consolidateAfter === 'Never') return 'its pool has consolidateAfter: Never';
+  if (reason === 'Empty') return undefined;
+  if (consolidationPolicy === 'WhenEmpty') return 'it has pods, and its pool consolidates only empty nodes';
+  return price === undefined ? 'its size has no known price to compare' : undefined;
+}
+
+/** When its pods will have stood still for `consolidateAfter`, and for `least`. */
+export function quietAt({ node, claim, pool }: Member, least = 0): number {
+  const wait = Math.max(least, parseDuration(pool?.spec.disruption.consolidateAfter ?? '0s'));
+  return Math.min(NEVER, Math.max(node.lastPodEventAt, claim.openedAt ?? 0) + wait);
+}
+
+export function consolidatableAt(member: Member, { rollouts }: ClusterView): number {
+  const mayBeWanted = rollouts.length > 0 && totalCount(member.pods) === 0;
+  return quietAt(member, mayBeWanted ? QUIET_IN_ROLLOUT : LEAST_QUIET);
+}
+
+/** What must hold both when a move is decided and just before it acts. `ownEvictions` may have used up a PDB. */
+export function standingBlocks(
+  member: Member,
+  reason: Reason,
+  { facts: { view, now } }: Fleet,
+  { ownEvictions = false } = {},
+): string[] {
+  const { node, claim, pods } = member;
+  const isForced = !isConsolidation(reason) && claim.template.terminationGracePeriod !== undefined;
+  return [
+    node.doNotDisrupt && `it has ${Annotation.doNotDisrupt}`,
+    isConsolidation(reason) && (policyBlock(member, reason) ?? rolloutBlock(pods, view)),
+    !isForced && protectedPodBlock(node, now),
+    !isForced && !ownEvictions && podBudgetBlock(pods, view),
+  ].filter((block) => typeof block === 'string');
+}
+
+const involved = new WeakMap<Fleet, Map<string, string>>();
+
+/** The nodes that moves in flight take pods from or bring pods to, with a clause for each. */
+export function nodesInMoves(fleet: Fleet): ReadonlyMap<string, string> {
+  return remembered(involved, fleet, () => {
+    const parts = fleet.facts.state.moves.flatMap((move): [string, string][] => [
+      ...Object.keys(move.placements).map((node): [string, string] => [node, 'pods are being moved to it']),
+      ...sourceNames(move).map((node): [string, string] => [node, `it is part of a move: ${move.message}`]),
+    ]);
+    return new Map(parts);
+  });
+}
+
+function timingBlock(member: Member, reason: Reason, { facts: { view, state, now } }: Fleet): string | undefined {
+  const setback = state.setbacks.find((each) => each.pool === member.poolName && each.reason === reason);
+  if (setback && now < setback.until) return `its pool waits until ${toTimestamp(setback.until)}, as ${setback.cause}`;
+  const due = isConsolidation(reason) ? consolidatableAt(member, view) : 0;
+  return now < due && due < NEVER ? `its pods changed lately, so it is left until ${toTimestamp(due)}` : undefined;
+}
+
+/** Everything that keeps the node from being taken for this reason now. */
+export function blocksOf(member: Member, reason: Reason, fleet: Fleet): string[] {
+  const { node, claim, poolName, pool } = member;
+  if (isLeaving(member)) return [`it is being removed already: ${claim.termination?.message ?? 'it was deleted'}`];
+  const inMove = nodesInMoves(fleet).get(node.name);
+  if (inMove) return [inMove];
+  return [
+    ...standingBlocks(member, reason, fleet),
+    pool?.metadata.deletionTimestamp && 'its pool is being deleted',
+    reason === 'Underutilized' && !isReady(node) && 'it is not Ready',
+    fleet.facts.demand.covered.has(claim.name) && 'it still expects the pods that it was bought for',
+    timingBlock(member, reason, fleet),
+    fleet.allowance(poolName, reason) === 0 && `its pool's budgets allow no more disruption for ${reason} now`,
+  ].filter((block) => typeof block === 'string');
+}

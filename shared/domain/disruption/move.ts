@@ -1,0 +1,98 @@
+import { z } from 'zod';
+import { HOUR, MINUTE } from '../../time.ts';
+import { orderSchema } from '../claims/claim.ts';
+
+const countsSchema = z.record(z.string(), z.number());
+
+export const moveSchema = z.object({
+  id: z.string(),
+  reason: z.enum(['Empty', 'Underutilized', 'Drifted', 'Expired']),
+  /** What it does and why, for people. */
+  message: z.string(),
+  /**
+   * `buying`: stored, and perhaps nothing else. `waiting`: its sources are tainted and its replacements start.
+   * `evicting`: checked again, and its pods are being steered. `draining`: `delete-vm` has its sources.
+   */
+  phase: z.enum(['buying', 'waiting', 'evicting', 'draining', 'undoing']),
+  startedAt: z.number(),
+  /** When it entered its phase, or last evicted a pod. */
+  progressAt: z.number(),
+  /** The nodes that go. `price` is USD per hour, with the fixed price. */
+  sources: z.array(z.object({ node: z.string(), claim: z.string(), pool: z.string(), price: z.number() })),
+  /** The ids of the shapes that it moves. */
+  shapes: z.array(z.string()),
+  /** What is still to be bought. */
+  orders: z.array(orderSchema),
+  /** The names of the claims that were bought. */
+  replacements: z.array(z.string()),
+  /** By node name, the pods that are still to go there. A replacement is added once its node is open. */
+  placements: z.record(z.string(), countsSchema),
+  /** USD per hour. */
+  saving: z.number(),
+  /** Since when the check before acting has failed. */
+  doubtedAt: z.number().optional(),
+  /** Until then one invocation may be evicting for it, and no other may. */
+  leaseUntil: z.number().optional(),
+});
+export type Move = z.infer<typeof moveSchema>;
+export type Reason = Move['reason'];
+export type Proposal = Pick<Move, 'reason' | 'message' | 'sources' | 'shapes' | 'orders' | 'placements' | 'saving'>;
+
+const setbackSchema = z.object({
+  pool: z.string(),
+  reason: moveSchema.shape.reason,
+  count: z.int().positive(),
+  until: z.number(),
+  cause: z.string(),
+});
+export type Setback = z.infer<typeof setbackSchema>;
+
+const searchSchema = z.object({
+  /** Of all that the search depended on. */
+  fingerprint: z.string(),
+  at: z.number(),
+  /** The trial that comes next, and how many are left before every one has failed on this fingerprint. */
+  cursor: z.int(),
+  left: z.int(),
+});
+export type Search = z.infer<typeof searchSchema>;
+
+export const movesSchema = z.object({
+  moves: z.array(moveSchema),
+  setbacks: z.array(setbackSchema),
+  search: searchSchema.optional(),
+  /** For `joiner status`. Nothing acts on it. */
+  lastDecision: z.object({ at: z.number(), message: z.string(), withheld: z.string().optional() }).optional(),
+});
+export type Moves = z.infer<typeof movesSchema>;
+
+export const NO_MOVES: Moves = { moves: [], setbacks: [] };
+
+const FIRST_SETBACK = 2 * MINUTE;
+const LONGEST_SETBACK = 6 * HOUR;
+
+export function newMove(proposal: Proposal, id: string, now: number): Move {
+  return { ...proposal, id, phase: 'buying', startedAt: now, progressAt: now, replacements: [] };
+}
+
+export function sourceNames({ sources }: Pick<Move, 'sources'>): string[] {
+  return sources.map(({ node }) => node);
+}
+
+function concerns(setback: Setback, { sources, reason }: Move): boolean {
+  return setback.reason === reason && sources.some(({ pool }) => pool === setback.pool);
+}
+
+export function withoutSetback(setbacks: readonly Setback[], move: Move): Setback[] {
+  return setbacks.filter((setback) => !concerns(setback, move));
+}
+
+/** A move that wasted a VM or an eviction holds its pools back, for twice as long each time in a row. */
+export function withSetback(setbacks: readonly Setback[], move: Move, cause: string, now: number): Setback[] {
+  const added = [...new Set(move.sources.map(({ pool }) => pool))].map((pool) => {
+    const before = setbacks.find((setback) => setback.pool === pool && concerns(setback, move))?.count ?? 0;
+    const until = now + Math.min(LONGEST_SETBACK, FIRST_SETBACK * 2 ** before);
+    return { pool, reason: move.reason, count: before + 1, until, cause };
+  });
+  return [...withoutSetback(setbacks, move).filter(({ until }) => now < until + LONGEST_SETBACK), ...added];
+}

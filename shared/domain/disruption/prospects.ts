@@ -1,0 +1,177 @@
+// What could be done with the fleet as it stands: who may go, where their pods may land, and what each trial gives.
+import { Label } from '../../api/labels.ts';
+import { NEVER } from '../../time.ts';
+import { describeChoice } from '../claims/claim.ts';
+import { ordersFor } from '../claims/orders.ts';
+import type { PodShape } from '../pod-shape.ts';
+import { amountsBeyond, totalCount } from '../resources.ts';
+import { remembered } from '../scheduling/memo.ts';
+import { plan } from '../scheduling/plan.ts';
+import type { ExistingNode, Plan } from '../scheduling/types.ts';
+import { blocksOf, consolidationReason, nodesInMoves, policyBlock, quietAt, rolloutBlock } from './blocks.ts';
+import {
+  type Candidate,
+  type Consolidation,
+  candidateOf,
+  disruptionOf,
+  dollars,
+  keepersFirst,
+  tryConsolidating,
+} from './consolidate.ts';
+import type { Fleet, Member } from './fleet.ts';
+import type { Proposal, Reason } from './move.ts';
+import { podsOf, Simulator, type Source, withPlacements } from './simulate.ts';
+
+/** Under `Balanced`, the share of the pool's cost that is saved must be this times the share of it that is disrupted. */
+const BALANCE = 0.5;
+const NO_PLAN: Plan = { nodes: [], placements: {}, unplaced: [], costPerHour: 0 };
+/** Makes the planner buy a node for a pool with `replicas`, even when there is no pod to move. */
+const SEAT: PodShape = {
+  id: 'seat',
+  namespace: '',
+  workload: 'a replica',
+  role: 'workload',
+  labels: {},
+  requests: {},
+  priority: 0,
+  tolerations: [{ operator: 'Exists' }],
+};
+
+export function sourceOf({ node, pods, poolName }: Member): Source & { pool: string } {
+  return { name: node.name, pods, pool: poolName };
+}
+
+function listed(names: readonly string[]): string {
+  return names.length > 3 ? `${names.slice(0, 3).join(', ')} and ${names.length - 3} more` : names.join(', ');
+}
+
+export class Prospects {
+  readonly fleet: Fleet;
+  /** Where waiting pods are about to land. They come before any move. */
+  readonly #promised: Plan['placements'];
+  readonly #simulators = new Map<string, Simulator>();
+  readonly #candidates = new Map<Member, Candidate>();
+  readonly #leastRates = new Map<string, number>();
+
+  constructor(fleet: Fleet) {
+    this.fleet = fleet;
+    const { planInput } = fleet.facts;
+    this.#promised = totalCount(planInput.demand) > 0 ? plan({ ...planInput, pools: [] }).placements : {};
+  }
+
+  get work(): number {
+    return [...this.#simulators.values()].reduce((sum, { work }) => sum + work, 0);
+  }
+
+  blocks(member: Member, reason: Reason): string[] {
+    const blocks = blocksOf(member, reason, this.fleet);
+    return Object.hasOwn(this.#promised, member.node.name) ? [...blocks, 'waiting pods are about to use it'] : blocks;
+  }
+
+  candidate(member: Member): Candidate {
+    return remembered(this.#candidates, member, () => {
+      const { node, claim, poolName: pool, pods, price = 0 } = member;
+      const facts = { pool, pods, price, isSpot: claim.choice.capacityType === 'spot' };
+      return { ...candidateOf(node, facts, this.fleet.facts.view.shapes), leastRate: this.#leastRate(member) };
+    });
+  }
+
+  removeEmpty(members: readonly Member[]): Proposal {
+    return this.#propose('Empty', members, NO_PLAN, 'no pod needs it');
+  }
+
+  consolidate(sources: readonly Candidate[]): Consolidation | string {
+    return tryConsolidating(sources, this.#simulator('Underutilized'), this.fleet.facts.planning);
+  }
+
+  proposeConsolidation({ sources, plan: planned, saving }: Consolidation): Proposal {
+    const members = sources.flatMap(({ name }) => this.fleet.members.get(name) ?? []);
+    return this.#propose('Underutilized', members, planned, `this saves ${dollars(saving)} an hour`);
+  }
+
+  /** The move that replaces outdated nodes of one pool, or a clause on why there is none. */
+  renew(members: readonly [Member, ...Member[]]): Proposal | string {
+    const [{ outdated, pool, claim, poolName }] = members;
+    const { reason = 'Drifted', why = '' } = outdated ?? {};
+    // Whoever wrote a NodeClaim writes the next one.
+    if (claim.cause === 'direct') return this.#propose(reason, members, NO_PLAN, why);
+    const sources = members.map(sourceOf);
+    const planned =
+      pool?.spec.replicas === undefined
+        ? this.#simulator('Drifted').without(sources)
+        : this.#planReplica(sources, poolName);
+    const [stuck] = planned.unplaced;
+    if (!stuck) return this.#propose(reason, members, planned, why);
+    return `no replacement can be had: ${[stuck.reason, ...this.fleet.facts.market.closedPools].join(' ')}`;
+  }
+
+  #planReplica(sources: readonly Source[], poolName: string): Plan {
+    const { market, planInput } = this.fleet.facts;
+    const pools = market.fixedPools
+      .filter(({ name }) => name === poolName)
+      .map((pool) => ({ ...pool, remaining: { nodes: Math.min(1, pool.remaining.nodes ?? 1) } }));
+    const seat = { [SEAT.id]: 1 };
+    const planned = this.#simulator('replica').without(sources, {
+      pools,
+      shapes: { ...planInput.shapes, [SEAT.id]: SEAT },
+      demand: { ...podsOf(sources), ...seat },
+    });
+    return { ...planned, nodes: planned.nodes.map((node) => ({ ...node, pods: amountsBeyond(node.pods, seat) })) };
+  }
+
+  #leastRate({ pool, poolName }: Member): number {
+    if (pool?.spec.disruption.consolidationPolicy !== 'Balanced') return 0;
+    return remembered(this.#leastRates, poolName, () => {
+      const members = this.fleet.pools.get(poolName) ?? [];
+      const cost = members.reduce((sum, { price = 0 }) => sum + price, 0);
+      const disruption = members.reduce((sum, { pods }) => sum + disruptionOf(pods, this.fleet.facts.view.shapes), 0);
+      return (BALANCE * cost) / disruption;
+    });
+  }
+
+  #simulator(purpose: 'Underutilized' | 'Drifted' | 'replica'): Simulator {
+    return remembered(this.#simulators, purpose, () => {
+      const { planInput } = this.fleet.facts;
+      const nodes = withPlacements(planInput.nodes, this.#promised).map((node) =>
+        purpose !== 'replica' && this.#takesPods(node, purpose) ? node : { ...node, closed: true },
+      );
+      const movable = [...this.fleet.members.values()].filter((member) => !policyBlock(member, 'Underutilized'));
+      const candidates = movable.map((member) => this.candidate(member));
+      return new Simulator({ ...planInput, nodes: keepersFirst(nodes, candidates) });
+    });
+  }
+
+  #takesPods({ name, labels, pods }: ExistingNode, reason: Reason): boolean {
+    const { view, demand, now } = this.fleet.facts;
+    if (nodesInMoves(this.fleet).has(name) || rolloutBlock(pods, view)) return false;
+    const member = this.fleet.members.get(name);
+    if (!member) return labels[Label.claim] === undefined;
+    if (demand.covered.has(member.claim.name)) return false;
+    if (reason === 'Drifted') return !member.outdated;
+    // Filling an empty node would save nothing, since it is about to go.
+    if (consolidationReason(member) === 'Empty' && !policyBlock(member, 'Empty')) return false;
+    return quietAt(member) <= now || quietAt(member) === NEVER;
+  }
+
+  #propose(reason: Reason, members: readonly Member[], planned: Plan, why: string): Proposal {
+    const { view, classes } = this.fleet.facts;
+    const replaces = members.map(({ node }) => node.name);
+    const pods = podsOf(members.map(sourceOf));
+    const bought = listed(planned.nodes.map(({ choice }) => describeChoice(choice)));
+    const action = bought ? `replace ${listed(replaces)} with ${bought}` : `remove ${listed(replaces)}`;
+    return {
+      reason,
+      message: `${action}${totalCount(pods) > 0 ? `, moving ${totalCount(pods)} pods` : ''} (${why})`,
+      sources: members.map(({ node, claim, poolName: pool, price = 0 }) => ({
+        node: node.name,
+        claim: claim.name,
+        pool,
+        price,
+      })),
+      shapes: Object.keys(pods),
+      orders: ordersFor(planned.nodes, 'replacement', view, classes).map((order) => ({ ...order, replaces })),
+      placements: planned.placements,
+      saving: members.reduce((sum, { price = 0 }) => sum + price, 0) - planned.costPerHour,
+    };
+  }
+}

@@ -1,0 +1,119 @@
+// The check just before a move acts, on a cut that shows its sources closed and its replacements open.
+import { TaintKey } from '../../api/labels.ts';
+import type { Claim } from '../claims/claim.ts';
+import { existingNodeOf, hasTaint } from '../claims/existing-nodes.ts';
+import { vmNameOf } from '../claims/names.ts';
+import type { ClusterView, NodeView } from '../cluster-view.ts';
+import { amountsBeyond, type ShapeCounts, totalCount } from '../resources.ts';
+import { admitsNode } from '../scheduling/rules.ts';
+import type { ExistingNode, Plan } from '../scheduling/types.ts';
+import { nodesInMoves, quietAt, standingBlocks } from './blocks.ts';
+import { leastSaving } from './consolidate.ts';
+import { type Fleet, isLeaving, type Member } from './fleet.ts';
+import type { Move } from './move.ts';
+import { sourceOf } from './prospects.ts';
+import { podsOf, roomOn, Simulator, withPlacements } from './simulate.ts';
+
+/** A node that is only gated for a moment is open. */
+function ungated(node: NodeView): NodeView {
+  if (!hasTaint(node, TaintKey.gate)) return node;
+  const taints = node.taints.filter(({ key }) => key !== TaintKey.gate && key !== TaintKey.cordoned);
+  return { ...node, cordoned: false, taints };
+}
+
+/** As many of the pods planned for the node as still exist and still fit. */
+function stillFitting(node: ExistingNode, planned: ShapeCounts, left: ShapeCounts, view: ClusterView): ShapeCounts {
+  const room = { ...roomOn(node, view.shapes) };
+  const share: Record<string, number> = {};
+  for (const [id, wanted] of Object.entries(planned)) {
+    const shape = view.shapes[id];
+    if (!shape || node.closed || !admitsNode(shape, node.labels, node.taints)) continue;
+    const requests = Object.entries(shape.requests).filter(([, amount]) => amount > 0);
+    const fitting = requests.map(([name, amount]) => Math.floor((room[name] ?? 0) / amount));
+    const count = Math.min(wanted, left[id] ?? 0, ...fitting);
+    if (count <= 0) continue;
+    share[id] = count;
+    for (const [name, amount] of requests) room[name] = (room[name] ?? 0) - amount * count;
+  }
+  return share;
+}
+
+/** First-fit cannot fill a tight plan again, so the plan stands where it can, and only the rest is placed afresh. */
+function placeAgain(
+  planned: Plan['placements'],
+  sources: readonly Member[],
+  fleet: Fleet,
+): Pick<Plan, 'placements' | 'unplaced'> {
+  const { view, planInput, demand } = fleet.facts;
+  let left = podsOf(sources.map(sourceOf));
+  const placements: Record<string, ShapeCounts> = {};
+  const nodes = view.nodes.map((seen) => {
+    const member = fleet.members.get(seen.name);
+    const node = existingNodeOf(ungated(seen), view.shapes);
+    const isTaken = nodesInMoves(fleet).has(seen.name) || (member && demand.covered.has(member.claim.name));
+    const share = Object.hasOwn(planned, seen.name) ? planned[seen.name] : undefined;
+    if ((member && isLeaving(member)) || (isTaken && !share)) node.closed = true;
+    if (share) placements[seen.name] = stillFitting(node, share, left, view);
+    left = amountsBeyond(left, placements[seen.name] ?? {});
+    return node;
+  });
+  if (totalCount(left) === 0) return { placements, unplaced: [] };
+  const simulator = new Simulator({ ...planInput, pools: [], nodes: withPlacements(nodes, placements) });
+  const rest = simulator.without(sources.map(sourceOf), { demand: left });
+  for (const [name, pods] of Object.entries(rest.placements))
+    placements[name] = podsOf([
+      { name, pods },
+      { name, pods: placements[name] ?? {} },
+    ]);
+  return { placements, unplaced: rest.unplaced };
+}
+
+function blockOn(move: Move, staying: readonly Member[], fleet: Fleet): string | undefined {
+  const { state, now } = fleet.facts;
+  const begun = state.moves.filter(({ phase }) => phase === 'evicting' || phase === 'draining');
+  const ownEvictions = begun.some(({ phase }) => phase === 'evicting');
+  for (const member of staying) {
+    const { node, pods, poolName } = member;
+    const [block] = standingBlocks(member, move.reason, fleet, { ownEvictions });
+    if (block) return `${node.name} must stay: ${block}`;
+    if (move.reason === 'Empty' && totalCount(pods) > 0) return `${node.name} is no longer empty`;
+    if (move.reason === 'Underutilized' && now < quietAt(member)) return `the pods of ${node.name} have changed`;
+    if ((move.reason === 'Drifted' || move.reason === 'Expired') && !member.outdated)
+      return `${node.name} is up to date again`;
+    const wanted = staying.filter((other) => other.poolName === poolName).length;
+    if (wanted > fleet.allowanceBeside(begun, poolName, move.reason))
+      return `the budgets of pool ${poolName} no longer allow it`;
+  }
+  return undefined;
+}
+
+function stillSaves(move: Move, replacements: readonly Claim[], fleet: Fleet): boolean {
+  const { planning, planInput } = fleet.facts;
+  const before = move.sources.reduce((sum, { node, price }) => sum + (fleet.members.get(node)?.price ?? price), 0);
+  const after = replacements.reduce(
+    (sum, claim) =>
+      sum + (fleet.members.get(vmNameOf(claim) ?? '')?.price ?? claim.choice.price + planInput.settings.nodeFixedPrice),
+    0,
+  );
+  return before - after >= leastSaving(before, false, planning) - 1e-9;
+}
+
+/** Where the move's pods are to go now, or a clause on why it must not go ahead. */
+export function recheck(move: Move, replacements: readonly Claim[], fleet: Fleet): Move['placements'] | string {
+  const sources = move.sources.flatMap(({ node }) => fleet.members.get(node) ?? []);
+  const block = blockOn(
+    move,
+    sources.filter((member) => !isLeaving(member)),
+    fleet,
+  );
+  if (block) return block;
+  if (move.reason === 'Empty') return {};
+  const planned = { ...move.placements };
+  for (const claim of replacements) planned[vmNameOf(claim) ?? claim.name] = claim.pods;
+  const { placements, unplaced } = placeAgain(planned, sources, fleet);
+  // An outdated node must go at any price, and `plan-nodes` buys for those of its pods that have lost their place.
+  if (move.reason !== 'Underutilized') return placements;
+  const [stuck] = unplaced;
+  if (stuck) return `the pods of ${fleet.facts.view.shapes[stuck.shape]?.workload} no longer fit`;
+  return stillSaves(move, replacements, fleet) ? placements : 'it no longer saves enough';
+}

@@ -1,0 +1,44 @@
+import { MINUTE } from '../../time.ts';
+import type { NodeView } from '../cluster-view.ts';
+import { type Fleet, isLeaving, type Member } from './fleet.ts';
+
+const POLICIES = [
+  { type: 'Ready', statuses: ['False', 'Unknown'], patience: 10 * MINUTE },
+  { type: 'kubernetes.azure.com/NodeHealthy', statuses: ['False'], patience: 0 },
+];
+/** When more of a pool than this is ill, the cause is likely outside its nodes, and new ones would share it. */
+const MOST_ILL_PERCENT = 20;
+
+export interface Repair {
+  member: Member;
+  condition: NodeView['conditions'][number];
+  /** Why it is not repaired though it is due. */
+  withheld?: string;
+}
+
+function illnessOf({ conditions }: NodeView): { condition: Repair['condition']; dueAt: number } | undefined {
+  const found = conditions.flatMap((condition) => {
+    const policy = POLICIES.find(
+      ({ type, statuses }) => type === condition.type && statuses.includes(condition.status),
+    );
+    return policy ? [{ condition, dueAt: condition.since + policy.patience }] : [];
+  });
+  return found.sort((first, second) => first.dueAt - second.dueAt)[0];
+}
+
+/** The nodes that the cut shows to have been ill for too long. */
+export function repairsDue(fleet: Fleet): Repair[] {
+  return [...fleet.pools.values()].flatMap((members) => {
+    const ill = members.flatMap((member) => {
+      const illness = illnessOf(member.node);
+      return illness && !isLeaving(member) ? [{ member, ...illness }] : [];
+    });
+    const withheld =
+      ill.length > Math.ceil((members.length * MOST_ILL_PERCENT) / 100)
+        ? `${ill.length} of its pool's ${members.length} nodes are unhealthy, which is over ${MOST_ILL_PERCENT}%`
+        : undefined;
+    return ill
+      .filter(({ dueAt }) => dueAt <= fleet.facts.view.takenAt)
+      .map(({ member, condition }) => ({ member, condition, withheld }));
+  });
+}

@@ -1,0 +1,80 @@
+import { requestsOf } from '../claims/existing-nodes.ts';
+import type { PodShape } from '../pod-shape.ts';
+import { addAmounts, amountsBeyond, type Resources, type ShapeCounts } from '../resources.ts';
+import { plan } from '../scheduling/plan.ts';
+import type { ExistingNode, Plan, PlanInput } from '../scheduling/types.ts';
+
+/** A node that might go. */
+export interface Source {
+  name: string;
+  /** The pods that would need another node. */
+  pods: ShapeCounts;
+}
+
+export function podsOf(sources: readonly Source[]): ShapeCounts {
+  return sources.reduce<ShapeCounts>((sum, { pods }) => addAmounts(sum, pods), {});
+}
+
+export function roomOn(node: ExistingNode, shapes: PlanInput['shapes']): Resources {
+  return amountsBeyond(node.allocatable, addAmounts(requestsOf(node.pods, shapes), node.held ?? {}));
+}
+
+export function withPlacements(nodes: readonly ExistingNode[], placements: Plan['placements']): ExistingNode[] {
+  return nodes.map((node) =>
+    Object.hasOwn(placements, node.name) ? { ...node, pods: addAmounts(node.pods, placements[node.name] ?? {}) } : node,
+  );
+}
+
+function looksAtOtherPods({ spread, affinity, antiAffinity }: PodShape): boolean {
+  return Boolean(spread?.length || affinity?.length || antiAffinity?.length);
+}
+
+/** Plans for the pods of nodes as if those nodes had gone. Pods fill the open nodes in the order given. */
+export class Simulator {
+  /** What its plans have cost so far, in looks at a node. */
+  work = 0;
+  readonly input: PlanInput;
+  readonly #rooms: { cpu: number; memory: number }[];
+  readonly #repels: boolean[];
+
+  constructor(input: PlanInput) {
+    this.input = input;
+    const { nodes, shapes } = input;
+    this.#rooms = nodes.map((node) => {
+      const room = { cpu: node.allocatable.cpu ?? 0, memory: node.allocatable.memory ?? 0 };
+      for (const [id, count] of Object.entries(node.pods)) {
+        room.cpu -= (shapes[id]?.requests.cpu ?? 0) * count;
+        room.memory -= (shapes[id]?.requests.memory ?? 0) * count;
+      }
+      return { cpu: Math.max(0, room.cpu), memory: Math.max(0, room.memory) };
+    });
+    this.#repels = nodes.map(({ pods }) => Object.keys(pods).some((id) => shapes[id]?.antiAffinity?.length));
+  }
+
+  without(sources: readonly Source[], overrides: Partial<PlanInput> = {}): Plan {
+    const demand = podsOf(sources);
+    const moving = Object.keys(demand).flatMap((id) => this.input.shapes[id] ?? []);
+    const nodes = this.#nodesThatMatter(new Map(sources.map(({ name, pods }) => [name, pods])), moving);
+    const result = plan({ ...this.input, demand, nodes, ...overrides });
+    const packed = result.nodes.reduce((sum, { pods }) => sum + Object.values(pods).reduce((a, b) => a + b, 0), 0);
+    this.work += WORK_PER_PLAN + nodes.length + WORK_PER_PACKED_POD * packed;
+    return result;
+  }
+
+  /** Most nodes of a large cluster are full and bear on no rule, and the planner need not count their pods. */
+  #nodesThatMatter(leaving: ReadonlyMap<string, ShapeCounts>, moving: readonly PodShape[]): ExistingNode[] {
+    const allMatter = moving.some(looksAtOtherPods);
+    const sizes = moving.map(({ requests: { cpu = 0, memory = 0 } }) => ({ cpu, memory }));
+    return this.input.nodes.flatMap((node, at) => {
+      const gone = leaving.get(node.name);
+      if (gone) return { ...node, pods: amountsBeyond(node.pods, gone), closed: true };
+      if (allMatter || this.#repels[at]) return node;
+      const room = this.#rooms[at];
+      const hasRoom = room && !node.closed && sizes.some(({ cpu, memory }) => cpu <= room.cpu && memory <= room.memory);
+      return hasRoom ? node : [];
+    });
+  }
+}
+
+const WORK_PER_PLAN = 200;
+const WORK_PER_PACKED_POD = 40;

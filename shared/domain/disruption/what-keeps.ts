@@ -1,0 +1,53 @@
+import { Label } from '../../api/labels.ts';
+import { consolidationReason } from './blocks.ts';
+import { dollars } from './consolidate.ts';
+import { type DisruptionFacts, Fleet, type Member } from './fleet.ts';
+import { Prospects } from './prospects.ts';
+import { repairsDue } from './repair.ts';
+
+function keepsOutdated(member: Member, prospects: Prospects): string[] {
+  if (!member.outdated) return [];
+  const blocks = prospects.blocks(member, member.outdated.reason);
+  const outcome = blocks.length === 0 ? prospects.renew([member]) : undefined;
+  const held = typeof outcome === 'string' ? [outcome] : blocks;
+  const due = `it is due to be replaced (${member.outdated.why})`;
+  return held.length > 0 ? held.map((block) => `${due}, but ${block}`) : [`nothing: ${due}`];
+}
+
+function keepsFromConsolidation(member: Member, prospects: Prospects): string[] {
+  const reason = consolidationReason(member);
+  const blocks = prospects.blocks(member, reason);
+  if (blocks.length > 0) return blocks;
+  if (reason === 'Empty') return ['nothing: it is empty, and is about to go'];
+  const outcome = prospects.consolidate([prospects.candidate(member)]);
+  return [
+    typeof outcome === 'string' ? outcome : `nothing: moving its pods would save ${dollars(outcome.saving)} an hour`,
+  ];
+}
+
+function clausesFor(nodeName: string, fleet: Fleet): string[] {
+  const member = fleet.members.get(nodeName);
+  if (!member) {
+    const node = fleet.facts.view.nodes.find(({ name }) => name === nodeName);
+    if (!node) return ['it is not in the newest view of the cluster'];
+    return [node.labels[Label.claim] ? 'it has not opened yet' : 'Joiner did not make it, so it never removes it'];
+  }
+  const prospects = new Prospects(fleet);
+  const withheld = repairsDue(fleet).find((repair) => repair.member === member)?.withheld;
+  return [
+    ...(withheld ? [`it is due for repair, but ${withheld}`] : []),
+    ...keepsOutdated(member, prospects),
+    ...keepsFromConsolidation(member, prospects),
+  ];
+}
+
+/** Why the node is still there, as sentences, by the very rules that `disrupt-nodes` applies. Never empty. */
+export function whatKeeps(nodeName: string, facts: DisruptionFacts): string[] {
+  return clausesFor(nodeName, new Fleet(facts)).map(
+    (clause) => `${clause.replace(/^(its?|the|pods?|no|nothing|waiting)\b(?![-/])/, capitalised).replace(/\.$/, '')}.`,
+  );
+}
+
+function capitalised(word: string): string {
+  return word.charAt(0).toUpperCase() + word.slice(1);
+}

@@ -3,4 +3,8 @@ import { parseOptions } from '../shared/options/parse.ts';
 import { registerFunctions } from './register.ts';
 
 const options = parseOptions(process.env);
-registerFunctions({ options, credential: createCredential(options.azure) });
+registerFunctions({
+  options,
+  credential: createCredential(options.azure),
+  insights: process.env.APPLICATIONINSIGHTS_CONNECTION_STRING,
+});

@@ -2,12 +2,17 @@
 import type { TokenCredential } from '@azure/core-auth';
 import { app as functionsApp } from '@azure/functions';
 import type { Logger } from 'pino';
+import { connectAuthorizer } from '../shared/adapters/kubernetes/authorizer.ts';
 import { type Clock, systemClock } from '../shared/clock.ts';
 import type { Options } from '../shared/options/types.ts';
 import { secureRandom } from '../shared/random.ts';
+import { clusterAccess } from '../shared/runtime/cluster-access.ts';
 import { connectTransports, type Endpoints } from '../shared/runtime/connect.ts';
 import type { Transports } from '../shared/runtime/services.ts';
+import { hostDestination } from '../shared/telemetry/host-log.ts';
 import { createLog } from '../shared/telemetry/log.ts';
+import { createMetricExport } from '../shared/telemetry/metric-export.ts';
+import { observeApp } from './observe-app.ts';
 import { type App, registerPipeline } from './pipeline.ts';
 
 export { parseOptions } from '../shared/options/parse.ts';
@@ -20,6 +25,8 @@ export interface Registration {
   /** Each replaces the one that would be made on the real SDK. */
   transports?: Partial<Transports>;
   log?: Logger;
+  /** Application Insights' connection string. Without one, metrics go nowhere. */
+  insights?: string;
 }
 
 export function registerFunctions(registration: Registration, app: App = functionsApp): void {
@@ -27,9 +34,15 @@ export function registerFunctions(registration: Registration, app: App = functio
     options,
     credential,
     endpoints,
+    insights,
     clock = systemClock,
-    log = createLog(options.logLevel, clock),
+    log = createLog(options.logLevel, clock, hostDestination()),
   } = registration;
   const transports = { ...connectTransports({ options, credential, clock, endpoints }), ...registration.transports };
-  registerPipeline({ options, clock, random: secureRandom, transports, log }, app);
+  transports.authorizer ??= connectAuthorizer(clusterAccess({ ...transports, options, credential, clock }));
+  const signIn = { credential, clientOptions: endpoints?.clientOptions };
+  const metrics = insights
+    ? createMetricExport({ ...signIn, connectionString: insights, cluster: options.cluster.name, clock, log })
+    : undefined;
+  registerPipeline({ options, clock, random: secureRandom, transports, log }, observeApp(app, metrics));
 }

@@ -1,7 +1,8 @@
 import type { Logger } from 'pino';
-import type { Machines, Region } from '../adapters/arm/port.ts';
+import type { Inspection, Machines, Region } from '../adapters/arm/port.ts';
 import type { ItemStore } from '../adapters/cosmos/port.ts';
 import type { Secrets } from '../adapters/key-vault/port.ts';
+import type { Authorizer } from '../adapters/kubernetes/authorizer.ts';
 import type { Kubernetes } from '../adapters/kubernetes/port.ts';
 import type { Prices } from '../adapters/prices/port.ts';
 import type { Publisher } from '../adapters/service-bus/port.ts';
@@ -20,8 +21,11 @@ export interface Transports {
   machines: Machines;
   region: Region;
   discovery: Discovery;
+  inspection: Inspection;
   prices: Prices;
   kubernetes: Kubernetes;
+  /** Absent for a cluster without access control, such as the one in memory. */
+  authorizer?: Authorizer;
   secrets: Secrets;
   talos: Talos;
 }
@@ -63,4 +67,6 @@ export interface Delivery {
 export interface Handler {
   onEvent?(event: JoinerEvent, delivery: Delivery): Promise<void>;
   timer?: { everyMinutes: number; run(): Promise<void> };
+  /** A GET under /api/, always behind a function key. */
+  route?: { path: string; respond(query: URLSearchParams): Promise<{ status: number; body: object }> };
 }

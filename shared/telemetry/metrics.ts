@@ -1,4 +1,11 @@
-import { type Counter, type Gauge, type Histogram, type Meter, metrics as openTelemetry } from '@opentelemetry/api';
+import {
+  type Counter,
+  type Gauge,
+  type Histogram,
+  type Meter,
+  type MeterProvider,
+  metrics as openTelemetry,
+} from '@opentelemetry/api';
 
 export interface Metrics {
   pendingPods: Gauge;
@@ -10,9 +17,10 @@ export interface Metrics {
   nominations: Counter;
   disruptions: Counter;
   lastingFailures: Counter;
+  cutAge: Gauge;
 }
 
-export function createMetrics(meter: Meter = openTelemetry.getMeter('joiner')): Metrics {
+function instrumentsOf(meter: Meter): Metrics {
   return {
     pendingPods: meter.createGauge('joiner.pods.pending', { description: 'Pods that wait for a node' }),
     oldestPendingPod: meter.createGauge('joiner.pods.pending.oldest', { unit: 's', description: 'The longest wait' }),
@@ -34,5 +42,20 @@ export function createMetrics(meter: Meter = openTelemetry.getMeter('joiner')): 
     lastingFailures: meter.createCounter('joiner.failures.lasting', {
       description: 'Messages dead-lettered, by function and cause',
     }),
+    cutAge: meter.createGauge('joiner.cut.age', { unit: 's', description: "The age of the forwarder's last word" }),
   };
+}
+
+const byProvider = new WeakMap<MeterProvider, Metrics>();
+
+function currentInstruments(): Metrics {
+  const provider = openTelemetry.getMeterProvider();
+  const instruments = byProvider.get(provider) ?? instrumentsOf(provider.getMeter('joiner'));
+  byProvider.set(provider, instruments);
+  return instruments;
+}
+
+/** Each instrument is looked up at its use: one that is made before the SDK has loaded stays a no-op for good. */
+export function createMetrics(): Metrics {
+  return new Proxy(currentInstruments(), { get: (_, name: keyof Metrics) => currentInstruments()[name] });
 }

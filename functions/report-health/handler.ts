@@ -1,0 +1,28 @@
+import type { Handler, Services } from '../../shared/runtime/services.ts';
+import { Cuts } from '../../shared/state/cuts.ts';
+import { HEALTH_ROUTE, type HealthReport, keySettings } from '../../shared/telemetry/health.ts';
+import { SECOND } from '../../shared/time.ts';
+import { runChecks } from './run-checks.ts';
+
+export function createHandler(services: Services): Handler {
+  const { options, clock, metrics } = services;
+  const cuts = new Cuts(services);
+
+  // Before the first cut nothing is recorded, and the alert fires on the absence.
+  async function measureCutAge(): Promise<void> {
+    const head = await cuts.head();
+    if (head) metrics.cutAge.record(Math.max(0, clock.now() - head.takenAt) / SECOND);
+  }
+
+  return {
+    timer: options.mode === 'adoption-only' ? undefined : { everyMinutes: 1, run: measureCutAge },
+    route: {
+      path: HEALTH_ROUTE,
+      async respond(query) {
+        if (!query.has('checks')) return { status: 200, body: { status: 'alive' } };
+        const body: HealthReport = { settings: keySettings(options), checks: await runChecks(services) };
+        return { status: body.checks.some(({ status }) => status === 'failed') ? 503 : 200, body };
+      },
+    },
+  };
+}

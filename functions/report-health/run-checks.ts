@@ -1,0 +1,75 @@
+import type { NodeClass } from '../../shared/api/node-class.ts';
+import type { ClusterView } from '../../shared/domain/cluster-view.ts';
+import type { Services } from '../../shared/runtime/services.ts';
+import { Cuts } from '../../shared/state/cuts.ts';
+import { CLASSES_KEY, type ResolvedClass, resolvedClasses } from '../../shared/state/resolved-classes.ts';
+import { type Check, check, type Finding, failed, skipped } from '../../shared/telemetry/health.ts';
+import { SECOND } from '../../shared/time.ts';
+import { checkArmPermissions } from './arm-permissions.ts';
+import { checkDiscovery, checkLockdown, checkQuota, checkSubnets } from './azure-checks.ts';
+import { checkApiServer, checkClasses, checkCrds, checkPools } from './cluster-checks.ts';
+import { checkKubernetesPermissions } from './kubernetes-permissions.ts';
+import { checkCosmos, checkKeyVault, checkServiceBus } from './service-checks.ts';
+
+/** A firewall often answers nothing. Three of these in a row still fit in the host's 230 s. */
+const PATIENCE = 45 * SECOND;
+
+const REDEPLOY = 'Run joiner deploy again, and allow ten minutes for a new role to take effect.';
+const RETRY = 'Mend the failures above, or try again if Azure was only busy.';
+const REACH =
+  'A private API server needs the functionsSubnetId parameter and DNS for its name. Authorised IP ranges need ' +
+  'fixedEgress, with its address allowed. After a 401, check CLUSTER_AUTH and its credential.';
+
+/** What Cosmos says of the cluster. It is empty when Cosmos cannot be read. */
+export interface Stored {
+  view?: ClusterView;
+  resolved: ResolvedClass[];
+  classes: NodeClass[];
+}
+
+async function readStored(services: Services): Promise<Stored> {
+  const [view, item] = await Promise.all([new Cuts(services).latest(), resolvedClasses(services).get(CLASSES_KEY)]);
+  const resolved = item?.value.classes ?? [];
+  return { view, resolved, classes: resolved.map(({ nodeClass }) => nodeClass) };
+}
+
+/** Everything that depends on the functions' own identity and network. It never throws. */
+export async function runChecks(services: Services): Promise<Check[]> {
+  const { clock, options } = services;
+
+  async function run(name: string, fix: string, look: () => Promise<Finding>, needs: Check[] = []): Promise<Check> {
+    const lacking = needs.find(({ status }) => status !== 'ok');
+    if (lacking) return { name, ...skipped(`It needs the check "${lacking.name}" to pass.`) };
+    const done = new AbortController();
+    const timeout = clock
+      .sleep(PATIENCE, done.signal)
+      .then(() => ({ name, ...failed(`No answer came in ${PATIENCE / SECOND} s.`, fix) }));
+    return Promise.race([check(name, fix, look), timeout]).finally(() => done.abort());
+  }
+
+  let stored: Stored = { resolved: [], classes: [] };
+  const [cosmos, bus, settings] = await Promise.all([
+    run('cosmos', `The functions need Cosmos DB Built-in Data Contributor. ${REDEPLOY}`, async () => {
+      stored = await readStored(services);
+      return checkCosmos(services);
+    }),
+    run('service-bus', `The functions need Service Bus Data Sender. ${REDEPLOY}`, () => checkServiceBus(services)),
+    run('cluster-settings', `Check the cluster's name and group. ${REDEPLOY}`, () => checkDiscovery(services)),
+  ]);
+  const [vault, api] = await Promise.all([
+    run('key-vault', `The functions need Key Vault Secrets User. ${REDEPLOY}`, () => checkKeyVault(services, stored)),
+    run('api-server', REACH, () => checkApiServer(services), [settings]),
+  ]);
+  const always = [run('kubernetes-permissions', REDEPLOY, () => checkKubernetesPermissions(services), [api])];
+  const forNodes = (): Promise<Check>[] => [
+    run('crds', RETRY, () => checkCrds(services), [api]),
+    run('azure-permissions', REDEPLOY, () => checkArmPermissions(services, stored), [settings]),
+    run('node-group-lockdown', RETRY, () => checkLockdown(services), [settings]),
+    run('quota', RETRY, () => checkQuota(services), [settings]),
+    run('subnets', RETRY, () => checkSubnets(services, stored), [settings]),
+    run('classes', RETRY, async () => checkClasses(stored), [cosmos]),
+    run('pools', RETRY, async () => checkPools(stored), [cosmos]),
+  ];
+  const rest = await Promise.all([...always, ...(options.mode === 'adoption-only' ? [] : forNodes())]);
+  return [cosmos, bus, settings, vault, api, ...rest];
+}

@@ -1,10 +1,8 @@
-// npm run simulate -- --seeds 2000 [--from 1]    runs that many seeds, on every core
-// npm run simulate -- --seed 17 [--log]           runs one, and can print its log
 import { fork } from 'node:child_process';
 import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
-import { simulate } from './support/simulate.ts';
+import { simulate } from './simulate.ts';
 
 const number = { type: 'string' } as const;
 const { values } = parseArgs({

@@ -2,14 +2,16 @@
 import type { Writable } from 'node:stream';
 import { messageOf } from '../shared/errors.ts';
 import { type Context, ExitCode } from './context.ts';
+import { register as deploy } from './deploy/command.ts';
 import { register as dlq } from './dlq/command.ts';
 import { register as importPool } from './import-pool/command.ts';
 import { register as local } from './local/command.ts';
 import { register as plan } from './plan/command.ts';
 import { type Register, run } from './run.ts';
+import { register as uninstall } from './uninstall/command.ts';
 
 // In the order of `joiner --help`.
-const commands: Register[] = [plan, local, importPool, dlq];
+const commands: Register[] = [plan, local, importPool, deploy, dlq, uninstall];
 
 const context: Context = {
   env: process.env,

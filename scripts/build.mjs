@@ -1,5 +1,5 @@
 // Bundles the three programs into dist/, or into the folder named by --out.
-import { rm } from 'node:fs/promises';
+import { rm, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
@@ -37,5 +37,7 @@ await Promise.all(
       banner: { js: banner },
       logLevel: 'warning',
     });
+    // The forwarder's folder is the whole of its image.
+    if (program === 'forwarder') await writeFile(join(outdir, 'package.json'), '{ "type": "module" }\n');
   }),
 );

@@ -1,0 +1,99 @@
+import { join } from 'node:path';
+import { z } from 'zod';
+import { nameOf, parseResourceId } from '../../shared/adapters/arm/resource-id.ts';
+import { guid } from '../../shared/options/values.ts';
+import type { ImageSource } from './artefacts.ts';
+import { type Blueprint, templateParameters } from './blueprint.ts';
+import { GENERATED } from './choices.ts';
+import { deploymentName, deploymentOutputsSchema, type Outputs } from './record.ts';
+import { argv, type Shell } from './shell.ts';
+
+const ASSUMED_GUID = '00000000-0000-0000-0000-000000000000';
+const REPOSITORY = 'joiner-forwarder';
+
+export function currentSubscription(shell: Shell): Promise<string> {
+  return shell.read(argv('az', 'account show', { query: 'id', output: 'json' }), guid, ASSUMED_GUID);
+}
+
+/** From the caller's own token, which unlike `az ad` needs no right to read the directory. */
+async function signedInPrincipal(shell: Shell, subscription: string): Promise<string> {
+  const token = await shell.run(
+    argv('az', 'account get-access-token', { subscription, query: 'accessToken', output: 'tsv' }),
+  );
+  if (shell.isDry) return 'YOUR-OBJECT-ID';
+  const claims = Buffer.from(token.split('.')[1] ?? '', 'base64url').toString();
+  return z.object({ oid: guid }).parse(JSON.parse(claims)).oid;
+}
+
+/** What a dry run shows in place of the template's outputs. */
+export function assumedOutputs({ choices, settings }: Blueprint): Outputs {
+  const group = `/subscriptions/${settings.AZURE_SUBSCRIPTION_ID}/resourceGroups/${choices.resourceGroup}`;
+  return {
+    settings: { ...settings, ...GENERATED, AZURE_TENANT_ID: 'TENANT' },
+    functionAppId: `${group}/providers/Microsoft.Web/sites/NAME`,
+    functionsPrincipalId: 'FUNCTIONS-PRINCIPAL',
+    forwarderPrincipalId: 'FORWARDER-PRINCIPAL',
+    forwarderClientId: 'FORWARDER-CLIENT',
+    forwarderIdentityId: `${group}/providers/Microsoft.ManagedIdentity/userAssignedIdentities/NAME-forwarder`,
+    roleNames: [],
+    roleScopes: [],
+    registry: 'NAME.azurecr.io',
+    egressAddress: '',
+  };
+}
+
+export async function deployTemplate(shell: Shell, root: string, blueprint: Blueprint): Promise<Outputs> {
+  const { choices, options } = blueprint;
+  const { subscriptionId: subscription, location } = options.azure;
+  if (choices.functionsSubnet || choices.fixedEgress) {
+    // The template has no resource of this provider, so ARM would not register it.
+    await shell.run(argv('az', 'provider register', { subscription, namespace: 'Microsoft.App', wait: true }));
+  }
+  const parameters = Object.entries(templateParameters(blueprint, await signedInPrincipal(shell, subscription)))
+    .filter(([, value]) => value !== undefined)
+    .map(([name, value]) => [name, { value }]);
+  const command = argv('az', 'deployment sub create', {
+    subscription,
+    name: deploymentName(choices.resourceGroup ?? ''),
+    location,
+    'template-file': join(root, 'infra', 'main.bicep'),
+    parameters: await shell.writeJson('parameters.json', Object.fromEntries(parameters)),
+    output: 'json',
+  });
+  // A new identity or custom role is not known everywhere at once.
+  const notYetKnown = /PrincipalNotFound|RoleDefinitionDoesNotExist|was not found in the AAD tenant/;
+  return shell.patiently(notYetKnown, () => shell.read(command, deploymentOutputsSchema, assumedOutputs(blueprint)));
+}
+
+/** In the registry itself, so that no Docker is needed. Gives the image's reference. */
+export async function buildImage(
+  shell: Shell,
+  outputs: Outputs,
+  source: ImageSource,
+  architecture: string,
+): Promise<string> {
+  for (const [name, content] of Object.entries(source.files)) await shell.write(join('image', name), content);
+  const image = `${REPOSITORY}:${source.tag}`;
+  await shell.run(
+    argv('az', ['acr', 'build', await shell.pathOf('image')], {
+      subscription: outputs.settings.AZURE_SUBSCRIPTION_ID,
+      registry: outputs.registry.split('.')[0],
+      image,
+      platform: `linux/${architecture}`,
+    }),
+  );
+  return `${outputs.registry}/${image}`;
+}
+
+export async function deployZip(shell: Shell, { functionAppId }: Outputs, zip: Uint8Array): Promise<void> {
+  const app = parseResourceId(functionAppId);
+  const command = argv('az', 'functionapp deployment source config-zip', {
+    subscription: app?.subscriptionId,
+    'resource-group': app?.resourceGroup,
+    name: nameOf(functionAppId),
+    src: await shell.write('functions.zip', zip),
+    'build-remote': 'false',
+  });
+  // The app stores the package under its own identity, whose role on the storage account is new.
+  await shell.patiently(/\b(403|502|503)\b|Forbidden|not authorized|InaccessibleStorage/i, () => shell.run(command));
+}

@@ -1,0 +1,144 @@
+import { rootCertificates } from 'node:tls';
+import { InputError } from '../../shared/errors.ts';
+import { parseOptions } from '../../shared/options/parse.ts';
+import type { Options } from '../../shared/options/types.ts';
+import { type Choices, flagOf, GENERATED, makesNodes, type Settings } from './choices.ts';
+import type { Outputs } from './record.ts';
+import type { Aks, Target } from './target.ts';
+
+/** The choices, completed from the cluster. */
+export interface Blueprint {
+  choices: Choices;
+  settings: Settings;
+  options: Options;
+  aks: Aks | undefined;
+  oidcIssuer: string | undefined;
+  forwarderAuth: 'workload-identity' | 'user-assigned-msi' | 'secret';
+}
+
+/** What would install without complaint, and then never work. */
+function* obstacles({ choices, settings, oidcIssuer }: Blueprint, aks: Aks): Generator<string> {
+  const access = aks.apiServerAccessProfile;
+  if (access?.enablePrivateCluster && !choices.functionsSubnet) {
+    yield '--functions-subnet is required, because the API server is private';
+  }
+  if (access?.authorizedIpRanges?.length && !choices.functionsSubnet && !choices.fixedEgress) {
+    yield '--fixed-egress or --functions-subnet is required, because the API server has authorised IP ranges';
+  }
+  if (!oidcIssuer && !choices.forwarderPrincipal) {
+    yield 'The cluster has no OIDC issuer. Run az aks update --enable-oidc-issuer, or use --forwarder-principal';
+  }
+  if (!aks.aadProfile && settings.CLUSTER_AUTH === 'entra') yield '--set CLUSTER_AUTH: the cluster does not use Entra';
+  if (!makesNodes(choices)) return;
+  if (!aks.linuxProfile?.ssh?.publicKeys?.length && !settings.SSH_PUBLIC_KEY) {
+    yield '--ssh-public-key is required, because the cluster has no key of its own';
+  }
+  if (aks.networkProfile?.networkPlugin === 'kubenet' && !settings.NETWORK_PLUGIN) {
+    yield 'The cluster uses kubenet. Joiner needs Azure CNI, or your own CNI';
+  }
+  if (aks.nodeResourceGroupProfile?.restrictionLevel === 'ReadOnly') {
+    yield 'The node resource group is locked down. Run az aks update --nrg-lockdown-restriction-level Unrestricted';
+  }
+}
+
+function readFromCluster(choices: Choices, { aks, server, ca }: Target): Settings {
+  if (!aks) return { CLUSTER_ENDPOINT: server, CLUSTER_CA_CERT: ca };
+  return {
+    LOCATION: aks.location,
+    CLUSTER_AUTH: aks.aadProfile ? 'entra' : 'key-vault-token',
+    ...(makesNodes(choices) && { AZURE_NODE_RESOURCE_GROUP: aks.nodeResourceGroup }),
+  };
+}
+
+/** Checks the settings as the functions will at start. A dry run has read no certificate, so any will do. */
+function toOptions(settings: Settings, isDry: boolean): Options {
+  const unread = isDry && !settings.CLUSTER_CA_CERT && { CLUSTER_CA_CERT: rootCertificates[0] };
+  try {
+    return parseOptions({ ...settings, ...GENERATED, ...unread });
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    throw new InputError(error.problems.map((problem) => problem.replace(/^\w+/, flagOf)));
+  }
+}
+
+export function drawBlueprint(choices: Choices, target: Target, isDry: boolean): Blueprint {
+  const { aks } = target;
+  const settings = { ...readFromCluster(choices, target), ...choices.settings };
+  const oidcIssuer = choices.oidcIssuer ?? aks?.oidcIssuerProfile?.issuerUrl ?? undefined;
+  const byIdentity = oidcIssuer ? 'workload-identity' : 'user-assigned-msi';
+  const blueprint: Blueprint = {
+    // A self-managed cluster's address and authority are kept, since they are how a later run knows it.
+    choices: aks ? choices : { ...choices, settings },
+    settings,
+    options: toOptions(settings, isDry),
+    aks,
+    oidcIssuer,
+    forwarderAuth: choices.forwarderPrincipal ? 'secret' : byIdentity,
+  };
+  const problems = aks ? [...obstacles(blueprint, aks)] : [];
+  if (problems.length > 0) throw new InputError(problems);
+  return blueprint;
+}
+
+function nodePartIds({ choices, options, aks }: Blueprint): string[] {
+  const { network, nodes } = options;
+  const ids = [
+    ...(choices.grant ?? []),
+    network.subnetId,
+    ...(aks?.agentPoolProfiles ?? []).map((pool) => pool.vnetSubnetId),
+    ...(nodes.identityIds ?? [aks?.identityProfile?.kubeletidentity?.resourceId]),
+    nodes.diskEncryptionSetId ?? aks?.diskEncryptionSetId,
+  ];
+  return [...new Set(ids)].filter((id) => typeof id === 'string');
+}
+
+/** For infra/main.bicep. `deployer` is the object ID of whoever runs the command. */
+export function templateParameters(blueprint: Blueprint, deployer: string): Record<string, unknown> {
+  const { choices, options, settings, aks } = blueprint;
+  return {
+    resourceGroupName: choices.resourceGroup,
+    location: options.azure.location,
+    clusterName: options.cluster.name,
+    clusterKind: options.cluster.kind,
+    clusterResourceGroup: options.cluster.resourceGroup,
+    clusterEndpoint: options.cluster.endpoint,
+    clusterCaCertificate: options.cluster.caCertificate && settings.CLUSTER_CA_CERT,
+    clusterAuth: options.cluster.auth,
+    clusterNamespace: options.cluster.namespace,
+    nodeResourceGroup: options.nodes.resourceGroup,
+    sshPublicKey: options.nodes.sshPublicKey,
+    mode: options.mode,
+    maxVcpus: options.limits.maxVcpus ?? 0,
+    maxHourlyCost: String(options.limits.maxHourlyCost ?? 0),
+    settings: choices.settings,
+    nodePartIds: nodePartIds(blueprint),
+    instanceResourceGroups: choices.readVmsIn,
+    oidcIssuerUrl: blueprint.oidcIssuer,
+    forwarderPrincipalId: choices.forwarderPrincipal,
+    operatorPrincipalIds: [...new Set([deployer, ...(choices.operator ?? [])])],
+    functionsSubnetId: choices.functionsSubnet,
+    fixedEgress: choices.fixedEgress,
+    alwaysReady: choices.alwaysReady,
+    createRegistry: !choices.image,
+    imagePullPrincipalId: aks?.identityProfile?.kubeletidentity?.objectId ?? undefined,
+    alertEmails: choices.alertEmail,
+    actionGroupIds: choices.actionGroup,
+    choices,
+  };
+}
+
+/** For infra/chart. Each is set on every run, since Helm keeps what it is not given. */
+export function chartValues(blueprint: Blueprint, outputs: Outputs, image: string, tokens: string[]): object {
+  const { options, choices, forwarderAuth: method } = blueprint;
+  const { AZURE_TENANT_ID: tenantId, SERVICE_BUS__fullyQualifiedNamespace: serviceBusNamespace } = outputs.settings;
+  return {
+    clusterName: options.cluster.name,
+    mode: options.mode,
+    adoptPools: options.adoptPools,
+    serviceBusNamespace,
+    image: { reference: image, architecture: choices.architecture ?? 'amd64' },
+    forwarder: { auth: { method, clientId: outputs.forwarderClientId, tenantId, secretName: 'joiner-forwarder' } },
+    functions: { principalId: options.cluster.auth === 'entra' ? outputs.functionsPrincipalId : '', tokens },
+    bootstrap: { tokens: options.nodes.bootstrapToken },
+  };
+}

@@ -1,0 +1,79 @@
+import { z } from 'zod';
+import { InputError } from '../../shared/errors.ts';
+import { CLUSTER_TOKEN_SECRET } from '../../shared/runtime/cluster-access.ts';
+import { readDocuments } from '../input/read-documents.ts';
+import type { Outputs } from './record.ts';
+import { argv, type Shell } from './shell.ts';
+import type { Target } from './target.ts';
+
+export const RELEASE = 'joiner';
+const TOKEN_SECRET = 'joiner-functions-token-';
+
+/** The user's own values, read here so that a mistake is found before anything has changed. */
+export async function readValuesFile(path: string): Promise<object> {
+  const [source, ...more] = await readDocuments(path);
+  const parsed = z.record(z.string(), z.unknown()).safeParse(source?.value ?? {});
+  if (!parsed.success || more.length > 0) throw new InputError(`${path}: expected one mapping of the chart's values`);
+  return parsed.data;
+}
+
+export class Chart {
+  readonly #shell: Shell;
+  readonly #target: Target;
+  readonly #folder: string;
+  readonly #userValues: object;
+
+  constructor(shell: Shell, target: Target, folder: string, userValues: object) {
+    this.#shell = shell;
+    this.#target = target;
+    this.#folder = folder;
+    this.#userValues = userValues;
+  }
+
+  async check(values: object): Promise<void> {
+    await this.#shell.run(this.#target.helm(['template', RELEASE, this.#folder, ...(await this.#files(values))]));
+  }
+
+  async isInstalled(): Promise<boolean> {
+    return (await this.#shell.run(this.#target.helm('list', { filter: `^${RELEASE}$`, short: true }))) !== '';
+  }
+
+  /** Keeps earlier values, over this release's defaults. */
+  async upgrade(values: object): Promise<void> {
+    const flags = { install: true, 'create-namespace': true, 'skip-crds': true, 'reset-then-reuse-values': true };
+    await this.#shell.run(this.#target.helm(['upgrade', RELEASE, this.#folder, ...(await this.#files(values))], flags));
+  }
+
+  /** The names of the functions' tokens that the cluster honours now. */
+  async tokens(): Promise<string[]> {
+    const { kubectl, namespace } = this.#target;
+    const selector = 'app.kubernetes.io/part-of=joiner';
+    const names = await this.#shell.run(kubectl('get secrets', { namespace, selector, output: 'name' }));
+    return names.split('\n').flatMap((name) => name.split(`secret/${TOKEN_SECRET}`)[1] ?? []);
+  }
+
+  /** The token goes through a file, so that it is in no command line. */
+  async copyTokenToVault(token: string, { settings }: Outputs): Promise<void> {
+    const shell = this.#shell;
+    const { kubectl, namespace } = this.#target;
+    const secret = `secret/${TOKEN_SECRET}${token}`;
+    const field = 'jsonpath={.data.token}';
+    await shell.run(kubectl(['wait', secret], { namespace, for: field, timeout: '2m' }));
+    const encoded = await shell.run(kubectl(['get', secret], { namespace, output: field }));
+    const command = argv('az', 'keyvault secret set', {
+      subscription: settings.AZURE_SUBSCRIPTION_ID,
+      'vault-name': /^https:\/\/([^.]+)/.exec(settings.KEY_VAULT_URL ?? '')?.[1],
+      name: CLUSTER_TOKEN_SECRET,
+      file: await shell.write('token', Buffer.from(encoded, 'base64')),
+      output: 'none',
+    });
+    await shell.patiently(/Forbidden/i, () => shell.run(command));
+  }
+
+  /** Ours go last: the two halves of an installation must agree. */
+  async #files(values: object): Promise<string[]> {
+    const hasOwn = Object.keys(this.#userValues).length > 0;
+    const own = hasOwn ? [await this.#shell.write('own-values.json', JSON.stringify(this.#userValues))] : [];
+    return [...own, await this.#shell.writeJson('values.json', values)].flatMap((path) => ['--values', path]);
+  }
+}

@@ -1,0 +1,153 @@
+import { execFile } from 'node:child_process';
+import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import type { z } from 'zod';
+import type { Clock } from '../../shared/clock.ts';
+import { LastingError, messageOf } from '../../shared/errors.ts';
+import { MINUTE, SECOND } from '../../shared/time.ts';
+import type { Context } from '../context.ts';
+import { printable } from '../output.ts';
+
+const INSTALL_PAGES = {
+  az: 'https://aka.ms/installazurecli',
+  helm: 'https://helm.sh/docs/intro/install/',
+  kubectl: 'https://kubernetes.io/docs/tasks/tools/',
+};
+export type Tool = keyof typeof INSTALL_PAGES;
+export type Argv = readonly [Tool, ...string[]];
+export type Flags = Record<string, string | boolean | undefined>;
+
+/** Azure says that a role can take ten minutes to take effect. */
+const ROLE_DELAY = 10 * MINUTE;
+const RETRY_EVERY = 30 * SECOND;
+const DRY_FOLDER = '/tmp/joiner-XXXXXX';
+
+/** `words` is our own text. Users' text goes in `flags`, where no value can be taken for another flag. */
+export function argv(tool: Tool, words: string | readonly string[], flags: Flags = {}): Argv {
+  const options = Object.entries(flags).flatMap(([name, value]) => {
+    if (typeof value !== 'string') return value ? [`--${name}`] : [];
+    return value.startsWith('-') ? [`--${name}=${value}`] : [`--${name}`, value];
+  });
+  return [tool, ...(typeof words === 'string' ? words.split(' ') : words), ...options];
+}
+
+/** As a POSIX shell would need it typed. */
+export function quote(words: readonly string[]): string {
+  return words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`)).join(' ');
+}
+
+export class CommandError extends Error {
+  override readonly name = 'CommandError';
+  readonly stderr: string;
+
+  constructor(command: Argv, stderr: string) {
+    super(`${quote(command)} failed:\n${stderr.trim()}`);
+    this.stderr = stderr;
+  }
+}
+
+/** Runs other programs, never through a shell. In a dry run it prints each command and touches nothing. */
+export class Shell {
+  readonly isDry: boolean;
+  readonly clock: Clock;
+  readonly #context: Context;
+  #folder: Promise<string> | undefined;
+
+  constructor(context: Context, clock: Clock, isDry = false) {
+    this.#context = context;
+    this.clock = clock;
+    this.isDry = isDry;
+  }
+
+  step(text: string): void {
+    if (this.isDry) this.#comment(text, '\n');
+    else this.#context.stderr.write(`==> ${printable(text)}\n`);
+  }
+
+  note(text: string): void {
+    this.#context.stderr.write(`note: ${printable(text)}\n`);
+  }
+
+  /** Before any change, so that a missing tool never leaves half an installation. */
+  async requireTools(): Promise<void> {
+    await this.run(argv('az', 'version'));
+    await this.run(argv('helm', 'version'));
+    await this.run(argv('kubectl', 'version', { client: true }));
+  }
+
+  /** Gives stdout, which is never shown. A dry run gives `assumed`. */
+  run(command: Argv, assumed = ''): Promise<string> {
+    if (this.isDry) {
+      this.#context.stdout.write(`${quote(command)}\n`);
+      return Promise.resolve(assumed);
+    }
+    const [tool, ...args] = command;
+    return new Promise((resolve, reject) => {
+      const child = execFile(tool, args, { env: this.#context.env, maxBuffer: 2 ** 28 }, (error, stdout, stderr) => {
+        if (!error) return resolve(stdout.trim());
+        if (error.code !== 'ENOENT') return reject(new CommandError(command, stderr || `exit code ${error.code}`));
+        reject(new LastingError('ToolMissing', `${tool} is not on PATH. Install it: ${INSTALL_PAGES[tool]}`));
+      });
+      // A prompt that nobody sees would wait for ever.
+      child.stdin?.end();
+    });
+  }
+
+  /** For a command that prints JSON. No output is `undefined`. */
+  async read<T>(command: Argv, schema: z.ZodType<T>, assumed: T): Promise<T> {
+    const text = await this.run(command);
+    if (this.isDry) return assumed;
+    try {
+      return schema.parse(text === '' ? undefined : JSON.parse(text));
+    } catch (error) {
+      throw new Error(`${quote(command)} gave an answer that cannot be read: ${messageOf(error)}`);
+    }
+  }
+
+  /** Repeats a step that fails with `expected` until the roles that were just granted must have taken effect. */
+  async patiently<T>(expected: RegExp, step: () => Promise<T>): Promise<T> {
+    const deadline = this.clock.now() + ROLE_DELAY;
+    for (;;) {
+      try {
+        return await step();
+      } catch (error) {
+        if (!(error instanceof CommandError && expected.test(error.stderr)) || this.clock.now() >= deadline)
+          throw error;
+        this.note('Azure refused, as it does while a new role takes effect. Trying again in 30 s');
+        await this.clock.sleep(RETRY_EVERY);
+      }
+    }
+  }
+
+  /** A path in a private folder, which `close` removes. */
+  async pathOf(name: string): Promise<string> {
+    this.#folder ??= this.isDry ? Promise.resolve(DRY_FOLDER) : mkdtemp(join(tmpdir(), 'joiner-'));
+    return join(await this.#folder, name);
+  }
+
+  async write(name: string, content: string | Uint8Array): Promise<string> {
+    const path = await this.pathOf(name);
+    if (this.isDry) return path;
+    await mkdir(dirname(path), { recursive: true });
+    // Readable by all, since a file keeps its mode in an image. The folder is what keeps it private.
+    await writeFile(path, content);
+    return path;
+  }
+
+  /** A dry run shows the content. */
+  async writeJson(name: string, entries: object): Promise<string> {
+    const path = await this.write(name, JSON.stringify(entries));
+    const lines = Object.entries(entries).map(([key, value]) => `  ${key}: ${JSON.stringify(value)}`);
+    if (this.isDry) this.#comment([`${path} holds:`, ...lines].join('\n'));
+    return path;
+  }
+
+  async close(): Promise<void> {
+    if (this.#folder && !this.isDry) await rm(await this.#folder, { recursive: true, force: true });
+  }
+
+  #comment(text: string, before = ''): void {
+    this.#context.stdout.write(`${before}${printable(text).replace(/^/gm, '# ')}\n`);
+  }
+}

@@ -1,0 +1,59 @@
+import { type KubeObject, type Kubernetes, listAll } from '../../shared/adapters/kubernetes/port.ts';
+import { FORWARDER_LEASE } from '../../shared/api/core/lease.ts';
+import { objectMetaSchema } from '../../shared/api/core/meta.ts';
+import { type Node, nodeSchema } from '../../shared/api/core/node.ts';
+import { Kinds } from '../../shared/api/kinds.ts';
+import { Label, TaintKey, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
+import { retryOnConflict } from '../../shared/errors.ts';
+import { inParallel } from '../../shared/parallel.ts';
+import { listBootstrapTokens, removeBootstrapToken } from '../../shared/runtime/bootstrap-tokens.ts';
+import { liftGate, type NodeChange, patchNode } from '../../shared/runtime/gate.ts';
+import { type Access, PARALLEL_CALLS } from './retire-nodes.ts';
+
+type Metadata = Node['metadata'];
+
+function isOurs({ labels, finalizers }: Metadata): boolean {
+  return labels?.[Label.claim] !== undefined || finalizers?.includes(TERMINATION_FINALIZER) === true;
+}
+
+function othersFinalizers({ finalizers = [] }: Metadata): string[] {
+  return finalizers.filter((finalizer) => finalizer !== TERMINATION_FINALIZER);
+}
+
+function released(node: Node): NodeChange {
+  const { taints = node.spec.taints, unschedulable } = liftGate(node);
+  // A disruption that was being prepared will never be carried out.
+  const kept = taints.filter(({ key }) => key !== TaintKey.disrupted);
+  return { unschedulable, taints: kept, finalizers: othersFinalizers(node.metadata) };
+}
+
+/** A mirror goes. A NodeClaim that a user wrote only loses our finalizer. */
+function releaseNodeClaim(kubernetes: Kubernetes, { metadata: { name } }: KubeObject): Promise<void> {
+  return retryOnConflict(async () => {
+    const object = await kubernetes.get(Kinds.nodeClaim, { name });
+    if (!object) return;
+    const metadata = objectMetaSchema.parse(object.metadata);
+    const patch = { metadata: { resourceVersion: metadata.resourceVersion, finalizers: othersFinalizers(metadata) } };
+    await kubernetes.patch(Kinds.nodeClaim, { name }, patch);
+    if (metadata.labels?.[Label.claim] === name)
+      await kubernetes.delete(Kinds.nodeClaim, { name }, { uid: metadata.uid });
+  });
+}
+
+/** Removes what Joiner wrote outside its chart. The functions must be gone, or they would take this for a deletion. */
+export async function releaseCluster({ kubernetes, options }: Access): Promise<void> {
+  await kubernetes.delete(Kinds.lease, { name: FORWARDER_LEASE, namespace: options.cluster.namespace });
+  if (options.mode === 'adoption-only') return;
+
+  const nodes = (await listAll(kubernetes, Kinds.node)).map((object) => nodeSchema.parse(object));
+  const ourNodes = nodes.filter(({ metadata }) => isOurs(metadata));
+  await inParallel(ourNodes, PARALLEL_CALLS, (node) => patchNode(kubernetes, node, released));
+
+  const isServed = (await kubernetes.servedVersions(Kinds.nodeClaim.group, Kinds.nodeClaim.plural)).length > 0;
+  const nodeClaims = isServed ? await listAll(kubernetes, Kinds.nodeClaim) : [];
+  const ourClaims = nodeClaims.filter(({ metadata }) => isOurs(objectMetaSchema.parse(metadata)));
+  await inParallel(ourClaims, PARALLEL_CALLS, (object) => releaseNodeClaim(kubernetes, object));
+
+  const tokens = await listBootstrapTokens(kubernetes);
+  await inParallel(tokens, PARALLEL_CALLS, ({ vmName }) => removeBootstrapToken(kubernetes, vmName));
+}

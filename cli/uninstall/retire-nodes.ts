@@ -1,0 +1,82 @@
+import { pino } from 'pino';
+import type { ItemStore } from '../../shared/adapters/cosmos/port.ts';
+import { createEventRecorder } from '../../shared/adapters/kubernetes/event-recorder.ts';
+import type { Kubernetes } from '../../shared/adapters/kubernetes/port.ts';
+import type { Publisher } from '../../shared/adapters/service-bus/port.ts';
+import type { Clock } from '../../shared/clock.ts';
+import { type Claim, isEnding, isStarting } from '../../shared/domain/claims/claim.ts';
+import { toMessage } from '../../shared/events/envelope.ts';
+import type { Options } from '../../shared/options/types.ts';
+import { inParallel } from '../../shared/parallel.ts';
+import { secureRandom as random } from '../../shared/random.ts';
+import { terminateClaim } from '../../shared/runtime/terminate.ts';
+import { Claims } from '../../shared/state/claims.ts';
+import { createMetrics } from '../../shared/telemetry/metrics.ts';
+import { SECOND } from '../../shared/time.ts';
+import { countOf } from '../output.ts';
+
+export interface Access {
+  options: Options;
+  clock: Clock;
+  store: ItemStore;
+  publisher: Publisher;
+  /** As the operator, since the functions' own rights are about to go. */
+  kubernetes: Kubernetes;
+}
+
+export interface Wait {
+  deadline: number;
+  report(text: string): void;
+}
+
+export const PARALLEL_CALLS = 8;
+const LOOK_EVERY = 15 * SECOND;
+const MOST_NAMED = 5;
+const WHY = { reason: 'Uninstall', message: 'Joiner is being uninstalled' };
+
+function terminator({ options, clock, store, publisher, kubernetes }: Access): Parameters<typeof terminateClaim>[0] {
+  const log = pino({ level: 'silent' });
+  return {
+    clock,
+    store,
+    log,
+    metrics: createMetrics(),
+    recordEvent: createEventRecorder({ kubernetes, clock, random, log }),
+    publish: (...events) =>
+      publisher.send(
+        events.map((event) => toMessage(event, { cluster: options.cluster.name, now: clock.now(), random })),
+      ),
+  };
+}
+
+/** Asks `whatIsLeft` until it names nothing. `advice` goes in the error at the deadline. */
+export async function waitUntilGone(
+  clock: Clock,
+  { deadline, report }: Wait,
+  { noun, advice }: { noun: string; advice: string },
+  whatIsLeft: () => Promise<string[]>,
+): Promise<void> {
+  let reported = 0;
+  for (let left = await whatIsLeft(); left.length > 0; left = await whatIsLeft()) {
+    const names = left.slice(0, MOST_NAMED).join(', ') + (left.length > MOST_NAMED ? ' and more' : '');
+    const text = `${countOf(left.length, noun)} (${names})`;
+    if (clock.now() >= deadline) throw new Error(`Gave up waiting for ${text}. ${advice} Then run this again.`);
+    if (left.length !== reported) report(`Waiting for ${text}`);
+    reported = left.length;
+    await clock.sleep(LOOK_EVERY);
+  }
+}
+
+/** Has the functions remove every node, or with `keep` only those that are half made or half gone. */
+export async function retireNodes(access: Access, keep: boolean, wait: Wait): Promise<void> {
+  const services = terminator(access);
+  const claims = new Claims(access);
+  const mustGo = (claim: Claim): boolean => !keep || isStarting(claim);
+  const advice = 'joiner explain NODE says what holds a drain, and joiner dlq list what has failed.';
+  await waitUntilGone(access.clock, wait, { noun: 'node', advice }, async () => {
+    const going = (await claims.listLive()).filter((claim) => isEnding(claim) || mustGo(claim));
+    const untold = going.filter((claim) => !isEnding(claim));
+    await inParallel(untold, PARALLEL_CALLS, (claim) => terminateClaim(services, claim.name, WHY, mustGo));
+    return going.map(({ name }) => name);
+  });
+}

@@ -75,6 +75,11 @@ rules:
   - apiGroups: [joiner.dev]
     resources: [vmnodeclasses/status]
     verbs: [patch]
+  # To tell an object that someone deleted from one that went with its CRD.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [nodeclaims.karpenter.sh, nodepools.karpenter.sh]
+    verbs: [get]
   {{- end }}
   {{- if include "joiner.adopts" . }}
   - apiGroups: [containerservice.azure.com]

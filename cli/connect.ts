@@ -1,7 +1,9 @@
 import { existsSync } from 'node:fs';
 import type { AccessToken, TokenCredential } from '@azure/core-auth';
 import type { Command } from 'commander';
+import type { AzureClientOptions } from '../shared/adapters/azure-http.ts';
 import type { ItemStore } from '../shared/adapters/cosmos/port.ts';
+import type { Kubernetes } from '../shared/adapters/kubernetes/port.ts';
 import type { DeadLetters } from '../shared/adapters/service-bus/dead-letters-port.ts';
 import type { Publisher } from '../shared/adapters/service-bus/port.ts';
 import { type Clock, systemClock } from '../shared/clock.ts';
@@ -26,7 +28,27 @@ export interface Deployment {
   store: ItemStore;
   publisher: Publisher;
   deadLetters: DeadLetters;
+  /** The function app's ARM ID, which `joiner deploy` writes as FUNCTION_APP_ID. */
+  functionAppId?: string;
+  /** For ARM and the function app, when they are not in public Azure. */
+  clientOptions?: AzureClientOptions;
+  /** The cluster, through the operator's own kubeconfig. */
+  connectCluster(kubeconfig?: string): Promise<Kubernetes>;
   close(): Promise<void>;
+}
+
+export type Connect = (flags: DeploymentFlags, context: Context) => Promise<Deployment>;
+
+export async function withDeployment<T>(
+  connecting: Promise<Deployment>,
+  work: (deployment: Deployment) => Promise<T>,
+): Promise<T> {
+  const deployment = await connecting;
+  try {
+    return await work(deployment);
+  } finally {
+    await deployment.close();
+  }
 }
 
 export function addDeploymentFlags(command: Command): Command {
@@ -55,11 +77,19 @@ export async function readSettingsFile(path: string): Promise<Record<string, str
 
 /** The settings file over the environment. */
 export async function readDeploymentOptions(flags: DeploymentFlags, env: Context['env']): Promise<Options> {
+  return (await readDeployment(flags, env)).options;
+}
+
+async function readDeployment(
+  flags: DeploymentFlags,
+  env: Context['env'],
+): Promise<Pick<Deployment, 'options' | 'functionAppId'>> {
   const { parseOptions } = await import('../shared/options/parse.ts');
   const path = flags.settings ?? (existsSync(DEFAULT_SETTINGS_FILE) ? DEFAULT_SETTINGS_FILE : undefined);
   const values = path === undefined ? {} : await readSettingsFile(path);
   try {
-    return parseOptions({ ...env, ...values });
+    const settings = { ...env, ...values };
+    return { options: parseOptions(settings), functionAppId: settings.FUNCTION_APP_ID?.trim() || undefined };
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
     if (path !== undefined) throw new InputError(error.problems.map((problem) => `${path}: ${problem}`));
@@ -88,7 +118,7 @@ export function asOperator(azureCli: TokenCredential): TokenCredential {
 }
 
 export async function connectDeployment(flags: DeploymentFlags, context: Pick<Context, 'env'>): Promise<Deployment> {
-  const options = await readDeploymentOptions(flags, context.env);
+  const { options, functionAppId } = await readDeployment(flags, context.env);
   const [identity, sdk, { createServiceBusClient }, { connectPublisher }, { connectDeadLetters }, { connectStore }] =
     await Promise.all([
       import('@azure/identity'),
@@ -108,6 +138,9 @@ export async function connectDeployment(flags: DeploymentFlags, context: Pick<Co
     store: connectStore({ endpoint, database, cluster: options.cluster.name, credential }),
     publisher: connectPublisher(client),
     deadLetters: connectDeadLetters(client, new sdk.ServiceBusAdministrationClient(namespace, credential)),
+    functionAppId,
+    connectCluster: async (path) =>
+      (await import('../shared/adapters/kubernetes/kubeconfig.ts')).connectKubeconfig(path),
     close: () => client.close(),
   };
 }

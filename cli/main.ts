@@ -4,14 +4,18 @@ import { messageOf } from '../shared/errors.ts';
 import { type Context, ExitCode } from './context.ts';
 import { register as deploy } from './deploy/command.ts';
 import { register as dlq } from './dlq/command.ts';
+import { register as doctor } from './doctor/command.ts';
+import { register as explain } from './explain/command.ts';
 import { register as importPool } from './import-pool/command.ts';
 import { register as local } from './local/command.ts';
+import { register as pause } from './pause/command.ts';
 import { register as plan } from './plan/command.ts';
 import { type Register, run } from './run.ts';
+import { register as status } from './status/command.ts';
 import { register as uninstall } from './uninstall/command.ts';
 
 // In the order of `joiner --help`.
-const commands: Register[] = [plan, local, importPool, deploy, dlq, uninstall];
+const commands: Register[] = [plan, local, importPool, deploy, status, explain, doctor, pause, dlq, uninstall];
 
 const context: Context = {
   env: process.env,

@@ -1,0 +1,81 @@
+import { InputError } from '../../shared/errors.ts';
+import { readControls } from '../../shared/state/controls.ts';
+import { Cuts } from '../../shared/state/cuts.ts';
+import {
+  type Check,
+  check,
+  type Finding,
+  FORWARDER_SILENCE,
+  failed,
+  type HealthReport,
+  keySettings,
+  ok,
+  skipped,
+  warning,
+} from '../../shared/telemetry/health.ts';
+import { type Deployment, withDeployment } from '../connect.ts';
+import { countOf } from '../output.ts';
+import { formatDuration } from '../status/words.ts';
+import { askApp } from './ask-app.ts';
+
+const AS_OPERATOR = "Run az login, as one of the deployment's operatorPrincipalIds.";
+const APP_FIX = `${AS_OPERATOR} An app that is stopped, or that did not start because of a bad setting, says why in Application Insights.`;
+const FRESH_SETTINGS = 'Use the settings file that the last joiner deploy wrote.';
+
+async function checkForwarder(deployment: Deployment): Promise<Finding> {
+  const { mode, cluster } = deployment.options;
+  if (mode === 'adoption-only') return skipped('In this mode it sends no view of the cluster.');
+  const head = await new Cuts(deployment).head();
+  const fix = `Run kubectl logs --namespace ${cluster.namespace} deployment/joiner-forwarder, and see the runbook.`;
+  if (!head) return failed('Nothing from the forwarder has been stored.', fix);
+  const age = deployment.clock.now() - head.takenAt;
+  const detail = `Its last word is ${formatDuration(age)} old.`;
+  return age > FORWARDER_SILENCE ? failed(detail, fix) : ok(detail);
+}
+
+async function checkDeadLetters({ deadLetters }: Deployment): Promise<Finding> {
+  const held = (await deadLetters.depths()).filter((queue) => queue.deadLetters > 0);
+  if (held.length === 0) return ok('There are none.');
+  const counts = held.map((queue) => `${queue.subscription} has ${countOf(queue.deadLetters, 'dead letter')}`);
+  return failed(`${counts.join(', ')}.`, 'Run joiner dlq list, mend the cause, and run joiner dlq replay.');
+}
+
+async function checkBrake(deployment: Deployment): Promise<Finding> {
+  const { launchesPaused, disruptionPaused } = await readControls(deployment);
+  const paused = [launchesPaused && 'launches', disruptionPaused && 'disruption'].filter(Boolean);
+  return paused.length > 0 ? warning(`Paused: ${paused.join(' and ')}.`, 'Run joiner resume.') : ok('It is off.');
+}
+
+function compareOptions({ options }: Deployment, report: HealthReport | undefined): Finding {
+  if (!report) return ok('The settings here are valid.');
+  const differences = Object.entries(keySettings(options))
+    .filter(([name, value]) => report.settings[name] !== value)
+    .map(([name, value]) => `${name} is ${value} here, and ${report.settings[name]} in the function app.`);
+  if (differences.length === 0)
+    return ok(`The settings are valid, here and in the function app (${options.mode} mode).`);
+  const isOtherCluster = report.settings.CLUSTER_NAME !== options.cluster.name;
+  return (isOtherCluster ? failed : warning)(differences.join('\n'), FRESH_SETTINGS);
+}
+
+async function checkAll(deployment: Deployment): Promise<Check[]> {
+  let report: HealthReport | undefined;
+  const own = await Promise.all([
+    check('forwarder', AS_OPERATOR, () => checkForwarder(deployment)),
+    check('dead-letters', AS_OPERATOR, () => checkDeadLetters(deployment)),
+    check('brake', AS_OPERATOR, () => checkBrake(deployment)),
+    check('function-app', APP_FIX, async () => {
+      report = await askApp(deployment);
+      return ok('It answers, and ran the checks below as itself.');
+    }),
+  ]);
+  return [{ name: 'options', ...compareOptions(deployment, report) }, ...own, ...(report?.checks ?? [])];
+}
+
+export async function examine(connecting: Promise<Deployment>): Promise<Check[]> {
+  try {
+    return await withDeployment(connecting, checkAll);
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    return [{ name: 'options', ...failed(error.message, `Correct each setting. ${FRESH_SETTINGS}`) }];
+  }
+}

@@ -98,6 +98,9 @@ export function faultsOfNode(node: CheckedNode) {
   return [...faults].map((fault) => `${node.name}: ${fault}`);
 }
 
+/** A good plan is bound with hardly any. Past this many, the search fails the plan instead of running for hours. */
+const MAX_DEAD_ENDS = 5000;
+
 type Bound = { pod: PodShape; node: CheckedNode }[];
 
 function passesSpread(pod: PodShape, node: CheckedNode, nodes: CheckedNode[], bound: Bound) {
@@ -166,7 +169,7 @@ export function canBindAll(nodes: CheckedNode[], namespaces: Record<string, Labe
   const search = (): boolean => {
     const state = waiting.map(({ left }) => left).join();
     if (waiting.every(({ left }) => left === 0)) return true;
-    if (deadEnds.has(state)) return false;
+    if (deadEnds.has(state) || deadEnds.size > MAX_DEAD_ENDS) return false;
     for (const next of waiting) {
       const { pod, node } = next;
       if (next.left === 0 || !passesSpread(pod, node, nodes, bound) || !passesAffinity(pod, node, bound, namespaces))

@@ -27,16 +27,16 @@ const REPLANS = 4;
 
 /** Decides where pending pods go and which nodes to buy. Pure and deterministic; see docs/planning.md. */
 export function plan(input: PlanInput): Plan {
-  let { nodes } = input;
+  let assumed = input;
   for (let replans = 0; ; replans++) {
-    const { draft, mostCost } = draftPlan({ ...input, nodes });
+    const { draft, mostCost } = draftPlan(assumed);
     const strained = requiredSpreads(draft.demands).filter(({ peak, maxSkew }) => peak > maxSkew);
     const unsafe = inForeignDomains(strained, draft.market.sets.none);
     const spotCost = costOf(draft.bins.filter(({ offer }) => offer.offering.capacityType === 'spot'));
     spreadOverZones(draft, unsafe, Math.max(0, Math.min(spotCost * SPOT_VARIETY_SHARE, mostCost - costOf(draft.bins))));
     const upsetting = draft.bins.filter(({ offer }) => unsafe.has(offer));
     if (upsetting.length === 0 || replans === REPLANS) return describe(draft, unsafe);
-    nodes = [...nodes, ...upsetting.map(asClosedNode)];
+    assumed = { ...input, nodes: [...assumed.nodes, ...upsetting.map(asClosedNode)] };
   }
 }
 

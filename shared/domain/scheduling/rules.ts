@@ -57,7 +57,9 @@ function compares(operator: 'Gt' | 'Lt' | 'Gte' | 'Lte', value: string, bound: s
 }
 
 export function matchesSelector(selector: Selector | undefined, labels: Labels): boolean {
-  return selector?.every((requirement) => allowsValue(requirement, labelOf(labels, requirement.key))) ?? false;
+  if (!selector) return false;
+  for (const requirement of selector) if (!allowsValue(requirement, labelOf(labels, requirement.key))) return false;
+  return true;
 }
 
 function nodeMeets(requirement: Requirement, labels: Labels): boolean {

@@ -178,6 +178,24 @@ function inputs(rules: fc.Arbitrary<Partial<PodShape>>, shapes: number, replicas
 }
 
 export const tangled = inputs(fc.record({ ...ownRules, ...sharedRules }), 4, 4);
+export const crowded = inputs(
+  fc
+    .tuple(
+      oneOf('a', 'b', 'c', 'd', 'e'),
+      rarely(app, 2),
+      rarely(oneOf(ZONE, HOSTNAME), 2),
+      between(1, 3),
+      ownRules.hostPorts,
+    )
+    .map(([id, shunned, key, maxSkew, hostPorts]) => ({
+      labels: { app: id, rule: `${id} ${key} ${maxSkew}` },
+      antiAffinity: shunned && [term(shunned, HOSTNAME)],
+      spread: key && [spread(id, key, { maxSkew, selector: [rule('rule', 'In', `${id} ${key} ${maxSkew}`)] })],
+      hostPorts,
+    })),
+  8,
+  10,
+);
 export const large = inputs(fc.record(ownRules), 12, 30);
 export const unlimited = large.map((input) => ({
   ...input,

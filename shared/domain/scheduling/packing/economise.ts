@@ -6,7 +6,6 @@ import type { Draft } from '../placing/draft.ts';
 import { type Item, itemsOf, takeParts } from './items.ts';
 import { mergeBins } from './merge.ts';
 import { type Batch, loadOf, type Problem, problemsOf } from './problem.ts';
-import { MAX_ROWS } from './relaxation.ts';
 import { solve } from './solve.ts';
 import { Work } from './work.ts';
 
@@ -14,7 +13,7 @@ import { Work } from './work.ts';
 const TIE = 0.005;
 /** A step is about one look at one item. A small plan gets few, since consolidation makes hundreds of them. */
 const STEPS_PER_POD = 15_000;
-const MAX_STEPS = 13_000_000;
+const MAX_STEPS = 11_000_000;
 /** How often the rest is packed again after a limit has ruled out a size. */
 const MAX_ROUNDS = 24;
 /** What an offer may cost more than the one packed for, when a limit rules that one out. */
@@ -72,7 +71,8 @@ function repack(bins: readonly Bin[], budget: Budget, surcharge: number, work: W
   const packed: Bin[][] = [];
   let premium = 0;
   for (let round = 1; round <= MAX_ROUNDS && items.length > 0; round++) {
-    if (round > 1 && work.isDone && items.length > MAX_ROWS) return undefined;
+    // A packing that is under way may overdraw the work, since giving up would waste all of it.
+    if (round > 1 && work.left < -MAX_STEPS) return undefined;
     const problems = problemsOf(items, budget, costOf(bins));
     if (!problems) return undefined;
     const markup = round > MAX_ROUNDS / 2 ? Number.POSITIVE_INFINITY : SUBSTITUTE_MARKUP;

@@ -30,6 +30,8 @@ export class Knapsack {
   // By group.
   private readonly tally: Float64Array;
   private readonly caps: Float64Array;
+  /** How many items put a cap on it. */
+  private readonly cappers: Int32Array;
 
   constructor({ items }: Problem) {
     this.items = items;
@@ -42,6 +44,8 @@ export class Knapsack {
     );
     this.tally = new Float64Array(groups);
     this.caps = new Float64Array(groups).fill(Number.POSITIVE_INFINITY);
+    this.cappers = new Int32Array(groups);
+    for (const [group] of items.flatMap(({ caps }) => caps)) this.cappers[group] = (this.cappers[group] as number) + 1;
   }
 
   /** `start`, in [0, 1), picks an item to put in first, and how many, which varies the result. */
@@ -130,7 +134,9 @@ export class Knapsack {
     for (const add of adds) this.tally[add[0]] = (this.tally[add[0]] as number) + add[1] * count;
     if (count > 0) this.imposeCaps(slot);
     if (this.taken[slot] !== 0) return;
+    const isSoleRule = caps.every((cap) => this.cappers[cap[0]] === 1);
     for (const cap of caps) this.caps[cap[0]] = Number.POSITIVE_INFINITY;
+    if (isSoleRule) return;
     for (let other = 0; other < this.slots; other++) if (this.ruled[other] && this.taken[other]) this.imposeCaps(other);
   }
 

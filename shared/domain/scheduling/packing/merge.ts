@@ -1,20 +1,30 @@
 import type { Budget } from '../market/budget.ts';
+import type { Offer } from '../market/offer.ts';
+import type { OfferSet } from '../market/offer-set.ts';
 import { cheapestOffer } from '../market/sizing.ts';
 import { addPods, type Bin, binOf, tallyAllows } from '../placing/bin.ts';
-import { addTo } from '../vector.ts';
+import { addTo, fitsBoth } from '../vector.ts';
 
 /** How many of the next smallest nodes each one is tried with. */
 const PARTNERS = 12;
 
+function hasRoomWithin({ efficient }: OfferSet, first: Bin, second: Bin, mostCost: number): boolean {
+  for (let at = efficient.length - 1; at >= 0; at--) {
+    const { cost, room } = efficient[at] as Offer;
+    if (cost <= mostCost && fitsBoth(first.load, second.load, room)) return true;
+  }
+  return false;
+}
+
 function mergedBin(first: Bin, second: Bin, budget: Budget, mostCost: number): Bin | undefined {
   const offers = first.offers.and(second.offers);
+  if (!hasRoomWithin(offers, first, second, mostCost)) return undefined;
+  if (!second.parts.every(({ variant }) => tallyAllows(first, variant, true))) return undefined;
   const load = addTo(first.load.slice(), second.load);
-  if (!offers.holds(load)) return undefined;
   budget.exchange(second.offer, undefined);
   const offer = cheapestOffer(offers, load, { budget, held: first.offer });
   budget.exchange(undefined, second.offer);
   if (!offer || offer.cost > mostCost) return undefined;
-  if (!second.parts.every(({ variant }) => tallyAllows(first, variant, true))) return undefined;
   const bin = binOf(offer, offers, first.parts);
   for (const { variant, offers: allowed, count } of second.parts) {
     for (let pod = 0; variant.usesTally && pod < count; pod++) {

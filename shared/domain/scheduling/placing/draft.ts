@@ -46,7 +46,10 @@ export function startDraft(input: PlanInput): Draft {
   const shapes = pending.map(({ shape }) => shape);
   const market = marketFor(input, shapes);
   const topology = new Topology(input, market);
-  const context = { input, market, topology };
+  const hasSoftTaints = [...input.pools, ...input.nodes].some(({ taints }) =>
+    taints.some(({ effect }) => effect === 'PreferNoSchedule'),
+  );
+  const context = { input, market, topology, hasSoftTaints };
   const steps = shapes.map((shape) => stepsOfRelaxation(context, shape));
   // Every group must exist before any pod is counted.
   shapes.forEach((shape, at) => {
@@ -98,11 +101,15 @@ function addSpreadDomains({ variants, strict }: Demand): void {
   }
 }
 
+function dependsOnOrder({ kind, isPerNode }: Group): boolean {
+  return kind === 'affinity' || (kind === 'spread' && !isPerNode);
+}
+
 /** Pods that others' rules look for go first, then those that must share a node, then the rest: largest first. */
 function inPlacingOrder(demands: Demand[]): Demand[] {
   const rankOf = ({ variants: [variant] }: Demand): number => {
     const own = variant?.rules.map(({ group }) => group) ?? [];
-    if (variant?.countedBy.some((group) => group.kind !== 'anti-affinity' && !own.includes(group))) return 0;
+    if (variant?.countedBy.some((group) => dependsOnOrder(group) && !own.includes(group))) return 0;
     return own.some(({ kind, isPerNode }) => kind === 'affinity' && isPerNode) ? 1 : 2;
   };
   return demands

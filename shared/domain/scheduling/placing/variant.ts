@@ -30,6 +30,8 @@ export interface VariantContext {
   input: PlanInput;
   market: Market;
   topology: Topology;
+  /** Whether any pool or node has a PreferNoSchedule taint. */
+  hasSoftTaints: boolean;
 }
 
 /** The offers that a shape's own required rules leave it. */
@@ -51,9 +53,10 @@ export function acceptsNode({ shape, preferences }: Variant, { labels, taints }:
 }
 
 /** Leaves out preferences that no node can meet, which would otherwise take the others down with them. */
-export function stepsOfRelaxation({ input, market }: VariantContext, shape: PodShape): Preferences[] {
+export function stepsOfRelaxation({ input, market, hasSoftTaints }: VariantContext, shape: PodShape): Preferences[] {
   if (input.settings.preferencePolicy === 'Ignore') return [NO_PREFERENCES];
   const wished = preferencesOf(shape);
+  if (!hasSoftTaints && wished.nodeTerms.length === 0) return relaxations({ ...wished, avoidsTaints: false });
   const usable = usableOffers(market, shape);
   const someNode = (test: (node: ExistingNode) => boolean): boolean =>
     input.nodes.some((node) => !node.closed && test(node) && admitsNode(shape, node.labels, node.taints));
@@ -61,7 +64,7 @@ export function stepsOfRelaxation({ input, market }: VariantContext, shape: PodS
     (term) => !usable.and(market.meeting(term)).isEmpty || someNode(({ labels }) => nodeMeetsAll(term, labels)),
   );
   const untainted = usable.and(market.withTaints((taints) => toleratesAll(shape, taints)));
-  const avoidsTaints = !untainted.isEmpty || someNode(({ taints }) => toleratesAll(shape, taints));
+  const avoidsTaints = hasSoftTaints && (!untainted.isEmpty || someNode(({ taints }) => toleratesAll(shape, taints)));
   return relaxations({ ...wished, nodeTerms, avoidsTaints });
 }
 

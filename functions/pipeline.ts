@@ -15,6 +15,7 @@ import { createHandler as disruptNodes } from './disrupt-nodes/handler.ts';
 import { createHandler as planNodes } from './plan-nodes/handler.ts';
 import { createHandler as reportHealth } from './report-health/handler.ts';
 import { createHandler as resolveImages } from './resolve-images/handler.ts';
+import { createHandler as syncClaims } from './sync-claims/handler.ts';
 import { createHandler as syncNode } from './sync-node/handler.ts';
 
 /** The part of the Functions library's `app` that Joiner uses. */
@@ -33,6 +34,7 @@ const FUNCTIONS: Record<string, (services: Services) => Handler> = {
   'plan-nodes': planNodes,
   'create-vm': createVm,
   'sync-node': syncNode,
+  'sync-claims': syncClaims,
   'disrupt-nodes': disruptNodes,
   'delete-vm': deleteVm,
   'collect-garbage': collectGarbage,

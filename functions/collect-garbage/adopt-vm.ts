@@ -2,18 +2,27 @@ import type { Vm } from '../../shared/adapters/arm/port.ts';
 import type { Node } from '../../shared/api/core/node.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Label, ZONELESS } from '../../shared/api/labels.ts';
-import { nodePoolSchema } from '../../shared/api/node-pool.ts';
+import { nodeClaimSchema } from '../../shared/api/node-claim.ts';
+import { type ClassRef, classKey } from '../../shared/api/node-class.ts';
+import { type NodePool, nodePoolSchema } from '../../shared/api/node-pool.ts';
 import { toResources } from '../../shared/api/quantity.ts';
 import type { Choice, Claim, Order } from '../../shared/domain/claims/claim.ts';
 import { choiceOf, findOffer, nodeLabelsOf, templateOf } from '../../shared/domain/claims/orders.ts';
 import type { OwnTags } from '../../shared/domain/claims/tags.ts';
 import { newClaim } from '../../shared/domain/claims/transitions.ts';
+import { templateOfNodeClaim } from '../../shared/domain/direct-claim.ts';
 import { imageId } from '../../shared/domain/images/image.ts';
+import type { Catalogue, ClassSupply } from '../../shared/domain/offerings/instance-types.ts';
+import type { Labels } from '../../shared/domain/pod-shape.ts';
+import { remembered } from '../../shared/domain/scheduling/memo.ts';
+import { listPriceOf } from '../../shared/domain/unrecorded-usage.ts';
 import { TransientError } from '../../shared/errors.ts';
 import type { Services } from '../../shared/runtime/services.ts';
+import { terminateClaim } from '../../shared/runtime/terminate.ts';
+import { catalogues, REGION_KEY } from '../../shared/state/catalogue.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import type { Supply } from '../../shared/state/supply.ts';
-import { NEVER } from '../../shared/time.ts';
+import { MINUTE, NEVER } from '../../shared/time.ts';
 
 interface Stray {
   vm: Vm;
@@ -21,6 +30,11 @@ interface Stray {
   node: Node | undefined;
   attempt: number;
 }
+
+type Placement = Pick<Choice, 'instanceType' | 'zone' | 'capacityType'>;
+
+/** A node that has not registered gets its labels from its class, which is worth a short wait. */
+const CLASS_PATIENCE = 10 * MINUTE;
 
 const BARE_TEMPLATE: Order['template'] = {
   labels: {},
@@ -30,14 +44,13 @@ const BARE_TEMPLATE: Order['template'] = {
   expireAfter: NEVER,
 };
 
-/** For a size that its class no longer offers, so that only the node can say what it is. */
-function unpricedChoice(
-  wanted: Pick<Choice, 'instanceType' | 'zone' | 'capacityType'>,
-  node: Node | undefined,
-): Choice {
-  const capacity = toResources(node?.status.capacity);
-  const charge = { capacity: { ...capacity, nodes: 1 }, listPrice: 0 };
-  return { ...wanted, price: 0, family: '', vcpus: (capacity.cpu ?? 0) / 1000, charge };
+/** For a size that its class no longer offers. It still costs what Azure asks for it. */
+function unofferedChoice(wanted: Placement, node: Node | undefined, { sizes, prices }: Catalogue): Choice {
+  const sku = sizes.find(({ name }) => name.toLowerCase() === wanted.instanceType.toLowerCase());
+  const capacity = { ...(sku && { cpu: sku.vcpus * 1000, memory: sku.memory }), ...toResources(node?.status.capacity) };
+  const price = listPriceOf(prices, wanted.instanceType, wanted.capacityType);
+  const charge = { capacity: { ...capacity, nodes: 1 }, listPrice: price };
+  return { ...wanted, price, family: sku?.family ?? '', vcpus: (capacity.cpu ?? 0) / 1000, charge };
 }
 
 function progressOf(node: Node | undefined, now: number): Pick<Claim, 'phase' | 'registeredAt' | 'openedAt'> {
@@ -46,61 +59,112 @@ function progressOf(node: Node | undefined, now: number): Pick<Claim, 'phase' | 
   return labels[Label.registered] === 'true' ? { phase: 'registered', registeredAt: now } : { phase: 'launched' };
 }
 
-/** Rebuilds a claim from its VM's tags, after Cosmos was emptied or restored from a backup. */
-export async function adoptVm(services: Services, supply: Supply, { vm, tags, node, attempt }: Stray): Promise<void> {
-  const { kubernetes, discovery, clock, log } = services;
-  const classRef = { kind: tags['class-kind'], name: tags.class };
-  const [loaded, { location }, pool, nodeClaim] = await Promise.all([
-    supply.loadClass(classRef),
-    discovery.settings(),
-    tags.pool === undefined ? undefined : kubernetes.get(Kinds.nodePool, { name: tags.pool }),
-    tags['node-claim'] === undefined ? undefined : kubernetes.get(Kinds.nodeClaim, { name: tags['node-claim'] }),
-  ]);
-  const classKind = classRef.kind === Kinds.vmNodeClass.kind ? Kinds.vmNodeClass : Kinds.aksNodeClass;
-  if (!loaded && (await kubernetes.get(classKind, { name: classRef.name }))) {
-    throw new TransientError(`VM ${vm.name} waits to be adopted until its class and the prices are stored again`);
+/** Only the node knows the values that were chosen for the keys that its pool leaves open. Without them it would drift. */
+function chosenLabels({ spec }: NodePool, node: Node | undefined): Labels {
+  const keys = new Set(spec.template.spec.requirements.map(({ key }) => key));
+  return Object.fromEntries(Object.entries(node?.metadata.labels ?? {}).filter(([key]) => keys.has(key)));
+}
+
+/** Rebuilds claims from their VMs' tags, after Cosmos was emptied or restored. Make one for each sweep. */
+export class Adopter {
+  readonly #services: Services;
+  readonly #supply: Supply;
+  readonly #pools = new Map<string, Promise<NodePool | undefined>>();
+  readonly #classes = new Map<string, Promise<ClassSupply | undefined>>();
+  #catalogue: Promise<Catalogue | undefined> | undefined;
+
+  constructor(services: Services, supply: Supply) {
+    this.#services = services;
+    this.#supply = supply;
   }
-  const wanted = {
-    instanceType: vm.size,
-    zone: vm.zone ? `${location}-${vm.zone}` : ZONELESS,
-    capacityType: vm.capacityType,
-  };
-  const offer = findOffer(loaded?.supply, wanted);
-  const validPool = nodePoolSchema.safeParse(pool).data;
-  const order: Order = {
-    pool: tags.pool,
-    classRef,
-    cause: tags['node-claim'] === undefined ? 'adopted' : 'direct',
-    nodeClaim:
-      tags['node-claim'] === undefined ? undefined : { name: tags['node-claim'], uid: nodeClaim?.metadata.uid ?? '' },
-    reason: "Adopted again from its VM's tags.",
-    template: { ...(validPool ? templateOf(validPool) : BARE_TEMPLATE), poolHash: tags['pool-hash'] },
-    choice: offer ? choiceOf(offer) : unpricedChoice(wanted, node),
-    fallbacks: [],
-    pods: {},
-    requests: {},
-  };
-  const now = clock.now();
-  const claim = { ...newClaim(order, { name: tags.claim, createdAt: now, notBefore: now }), ...progressOf(node, now) };
-  const builtFrom = {
-    image: vm.image ? imageId(vm.image) : '',
-    classHash: tags['class-hash'] ?? '',
-    kubernetesVersion: tags['kubernetes-version'] ?? '',
-    kubeletIdentity: tags['kubelet-identity'],
-  };
-  await new Claims(services).restore({
-    ...claim,
-    attempt: {
-      number: attempt,
-      requestedAt: vm.createdAt,
-      vmId: vm.id,
-      provisioned: claim.phase === 'open',
-      labels: offer && claim.phase === 'launched' ? nodeLabelsOf(claim, offer) : undefined,
-      builtFrom,
-    },
-  });
-  log.warn(
-    { event: 'vm-adopted', claim: claim.name, vm: vm.name },
-    `Adopted VM ${vm.name} again, since Cosmos had no record of it`,
-  );
+
+  async adopt(stray: Stray): Promise<void> {
+    const { vm, node } = stray;
+    const claim = await this.#rebuild(stray);
+    await new Claims(this.#services).restore(claim);
+    this.#services.log.warn(
+      { event: 'vm-adopted', claim: claim.name, vm: vm.name },
+      `Adopted VM ${vm.name} again, since Cosmos had no record of it`,
+    );
+    // Only a drain of ours sets this, and a node that is left half drained would take no pod again.
+    if (node?.metadata.labels?.[Label.excludeFromLoadBalancers] === 'joiner')
+      await terminateClaim(this.#services, claim.name, { reason: 'DrainResumed', message: 'its drain had begun' });
+  }
+
+  async #rebuild(stray: Stray): Promise<Claim> {
+    const { vm, tags, node, attempt } = stray;
+    const { discovery, clock } = this.#services;
+    const classRef = { kind: tags['class-kind'], name: tags.class };
+    const supply = await this.#classOf(classRef);
+    const now = clock.now();
+    const progress = progressOf(node, now);
+    if (!supply && progress.phase === 'launched' && now < vm.createdAt + CLASS_PATIENCE)
+      throw new TransientError(`VM ${vm.name} waits to be adopted until its class is stored again`);
+    const zone = vm.zone ? `${(await discovery.settings()).location}-${vm.zone}` : ZONELESS;
+    const wanted = { instanceType: vm.size, zone, capacityType: vm.capacityType };
+    const offer = findOffer(supply, wanted);
+    const order: Order = {
+      ...(await this.#originOf(stray)),
+      classRef,
+      reason: "Adopted again from its VM's tags.",
+      choice: offer ? choiceOf(offer) : unofferedChoice(wanted, node, await this.#readCatalogue()),
+      fallbacks: [],
+      pods: {},
+      requests: {},
+    };
+    // It counts as bought now, since the ledger's census covers only what was there before.
+    const claim = { ...newClaim(order, { name: tags.claim, createdAt: now, notBefore: now }), ...progress };
+    const labels = offer ? nodeLabelsOf(claim, offer) : claim.template.labels;
+    return {
+      ...claim,
+      attempt: {
+        number: attempt,
+        requestedAt: vm.createdAt,
+        vmId: vm.id,
+        provisioned: claim.phase === 'open',
+        labels: claim.phase === 'launched' ? labels : undefined,
+        builtFrom: {
+          image: vm.image ? imageId(vm.image) : '',
+          classHash: tags['class-hash'] ?? '',
+          kubernetesVersion: tags['kubernetes-version'] ?? '',
+          kubeletIdentity: tags['kubelet-identity'],
+        },
+      },
+    };
+  }
+
+  async #originOf({ tags, node }: Stray): Promise<Pick<Order, 'pool' | 'cause' | 'nodeClaim' | 'template'>> {
+    const { kubernetes } = this.#services;
+    const name = tags['node-claim'];
+    if (name !== undefined) {
+      const object = await kubernetes.get(Kinds.nodeClaim, { name });
+      const written = nodeClaimSchema.safeParse(object).data;
+      const template = written ? templateOfNodeClaim(written) : BARE_TEMPLATE;
+      return { cause: 'direct', nodeClaim: { name, uid: object?.metadata.uid ?? '' }, template };
+    }
+    const pool = tags.pool === undefined ? undefined : await this.#poolOf(tags.pool);
+    const template = pool ? templateOf(pool, chosenLabels(pool, node)) : BARE_TEMPLATE;
+    return { pool: tags.pool, cause: 'adopted', template: { ...template, poolHash: tags['pool-hash'] } };
+  }
+
+  #poolOf(name: string): Promise<NodePool | undefined> {
+    return remembered(
+      this.#pools,
+      name,
+      async () => nodePoolSchema.safeParse(await this.#services.kubernetes.get(Kinds.nodePool, { name })).data,
+    );
+  }
+
+  #classOf(ref: ClassRef): Promise<ClassSupply | undefined> {
+    return remembered(this.#classes, classKey(ref), async () => (await this.#supply.loadClass(ref))?.supply);
+  }
+
+  async #readCatalogue(): Promise<Catalogue> {
+    this.#catalogue ??= catalogues(this.#services)
+      .get(REGION_KEY)
+      .then((item) => item?.value);
+    const catalogue = await this.#catalogue;
+    if (!catalogue) throw new TransientError('VMs wait to be adopted until the prices are stored again');
+    return catalogue;
+  }
 }

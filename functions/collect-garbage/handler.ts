@@ -1,26 +1,45 @@
+import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { Purchasing } from '../../shared/runtime/purchasing.ts';
 import type { Handler, Services } from '../../shared/runtime/services.ts';
 import { Cuts } from '../../shared/state/cuts.ts';
 import { Supply } from '../../shared/state/supply.ts';
+import { MINUTE } from '../../shared/time.ts';
 import { collectAttachments, collectNodes, collectTokens } from './leftovers.ts';
 import { resumeStalled } from './stalled-claims.ts';
 import { reconcileVms } from './vms.ts';
 
+/** Only launches and deletions leave things behind. This long after the last, looking this often is enough. */
+const QUIET = 10 * MINUTE;
+
 export function createHandler(services: Services): Handler {
   if (services.options.mode === 'observe') return {};
+  const { clock } = services;
   const purchasing = new Purchasing(services);
   const cuts = new Cuts(services);
   const supply = new Supply(services);
+  let last = { claims: -1, busyAt: 0, sweptAt: 0 };
+
+  function mayHaveLeftovers(live: readonly Claim[]): boolean {
+    const now = clock.now();
+    if (live.length !== last.claims || live.some(({ settled, phase }) => !settled || phase !== 'open'))
+      last = { ...last, claims: live.length, busyAt: now };
+    return now - last.busyAt < QUIET || now - last.sweptAt >= QUIET;
+  }
 
   async function collect(): Promise<void> {
     const failures: unknown[] = [];
     // Each sweep runs whatever became of the others, so that an outage of ARM does not stop those that need no ARM.
-    const attempt = (sweep: Promise<void>): Promise<unknown> => sweep.catch((error: unknown) => failures.push(error));
+    const attempt = <T>(sweep: Promise<T>): Promise<T | undefined> =>
+      sweep.catch((error: unknown) => void failures.push(error));
     const live = await purchasing.takeCensus();
-    await attempt(reconcileVms(services, supply, live));
-    await attempt(collectAttachments(services, live));
-    await attempt(collectTokens(services));
-    const view = await cuts.latest();
+    const strays = await attempt(reconcileVms(services, supply, live));
+    if (mayHaveLeftovers(live) || strays) {
+      const loose = await attempt(collectAttachments(services, live));
+      await attempt(collectTokens(services, live));
+      last.sweptAt = clock.now();
+      if (strays || loose || failures.length > 0) last.busyAt = clock.now();
+    }
+    const view = await attempt(cuts.latest());
     await attempt(collectNodes(services, live, view));
     await attempt(resumeStalled(services, live, view));
     if (failures.length > 0) throw failures[0];

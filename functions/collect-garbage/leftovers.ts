@@ -11,11 +11,20 @@ import { readNode, removeNode } from '../../shared/runtime/remove-node.ts';
 import type { Services } from '../../shared/runtime/services.ts';
 import { isInUse, MOST_PER_SWEEP, namesInUse, PARALLEL_CALLS, readOwner, suspectsAmong } from './ownership.ts';
 
-/** NICs, disks and public addresses of ours that no VM holds and no claim will use. */
-export async function collectAttachments(services: Services, live: readonly Claim[]): Promise<void> {
+/** NICs, disks and public addresses of ours that no VM holds and no claim will use. Returns how many it found. */
+export async function collectAttachments(services: Services, live: readonly Claim[]): Promise<number> {
   const { machines, options, log } = services;
-  async function collect(loose: AzureResource[], remove: (name: string) => Promise<void>): Promise<void> {
-    const suspects = suspectsAmong(loose, live, options.cluster.name);
+  const kinds: [() => Promise<AzureResource[]>, (name: string) => Promise<void>][] = [
+    [async () => (await machines.listNics()).filter(({ vmId }) => !vmId), (name) => machines.deleteNic(name)],
+    [async () => (await machines.listDisks()).filter(({ vmId }) => !vmId), (name) => machines.deleteDisk(name)],
+    // After the NICs that hold them.
+    [
+      async () => (await machines.listPublicIps()).filter(({ attached }) => !attached),
+      (name) => machines.deletePublicIp(name),
+    ],
+  ];
+  const found = await inParallel(kinds, 1, async ([listLoose, remove]) => {
+    const suspects = suspectsAmong(await listLoose(), live, options.cluster.name);
     await inParallel(suspects.slice(0, MOST_PER_SWEEP), PARALLEL_CALLS, async ({ id, name }) => {
       if (isInUse(await readOwner(services, name), name)) return;
       try {
@@ -26,26 +35,18 @@ export async function collectAttachments(services: Services, live: readonly Clai
         if (!(error instanceof TransientError)) throw error;
       }
     });
-  }
-  await collect(
-    (await machines.listNics()).filter(({ vmId }) => !vmId),
-    (name) => machines.deleteNic(name),
-  );
-  await collect(
-    (await machines.listDisks()).filter(({ vmId }) => !vmId),
-    (name) => machines.deleteDisk(name),
-  );
-  await collect(
-    (await machines.listPublicIps()).filter(({ attached }) => !attached),
-    (name) => machines.deletePublicIp(name),
-  );
+    return suspects.length;
+  });
+  return found.reduce((sum, count) => sum + count, 0);
 }
 
 /** Tokens of launches that have joined or ended. */
-export async function collectTokens(services: Services): Promise<void> {
+export async function collectTokens(services: Services, live: readonly Claim[]): Promise<void> {
   const { kubernetes, options } = services;
   if (options.nodes.bootstrapToken === 'existing') return;
-  await inParallel(await listBootstrapTokens(kubernetes), PARALLEL_CALLS, async ({ vmName }) => {
+  const joining = namesInUse(live.filter(({ registeredAt }) => registeredAt === undefined));
+  const suspects = (await listBootstrapTokens(kubernetes)).filter(({ vmName }) => !joining.has(vmName));
+  await inParallel(suspects.slice(0, MOST_PER_SWEEP), PARALLEL_CALLS, async ({ vmName }) => {
     const owner = await readOwner(services, vmName);
     // Without a claim, the VM may be about to be adopted again.
     const isNeeded = owner

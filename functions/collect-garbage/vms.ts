@@ -10,7 +10,7 @@ import type { Services } from '../../shared/runtime/services.ts';
 import { terminateClaim } from '../../shared/runtime/terminate.ts';
 import type { Supply } from '../../shared/state/supply.ts';
 import { MINUTE } from '../../shared/time.ts';
-import { adoptVm } from './adopt-vm.ts';
+import { Adopter } from './adopt-vm.ts';
 import { isInUse, MOST_PER_SWEEP, PARALLEL_CALLS, readOwner, suspectsAmong } from './ownership.ts';
 
 /** ARM's lists may lag behind a new VM. */
@@ -18,9 +18,9 @@ const LIST_LAG = 2 * MINUTE;
 /** An adoption calls only Kubernetes and Cosmos, and until it is done the ceilings do not count the VM. */
 const MOST_ADOPTIONS = 2000;
 
-/** A VM of ours that no claim used when they were listed: adopted if the record has fallen behind it, else deleted. */
-async function settleStray(services: Services, supply: Supply, vm: Vm): Promise<void> {
-  const { kubernetes, machines, options, clock, log } = services;
+/** A VM of ours that no claim used when they were listed: adopted if the record has fallen behind it, else `unwanted`. */
+async function settleStray(services: Services, adopter: Adopter, vm: Vm, unwanted: Vm[]): Promise<void> {
+  const { kubernetes, options, clock, log } = services;
   const owner = await readOwner(services, vm.name);
   if (isInUse(owner, vm.name)) return;
   const node = await readNode(kubernetes, vm.name);
@@ -29,7 +29,7 @@ async function settleStray(services: Services, supply: Supply, vm: Vm): Promise<
   const mayYetJoin = vm.provisioningState !== 'Failed' && clock.now() < vm.createdAt + REGISTRATION_TIMEOUT;
   const listedTags = readOwnTags(vm.tags, options.cluster.name);
   if (listedTags && isAheadOfRecord && (node || mayYetJoin))
-    return adoptVm(services, supply, { vm, tags: listedTags, node, attempt });
+    return adopter.adopt({ vm, tags: listedTags, node, attempt });
   // A node that has registered may hold pods, so whatever the record says, it is for a person to remove.
   if (node?.metadata.labels?.[Label.registered] === 'true') {
     return log.warn(
@@ -37,6 +37,10 @@ async function settleStray(services: Services, supply: Supply, vm: Vm): Promise<
       `VM ${vm.name} has a node but its claim has moved on. Drain and delete it yourself.`,
     );
   }
+  unwanted.push(vm);
+}
+
+async function deleteOrphan({ machines, options, log }: Services, vm: Vm): Promise<void> {
   const current = await machines.getVm(vm.name);
   if (!current || current.provisioningState === 'Deleting' || !readOwnTags(current.tags, options.cluster.name)) return;
   await machines.deleteVm(vm.name);
@@ -50,13 +54,11 @@ async function endIfLost(services: Services, claim: Claim): Promise<void> {
   await terminateClaim(services, claim.name, why);
 }
 
-/** Holds the VMs against the claims, both ways. */
-export async function reconcileVms(services: Services, supply: Supply, live: readonly Claim[]): Promise<void> {
+/** Holds the VMs against the claims, both ways. Returns how many VMs had no claim. */
+export async function reconcileVms(services: Services, supply: Supply, live: readonly Claim[]): Promise<number> {
   const { machines, options, clock } = services;
   const vms = await machines.listVms();
   const strays = suspectsAmong(vms, live, options.cluster.name);
-  await inParallel(strays.slice(0, MOST_ADOPTIONS), PARALLEL_CALLS, (vm) => settleStray(services, supply, vm));
-
   const listed = new Set<string | undefined>(vms.map(({ name }) => name));
   const missing = live.filter(
     (claim) =>
@@ -64,5 +66,15 @@ export async function reconcileVms(services: Services, supply: Supply, live: rea
       !listed.has(vmNameOf(claim)) &&
       clock.now() > (claim.attempt?.requestedAt ?? 0) + LIST_LAG,
   );
-  await inParallel(missing.slice(0, MOST_PER_SWEEP), PARALLEL_CALLS, (claim) => endIfLost(services, claim));
+  const adopter = new Adopter(services, supply);
+  const unwanted: Vm[] = [];
+  const sweeps = [
+    () =>
+      inParallel(strays.slice(0, MOST_ADOPTIONS), PARALLEL_CALLS, (vm) => settleStray(services, adopter, vm, unwanted)),
+    () => inParallel(unwanted.slice(0, MOST_PER_SWEEP), PARALLEL_CALLS, (vm) => deleteOrphan(services, vm)),
+    () => inParallel(missing.slice(0, MOST_PER_SWEEP), PARALLEL_CALLS, (claim) => endIfLost(services, claim)),
+  ];
+  // One after another, and each whatever became of the last.
+  await inParallel(sweeps, 1, (sweep) => sweep());
+  return strays.length;
 }

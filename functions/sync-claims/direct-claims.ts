@@ -1,0 +1,124 @@
+import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
+import { Kinds } from '../../shared/api/kinds.ts';
+import { Label, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
+import { type NodeClaim, nodeClaimSchema } from '../../shared/api/node-claim.ts';
+import { classKey } from '../../shared/api/node-class.ts';
+import { toResources } from '../../shared/api/quantity.ts';
+import type { Claim, Order } from '../../shared/domain/claims/claim.ts';
+import { ordersFor } from '../../shared/domain/claims/orders.ts';
+import { fails, invalid, readyFrom, type Verdict } from '../../shared/domain/conditions.ts';
+import { asPool, isKarpenters, templateOfNodeClaim } from '../../shared/domain/direct-claim.ts';
+import { toPlanPool } from '../../shared/domain/offerings/plan-pool.ts';
+import { retryOnConflict } from '../../shared/errors.ts';
+import { writeStatus } from '../../shared/runtime/object-status.ts';
+import type { Services } from '../../shared/runtime/services.ts';
+import type { Situation } from '../../shared/runtime/situation.ts';
+import { nodeClaimNameOf } from '../../shared/runtime/terminate.ts';
+import { Claims } from '../../shared/state/claims.ts';
+import { readControls } from '../../shared/state/controls.ts';
+import { MINUTE } from '../../shared/time.ts';
+import { metaOf, patchMeta, release, withOurFinalizer } from './node-claim-object.ts';
+import { sizeNodes } from './size-nodes.ts';
+import { syncMirror } from './sync-mirror.ts';
+import { type Chore, forSome, ONE_BY_ONE, type Wake } from './wake.ts';
+
+type RetryOf = NonNullable<Order['nodeClaim']>['retryOf'];
+
+const GIB = 2 ** 30;
+const LARGEST_OS_DISK_GB = 2048;
+
+const ownershipSchema = nodeClaimSchema.pick({ metadata: true, status: true });
+
+function notLaunched(reason: string, message: string): Verdict {
+  return fails('Launched', reason, message);
+}
+
+/** What to buy for a NodeClaim, or why nothing can be. */
+function orderFor(situation: Situation, nodeClaim: NodeClaim, retryOf: RetryOf): Order | Verdict {
+  const { classes, view } = situation;
+  const pool = asPool(nodeClaim);
+  const key = classKey(pool.spec.template.spec.nodeClassRef);
+  const supply = classes.get(key);
+  if (!supply) return notLaunched('NodeClassNotFound', `There is no valid ${key}`);
+  if (supply.notReady) return notLaunched('NodeClassNotReady', `${key}: ${supply.notReady}`);
+  const { storage = 0, ...requests } = toResources(nodeClaim.spec.resources?.requests);
+  const diskGb = Math.ceil(storage / GIB);
+  if (diskGb > LARGEST_OS_DISK_GB)
+    return notLaunched('StorageTooLarge', `An OS disk holds ${LARGEST_OS_DISK_GB} GiB at most, not ${diskGb}`);
+  // A NodeClaim's requests include its DaemonSets' already.
+  const bare = { ...situation, planInput: { ...situation.planInput, daemonSets: [] } };
+  const { nodes, whyNoMore = '' } = sizeNodes(bare, {
+    pool: toPlanPool(pool, supply.instanceTypes, {}),
+    count: 1,
+    requests,
+  });
+  const [order] = ordersFor(nodes, 'direct', { pools: [pool], shapes: view.shapes }, classes);
+  if (!order) return notLaunched('NoOffering', whyNoMore);
+  const { name, uid = '' } = nodeClaim.metadata;
+  return {
+    ...order,
+    pool: undefined,
+    reason: `The cheapest size that NodeClaim ${name} allows.`,
+    nodeClaim: { name, uid, retryOf },
+    template: templateOfNodeClaim(nodeClaim, nodes[0]?.labels),
+    osDiskSizeGb: diskGb > supply.nodeClass.spec.osDiskSizeGB ? diskGb : undefined,
+  };
+}
+
+async function buy(wake: Wake, situation: Situation, object: KubeObject, retryOf: RetryOf): Promise<Claim | Verdict> {
+  const { services, reader } = wake;
+  const { data: nodeClaim, error } = nodeClaimSchema.safeParse(object);
+  if (error) return { ...invalid(error), type: 'Launched' };
+  if ((await readControls(services)).launchesPaused) return notLaunched('LaunchesPaused', 'Launches are paused');
+  const order = orderFor(situation, nodeClaim, retryOf);
+  if ('status' in order) return order;
+  // The finalizer comes first, so that no deletion can pass unseen once there is a claim.
+  if (!nodeClaim.metadata.finalizers?.includes(TERMINATION_FINALIZER)) {
+    const held = await patchMeta(services, object, { finalizers: withOurFinalizer(nodeClaim.metadata) });
+    if (!held) return notLaunched('NodeClaimDeleted', 'It was deleted');
+  }
+  const { claims, refused } = await reader.purchasing.buy(situation.books, [order], situation.market.limits);
+  const [claim] = claims;
+  if (!claim) return notLaunched('LimitExceeded', `It would pass ${refused[0]?.limit}`);
+  services.log.info({ event: 'claim-planned', claim: claim.name, reason: claim.reason }, `Bought ${claim.name}`);
+  return claim;
+}
+
+/** Undefined when it has gone, has been given another claim, or is Karpenter's. */
+async function readWaiting(services: Services, name: string, retryOf: RetryOf): Promise<KubeObject | undefined> {
+  const object = await services.kubernetes.get(Kinds.nodeClaim, { name });
+  if (!object || metaOf(object).labels?.[Label.claim] !== retryOf?.claim) return undefined;
+  return retryOf || !isKarpenters(ownershipSchema.parse(object)) ? object : undefined;
+}
+
+/** Buys a claim for a NodeClaim that has none. Returns when to try again; ConflictError means at once. */
+export async function launchNodeClaim(wake: Wake, name: string, retryOf?: RetryOf): Promise<number | undefined> {
+  const { services, reader } = wake;
+  if (!(await readWaiting(services, name, retryOf))) return undefined;
+  // Ledger, claims, object, in that order: the purchase fails if a claim was bought that neither of the two shows.
+  const situation = await reader.read();
+  if (!situation) return MINUTE;
+  const live = await new Claims(services).listLive();
+  const object = await readWaiting(services, name, retryOf);
+  if (!object) return undefined;
+  const bought = live.find(
+    (claim) => nodeClaimNameOf(claim) === name && (claim.nodeClaim?.uid ?? object.metadata.uid) === object.metadata.uid,
+  );
+  if (!bought && object.metadata.deletionTimestamp) return void (await release(services, object));
+  const outcome = bought ?? (await buy(wake, situation, object, retryOf));
+  if ('phase' in outcome) return syncMirror(services, outcome);
+  await writeStatus(services, Kinds.nodeClaim, object, [outcome, readyFrom([outcome])]);
+  return MINUTE;
+}
+
+/** Launches the NodeClaims that users and operators have written. */
+export function launchNodeClaims(wake: Wake): Chore {
+  const { services, view, classes } = wake;
+  const written = view.nodeClaims.filter((nodeClaim) => !isKarpenters(nodeClaim)).map(({ metadata }) => metadata);
+  const malformed = (view.skipped ?? []).filter(({ kind }) => kind === Kinds.nodeClaim.kind);
+  const names = [...new Set([...written, ...malformed].map(({ name }) => name))];
+  return {
+    inputs: [written, malformed, classes.map(({ hash, notReady }) => [hash, notReady])],
+    run: () => forSome(services, names, (name) => retryOnConflict(() => launchNodeClaim(wake, name)), ONE_BY_ONE),
+  };
+}

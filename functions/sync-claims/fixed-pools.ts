@@ -1,0 +1,103 @@
+import { z } from 'zod';
+import { Kinds } from '../../shared/api/kinds.ts';
+import { Label } from '../../shared/api/labels.ts';
+import { nodePoolSchema, poolHash } from '../../shared/api/node-pool.ts';
+import { ordersFor } from '../../shared/domain/claims/orders.ts';
+import { retryOnConflict } from '../../shared/errors.ts';
+import type { Situation } from '../../shared/runtime/situation.ts';
+import { terminateClaim } from '../../shared/runtime/terminate.ts';
+import { Claims } from '../../shared/state/claims.ts';
+import { Collection, type StateAccess } from '../../shared/state/collection.ts';
+import { readControls } from '../../shared/state/controls.ts';
+import { MINUTE } from '../../shared/time.ts';
+import { type Member, membersOf, surplusOf } from './replicas.ts';
+import { sizeNodes } from './size-nodes.ts';
+import { type Chore, forSome, MOST_PER_WAKE, nodesByClaim, ONE_BY_ONE, SOON, type Wake } from './wake.ts';
+
+const shrinkSchema = z.object({ claims: z.array(z.string()), at: z.number() });
+
+/** The claims last chosen to go, by pool, so that two invocations cannot each remove a different one. */
+function shrinks(access: StateAccess): Collection<z.infer<typeof shrinkSchema>> {
+  return new Collection(access, {
+    container: 'state',
+    kind: 'pool-shrink',
+    formatVersion: 1,
+    schema: shrinkSchema,
+    expiresAt: ({ at }) => at + 10 * MINUTE,
+  });
+}
+
+async function shrink({ services, view }: Wake, pool: string, members: Member[], replicas: number): Promise<number> {
+  let surplus: string[] = [];
+  await shrinks(services).update(pool, (earlier) => {
+    surplus = surplusOf(members, replicas, earlier?.claims ?? [], view);
+    return surplus.length > 0 ? { claims: surplus, at: services.clock.now() } : undefined;
+  });
+  const why = { reason: 'ScaledDown', message: `pool ${pool} now has ${replicas} replicas` };
+  await forSome(services, surplus, async (name) => void (await terminateClaim(services, name, why)));
+  return surplus.length > 0 ? SOON : MINUTE;
+}
+
+async function grow(
+  wake: Wake,
+  situation: Situation,
+  name: string,
+  members: Member[],
+  replicas: number,
+): Promise<number> {
+  const { services, reader } = wake;
+  const { market, books, view, classes } = situation;
+  const pool = market.fixedPools.find((candidate) => candidate.name === name);
+  if (!pool || (await readControls(services)).launchesPaused) return MINUTE;
+  const count = Math.min(replicas - members.length, MOST_PER_WAKE);
+  const peers = members.map(({ claim, node }) => ({
+    [Label.zone]: claim?.choice.zone ?? node?.labels[Label.zone] ?? '',
+  }));
+  const { nodes, whyNoMore } = sizeNodes(situation, { pool, count, requests: {}, peers });
+  const reason = `Pool ${name} keeps ${replicas} nodes, and this is the cheapest size that it allows.`;
+  const orders = ordersFor(nodes, 'replicas', view, classes).map((order) => ({ ...order, reason }));
+  const { claims, refused } = await reader.purchasing.buy(books, orders, market.limits);
+  for (const claim of claims) {
+    services.log.info({ event: 'claim-planned', claim: claim.name, pool: name, reason }, `Bought ${claim.name}`);
+  }
+  if (claims.length === count) return SOON;
+  await services.recordEvent({
+    about: { kind: Kinds.nodePool, name, uid: view.pools.find(({ metadata }) => metadata.name === name)?.metadata.uid },
+    type: 'Warning',
+    reason: 'ReplicasNotMet',
+    message: whyNoMore ?? `Another node would pass ${refused[0]?.limit}.`,
+  });
+  return MINUTE;
+}
+
+/** ConflictError when someone else bought first. */
+async function resize(wake: Wake, name: string): Promise<number | undefined> {
+  const { services, reader } = wake;
+  // The ledger is read before the claims, so a purchase fails if they have changed.
+  const situation = await reader.read();
+  if (!situation) return MINUTE;
+  const { view } = situation;
+  const members = membersOf(name, await new Claims(services).listLive(), nodesByClaim(view), view);
+  const pool = nodePoolSchema.safeParse(await services.kubernetes.get(Kinds.nodePool, { name })).data;
+  const replicas = pool?.spec.replicas;
+  if (!pool || replicas === undefined || pool.metadata.deletionTimestamp) return MINUTE;
+  if (members.length === replicas) return MINUTE;
+  if (members.length > replicas) return shrink(wake, name, members, replicas);
+  const isCutCurrent = view.pools.some((seen) => seen.metadata.name === name && poolHash(seen) === poolHash(pool));
+  return isCutCurrent ? grow(wake, situation, name, members, replicas) : SOON;
+}
+
+/** Keeps each pool that has `replicas` at that many nodes. */
+export function holdReplicas(wake: Wake): Chore {
+  const { services, view, books, nodes, classes } = wake;
+  const uneven = view.pools.flatMap(({ metadata: { name, deletionTimestamp }, spec }) => {
+    if (spec.replicas === undefined || deletionTimestamp) return [];
+    const count = membersOf(name, books.active, nodes, view).length;
+    return count === spec.replicas ? [] : { name, spec, count };
+  });
+  const names = uneven.map(({ name }) => name);
+  return {
+    inputs: [uneven, classes.map(({ hash, notReady }) => [hash, notReady])],
+    run: () => forSome(services, names, (name) => retryOnConflict(() => resize(wake, name)), ONE_BY_ONE),
+  };
+}

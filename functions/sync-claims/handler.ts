@@ -1,0 +1,82 @@
+import { z } from 'zod';
+import { stableHash } from '../../shared/hash.ts';
+import { checkAgain } from '../../shared/runtime/check-again.ts';
+import type { Handler, Services } from '../../shared/runtime/services.ts';
+import { SituationReader } from '../../shared/runtime/situation.ts';
+import { Collection } from '../../shared/state/collection.ts';
+import { CLASSES_KEY, resolvedClasses } from '../../shared/state/resolved-classes.ts';
+import { MINUTE } from '../../shared/time.ts';
+import { endDeletedPools } from './deleted-pools.ts';
+import { launchNodeClaims } from './direct-claims.ts';
+import { holdReplicas } from './fixed-pools.ts';
+import { updateInPlace } from './in-place.ts';
+import { Mirrors } from './mirrors.ts';
+import { reportPools } from './pool-reports.ts';
+import { type Chore, nodesByClaim, SOON, type Wake, waitAfter } from './wake.ts';
+
+const MAX_CUT_AGE = 5 * MINUTE;
+const KEY = 'chores';
+
+/** The inputs that each chore last ran on. It only saves work: without it, every chore runs. */
+const progressSchema = z.record(
+  z.string(),
+  z.object({ digest: z.string(), since: z.number(), dueAt: z.number().optional() }),
+);
+type Progress = z.infer<typeof progressSchema>;
+
+type Chores = Record<string, (wake: Wake) => Chore | Promise<Chore>>;
+
+async function runChores(wake: Wake, chores: Chores, before: Progress): Promise<Progress> {
+  const { services } = wake;
+  const after = { ...before };
+  for (const [name, prepare] of Object.entries(chores)) {
+    const { inputs, run } = await prepare(wake);
+    const digest = stableHash(inputs);
+    const last = before[name]?.digest === digest ? before[name] : undefined;
+    const now = services.clock.now();
+    if (last && now + SOON / 2 < (last.dueAt ?? Infinity)) continue;
+    const since = last?.since ?? now;
+    const wait = await run(since).catch((error: unknown) => waitAfter(services, name, error));
+    after[name] = { digest, since, dueAt: wait === undefined ? undefined : now + wait };
+  }
+  return after;
+}
+
+export function createHandler(services: Services): Handler {
+  if (services.options.mode !== 'active') return {};
+  const { clock, publish } = services;
+  const reader = new SituationReader(services);
+  const storedClasses = resolvedClasses(services);
+  const progress = new Collection(services, {
+    container: 'state',
+    kind: 'claim-sync',
+    formatVersion: 1,
+    schema: progressSchema,
+  });
+  const mirrors = new Mirrors(services);
+  const chores: Chores = {
+    'deleted pools': endDeletedPools,
+    'fixed pools': holdReplicas,
+    'new NodeClaims': launchNodeClaims,
+    mirrors: (wake) => mirrors.followClaims(wake),
+    drift: (wake) => mirrors.followDrift(wake),
+    'pool status': reportPools,
+    'tags and identities': updateInPlace,
+  };
+
+  return {
+    async onEvent() {
+      const books = await reader.purchasing.openBooks();
+      const view = await reader.cuts.latest();
+      if (!view || clock.now() - view.takenAt > MAX_CUT_AGE) return;
+      const classes = (await storedClasses.get(CLASSES_KEY))?.value.classes ?? [];
+      const before = (await progress.get(KEY))?.value ?? {};
+      const wake = { services, reader, view, books, classes, nodes: nodesByClaim(view) };
+      const after = await runChores(wake, chores, before);
+      if (stableHash(after) !== stableHash(before)) await progress.put(KEY, after);
+      // Whatever is due later than this is met by the wake that comes each minute.
+      if (Object.values(after).some(({ dueAt = Infinity }) => dueAt <= clock.now() + 1.5 * SOON))
+        await publish(checkAgain({ type: 'cluster.changed', data: {} }, clock.now(), SOON));
+    },
+  };
+}

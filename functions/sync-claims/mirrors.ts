@@ -1,0 +1,152 @@
+import { Kinds } from '../../shared/api/kinds.ts';
+import { Label, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
+import { classKey } from '../../shared/api/node-class.ts';
+import { type Claim, isStarting } from '../../shared/domain/claims/claim.ts';
+import type { MirroredClaim } from '../../shared/domain/cluster-view.ts';
+import { driftOf } from '../../shared/domain/disruption/drift.ts';
+import { retryOnConflict } from '../../shared/errors.ts';
+import type { Services } from '../../shared/runtime/services.ts';
+import { nodeClaimNameOf } from '../../shared/runtime/terminate.ts';
+import { Claims } from '../../shared/state/claims.ts';
+import { parkedClaims } from '../../shared/state/failures.ts';
+import { Supply } from '../../shared/state/supply.ts';
+import { MINUTE } from '../../shared/time.ts';
+import { settleLeftover } from './leftover-mirror.ts';
+import { metaOf } from './node-claim-object.ts';
+import { type Describe, SHOWN_LABEL, show } from './show-claim.ts';
+import { syncMirror } from './sync-mirror.ts';
+import { type Chore, forSome, soonest, type Wake } from './wake.ts';
+
+/** How long a cut may take to show a write. */
+const CUT_LAG = MINUTE;
+
+function isHeld(mirror: MirroredClaim): boolean {
+  return !mirror.deletionTimestamp && mirror.finalizers.includes(TERMINATION_FINALIZER);
+}
+
+/** Keeps one NodeClaim for each claim. Keep one for a process: it remembers writes that the cut does not show yet. */
+export class Mirrors {
+  readonly #services: Services;
+  readonly #claims: Claims;
+  readonly #supply: Supply;
+  readonly #written = new Map<string, { state: string; at: number }>();
+
+  constructor(services: Services) {
+    this.#services = services;
+    this.#claims = new Claims(services);
+    this.#supply = new Supply(services);
+  }
+
+  /** The claims that have not settled, and whatever in the cut does not look like a settled one. */
+  async followClaims(wake: Wake): Promise<Chore> {
+    const { view, books, nodes } = wake;
+    const mirrors = view.mirroredClaims ?? [];
+    const active = new Set(books.active.map(({ name }) => name));
+    const ofActive = new Set(books.active.map(nodeClaimNameOf));
+    const odd = mirrors.filter((mirror) => {
+      const isOpen = mirror.labels[SHOWN_LABEL]?.startsWith('open-') && nodes.has(mirror.labels[Label.claim] ?? '');
+      return !ofActive.has(mirror.name) && !(isOpen && isHeld(mirror));
+    });
+    const mirrored = new Set(mirrors.map(({ labels }) => labels[Label.claim]));
+    const bare = [...nodes.keys()].filter((name) => !mirrored.has(name) && !active.has(name));
+    const moving = books.active.filter((claim) => isStarting(claim) || claim.termination);
+    const parked = moving.length > 0 ? await parkedClaims(this.#services, moving) : new Map();
+    const inputs = [
+      books.active.map(({ name, updatedAt, phase }) => [name, updatedAt, phase]),
+      mirrors.filter(({ name }) => ofActive.has(name)),
+      [...parked.keys()],
+      odd,
+      bare,
+    ];
+    const run = async (): Promise<number | undefined> => {
+      if (active.size + odd.length + bare.length === 0) return undefined;
+      const drift = await this.#driftReader(wake);
+      const describe: Describe = (claim) => ({ parked: parked.get(claim.name), drift: drift(claim) });
+      return soonest(
+        await this.#syncBehind(wake, books.active, describe),
+        await this.#syncOdd(wake, odd, describe),
+        await forSome(this.#services, bare, (name) => this.#syncStored(name, describe)),
+      );
+    };
+    return { inputs, run };
+  }
+
+  /** Nothing but drift changes for a settled claim, so they are listed only when what it depends on has changed. */
+  async followDrift(wake: Wake): Promise<Chore> {
+    const { kubeletIdentityClientId } = (await this.#services.discovery.settings()).nodes;
+    const inputs = [
+      wake.view.pools.map(({ metadata, spec }) => [metadata.name, spec.template]),
+      wake.classes.map(({ hash, notReady, kubernetesVersion, images }) => [hash, notReady, kubernetesVersion, images]),
+      kubeletIdentityClientId,
+    ];
+    const run = async (): Promise<number | undefined> => {
+      const open = (await this.#claims.listLive()).filter(({ phase }) => phase === 'open');
+      if (open.length === 0) return undefined;
+      const drift = await this.#driftReader(wake);
+      return this.#syncBehind(wake, open, (claim) => ({ drift: drift(claim) }));
+    };
+    return { inputs, run };
+  }
+
+  async #driftReader({ view }: Wake): Promise<(claim: Claim) => string | undefined> {
+    const [supply, { nodes }] = await Promise.all([this.#supply.load([]), this.#services.discovery.settings()]);
+    const pools = new Map(view.pools.map((pool) => [pool.metadata.name, pool]));
+    return (claim) =>
+      driftOf(
+        claim,
+        pools.get(claim.pool ?? ''),
+        supply?.classes.get(classKey(claim.classRef)),
+        nodes.kubeletIdentityClientId,
+      );
+  }
+
+  async #syncBehind({ view }: Wake, claims: readonly Claim[], describe: Describe): Promise<number | undefined> {
+    const now = this.#services.clock.now();
+    for (const [name, { at }] of this.#written) if (now - at >= CUT_LAG) this.#written.delete(name);
+    const mirrors = new Map(view.mirroredClaims?.map((mirror) => [mirror.name, mirror]));
+    const behind = new Map<string, { claim: Claim; state: string }>();
+    let awaitsCut = false;
+    for (const claim of claims) {
+      const mirror = mirrors.get(nodeClaimNameOf(claim));
+      const wanted = show(claim, describe(claim)).labels[SHOWN_LABEL];
+      if (mirror && mirror.labels[SHOWN_LABEL] === wanted && (isHeld(mirror) || claim.termination)) continue;
+      const state = `${wanted} ${mirror?.deletionTimestamp}`;
+      if (this.#written.get(claim.name)?.state === state) awaitsCut = true;
+      else behind.set(claim.name, { claim, state });
+    }
+    const wait = await forSome(this.#services, [...behind.keys()], async (name) => {
+      const { claim, state } = behind.get(name) as { claim: Claim; state: string };
+      const again = await retryOnConflict(() => syncMirror(this.#services, claim, describe));
+      if (again === undefined) this.#written.set(name, { state, at: now });
+      return again;
+    });
+    return soonest(wait, awaitsCut ? CUT_LAG : undefined);
+  }
+
+  #syncOdd(wake: Wake, odd: readonly MirroredClaim[], describe: Describe): Promise<number | undefined> {
+    const { kubernetes, machines } = this.#services;
+    let vms: ReturnType<typeof machines.listVms> | undefined;
+    const listVms = (): ReturnType<typeof machines.listVms> => (vms ??= machines.listVms());
+    const sync = async (name: string): Promise<number | undefined> => {
+      // The object is read first: its label is written after its claim is stored.
+      const object = await kubernetes.get(Kinds.nodeClaim, { name });
+      const label = object && metaOf(object).labels?.[Label.claim];
+      if (!object || !label) return undefined;
+      const claim = await this.#claims.get(label);
+      if (claim && claim.phase !== 'gone' && nodeClaimNameOf(claim) === name)
+        return syncMirror(this.#services, claim, describe);
+      return settleLeftover(wake, object, claim, listVms);
+    };
+    return forSome(
+      this.#services,
+      odd.map(({ name }) => name),
+      (name) => retryOnConflict(() => sync(name)),
+    );
+  }
+
+  async #syncStored(name: string, describe: Describe): Promise<number | undefined> {
+    const claim = await this.#claims.get(name);
+    if (!claim || claim.phase === 'gone') return undefined;
+    return retryOnConflict(() => syncMirror(this.#services, claim, describe));
+  }
+}

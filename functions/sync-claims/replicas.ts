@@ -1,0 +1,59 @@
+// Which nodes count towards a pool's `replicas`, and which go first when there are too many.
+import { Label } from '../../shared/api/labels.ts';
+import { type Claim, isEnding, PHASES } from '../../shared/domain/claims/claim.ts';
+import { movablePods } from '../../shared/domain/claims/existing-nodes.ts';
+import { parseVmName } from '../../shared/domain/claims/names.ts';
+import type { ClusterView, NodeView } from '../../shared/domain/cluster-view.ts';
+import { totalCount } from '../../shared/domain/resources.ts';
+
+export interface Member {
+  /** Of its claim. */
+  name: string;
+  claim?: Claim;
+  node?: NodeView;
+}
+
+/**
+ * A node that is not among `claims` counts too, since its claim may have settled or be waiting for adoption. A
+ * replacement counts only once its source is on the way out.
+ */
+export function membersOf(
+  pool: string,
+  claims: readonly Claim[],
+  nodes: ReadonlyMap<string, NodeView>,
+  { mirroredClaims = [] }: ClusterView,
+): Member[] {
+  const members = new Map<string, Member>();
+  for (const [name, node] of nodes) if (node.labels[Label.nodePool] === pool) members.set(name, { name, node });
+  // Only a NodeClaim that a user wrote has a name of its own, and its node belongs to no pool.
+  for (const { name, labels } of mirroredClaims) {
+    if (labels[Label.claim] !== name) members.delete(labels[Label.claim] ?? '');
+  }
+  for (const claim of claims) {
+    const { name } = claim;
+    if (claim.pool === pool && !isEnding(claim)) members.set(name, { name, claim, node: nodes.get(name) });
+    else members.delete(name);
+  }
+  const isStillThere = (node: string): boolean => members.has(parseVmName(node)?.claim ?? '');
+  return [...members.values()].filter(({ claim }) => !claim?.replaces?.some(isStillThere));
+}
+
+/** Those `chosen` already, then the least launched, the unprotected and the emptiest. */
+export function surplusOf(
+  members: readonly Member[],
+  replicas: number,
+  chosen: readonly string[],
+  { shapes, takenAt }: ClusterView,
+): string[] {
+  const ranked = members.flatMap(({ name, claim, node }) => {
+    if (!claim) return [];
+    const isProtected = node?.doNotDisrupt || (node?.protectedBy?.until ?? 0) > takenAt;
+    const pods = node ? totalCount(movablePods(node, shapes)) : 0;
+    return { name, rank: [chosen.includes(name) ? 0 : 1, PHASES.indexOf(claim.phase), isProtected ? 1 : 0, pods] };
+  });
+  const compare = (a: number[], b: number[]): number | undefined =>
+    a.map((value, at) => value - (b[at] ?? 0)).find((difference) => difference !== 0);
+  ranked.sort((a, b) => compare(a.rank, b.rank) ?? (a.name < b.name ? 1 : -1));
+  // A node without a claim may be one that has just gone, so it is no reason to remove another.
+  return ranked.slice(0, Math.max(0, ranked.length - replicas)).map(({ name }) => name);
+}

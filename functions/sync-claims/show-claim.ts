@@ -1,0 +1,132 @@
+// A claim as its NodeClaim shows it.
+
+import { toProviderId } from '../../shared/adapters/arm/resource-id.ts';
+import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
+import { Kinds } from '../../shared/api/kinds.ts';
+import { Label, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
+import { toResourceList } from '../../shared/api/quantity.ts';
+import type { Choice, Claim } from '../../shared/domain/claims/claim.ts';
+import { vmNameOf } from '../../shared/domain/claims/names.ts';
+import { fails, holds, readyFrom, type Verdict } from '../../shared/domain/conditions.ts';
+import { stableHash } from '../../shared/hash.ts';
+import type { Failure } from '../../shared/state/failures.ts';
+import { NEVER, SECOND } from '../../shared/time.ts';
+
+/** The phase, and a digest of all that is shown. A cut carries labels, so it tells which NodeClaims are behind. */
+export const SHOWN_LABEL = 'joiner.dev/shown';
+
+export interface Shown {
+  labels: Record<string, string>;
+  verdicts: Verdict[];
+  /** Null clears what an earlier claim of the same NodeClaim left. */
+  fields: Record<string, unknown>;
+}
+
+export interface Circumstances {
+  parked?: Failure;
+  /** As `driftOf` gives it. */
+  drift?: string;
+}
+
+export type Describe = (claim: Claim) => Circumstances;
+
+function awaited(type: string, reason: string, message: string): Verdict {
+  return { type, status: 'Unknown', reason, message };
+}
+
+function stepsOf(claim: Claim, parked: Failure | undefined): Verdict[] {
+  const refusal = claim.refusals.at(-1);
+  const steps = [
+    claim.attempt?.vmId
+      ? holds('Launched')
+      : awaited('Launched', 'Launching', refusal ? `Azure refused ${refusal.offering}: ${refusal.code}` : claim.reason),
+    claim.registeredAt === undefined
+      ? awaited('Registered', 'NodeNotFound', 'Its node has not joined the cluster yet')
+      : holds('Registered'),
+    claim.openedAt === undefined
+      ? awaited('Initialized', 'NodeNotInitialized', 'Its node is not ready for pods yet')
+      : holds('Initialized'),
+  ];
+  const cause = claim.termination ?? (parked && { reason: parked.code, message: parkedMessage(parked) });
+  const stuck = steps.find(({ status }) => status !== 'True');
+  return steps.map((step) => (cause && step === stuck ? fails(step.type, cause.reason, cause.message) : step));
+}
+
+function parkedMessage({ message }: Failure): string {
+  return `${message} (parked until \`joiner dlq replay\`)`;
+}
+
+function verdictsOf(claim: Claim, { parked, drift }: Circumstances): Verdict[] {
+  const { termination } = claim;
+  const steps = stepsOf(claim, parked);
+  const ending = termination && fails('Ready', termination.reason, termination.message);
+  const stuck = termination && parked && fails('Ready', parked.code, parkedMessage(parked));
+  const [driftReason = '', ...driftWords] = drift?.split(': ') ?? [];
+  return [
+    ...steps,
+    stuck ?? ending ?? readyFrom(steps),
+    drift
+      ? { type: 'Drifted', status: 'True', reason: driftReason, message: driftWords.join(': ') }
+      : fails('Drifted', 'NotDrifted', ''),
+    ending ? { ...ending, type: 'DisruptionReason', status: 'True' } : fails('DisruptionReason', 'NotDisrupted', ''),
+  ];
+}
+
+export function show(claim: Claim, circumstances: Circumstances = {}): Shown {
+  const { choice, attempt, pool } = claim;
+  const { nodes: _, ...capacity } = choice.charge.capacity;
+  const isThere = claim.phase !== 'gone';
+  const fields = {
+    nodeName: isThere && claim.registeredAt !== undefined ? vmNameOf(claim) : null,
+    providerID: isThere && attempt?.vmId ? toProviderId(attempt.vmId) : null,
+    imageID: attempt?.builtFrom?.image || null,
+    capacity: toResourceList(capacity),
+    pricePerHour: isThere ? String(Number(choice.price.toFixed(6))) : null,
+  };
+  const labels = {
+    [Label.claim]: claim.name,
+    ...(pool !== undefined && { [Label.nodePool]: pool }),
+    [Label.instanceType]: choice.instanceType,
+    [Label.zone]: choice.zone,
+    [Label.capacityType]: choice.capacityType,
+  };
+  const verdicts = verdictsOf(claim, circumstances);
+  const digest = stableHash([labels, verdicts, fields], 8);
+  return { labels: { ...labels, [SHOWN_LABEL]: `${claim.phase}-${digest}` }, verdicts, fields };
+}
+
+function toDuration(ms: number): string {
+  const seconds = Math.round(ms / SECOND);
+  return seconds % 3600 === 0 ? `${seconds / 3600}h` : `${seconds}s`;
+}
+
+/** A spec cannot change, so it allows every offering that the claim may fall back on. It has no owner. */
+export function newMirror(claim: Claim): KubeObject {
+  const { template, classRef } = claim;
+  const { [SHOWN_LABEL]: _, ...labels } = show(claim).labels;
+  const anyOf = (key: string, field: keyof Choice): object => ({
+    key,
+    operator: 'In',
+    values: [...new Set([claim.choice, ...claim.fallbacks].map((choice) => choice[field]))],
+  });
+  const plain = (taints: Claim['template']['taints']): object[] =>
+    taints.map(({ key, value, effect }) => ({ key, value, effect }));
+  const { group } = classRef.kind === Kinds.vmNodeClass.kind ? Kinds.vmNodeClass : Kinds.aksNodeClass;
+  const { expireAfter, terminationGracePeriod: grace } = template;
+  return {
+    metadata: { name: claim.name, labels, finalizers: [TERMINATION_FINALIZER] },
+    spec: {
+      nodeClassRef: { group, ...classRef },
+      requirements: [
+        anyOf(Label.instanceType, 'instanceType'),
+        anyOf(Label.zone, 'zone'),
+        anyOf(Label.capacityType, 'capacityType'),
+      ],
+      resources: { requests: toResourceList(claim.requests) },
+      taints: plain(template.taints),
+      startupTaints: plain(template.startupTaints),
+      expireAfter: expireAfter >= NEVER ? 'Never' : toDuration(expireAfter),
+      terminationGracePeriod: grace === undefined ? undefined : toDuration(grace),
+    },
+  };
+}

@@ -1,0 +1,73 @@
+import { Label } from '../../shared/api/labels.ts';
+import type { ClusterView, NodeView } from '../../shared/domain/cluster-view.ts';
+import { messageOf, TransientError } from '../../shared/errors.ts';
+import { inParallel } from '../../shared/parallel.ts';
+import type { Books } from '../../shared/runtime/purchasing.ts';
+import type { Services } from '../../shared/runtime/services.ts';
+import type { SituationReader } from '../../shared/runtime/situation.ts';
+import type { ResolvedClass } from '../../shared/state/resolved-classes.ts';
+import { MINUTE, SECOND } from '../../shared/time.ts';
+
+/** The most objects that one chore touches in one invocation. */
+export const MOST_PER_WAKE = 100;
+/** The pace of `cluster.changed`. */
+export const SOON = 10 * SECOND;
+/** For purchases, where each would make the others start again. */
+export const ONE_BY_ONE = { most: 20, width: 1 };
+
+/** The little that every wake reads. */
+export interface Wake {
+  services: Services;
+  reader: SituationReader;
+  view: ClusterView;
+  books: Books;
+  classes: readonly ResolvedClass[];
+  /** Joiner's nodes in the cut, by claim name. */
+  nodes: ReadonlyMap<string, NodeView>;
+}
+
+/** Work that is skipped for as long as what it depends on stays the same. */
+export interface Chore {
+  /** A JSON value. */
+  inputs: unknown;
+  /** Returns how long until it must run again even so. `since` is when the inputs last changed. */
+  run(since: number): Promise<number | undefined>;
+}
+
+export function nodesByClaim({ nodes }: ClusterView): Map<string, NodeView> {
+  return new Map(nodes.flatMap((node) => (node.labels[Label.claim] ? [[node.labels[Label.claim] ?? '', node]] : [])));
+}
+
+export function soonest(...waits: (number | undefined)[]): number | undefined {
+  const wait = Math.min(...waits.map((each) => each ?? Infinity));
+  return wait === Infinity ? undefined : wait;
+}
+
+/** From a random place, so that items that always fail cannot crowd out the others. */
+function someOf<T>({ random }: Services, items: readonly T[], most: number): T[] {
+  const start = items.length > most ? random.below(items.length) : 0;
+  return [...items.slice(start), ...items.slice(0, start)].slice(0, most);
+}
+
+/** Logs a failure, and says when to try again. A wake holds nothing to replay, so none is dead-lettered for it. */
+export function waitAfter({ log }: Services, what: string, error: unknown): number {
+  if (error instanceof TransientError) {
+    log.debug(`Will try ${what} again: ${error.message}`);
+    return Math.max(SOON, error.retryAfterMs ?? 0);
+  }
+  log.error({ event: 'sync-failed' }, `Could not sync ${what}: ${messageOf(error)}`);
+  return MINUTE;
+}
+
+/** Works on as many names as one invocation may, each whatever became of the others. Returns when to carry on. */
+export async function forSome(
+  services: Services,
+  names: readonly string[],
+  work: (name: string) => Promise<number | undefined>,
+  { most, width } = { most: MOST_PER_WAKE, width: 8 },
+): Promise<number | undefined> {
+  const waits = await inParallel(someOf(services, names, most), width, (name) =>
+    work(name).catch((error: unknown) => waitAfter(services, name, error)),
+  );
+  return soonest(...waits, names.length > most ? SOON : undefined);
+}

@@ -164,7 +164,7 @@ export function whyUnplaced(draft: Draft, variant: Variant): string {
   const sifted = sift(market.sets.all, sieves);
   if (sifted) return sifted;
   const left = sieves.reduce((offers, [passing]) => offers.and(passing), market.sets.all);
-  const affordable = left.members.find((offer) => budget.affords(offer));
+  const affordable = budget.bestBuys(left)[0];
   if (!affordable) {
     const nearest = left.members[0] as Offer;
     return `${budget.obstacle(nearest)} is reached; the cheapest node that would do is ${offerText(nearest)}`;

@@ -1,7 +1,8 @@
 import { remembered } from '../memo.ts';
 import type { PlanInput } from '../types.ts';
 import { amountOf } from '../vector.ts';
-import type { Offer } from './offer.ts';
+import { type Offer, undominated } from './offer.ts';
+import type { OfferSet } from './offer-set.ts';
 
 /** Sums of prices are not exact. */
 const ROUNDING = 1e-9;
@@ -20,6 +21,7 @@ export class Budget {
   private readonly shared: Limit[] = [];
   private readonly byPool = new Map<string, Limit[]>();
   private readonly byFamily = new Map<string, Limit[]>();
+  private readonly affordable = new Map<OfferSet, Offer[]>();
 
   constructor(input: Limits) {
     this.input = input;
@@ -63,6 +65,11 @@ export class Budget {
     return this.obstacle(offer, held) === undefined;
   }
 
+  /** The offers worth buying among those that it affords. Kept until the next purchase, for pod after blocked pod. */
+  bestBuys(offers: OfferSet): readonly Offer[] {
+    return remembered(this.affordable, offers, () => undominated(offers.members, (offer) => this.affords(offer)));
+  }
+
   /** The greatest share that an offer would take of what is left under a limit that other sizes cannot get round. */
   shareOf(offer: Offer): number {
     const limits = [...this.shared, ...(this.byPool.get(offer.pool.name) ?? [])];
@@ -71,6 +78,7 @@ export class Budget {
 
   exchange(held: Offer | undefined, bought: Offer | undefined): void {
     if (held === bought) return;
+    if (this.affordable.size > 0) this.affordable.clear();
     if (held) this.charge(held, -1);
     if (bought) this.charge(bought, 1);
   }

@@ -45,6 +45,7 @@ export function cheapestOffer(offers: OfferSet, load: Vector, purchase: Purchase
   const best = offers.efficient.find((offer) => fits(load, offer.room)) as Offer;
   const isPlain = ignoresMinValues || minValuesOf(best.pool).length === 0;
   if (isPlain && budget.affords(best, held)) return best;
+  if (!held && !budget.bestBuys(offers).some(({ room }) => fits(load, room))) return undefined;
   const inflexible: Offer[] = [];
   return offers.members.find((offer) => {
     if (offer.index < best.index || !fits(load, offer.room) || !budget.affords(offer, held)) return false;

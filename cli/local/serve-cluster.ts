@@ -5,9 +5,10 @@ import { seededRandom } from '../../local/seeded-random.ts';
 import { World } from '../../local/world.ts';
 import { connectKubeconfig } from '../../shared/adapters/kubernetes/kubeconfig.ts';
 import { type KubeObject, type Kubernetes, listAll } from '../../shared/adapters/kubernetes/port.ts';
+import { objectMetaSchema } from '../../shared/api/core/meta.ts';
 import { generateCrds } from '../../shared/api/crds.ts';
 import { Kinds, type ResourceKind } from '../../shared/api/kinds.ts';
-import { Label } from '../../shared/api/labels.ts';
+import { Label, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
 import type { NodeClass } from '../../shared/api/node-class.ts';
 import type { NodePool } from '../../shared/api/node-pool.ts';
 import { systemClock } from '../../shared/clock.ts';
@@ -99,6 +100,13 @@ async function removeTraces(kubernetes: Kubernetes): Promise<void> {
       await kubernetes.patch(kind, metadata, { metadata: { finalizers: null } });
       await kubernetes.delete(kind, metadata);
     }
+  }
+  // A NodeClaim that the user wrote stays, but nobody would be left to release it.
+  for (const { metadata } of await listAll(kubernetes, Kinds.nodeClaim)) {
+    const { finalizers = [] } = objectMetaSchema.parse(metadata);
+    const others = finalizers.filter((finalizer) => finalizer !== TERMINATION_FINALIZER);
+    if (others.length === finalizers.length) continue;
+    await kubernetes.patch(Kinds.nodeClaim, metadata, { metadata: { finalizers: others } });
   }
 }
 

@@ -6,9 +6,12 @@ import { inParallel } from '../../shared/parallel.ts';
 import { readNode } from '../../shared/runtime/remove-node.ts';
 import type { Handler, Services } from '../../shared/runtime/services.ts';
 import { Claims } from '../../shared/state/claims.ts';
+import { oneAtATime } from './one-at-a-time.ts';
 import { NodeSync } from './sync-node.ts';
 
 const PARALLEL_NODES = 8;
+/** For the whole process. More would only lengthen the API server's queues, and with them each node's opening. */
+const PARALLEL_SYNCS = 24;
 
 export function createHandler(services: Services): Handler {
   const { kubernetes, options } = services;
@@ -24,6 +27,8 @@ export function createHandler(services: Services): Handler {
     await nodeSync.sync(await readNode(kubernetes, name), claim && vmNameOf(claim) === name ? claim : undefined);
   }
 
+  const syncInTurn = oneAtATime(syncByName, PARALLEL_SYNCS);
+
   /** Brings changed rules to every node, and makes up for any event that was lost. */
   async function syncAll(): Promise<void> {
     const byNode = new Map((await claims.listLive()).map((claim) => [vmNameOf(claim), claim]));
@@ -36,7 +41,7 @@ export function createHandler(services: Services): Handler {
 
   return {
     async onEvent(event) {
-      if (event.type === 'nodes.changed') await inParallel(event.data.nodes, PARALLEL_NODES, syncByName);
+      if (event.type === 'nodes.changed') await inParallel(event.data.nodes, Infinity, syncInTurn);
     },
     timer: { everyMinutes: 5, run: syncAll },
   };

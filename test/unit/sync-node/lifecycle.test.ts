@@ -1,9 +1,10 @@
 import { describe, expect, it } from 'vitest';
+import { createHandler } from '../../../functions/sync-node/handler.ts';
 import { VirtualWorld, type VirtualWorldSettings } from '../../../local/virtual-world.ts';
 import { type Kubernetes, listAll } from '../../../shared/adapters/kubernetes/port.ts';
 import { nodeSchema } from '../../../shared/api/core/node.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
-import { Label, TaintKey } from '../../../shared/api/labels.ts';
+import { Annotation, Label, TaintKey } from '../../../shared/api/labels.ts';
 import { TransientError } from '../../../shared/errors.ts';
 import { closeGate, isGated, patchNode } from '../../../shared/runtime/gate.ts';
 import { changeControls } from '../../../shared/state/controls.ts';
@@ -66,16 +67,20 @@ describe('a new node', () => {
     expect(world.cluster.podCounts()).toEqual({ running: 3, pending: 0 });
   });
 
-  it('is promised its pods once, however many events tell of it', async () => {
-    const { world, nominations, reach, node } = await start({ beforeList: ({ clock }) => clock.sleep(SECOND) });
+  it('is promised its pods once, however many instances hear of it', async () => {
+    let joined = 0;
+    const { world, reach, node } = await start({ workloads: [web(6)], nodes: { joins: () => ++joined === 1 } });
     await reach('node-registered');
-    const nodes = [(await node()).metadata.name];
-    for (let tick = 0; tick < 40; tick++) {
-      await world.services.publish({ type: 'nodes.changed', data: { nodes } });
-      await world.clock.advance(SECOND / 4);
+    await world.clock.advance(4.5 * SECOND);
+    const event = { type: 'nodes.changed', data: { nodes: [(await node()).metadata.name] } } as const;
+    const instances = [createHandler(world.services), createHandler(world.services)];
+    for (let tick = 0; tick < 20; tick++) {
+      await world.clock.run(Promise.all(instances.map((instance) => instance.onEvent(event, undefined))));
+      await world.clock.advance(50);
     }
-    expect(await reach('node-open')).toMatchObject({ nominated: 3 });
-    expect(nominations).toHaveLength(3);
+    await reach('node-open');
+    const pods = await listAll(world.cluster.api, Kinds.pod);
+    expect(pods.filter(({ metadata }) => metadata.annotations?.[Annotation.nominatedTo])).toHaveLength(3);
   });
 
   it('is promised only the pods that it does not already hold', async () => {

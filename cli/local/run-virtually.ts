@@ -63,7 +63,7 @@ export async function runVirtually(
   const end = clock.now() + lengthOf(scenario);
   if (world instanceof FaultyWorld) {
     void clock.sleep(FAULTS_LAST).then(() => narrator.say('The faults have stopped, and dead letters are replayed.'));
-    const settled = await world.recover(end);
+    const settled = await world.recover({ lastChangeAt: end });
     return { ...(await readOutcome(world, settled)), faults: world.dice.counts() };
   }
   await clock.advance(end - clock.now());

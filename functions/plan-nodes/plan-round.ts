@@ -15,6 +15,8 @@ import { Claims } from '../../shared/state/claims.ts';
 import { readControls } from '../../shared/state/controls.ts';
 
 const PARALLEL_WRITES = 16;
+const OBSERVING = 'Joiner only observes';
+const PAUSED = 'launches are paused';
 const EMPTY_PLAN: Plan = { nodes: [], placements: {}, unplaced: [], costPerHour: 0 };
 const NO_PURCHASE: Purchase = { claims: [], refused: [] };
 
@@ -71,12 +73,18 @@ export async function planRound(services: Services, reader: SituationReader): Pr
   const { books, view, classes, market, planInput } = situation;
   const planned = totalCount(planInput.demand) > 0 ? plan(planInput) : EMPTY_PLAN;
   const round = { situation, plan: planned, purchase: NO_PURCHASE };
-  if (services.options.mode === 'observe') return { ...round, withheld: 'Joiner only observes' };
+  const isObserving = services.options.mode === 'observe';
+  if (!isObserving) {
+    await fillClaims(services, situation, planned);
+    await cancelUnneeded(services, situation, planned);
+  }
+  if (planned.nodes.length === 0) return isObserving ? { ...round, withheld: OBSERVING } : round;
 
-  await fillClaims(services, situation, planned);
-  await cancelUnneeded(services, situation, planned);
-  if (planned.nodes.length === 0) return round;
-  if ((await readControls(services)).launchesPaused) return { ...round, withheld: 'launches are paused' };
+  const withheld = isObserving ? OBSERVING : (await readControls(services)).launchesPaused ? PAUSED : undefined;
+  const [pods, nodes] = [totalCount(planInput.demand), planned.nodes.length];
+  const fields = { event: 'plan', pendingPods: pods, nodes, costPerHour: planned.costPerHour, withheld };
+  services.log.info(fields, `Planned ${nodes} nodes for ${pods} pods`);
+  if (withheld) return { ...round, withheld };
   const orders = ordersFor(planned.nodes, 'pending-pods', view, classes);
   return { ...round, purchase: await reader.purchasing.buy(books, orders, market.limits) };
 }

@@ -1,6 +1,4 @@
 import { Kinds } from '../../shared/api/kinds.ts';
-import { describeChoice } from '../../shared/domain/claims/claim.ts';
-import { totalCount } from '../../shared/domain/resources.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { inParallel } from '../../shared/parallel.ts';
 import { findPendingPods } from '../../shared/runtime/pending-pods.ts';
@@ -16,7 +14,7 @@ const PODS_TOLD_PER_SHAPE = 10;
 const RETELL_AFTER = 5 * MINUTE;
 const PARALLEL_EVENTS = 4;
 
-/** Tells people what a round decided: logs, metrics, events on pods, and the record that `joiner explain` reads. */
+/** Tells people what a round decided: metrics, events on pods, and the record that `joiner explain` reads. */
 export class PlanReporter {
   readonly #services: Services;
   /** When each shape's pods were last given each reason. */
@@ -28,27 +26,12 @@ export class PlanReporter {
 
   async report(round: Round): Promise<void> {
     const summary = summariseRound(round, this.#services.clock.now());
-    this.#log(round, summary);
     this.#measure(round, summary);
     const isQuiet = summary.waiting.length === 0 && (await readLastPlan(this.#services))?.waiting.length === 0;
     if (!isQuiet) await writeLastPlan(this.#services, summary);
     await this.#tellPods(round, summary).catch((error: unknown) =>
       this.#services.log.warn(`Could not write events to pending pods: ${messageOf(error)}`),
     );
-  }
-
-  #log({ purchase, plan }: Round, { pendingPods, purchases, withheld }: LastPlan): void {
-    const { log } = this.#services;
-    if (plan.nodes.length === 0) return;
-    const fields = { event: 'plan', pendingPods, nodes: plan.nodes.length, costPerHour: plan.costPerHour, withheld };
-    log.info(
-      { ...fields, purchases: withheld && purchases },
-      `Planned ${plan.nodes.length} nodes for ${pendingPods} pending pods`,
-    );
-    for (const { name, pool, choice, pods, reason } of purchase.claims) {
-      const claim = { event: 'claim-planned', claim: name, pool, price: choice.price, pods: totalCount(pods), reason };
-      log.info({ ...claim, offering: describeChoice(choice) }, `Bought ${name}: ${describeChoice(choice)}`);
-    }
   }
 
   #measure({ situation }: Round, { at, pendingPods, waiting }: LastPlan): void {

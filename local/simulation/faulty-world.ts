@@ -71,18 +71,22 @@ export class FaultyWorld extends VirtualWorld {
 
   /**
    * Runs to the end of the faults, replays the dead letters, and gives the pipeline two hours from then, or from
-   * `lastChangeAt` if that is later. False if it needs more.
+   * `lastChangeAt` if that is later. False if it needs more. With `isRecovered` it may end at its first rest.
    */
-  async recover(lastChangeAt = 0): Promise<boolean> {
+  async recover({ lastChangeAt = 0, isRecovered = (): boolean => false } = {}): Promise<boolean> {
     const { clock, dice } = this;
+    const runTo = (time: number): Promise<void> => clock.advance(Math.max(0, time - clock.now()));
     const calmFrom = Math.max(dice.until, lastChangeAt);
+    const settle = (): Promise<boolean> => this.settle({ limit: calmFrom + SETTLES_WITHIN - clock.now() });
     for (const at of [dice.until, dice.until + REPLAY_AGAIN_AFTER]) {
-      await clock.advance(Math.max(0, at - clock.now()));
+      await runTo(at);
       await clock.run(this.#faults.replayDeadLetters(this));
     }
-    // Offerings stay marked for an hour, and only then can consolidation find the cheapest nodes again.
-    await clock.advance(Math.max(0, calmFrom + HOUR + MINUTE - clock.now()));
-    return this.settle({ limit: calmFrom + SETTLES_WITHIN - clock.now() });
+    await runTo(calmFrom);
+    if ((await settle()) && isRecovered()) return true;
+    // Offerings stay marked, and a pool backs off, for up to an hour. Only then can the cheapest nodes be had again.
+    await runTo(calmFrom + HOUR);
+    return settle();
   }
 
   async #restartForwarder(isKilled: boolean, downtime: number): Promise<void> {

@@ -9,7 +9,12 @@ import type { NodeChange } from './patch-node.ts';
 
 export { type NodeChange, patchNode } from './patch-node.ts';
 
-const MARKER: Taint = { key: TaintKey.gate, effect: 'PreferNoSchedule' };
+// The cordon's own taint is written and removed with it. Its controller works from a cache, and a taint that came or
+// went late would give the scheduler a failed attempt, which erases a nomination.
+const GATE: Taint[] = [
+  { key: TaintKey.gate, effect: 'PreferNoSchedule' },
+  { key: TaintKey.cordoned, effect: 'NoSchedule' },
+];
 
 export function isGated(node: Node): boolean {
   return hasTaint(node.spec, TaintKey.gate);
@@ -17,12 +22,11 @@ export function isGated(node: Node): boolean {
 
 /** A node that a person has cordoned is left as it is, so that lifting the gate never undoes their cordon. */
 export function closeGate(node: Node, taints: readonly Taint[] = node.spec.taints): NodeChange {
-  return node.spec.unschedulable ? { taints } : { unschedulable: true, taints: [...taints, MARKER] };
+  return node.spec.unschedulable ? { taints } : { unschedulable: true, taints: [...taints, ...GATE] };
 }
 
-/** The cordon's own taint goes in the same write: waiting for its controller would give the scheduler a failed attempt. */
 export function liftGate(node: Node): NodeChange {
   if (!isGated(node)) return {};
-  const taints = node.spec.taints.filter(({ key }) => key !== TaintKey.gate && key !== TaintKey.cordoned);
+  const taints = node.spec.taints.filter((taint) => !GATE.some(({ key }) => key === taint.key));
   return { unschedulable: false, taints };
 }

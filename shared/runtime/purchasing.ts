@@ -1,4 +1,4 @@
-import type { Claim, Order } from '../domain/claims/claim.ts';
+import { type Claim, describeChoice, type Order } from '../domain/claims/claim.ts';
 import {
   type Admission,
   addCommit,
@@ -13,6 +13,7 @@ import {
 import { vmNameOf } from '../domain/claims/names.ts';
 import { settle } from '../domain/claims/transitions.ts';
 import { type Limits, type Usage, usageOf } from '../domain/claims/usage.ts';
+import { totalCount } from '../domain/resources.ts';
 import { ConflictError, retryOnConflict } from '../errors.ts';
 import { inParallel } from '../parallel.ts';
 import { randomText } from '../random.ts';
@@ -27,6 +28,8 @@ const PARALLEL_WRITES = 16;
 // A message costs a credit and one more for each subscription's rule, of the 1,000 a second that all senders share.
 const ANNOUNCE_BATCH = 50;
 const ANNOUNCE_PAUSE = 750;
+
+type Needs = Pick<Services, 'store' | 'clock' | 'random' | 'publish' | 'log'>;
 
 /** The state that a purchase is decided on. A commit made from it fails if anyone has bought since. */
 export interface Books {
@@ -43,11 +46,11 @@ export interface Purchase {
 
 /** The one way to buy a node, whatever the cause. */
 export class Purchasing {
-  readonly #services: Pick<Services, 'store' | 'clock' | 'random' | 'publish'>;
+  readonly #services: Needs;
   readonly #ledger: Collection<Ledger>;
   readonly #claims: Claims;
 
-  constructor(services: Pick<Services, 'store' | 'clock' | 'random' | 'publish'>) {
+  constructor(services: Needs) {
     this.#services = services;
     this.#claims = new Claims(services);
     this.#ledger = new Collection(services, {
@@ -127,11 +130,7 @@ export class Purchasing {
     const { openCommit, ...closed } = ledger.value;
     if (!openCommit) return { ledger, claims: [] };
     const claims = expandCommit(openCommit);
-    await inParallel(claims, PARALLEL_WRITES, (claim) =>
-      this.#claims.create(claim).catch((error: unknown) => {
-        if (!(error instanceof ConflictError)) throw error;
-      }),
-    );
+    await inParallel(claims, PARALLEL_WRITES, (claim) => this.#create(claim));
     for (let start = 0; start < claims.length; start += ANNOUNCE_BATCH) {
       if (start > 0) await this.#services.clock.sleep(ANNOUNCE_PAUSE);
       await this.#services.publish(
@@ -144,5 +143,18 @@ export class Purchasing {
       );
     }
     return { ledger: await this.#ledger.replace(ledger, closed), claims };
+  }
+
+  async #create(claim: Claim): Promise<void> {
+    try {
+      await this.#claims.create(claim);
+    } catch (error) {
+      if (error instanceof ConflictError) return;
+      throw error;
+    }
+    const { name, pool, choice, pods, reason, traceparent } = claim;
+    const offering = describeChoice(choice);
+    const fields = { event: 'claim-planned', claim: name, pool, offering, price: choice.price, pods: totalCount(pods) };
+    this.#services.log.info({ ...fields, reason, traceparent }, `Bought ${name}: ${offering}`);
   }
 }

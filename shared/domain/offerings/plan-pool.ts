@@ -1,11 +1,11 @@
 import { AzureLabel } from '../../api/azure-labels.ts';
 import { Kinds } from '../../api/kinds.ts';
-import { Label, ZONELESS } from '../../api/labels.ts';
+import { Label } from '../../api/labels.ts';
 import type { NodePool } from '../../api/node-pool.ts';
 import { toResources } from '../../api/quantity.ts';
 import type { Labels, Requirement } from '../pod-shape.ts';
 import type { Resources } from '../resources.ts';
-import { allowsValue, isZoneKey } from '../scheduling/rules.ts';
+import { allowsValue } from '../scheduling/rules.ts';
 import type { PlanPool } from '../scheduling/types.ts';
 import type { InstanceType } from './instance-type.ts';
 import { withPoolOverlays } from './overlays.ts';
@@ -37,33 +37,11 @@ function requirementsOf(pool: NodePool, types: readonly InstanceType[]): Require
   ];
 }
 
-function asksForZoneless({ key, operator, values = [] }: Requirement): boolean {
-  if (key === AzureLabel.placementScope) {
-    return operator === 'In' ? values.includes('regional') : operator === 'NotIn' && values.includes('zonal');
-  }
-  return isZoneKey(key) && operator === 'In' && (values.includes(ZONELESS) || values.includes(''));
-}
-
-const zonalTypes = new WeakMap<readonly InstanceType[], InstanceType[]>();
-
-/** Remembered, since every pool of a class asks again for every plan. */
-function preferringZones(types: readonly InstanceType[]): InstanceType[] {
-  const zonal =
-    zonalTypes.get(types) ??
-    types.map((type) => {
-      const offerings = type.offerings.filter((offering) => offering.zone !== ZONELESS);
-      return offerings.length === 0 ? type : { ...type, offerings };
-    });
-  zonalTypes.set(types, zonal);
-  return zonal;
-}
-
 /** `used` is the capacity that the pool holds already, with `nodes`. */
 export function toPlanPool(pool: NodePool, instanceTypes: readonly InstanceType[], used: Resources): PlanPool {
   const { template, limits, weight } = pool.spec;
   const labels = poolLabels(pool);
   const requirements = requirementsOf(pool, instanceTypes);
-  const placed = requirements.some(asksForZoneless) ? instanceTypes : preferringZones(instanceTypes);
   const remaining = Object.entries(toResources(limits)).map(([name, limit]) => [
     name,
     Math.max(0, limit - (Object.hasOwn(used, name) ? (used[name] ?? 0) : 0)),
@@ -76,6 +54,6 @@ export function toPlanPool(pool: NodePool, instanceTypes: readonly InstanceType[
     taints: template.spec.taints ?? [],
     startupTaints: template.spec.startupTaints ?? [],
     remaining: Object.fromEntries(remaining),
-    instanceTypes: withPoolOverlays(placed, labels),
+    instanceTypes: withPoolOverlays(instanceTypes, labels),
   };
 }

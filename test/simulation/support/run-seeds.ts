@@ -6,10 +6,17 @@ import { simulate } from './simulate.ts';
 
 const number = { type: 'string' } as const;
 const { values } = parseArgs({
-  options: { seeds: number, from: number, seed: number, workers: number, log: { type: 'boolean' } },
+  options: {
+    seeds: number,
+    from: number,
+    seed: number,
+    workers: number,
+    until: { type: 'string' },
+    log: { type: 'boolean' },
+  },
 });
 const first = Number(values.seed ?? values.from ?? 1);
-const count = values.seed ? 1 : Number(values.seeds ?? 100);
+let count = values.seed ? 1 : Number(values.seeds ?? 100);
 
 async function summarise(seed) {
   const { world: _world, ...result } = await simulate(
@@ -39,6 +46,8 @@ async function main() {
   const results = [];
   const note = (result) => {
     results.push(result);
+    // --until stops at the first violation that matches.
+    if (values.until && new RegExp(values.until).test(result.violations.join())) count = 0;
     for (const [kind, times] of Object.entries(result.faults)) faults[kind] = (faults[kind] ?? 0) + times;
     if (result.violations.length > 0)
       console.log(`seed ${result.seed} (rate ${result.rate}): ${result.violations.join('; ')}`);

@@ -1,13 +1,13 @@
 import { replayDeadLetters } from '../../../cli/dlq/replay.ts';
 import { samplePrices } from '../../../local/sample-catalogue.ts';
 import { memoryDeadLetters } from '../../../local/service-bus/memory-dead-letters.ts';
-import { FaultyWorld } from '../../../local/simulation/faulty-world.ts';
+import { FAULTS_LAST, FaultyWorld } from '../../../local/simulation/faulty-world.ts';
 import { listAll } from '../../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
 import { readPrices } from '../../../shared/domain/offerings/prices.ts';
 import { MINUTE } from '../../../shared/time.ts';
 import { Watchman } from './watchman.ts';
-import { CAPPED, clusterOf, POOL_BUDGET, VARIANTS } from './workloads.ts';
+import { CAPPED_CPU, clusterOf, POOL_BUDGET, VARIANTS } from './workloads.ts';
 
 export const RATES = [0.01, 0.03, 0.05, 0.1, 0.2];
 const COST_MARGIN = 1.1;
@@ -41,12 +41,15 @@ function refuseUntilFallback(world, watchman) {
 /** So that every seed drains, the pool is edited once its nodes hold pods, and the load changes later. */
 async function changeThings(world, { editedPool, laterReplicas }) {
   const { clock, cluster } = world;
-  const rescale = clock.sleep(15 * MINUTE).then(() => {
+  void clock.sleep(FAULTS_LAST).then(() => {
+    cluster.scale('default', 'greedy', 1);
+    cluster.scale('default', 'whale', 0);
+  });
+  void clock.sleep(15 * MINUTE).then(() => {
     for (const [name, replicas] of Object.entries(laterReplicas)) cluster.scale('default', name, replicas);
   });
   while (cluster.podCounts().running < 12) await clock.sleep(MINUTE);
   cluster.apply([editedPool]);
-  await rescale;
 }
 
 async function checkEnd(world, watchman) {
@@ -62,7 +65,7 @@ async function checkEnd(world, watchman) {
   const claims = await world.claims.listLive();
   const ours = watchman.ourVms();
   const { pending } = world.cluster.podCounts();
-  if (pending !== CAPPED.podsLeftOut) violations.add(`${pending - CAPPED.podsLeftOut} pods that could run do not`);
+  if (pending > 0) violations.add(`${pending} pods that could run do not`);
   if (names(ours) !== names(nodes) || claims.length !== ours.length)
     violations.add('VMs, Nodes and claims do not match');
   if ([...nics, ...disks].some(({ attached }) => !attached)) violations.add('a NIC or a disk is orphaned');
@@ -73,9 +76,9 @@ async function checkEnd(world, watchman) {
   watchman.checkSecrets();
 }
 
-export async function runOnce(seed, rate, onLog) {
+export async function runOnce(seed, rate, { onLog = undefined, goodCost = 0 } = {}) {
   const cluster = clusterOf(seed % VARIANTS);
-  const watchman = new Watchman({ ...CEILINGS, poolCpu: { capped: CAPPED.cpu }, budget: POOL_BUDGET, priceOf });
+  const watchman = new Watchman({ ...CEILINGS, poolCpu: { capped: CAPPED_CPU }, budget: POOL_BUDGET, priceOf });
   const logTo = {
     write(line) {
       watchman.write(line);
@@ -101,12 +104,19 @@ export async function runOnce(seed, rate, onLog) {
   world.start();
   void changeThings(world, cluster);
 
-  if (!(await world.recover())) watchman.violations.add('it did not settle in two hours');
+  const costNow = () => watchman.ourVms().reduce((total, vm) => total + priceOf(vm), 0);
+  const isRecovered = () => world.cluster.podCounts().pending === 0 && costNow() <= goodCost;
+  if (!(await world.recover({ isRecovered }))) watchman.violations.add('it did not settle in two hours');
   await checkEnd(world, watchman);
   for (const [what, count] of Object.entries(watchman.seen))
     if (count === 0) watchman.violations.add(`the run had no ${what}`);
-  const cost = watchman.ourVms().reduce((total, vm) => total + priceOf(vm), 0);
-  return { world, violations: [...watchman.violations], seen: watchman.seen, cost, faults: world.dice.counts() };
+  return {
+    world,
+    violations: [...watchman.violations],
+    seen: watchman.seen,
+    cost: costNow(),
+    faults: world.dice.counts(),
+  };
 }
 
 const faultless = new Map();
@@ -116,7 +126,7 @@ export async function simulate(seed, onLog?) {
   const variant = seed % VARIANTS;
   if (!faultless.has(variant)) faultless.set(variant, (await runOnce(variant, 0)).cost);
   const rate = RATES[seed % RATES.length];
-  const run = await runOnce(seed, rate, onLog);
+  const run = await runOnce(seed, rate, { onLog, goodCost: faultless.get(variant) * COST_MARGIN });
   const costRatio = run.cost / faultless.get(variant);
   if (costRatio > COST_MARGIN) run.violations.push(`it costs ${costRatio.toFixed(3)} times the run without faults`);
   return { ...run, seed, rate, costRatio };

@@ -59,8 +59,8 @@ function aDaemonSet() {
 }
 
 export const VARIANTS = 8;
-/** The pool `capped` may hold one of the two nodes that its pods want. */
-export const CAPPED = { cpu: 4, podsLeftOut: 1 };
+/** The pool `capped` may hold one of the two nodes that its pods want, until one of them is scaled away. */
+export const CAPPED_CPU = 4;
 export const POOL_BUDGET = 2;
 
 /** A small cluster with something of everything: a budget, anti-affinity, spot, a daemon, and a limit that binds. */
@@ -86,12 +86,16 @@ export function clusterOf(variant) {
         disruption,
         requirements: [small, { key: 'karpenter.sh/capacity-type', operator: 'In', values: ['spot', 'on-demand'] }],
       }),
-      aPool('capped', { disruption, limits: { cpu: CAPPED.cpu } }),
+      aPool('capped', { disruption, limits: { cpu: CAPPED_CPU } }),
+      aPool('large', { disruption }),
       aDaemonSet(),
       aDeployment('web', 8 + random.below(6), pick(['700m', '1', '1500m']), pick(['1Gi', '3Gi']), only('default')),
       aDeployment('api', 4 + random.below(6), pick(['500m', '2']), pick(['2Gi', '6Gi']), only('default')),
       aDeployment('db', 3, '1', '8Gi', { ...only('default'), affinity: apart }),
       aDeployment('batch', 3 + random.below(4), '1500m', '2Gi', only('spot')),
+      // Only the ceilings keep this one from its node.
+      aDeployment('whale', 1, '62', '8Gi', { ...only('large'), priorityClassName: 'last' }),
+      { apiVersion: 'scheduling.k8s.io/v1', kind: 'PriorityClass', metadata: { name: 'last' }, value: -1 },
       aDeployment('greedy', 2, '3', '2Gi', only('capped')),
       {
         apiVersion: 'policy/v1',

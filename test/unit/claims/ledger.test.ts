@@ -1,3 +1,4 @@
+import pino from 'pino';
 import { describe, expect, it } from 'vitest';
 import { MemoryStore } from '../../../local/cosmos/memory-store.ts';
 import { seededRandom } from '../../../local/seeded-random.ts';
@@ -20,6 +21,7 @@ function setUp() {
     clock,
     store: new MemoryStore({ clock }),
     random: seededRandom(1),
+    log: pino({ level: 'silent' }),
     publish: async (...events) => void announced.push(...events),
   };
   return { clock, services, announced, purchasing: new Purchasing(services), claims: new Claims(services) };

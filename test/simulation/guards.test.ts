@@ -1,0 +1,85 @@
+// A check that cannot fail proves nothing. Each case takes one guard out of the source and expects to be caught.
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import { expect, it } from 'vitest';
+import { withRunner } from './support/bundle.ts';
+
+const GUARDS = [
+  {
+    guard: 'a launch that was cut short looks for its VM before it tries another',
+    violation: 'a claim has two VMs',
+    breakages: [
+      {
+        file: 'shared/domain/claims/transitions.ts',
+        from: 'attempt: { ...claim.attempt, leaseUntil: now + LAUNCH_LEASE } };',
+        to: 'attempt: { ...claim.attempt, number: claim.attempt.number + 1, leaseUntil: now + LAUNCH_LEASE } };',
+      },
+    ],
+  },
+  {
+    guard: 'claims count against the limits',
+    violation: 'the limit of pool capped is passed',
+    breakages: [
+      {
+        file: 'shared/runtime/situation.ts',
+        from: 'usageWithNodes(recorded.usage, recorded.active, view.nodes, prices)',
+        to: 'recorded.ledger.value.census.usage',
+      },
+    ],
+  },
+  {
+    guard: 'the ceilings reach the ledger and the planner',
+    violation: 'the vCPU ceiling is passed',
+    breakages: [{ file: 'shared/runtime/situation.ts', from: 'ceilings: options.limits', to: 'ceilings: {}' }],
+  },
+  {
+    guard: 'a drain uses the Eviction API',
+    violation: 'a pod was deleted past its budget',
+    breakages: [
+      {
+        file: 'shared/runtime/evict.ts',
+        from: 'kubernetes.evict(pointerTo(pod))',
+        to: 'kubernetes.delete(Kinds.pod, pointerTo(pod))',
+      },
+    ],
+  },
+  {
+    guard: 'a VM is drained before it is deleted',
+    violation: 'a VM was deleted under its pods',
+    breakages: [{ file: 'functions/delete-vm/handler.ts', from: '!why.drained &&', to: 'false &&' }],
+  },
+  {
+    guard: "a pool's budget bounds disruption",
+    violation: 'the budget of pool default is broken',
+    breakages: [{ file: 'shared/domain/disruption/budgets.ts', from: 'Math.min(nodes, ...limits)', to: 'nodes' }],
+  },
+  {
+    guard: "only this cluster's tags make a VM ours",
+    violation: "someone else's VM was deleted",
+    breakages: [{ file: 'shared/domain/claims/tags.ts', from: ' && parsed.data.cluster === cluster', to: '' }],
+  },
+  {
+    guard: 'custom data is never logged',
+    violation: 'a secret is in a log line',
+    breakages: [
+      {
+        file: 'functions/create-vm/request-vm.ts',
+        from: 'const nic = await',
+        to: 'services.log.debug({ customData }); const nic = await',
+      },
+    ],
+  },
+  {
+    guard: 'a sweep wakes stalled claims and collects orphans',
+    violation: 'VMs, Nodes and claims do not match|a NIC or a disk is orphaned|did not settle',
+    breakages: [{ file: 'functions/collect-garbage/handler.ts', from: 'run: collect', to: 'run: async () => {}' }],
+  },
+];
+
+it.each(GUARDS)('catches the loss of the guard that $guard', async ({ violation, breakages }) => {
+  const flags = ['--from', '3', '--seeds', '20', '--workers', '1', '--until', violation];
+  const { stdout } = await withRunner(breakages, (runner) =>
+    promisify(execFile)(process.execPath, [runner, ...flags]).catch((failure) => failure),
+  );
+  expect(stdout).toMatch(new RegExp(violation));
+});

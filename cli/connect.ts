@@ -28,7 +28,7 @@ export interface Deployment {
   store: ItemStore;
   publisher: Publisher;
   deadLetters: DeadLetters;
-  /** The function app's ARM ID, which `joiner deploy` writes as FUNCTION_APP_ID. */
+  /** The function app's ARM ID: what `joiner deploy` recorded, or the setting FUNCTION_APP_ID. */
   functionAppId?: string;
   /** For ARM and the function app, when they are not in public Azure. */
   clientOptions?: AzureClientOptions;
@@ -55,7 +55,7 @@ export function addDeploymentFlags(command: Command): Command {
   return command.option('--settings <file>', `the deployment's settings (default: ${DEFAULT_SETTINGS_FILE})`);
 }
 
-/** The `Values` of a file in the format of local.settings.json. */
+/** The `Values` of a file in the format of local.settings.json, with the function app that `joiner deploy` recorded. */
 export async function readSettingsFile(path: string): Promise<Record<string, string>> {
   const [{ readText }, { parseJson }, { isRecord, placeOf }] = await Promise.all([
     import('./input/files.ts'),
@@ -72,7 +72,9 @@ export async function readSettingsFile(path: string): Promise<Record<string, str
     if (typeof value !== 'object' || value === null) return [name, String(value ?? '')];
     throw new InputError(`${placeOf(source, 'Values', name)}: ${name} must be text, a number or a boolean`);
   });
-  return Object.fromEntries(entries);
+  const outputs = isRecord(file.Installation) ? file.Installation.outputs : undefined;
+  const app = isRecord(outputs) ? outputs.functionAppId : undefined;
+  return { ...(typeof app === 'string' && { FUNCTION_APP_ID: app }), ...Object.fromEntries(entries) };
 }
 
 /** The settings file over the environment. */

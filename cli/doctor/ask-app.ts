@@ -62,7 +62,7 @@ export async function askApp(access: Access): Promise<HealthReport> {
   if (!id || !isResourceOfType(id, 'Microsoft.Web/sites')) {
     throw new LastingError(
       'NoFunctionApp',
-      "FUNCTION_APP_ID must be the function app's ARM ID, as joiner deploy writes it",
+      "The settings name no function app. Use the file that joiner deploy wrote, or set FUNCTION_APP_ID to the app's ARM ID",
     );
   }
   const { properties } = await askArm(access, 'GET', id, siteSchema);

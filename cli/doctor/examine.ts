@@ -18,7 +18,7 @@ import { countOf } from '../output.ts';
 import { formatDuration } from '../status/words.ts';
 import { askApp } from './ask-app.ts';
 
-const AS_OPERATOR = "Run az login, as one of the deployment's operatorPrincipalIds.";
+const AS_OPERATOR = 'Run az login, as whoever deployed Joiner or was named with joiner deploy --operator.';
 const APP_FIX = `${AS_OPERATOR} An app that is stopped, or that did not start because of a bad setting, says why in Application Insights.`;
 const FRESH_SETTINGS = 'Use the settings file that the last joiner deploy wrote.';
 

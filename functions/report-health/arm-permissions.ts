@@ -10,8 +10,8 @@ import type { Stored } from './run-checks.ts';
 
 const PARALLEL_READS = 4;
 const FIX =
-  'Run joiner deploy again. List subnets, images, identities and encryption sets in its nodePartIds parameter, and ' +
-  "other VMs' groups in instanceResourceGroups. A new role can take ten minutes.";
+  'Run joiner deploy again, with --grant for a VNet, image, identity or encryption set, or --read-vms-in for ' +
+  "another VM's group. A new role can take ten minutes.";
 
 function instanceGroups({ metadata }: Options, { view }: Stored): string[] {
   if (!metadata.syncForeignNodes || metadata.source !== 'arm') return [];

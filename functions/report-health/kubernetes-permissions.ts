@@ -38,6 +38,9 @@ function toAct({ nodes }: Options): AccessRequest[][] {
     rule('delete', '', 'pods'),
     rule('create', '', 'pods/eviction'),
     rule('create patch delete', 'karpenter.sh', 'nodeclaims'),
+    ...['nodeclaims', 'nodepools'].map((plural) =>
+      rule('get', 'apiextensions.k8s.io', 'customresourcedefinitions', { name: `${plural}.karpenter.sh` }),
+    ),
     rule('patch', 'karpenter.sh', 'nodeclaims/status nodeoverlays/status nodepools/status'),
     rule('patch', 'karpenter.azure.com', 'aksnodeclasses/status'),
     rule('patch', 'joiner.dev', 'vmnodeclasses/status'),

@@ -17,8 +17,8 @@ const PATIENCE = 45 * SECOND;
 const REDEPLOY = 'Run joiner deploy again, and allow ten minutes for a new role to take effect.';
 const RETRY = 'Mend the failures above, or try again if Azure was only busy.';
 const REACH =
-  'A private API server needs the functionsSubnetId parameter and DNS for its name. Authorised IP ranges need ' +
-  'fixedEgress, with its address allowed. After a 401, check CLUSTER_AUTH and its credential.';
+  'A private API server needs joiner deploy --functions-subnet, and DNS for its name. Authorised IP ranges need ' +
+  '--fixed-egress, with its address allowed. After a 401, check CLUSTER_AUTH and its credential.';
 
 /** What Cosmos says of the cluster. It is empty when Cosmos cannot be read. */
 export interface Stored {

@@ -1,7 +1,8 @@
 import type { TokenCredential } from '@azure/core-auth';
+import type { PipelinePolicy } from '@azure/core-rest-pipeline';
 import type { PushMetricExporter } from '@opentelemetry/sdk-metrics';
 import type { Logger } from 'pino';
-import { type AzureClientOptions, lazily, withoutRetries } from '../adapters/azure-http.ts';
+import { type AzureClientOptions, lazily, timeoutSignal, withoutRetries } from '../adapters/azure-http.ts';
 import type { Clock } from '../clock.ts';
 import { messageOf } from '../errors.ts';
 import { MINUTE, SECOND } from '../time.ts';
@@ -28,13 +29,27 @@ export interface MetricExport {
   flush(): Promise<void>;
 }
 
+/** The exporter reports success for what it would keep on disk and retry, such as a missing role, even with no disk. */
+const surfaceFailures: PipelinePolicy = {
+  name: 'surfaceFailures',
+  async sendRequest(request, next) {
+    request.abortSignal = timeoutSignal();
+    const response = await next(request).catch((error: unknown) => {
+      throw new Error(messageOf(error));
+    });
+    if (response.status >= 400) throw new Error(`it answered ${response.status}`);
+    return response;
+  },
+};
+
 async function loadExporter(settings: MetricExportSettings): Promise<PushMetricExporter> {
   const { connectionString, credential, clientOptions } = settings;
   // biome-ignore lint/style/noProcessEnv: the only switch for the usage statistics that the exporter sends to Microsoft.
   process.env.APPLICATION_INSIGHTS_NO_STATSBEAT = 'true';
   const { AzureMonitorMetricExporter } = await import('@azure/monitor-opentelemetry-exporter');
   const { httpClient, tlsOptions, retryOptions } = withoutRetries(clientOptions);
-  const transport = { httpClient, tlsOptions, retryOptions };
+  const additionalPolicies = [{ policy: surfaceFailures, position: 'perCall' as const }];
+  const transport = { httpClient, tlsOptions, retryOptions, additionalPolicies };
   return new AzureMonitorMetricExporter({ ...transport, connectionString, credential, disableOfflineStorage: true });
 }
 

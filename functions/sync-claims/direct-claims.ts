@@ -20,7 +20,7 @@ import { MINUTE } from '../../shared/time.ts';
 import { metaOf, patchMeta, release, withOurFinalizer } from './node-claim-object.ts';
 import { sizeNodes } from './size-nodes.ts';
 import { syncMirror } from './sync-mirror.ts';
-import { type Chore, forSome, ONE_BY_ONE, type Wake } from './wake.ts';
+import { type Chore, forSome, ONE_BY_ONE, supplyStamp, type Wake } from './wake.ts';
 
 type RetryOf = NonNullable<Order['nodeClaim']>['retryOf'];
 
@@ -65,16 +65,29 @@ function orderFor(situation: Situation, nodeClaim: NodeClaim, retryOf: RetryOf):
   };
 }
 
-async function buy(wake: Wake, situation: Situation, object: KubeObject, retryOf: RetryOf): Promise<Claim | Verdict> {
-  const { services, reader } = wake;
+async function decide(
+  { services }: Wake,
+  situation: Situation,
+  object: KubeObject,
+  retryOf: RetryOf,
+): Promise<Order | Verdict> {
   const { data: nodeClaim, error } = nodeClaimSchema.safeParse(object);
   if (error) return { ...invalid(error), type: 'Launched' };
   if ((await readControls(services)).launchesPaused) return notLaunched('LaunchesPaused', 'Launches are paused');
-  const order = orderFor(situation, nodeClaim, retryOf);
-  if ('status' in order) return order;
+  return orderFor(situation, nodeClaim, retryOf);
+}
+
+function isShown(object: KubeObject, { type, reason, message }: Verdict): boolean {
+  const conditions = ownershipSchema.parse(object).status?.conditions ?? [];
+  return conditions.some((shown) => shown.type === type && shown.reason === reason && shown.message === message);
+}
+
+async function buy(wake: Wake, situation: Situation, object: KubeObject, order: Order): Promise<Claim | Verdict> {
+  const { services, reader } = wake;
+  const meta = metaOf(object);
   // The finalizer comes first, so that no deletion can pass unseen once there is a claim.
-  if (!nodeClaim.metadata.finalizers?.includes(TERMINATION_FINALIZER)) {
-    const held = await patchMeta(services, object, { finalizers: withOurFinalizer(nodeClaim.metadata) });
+  if (!meta.finalizers?.includes(TERMINATION_FINALIZER)) {
+    const held = await patchMeta(services, object, { finalizers: withOurFinalizer(meta) });
     if (!held) return notLaunched('NodeClaimDeleted', 'It was deleted');
   }
   const { claims, refused } = await reader.purchasing.buy(situation.books, [order], situation.market.limits);
@@ -94,31 +107,34 @@ async function readWaiting(services: Services, name: string, retryOf: RetryOf): 
 /** Buys a claim for a NodeClaim that has none. Returns when to try again; ConflictError means at once. */
 export async function launchNodeClaim(wake: Wake, name: string, retryOf?: RetryOf): Promise<number | undefined> {
   const { services, reader } = wake;
-  if (!(await readWaiting(services, name, retryOf))) return undefined;
+  const first = await readWaiting(services, name, retryOf);
+  if (!first) return undefined;
   // Ledger, claims, object, in that order: the purchase fails if a claim was bought that neither of the two shows.
   const situation = await reader.read();
   if (!situation) return MINUTE;
+  const decision = await decide(wake, situation, first, retryOf);
+  // It may be held back for days, which is no reason to list every claim each minute.
+  if ('status' in decision && isShown(first, decision) && !first.metadata.deletionTimestamp) return MINUTE;
   const live = await new Claims(services).listLive();
   const object = await readWaiting(services, name, retryOf);
-  if (!object) return undefined;
-  const bought = live.find(
-    (claim) => nodeClaimNameOf(claim) === name && (claim.nodeClaim?.uid ?? object.metadata.uid) === object.metadata.uid,
-  );
+  const { uid } = first.metadata;
+  if (!object || object.metadata.uid !== uid) return undefined;
+  const bought = live.find((claim) => nodeClaimNameOf(claim) === name && (claim.nodeClaim?.uid ?? uid) === uid);
   if (!bought && object.metadata.deletionTimestamp) return void (await release(services, object));
-  const outcome = bought ?? (await buy(wake, situation, object, retryOf));
+  const outcome = bought ?? ('status' in decision ? decision : await buy(wake, situation, object, decision));
   if ('phase' in outcome) return syncMirror(services, outcome);
   await writeStatus(services, Kinds.nodeClaim, object, [outcome, readyFrom([outcome])]);
   return MINUTE;
 }
 
 /** Launches the NodeClaims that users and operators have written. */
-export function launchNodeClaims(wake: Wake): Chore {
-  const { services, view, classes } = wake;
+export async function launchNodeClaims(wake: Wake): Promise<Chore> {
+  const { services, view } = wake;
   const written = view.nodeClaims.filter((nodeClaim) => !isKarpenters(nodeClaim)).map(({ metadata }) => metadata);
   const malformed = (view.skipped ?? []).filter(({ kind }) => kind === Kinds.nodeClaim.kind);
   const names = [...new Set([...written, ...malformed].map(({ name }) => name))];
   return {
-    inputs: [written, malformed, classes.map(({ hash, notReady }) => [hash, notReady])],
+    inputs: [written, malformed, names.length > 0 && (await supplyStamp(wake))],
     run: () => forSome(services, names, (name) => retryOnConflict(() => launchNodeClaim(wake, name)), ONE_BY_ONE),
   };
 }

@@ -1,8 +1,9 @@
 import { z } from 'zod';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Label } from '../../shared/api/labels.ts';
-import { nodePoolSchema, poolHash } from '../../shared/api/node-pool.ts';
+import { type NodePool, nodePoolSchema, poolHash } from '../../shared/api/node-pool.ts';
 import { ordersFor } from '../../shared/domain/claims/orders.ts';
+import type { PlannedNode } from '../../shared/domain/scheduling/types.ts';
 import { retryOnConflict } from '../../shared/errors.ts';
 import type { Situation } from '../../shared/runtime/situation.ts';
 import { terminateClaim } from '../../shared/runtime/terminate.ts';
@@ -12,7 +13,7 @@ import { readControls } from '../../shared/state/controls.ts';
 import { MINUTE } from '../../shared/time.ts';
 import { type Member, membersOf, surplusOf } from './replicas.ts';
 import { sizeNodes } from './size-nodes.ts';
-import { type Chore, forSome, MOST_PER_WAKE, nodesByClaim, ONE_BY_ONE, SOON, type Wake } from './wake.ts';
+import { type Chore, forSome, MOST_PER_WAKE, nodesByClaim, ONE_BY_ONE, SOON, supplyStamp, type Wake } from './wake.ts';
 
 const shrinkSchema = z.object({ claims: z.array(z.string()), at: z.number() });
 
@@ -38,36 +39,53 @@ async function shrink({ services, view }: Wake, pool: string, members: Member[],
   return surplus.length > 0 ? SOON : MINUTE;
 }
 
-async function grow(
-  wake: Wake,
+/** The nodes to buy now, or why there are none. */
+async function nodesToAdd(
+  { services }: Wake,
   situation: Situation,
   name: string,
   members: Member[],
   replicas: number,
-): Promise<number> {
-  const { services, reader } = wake;
-  const { market, books, view, classes } = situation;
-  const pool = market.fixedPools.find((candidate) => candidate.name === name);
-  if (!pool || (await readControls(services)).launchesPaused) return MINUTE;
+): Promise<PlannedNode[] | string> {
+  const { fixedPools, closedPools } = situation.market;
+  const pool = fixedPools.find((candidate) => candidate.name === name);
+  if (!pool) return closedPools.find((why) => why.startsWith(`Pool ${name} `)) ?? 'It cannot grow.';
+  if ((await readControls(services)).launchesPaused) return 'Launches are paused.';
   const count = Math.min(replicas - members.length, MOST_PER_WAKE);
   const peers = members.map(({ claim, node }) => ({
     [Label.zone]: claim?.choice.zone ?? node?.labels[Label.zone] ?? '',
   }));
-  const { nodes, whyNoMore } = sizeNodes(situation, { pool, count, requests: {}, peers });
-  const reason = `Pool ${name} keeps ${replicas} nodes, and this is the cheapest size that it allows.`;
-  const orders = ordersFor(nodes, 'replicas', view, classes).map((order) => ({ ...order, reason }));
-  const { claims, refused } = await reader.purchasing.buy(books, orders, market.limits);
-  for (const claim of claims) {
-    services.log.info({ event: 'claim-planned', claim: claim.name, pool: name, reason }, `Bought ${claim.name}`);
-  }
-  if (claims.length === count) return SOON;
+  const { nodes, whyNoMore = '' } = sizeNodes(situation, { pool, count, requests: {}, peers });
+  return nodes.length > 0 ? nodes : whyNoMore;
+}
+
+async function reportShort(
+  { services }: Wake,
+  { metadata: { name, uid } }: NodePool,
+  message: string,
+): Promise<number> {
   await services.recordEvent({
-    about: { kind: Kinds.nodePool, name, uid: view.pools.find(({ metadata }) => metadata.name === name)?.metadata.uid },
+    about: { kind: Kinds.nodePool, name, uid },
     type: 'Warning',
     reason: 'ReplicasNotMet',
-    message: whyNoMore ?? `Another node would pass ${refused[0]?.limit}.`,
+    message,
   });
   return MINUTE;
+}
+
+async function grow(wake: Wake, situation: Situation, pool: NodePool, members: Member[]): Promise<number> {
+  const { market, books, view, classes } = situation;
+  const { name } = pool.metadata;
+  const { replicas = 0 } = pool.spec;
+  const nodes = await nodesToAdd(wake, situation, name, members, replicas);
+  if (typeof nodes === 'string') return reportShort(wake, pool, nodes);
+  const reason = `Pool ${name} keeps ${replicas} nodes, and this is the cheapest size that it allows.`;
+  const orders = ordersFor(nodes, 'replicas', view, classes).map((order) => ({ ...order, reason }));
+  const { claims, refused } = await wake.reader.purchasing.buy(books, orders, market.limits);
+  for (const claim of claims) {
+    wake.services.log.info({ event: 'claim-planned', claim: claim.name, pool: name, reason }, `Bought ${claim.name}`);
+  }
+  return refused[0] ? reportShort(wake, pool, `Another node would pass ${refused[0].limit}.`) : SOON;
 }
 
 /** ConflictError when someone else bought first. */
@@ -75,21 +93,27 @@ async function resize(wake: Wake, name: string): Promise<number | undefined> {
   const { services, reader } = wake;
   // The ledger is read before the claims, so a purchase fails if they have changed.
   const situation = await reader.read();
-  if (!situation) return MINUTE;
-  const { view } = situation;
-  const members = membersOf(name, await new Claims(services).listLive(), nodesByClaim(view), view);
+  const seen = situation?.view.pools.find(({ metadata }) => metadata.name === name);
+  if (!situation || seen?.spec.replicas === undefined) return MINUTE;
+  const { view, books } = situation;
+  const nodes = nodesByClaim(view);
+  // A pool may be held back for days, which is no reason to list every claim each minute.
+  const roughly = membersOf(name, books.active, nodes, view);
+  const addable =
+    roughly.length < seen.spec.replicas && (await nodesToAdd(wake, situation, name, roughly, roughly.length + 1));
+  if (typeof addable === 'string') return reportShort(wake, seen, addable);
+
+  const members = membersOf(name, await new Claims(services).listLive(), nodes, view);
   const pool = nodePoolSchema.safeParse(await services.kubernetes.get(Kinds.nodePool, { name })).data;
   const replicas = pool?.spec.replicas;
-  if (!pool || replicas === undefined || pool.metadata.deletionTimestamp) return MINUTE;
-  if (members.length === replicas) return MINUTE;
+  if (!pool || replicas === undefined || pool.metadata.deletionTimestamp || members.length === replicas) return MINUTE;
   if (members.length > replicas) return shrink(wake, name, members, replicas);
-  const isCutCurrent = view.pools.some((seen) => seen.metadata.name === name && poolHash(seen) === poolHash(pool));
-  return isCutCurrent ? grow(wake, situation, name, members, replicas) : SOON;
+  return poolHash(seen) === poolHash(pool) ? grow(wake, situation, pool, members) : SOON;
 }
 
 /** Keeps each pool that has `replicas` at that many nodes. */
-export function holdReplicas(wake: Wake): Chore {
-  const { services, view, books, nodes, classes } = wake;
+export async function holdReplicas(wake: Wake): Promise<Chore> {
+  const { services, view, books, nodes } = wake;
   const uneven = view.pools.flatMap(({ metadata: { name, deletionTimestamp }, spec }) => {
     if (spec.replicas === undefined || deletionTimestamp) return [];
     const count = membersOf(name, books.active, nodes, view).length;
@@ -97,7 +121,7 @@ export function holdReplicas(wake: Wake): Chore {
   });
   const names = uneven.map(({ name }) => name);
   return {
-    inputs: [uneven, classes.map(({ hash, notReady }) => [hash, notReady])],
+    inputs: [uneven, names.length > 0 && (await supplyStamp(wake))],
     run: () => forSome(services, names, (name) => retryOnConflict(() => resize(wake, name)), ONE_BY_ONE),
   };
 }

@@ -5,6 +5,7 @@ import { inParallel } from '../../shared/parallel.ts';
 import type { Books } from '../../shared/runtime/purchasing.ts';
 import type { Services } from '../../shared/runtime/services.ts';
 import type { SituationReader } from '../../shared/runtime/situation.ts';
+import { offeringsHeads, REGION_KEY } from '../../shared/state/catalogue.ts';
 import type { ResolvedClass } from '../../shared/state/resolved-classes.ts';
 import { MINUTE, SECOND } from '../../shared/time.ts';
 
@@ -36,6 +37,12 @@ export interface Chore {
 
 export function nodesByClaim({ nodes }: ClusterView): Map<string, NodeView> {
   return new Map(nodes.flatMap((node) => (node.labels[Label.claim] ? [[node.labels[Label.claim] ?? '', node]] : [])));
+}
+
+/** Changes when a purchase that could not be made is worth another try at once. */
+export async function supplyStamp({ services, classes }: Wake): Promise<unknown> {
+  const head = await offeringsHeads(services).get(REGION_KEY);
+  return [head?.value.catalogue?.digest, classes.map(({ hash, notReady }) => [hash, notReady])];
 }
 
 export function soonest(...waits: (number | undefined)[]): number | undefined {

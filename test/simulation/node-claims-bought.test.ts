@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { createHandler } from '../../functions/sync-claims/handler.ts';
 import { seededRandom } from '../../local/seeded-random.ts';
+import { listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { isEnding } from '../../shared/domain/claims/claim.ts';
 import { TransientError } from '../../shared/errors.ts';
@@ -189,9 +190,14 @@ describe('a pool with replicas', () => {
     expect(world.azure.vmPuts).toHaveLength(6);
   });
 
-  it('stops at the ceiling', async () => {
+  it('stops at the ceiling, says so, and waits there without listing every claim', async () => {
     const world = await runningWorld([nodeClass(), pool({ replicas: 5 })], { settings: { MAX_VCPUS: '12' } });
     expect(world.vmNames).toHaveLength(3);
+    const events = await listAll(world.cluster.api, Kinds.event);
+    expect(events.find(({ reason }) => reason === 'ReplicasNotMet')?.message).toMatch(/ceiling/);
+    world.cluster.apply([gpuClaim()]);
+    await world.pass(2);
+    expect((await world.callsOf('sync-claims', 3)).filter(({ args }) => args[2] === 'settled')).toEqual([]);
   });
 
   it('waits, like a NodeClaim, while launches are paused', async () => {

@@ -172,6 +172,6 @@ export async function deploy(flags: DeployFlags, context: Context, { clock, root
     const lines = [`Joiner is installed for ${cluster.name}, in mode ${mode}. Its settings are in ${path}.`];
     context.stdout.write(`${[...lines, ...leftToDo(blueprint, outputs), 'Check it with joiner doctor.'].join('\n')}\n`);
   } finally {
-    await shell.close();
+    shell.close();
   }
 }

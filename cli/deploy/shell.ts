@@ -1,5 +1,6 @@
 import { execFile } from 'node:child_process';
-import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { rmSync } from 'node:fs';
+import { mkdir, mkdtemp, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import type { z } from 'zod';
@@ -21,6 +22,7 @@ export type Flags = Record<string, string | boolean | undefined>;
 /** Azure says that a role can take ten minutes to take effect. */
 const ROLE_DELAY = 10 * MINUTE;
 const RETRY_EVERY = 30 * SECOND;
+const INTERRUPTS = ['SIGINT', 'SIGTERM'] as const;
 const DRY_FOLDER = '/tmp/joiner-XXXXXX';
 
 /** `words` is our own text. Users' text goes in `flags`, where no value can be taken for another flag. */
@@ -53,6 +55,7 @@ export class Shell {
   readonly clock: Clock;
   readonly #context: Context;
   #folder: Promise<string> | undefined;
+  #removeFolder: (() => void) | undefined;
 
   constructor(context: Context, clock: Clock, isDry = false) {
     this.#context = context;
@@ -122,7 +125,7 @@ export class Shell {
 
   /** A path in a private folder, which `close` removes. */
   async pathOf(name: string): Promise<string> {
-    this.#folder ??= this.isDry ? Promise.resolve(DRY_FOLDER) : mkdtemp(join(tmpdir(), 'joiner-'));
+    this.#folder ??= this.isDry ? Promise.resolve(DRY_FOLDER) : this.#makeFolder();
     return join(await this.#folder, name);
   }
 
@@ -130,7 +133,6 @@ export class Shell {
     const path = await this.pathOf(name);
     if (this.isDry) return path;
     await mkdir(dirname(path), { recursive: true });
-    // Readable by all, since a file keeps its mode in an image. The folder is what keeps it private.
     await writeFile(path, content);
     return path;
   }
@@ -143,8 +145,23 @@ export class Shell {
     return path;
   }
 
-  async close(): Promise<void> {
-    if (this.#folder && !this.isDry) await rm(await this.#folder, { recursive: true, force: true });
+  close(): void {
+    this.#removeFolder?.();
+  }
+
+  /** It may come to hold a token, so it goes on Ctrl-C too. */
+  async #makeFolder(): Promise<string> {
+    const folder = await mkdtemp(join(tmpdir(), 'joiner-'));
+    const interrupt = (signal: NodeJS.Signals): void => {
+      this.close();
+      process.kill(process.pid, signal);
+    };
+    for (const signal of INTERRUPTS) process.on(signal, interrupt);
+    this.#removeFolder = () => {
+      for (const signal of INTERRUPTS) process.off(signal, interrupt);
+      rmSync(folder, { recursive: true, force: true });
+    };
+    return folder;
   }
 
   #comment(text: string, before = ''): void {

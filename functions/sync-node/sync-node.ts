@@ -85,7 +85,7 @@ export class NodeSync {
     if (claim.phase === 'registered') await this.#checkAt(node, await this.#opener.advance(node, claim));
     if (claim.phase !== 'open') return;
     if (isGated(node)) await this.#checkAt(node, await this.#liftOverdueGate(node, claim.name));
-    await countHeldNominations(this.#services, node, claim);
+    await this.#checkAt(node, await countHeldNominations(this.#services, node, claim));
   }
 
   /** Whoever gated an open node may have crashed. Returns when to look again. */

@@ -9,7 +9,7 @@ import { TransientError } from '../../../shared/errors.ts';
 import { closeGate, isGated, patchNode } from '../../../shared/runtime/gate.ts';
 import { changeControls } from '../../../shared/state/controls.ts';
 import { HOUR, MINUTE, SECOND } from '../../../shared/time.ts';
-import { podSpec, workload } from '../../support/cluster-objects.ts';
+import { barePod, podSpec, workload } from '../../support/cluster-objects.ts';
 import { poolAndClass } from '../../support/served-cluster.ts';
 
 interface Setup extends VirtualWorldSettings {
@@ -65,6 +65,19 @@ describe('a new node', () => {
     const open = await node();
     expect([open.spec.taints, open.metadata.labels?.[Label.initialized]]).toEqual([[], 'true']);
     expect(world.cluster.podCounts()).toEqual({ running: 3, pending: 0 });
+  });
+
+  it('has its nominations counted only once the scheduler has reached them', async () => {
+    const { world, reach, claim, node } = await start();
+    await reach('node-open');
+    // No scheduler serves this pod, so it stays nominated until it is deleted.
+    const late = barePod('late', podSpec('1m', { schedulerName: 'slow' }));
+    world.cluster.apply([{ ...late, status: { nominatedNodeName: (await node()).metadata.name } }]);
+    await world.clock.advance(2.5 * MINUTE);
+    expect((await claim()).nominated).toBe(3);
+    await world.cluster.api.delete(Kinds.pod, late.metadata);
+    await world.clock.advance(MINUTE);
+    expect((await claim()).nominated).toBeUndefined();
   });
 
   it('is promised its pods once, however many instances hear of it', async () => {

@@ -6,6 +6,7 @@ import { InputError } from '../../shared/errors.ts';
 import { type Context, ExitCode } from '../context.ts';
 import { colorsFor, countOf, writeJson, writeNotices } from '../output.ts';
 import type { PlanFlags } from './command.ts';
+import { renderConsolidation, toConsolidationReport } from './consolidation.ts';
 import { readPlanInput } from './plan-input.ts';
 import { renderReport } from './render.ts';
 import { byWorkload, type PlanReport, toReport } from './report.ts';
@@ -33,14 +34,22 @@ export async function runPlan(flags: PlanFlags, context: Context): Promise<void>
   if (!flags.filename && flags.kubeconfig === undefined) {
     throw new InputError('There is nothing to plan. Give manifests with -f, or a cluster with --kubeconfig');
   }
-  const { input, catalogue, notices } = await readPlanInput(flags, context.stdin);
+  const prepared = await readPlanInput(flags, context.stdin);
+  const { input, catalogue, notices } = prepared;
   writeNotices(context.stderr, notices);
   const result = plan(input);
   const report = toReport(input, result, { lowerBound: lowerBound(input, result), firstFit: firstFitCost(input) });
   const warnings = cautions(input, report);
   writeNotices(context.stderr, warnings);
-  if (flags.output === 'json')
-    writeJson(context.stdout, { ...report, location: catalogue.location, notices: [...notices, ...warnings] });
-  else context.stdout.write(renderReport(report, colorsFor(context)));
+  const consolidation = input.nodes.length > 0 ? toConsolidationReport(prepared, result) : undefined;
+  if (flags.output === 'json') {
+    const { location } = catalogue;
+    writeJson(context.stdout, { ...report, consolidation, location, notices: [...notices, ...warnings] });
+  } else {
+    const colors = colorsFor(context);
+    context.stdout.write(
+      renderReport(report, colors) + (consolidation ? renderConsolidation(consolidation, colors) : ''),
+    );
+  }
   if (report.unschedulable.length > 0) context.exitCode = ExitCode.unplaced;
 }

@@ -31,6 +31,8 @@ const WAITING_TIMEOUT = 20 * MINUTE;
 const DOUBT_PATIENCE = MINUTE;
 /** With no eviction for this long, the pods that are left are for `delete-vm`. */
 const EVICTION_PATIENCE = 3 * MINUTE;
+/** A drain may be blocked for ever, and the room that is kept for its pods must not be paid for that long. */
+const DRAIN_PATIENCE = 10 * MINUTE;
 
 export interface Wake {
   services: Services;
@@ -157,7 +159,8 @@ export class Mover {
   }
 
   async #finishDraining(move: Move): Promise<void> {
-    if (sourceNames(move).some((name) => this.#fleet.members.has(name))) return this.#terminate(move);
+    if (this.#staying(move).length > 0) return this.#terminate(move);
+    if (sourceNames(move).some((name) => this.#fleet.members.has(name)) && this.#age(move) < DRAIN_PATIENCE) return;
     const { book, books } = this.#wake;
     const { view, now } = this.#fleet.facts;
     const boughtSince = books.active.filter(

@@ -1,6 +1,7 @@
 // The rules that keep a node. Each gives a clause for people, or undefined when it does not apply.
 import { parseDuration } from '../../api/duration.ts';
 import { Annotation } from '../../api/labels.ts';
+import type { NodePool } from '../../api/node-pool.ts';
 import { MINUTE, NEVER, SECOND, toTimestamp } from '../../time.ts';
 import { isReady } from '../claims/existing-nodes.ts';
 import type { ClusterView, DisruptionBudgetView, NodeView } from '../cluster-view.ts';
@@ -27,7 +28,7 @@ export function budgetsOver(shape: PodShape, view: ClusterView): DisruptionBudge
   );
 }
 
-export function podBudgetBlock(pods: ShapeCounts, view: ClusterView): string | undefined {
+function podBudgetBlock(pods: ShapeCounts, view: ClusterView): string | undefined {
   if (view.disruptionBudgets.length === 0) return undefined;
   for (const shape of Object.keys(pods).flatMap((id) => view.shapes[id] ?? [])) {
     const [budget, second] = budgetsOver(shape, view);
@@ -39,7 +40,7 @@ export function podBudgetBlock(pods: ShapeCounts, view: ClusterView): string | u
   return undefined;
 }
 
-export function protectedPodBlock({ protectedBy }: NodeView, now: number): string | undefined {
+function protectedPodBlock({ protectedBy }: NodeView, now: number): string | undefined {
   if (!protectedBy || protectedBy.until <= now) return undefined;
   const end = protectedBy.until < NEVER ? ` until ${toTimestamp(protectedBy.until)}` : '';
   return `pod ${protectedBy.pod} has ${Annotation.doNotDisrupt}${end}`;
@@ -50,7 +51,7 @@ export function rolloutBlock(pods: ShapeCounts, { rollouts, shapes }: ClusterVie
   return rolling && `${rolling} is being rolled out`;
 }
 
-export function isConsolidation(reason: Reason): boolean {
+function isConsolidation(reason: Reason): boolean {
   return reason === 'Empty' || reason === 'Underutilized';
 }
 
@@ -58,16 +59,34 @@ export function consolidationReason({ pods }: Member): Reason {
   return totalCount(pods) === 0 ? 'Empty' : 'Underutilized';
 }
 
+export function poolPolicyBlock({ spec }: NodePool, reason: Reason): string | undefined {
+  if (spec.replicas !== undefined) return 'its pool has a fixed number of replicas';
+  if (spec.disruption.consolidateAfter === 'Never') return 'its pool has consolidateAfter: Never';
+  const isLeftAlone = reason !== 'Empty' && spec.disruption.consolidationPolicy === 'WhenEmpty';
+  return isLeftAlone ? 'it has pods, and its pool consolidates only empty nodes' : undefined;
+}
+
 /** Why the node is never consolidated as things are set. */
 export function policyBlock({ claim, pool, price }: Member, reason: Reason): string | undefined {
   if (claim.cause === 'direct') return 'its NodeClaim was created directly, so it is never consolidated';
   if (!pool) return 'its pool no longer exists';
-  const { consolidateAfter, consolidationPolicy } = pool.spec.disruption;
-  if (pool.spec.replicas !== undefined) return 'its pool has a fixed number of replicas';
-  if (consolidateAfter === 'Never') return 'its pool has consolidateAfter: Never';
-  if (reason === 'Empty') return undefined;
-  if (consolidationPolicy === 'WhenEmpty') return 'it has pods, and its pool consolidates only empty nodes';
-  return price === undefined ? 'its size has no known price to compare' : undefined;
+  const isUnpriced = reason !== 'Empty' && price === undefined;
+  return poolPolicyBlock(pool, reason) ?? (isUnpriced ? 'its size has no known price to compare' : undefined);
+}
+
+/** What the node's and its pods' owners have forbidden. `heeds` turns off the rules that the pods bring. */
+export function nodeBlocks(
+  node: NodeView,
+  pods: ShapeCounts,
+  view: ClusterView,
+  now: number,
+  heeds = { protectedPods: true, podBudgets: true },
+): string[] {
+  return [
+    node.doNotDisrupt && `it has ${Annotation.doNotDisrupt}`,
+    heeds.protectedPods && protectedPodBlock(node, now),
+    heeds.podBudgets && podBudgetBlock(pods, view),
+  ].filter((block) => typeof block === 'string');
 }
 
 /** When its pods will have stood still for `consolidateAfter`, and for `least`. */
@@ -90,12 +109,9 @@ export function standingBlocks(
 ): string[] {
   const { node, claim, pods } = member;
   const isForced = !isConsolidation(reason) && claim.template.terminationGracePeriod !== undefined;
-  return [
-    node.doNotDisrupt && `it has ${Annotation.doNotDisrupt}`,
-    isConsolidation(reason) && (policyBlock(member, reason) ?? rolloutBlock(pods, view)),
-    !isForced && protectedPodBlock(node, now),
-    !isForced && !ownEvictions && podBudgetBlock(pods, view),
-  ].filter((block) => typeof block === 'string');
+  const policy = isConsolidation(reason) && (policyBlock(member, reason) ?? rolloutBlock(pods, view));
+  const heeds = { protectedPods: !isForced, podBudgets: !isForced && !ownEvictions };
+  return [...nodeBlocks(node, pods, view, now, heeds), ...(policy ? [policy] : [])];
 }
 
 const involved = new WeakMap<Fleet, Map<string, string>>();

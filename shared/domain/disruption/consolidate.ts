@@ -11,6 +11,9 @@ export interface MinimumSaving {
   minSavingPerHour: number;
 }
 
+export const DEFAULT_MINIMUM_SAVING: MinimumSaving = { minSavingFraction: 0.05, minSavingPerHour: 0.005 };
+/** With a move in hand, a better one is sought for this many trials. */
+export const TRIALS_TO_COMPARE = 12;
 /** Spot prices move, and the cheapest spot size tends to be the first taken back. */
 const SPOT_TO_SPOT_FRACTION = 0.15;
 /** One move takes no more than this, so that it is quick to plan, to steer and to undo. */

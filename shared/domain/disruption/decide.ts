@@ -4,7 +4,7 @@ import type { InstanceType } from '../offerings/instance-type.ts';
 import { totalCount } from '../resources.ts';
 import { remembered } from '../scheduling/memo.ts';
 import { consolidationReason } from './blocks.ts';
-import { bestOf, type Candidate, type Consolidation, takeWithin, trialsOf } from './consolidate.ts';
+import { bestOf, type Candidate, type Consolidation, TRIALS_TO_COMPARE, takeWithin, trialsOf } from './consolidate.ts';
 import type { Fleet, Member } from './fleet.ts';
 import type { Proposal, Search } from './move.ts';
 import { Prospects, sourceOf } from './prospects.ts';
@@ -14,8 +14,6 @@ const MAX_EMPTY_NODES = 100;
 const MAX_MOVES = 6;
 /** In the simulator's units. It bounds one decision whatever the size of the cluster or the speed of the machine. */
 const WORK_PER_DECISION = 40_000;
-/** With a move in hand, a better one is sought for this many trials. */
-const TRIALS_TO_COMPARE = 12;
 /** After a search has found nothing, a cluster that keeps changing is searched no more often than this. */
 const REST = MINUTE;
 /** The fingerprint leaves out what seldom changes, such as labels, so it lapses. */

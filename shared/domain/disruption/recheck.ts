@@ -50,7 +50,9 @@ function placeAgain(
   const nodes = view.nodes.map((seen) => {
     const member = fleet.members.get(seen.name);
     const node = existingNodeOf(ungated(seen), view.shapes);
-    const isTaken = nodesInMoves(fleet).has(seen.name) || (member && demand.covered.has(member.claim.name));
+    // A replica whose claim keeps room for a sibling's pods would be taken for that sibling's replacement.
+    const isFixed = member?.pool?.spec.replicas !== undefined;
+    const isTaken = isFixed || nodesInMoves(fleet).has(seen.name) || (member && demand.covered.has(member.claim.name));
     const share = Object.hasOwn(planned, seen.name) ? planned[seen.name] : undefined;
     if ((member && isLeaving(member)) || (isTaken && !share)) node.closed = true;
     if (share) placements[seen.name] = stillFitting(node, share, left, view);

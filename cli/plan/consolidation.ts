@@ -1,0 +1,144 @@
+// What consolidation would save on the nodes that a cluster has now, whoever made them.
+import { AzureLabel } from '../../shared/api/azure-labels.ts';
+import { Label } from '../../shared/api/labels.ts';
+import { describeChoice } from '../../shared/domain/claims/claim.ts';
+import { movablePods } from '../../shared/domain/claims/existing-nodes.ts';
+import type { ClusterView, NodeView } from '../../shared/domain/cluster-view.ts';
+import { nodeBlocks, poolPolicyBlock } from '../../shared/domain/disruption/blocks.ts';
+import { DEFAULT_MINIMUM_SAVING } from '../../shared/domain/disruption/consolidate.ts';
+import { type Movable, previewConsolidation } from '../../shared/domain/disruption/preview.ts';
+import { withPlacements } from '../../shared/domain/disruption/simulate.ts';
+import { type PriceTable, readPrices } from '../../shared/domain/offerings/prices.ts';
+import { totalCount } from '../../shared/domain/resources.ts';
+import { nodeLabelOf } from '../../shared/domain/scheduling/rules.ts';
+import type { Plan, PlanInput } from '../../shared/domain/scheduling/types.ts';
+import { type Colors, countOf, formatCost, formatMoney, formatPercent, printable, roundMoney } from '../output.ts';
+import type { Prepared } from './plan-input.ts';
+
+const CONTROL_PLANE_LABEL = 'node-role.kubernetes.io/control-plane';
+const MOST_LISTED = 10;
+
+/** `consolidation` in `joiner plan -o json`. */
+export interface ConsolidationReport {
+  /** Of the nodes that have a known price. */
+  costPerHour: number;
+  savingPerHour: number;
+  podsMoved: number;
+  remove: { name: string; instanceType: string; pricePerHour: number }[];
+  add: {
+    nodePool: string;
+    instanceType: string;
+    zone: string;
+    capacityType: 'on-demand' | 'spot';
+    pricePerHour: number;
+  }[];
+  /** Nodes that were not considered. */
+  kept: { name: string; reason: string }[];
+  /** False when the search stopped at its bound, so that there may be more to save. */
+  complete: boolean;
+}
+
+function sizeOf({ labels }: NodeView): string {
+  return nodeLabelOf(labels, Label.instanceType) ?? '';
+}
+
+function isSpot({ labels }: NodeView): boolean {
+  return [Label.capacityType, AzureLabel.scaleSetPriority].some((key) => labels[key] === 'spot');
+}
+
+/** A pool's own price, which has its overlays, or else the list price. */
+function priceOf(node: NodeView, { pools, settings }: PlanInput, table: PriceTable): number | undefined {
+  const size = sizeOf(node).toLowerCase();
+  const capacityType = isSpot(node) ? 'spot' : 'on-demand';
+  const pool = pools.find(({ name }) => name === node.labels[Label.nodePool]) ?? pools[0];
+  const offerings = pool?.instanceTypes
+    .find(({ name }) => name.toLowerCase() === size)
+    ?.offerings.filter((offering) => offering.capacityType === capacityType && !offering.unpriced);
+  const offering = offerings?.find(({ zone }) => zone === node.labels[Label.zone]) ?? offerings?.[0];
+  const price = offering?.price ?? (Object.hasOwn(table[capacityType], size) ? table[capacityType][size] : undefined);
+  return price === undefined ? undefined : price + settings.nodeFixedPrice;
+}
+
+function whyKept(node: NodeView, view: ClusterView): string | undefined {
+  const pool = view.pools.find(({ metadata }) => metadata.name === node.labels[Label.nodePool]);
+  if (Object.hasOwn(node.labels, CONTROL_PLANE_LABEL)) return 'it runs the control plane';
+  if (!pool && node.labels[AzureLabel.mode] === 'system') return 'it is in a system pool';
+  if (node.deleting) return 'it is being removed already';
+  const pods = movablePods(node, view.shapes);
+  const reason = totalCount(pods) > 0 ? 'Underutilized' : 'Empty';
+  return (pool && poolPolicyBlock(pool, reason)) ?? nodeBlocks(node, pods, view, view.takenAt)[0];
+}
+
+/** Waiting pods come first: they keep the room that `plan` gives them. */
+export function toConsolidationReport(
+  { input, subject: { view }, catalogue }: Prepared,
+  plan: Plan,
+): ConsolidationReport {
+  const table = readPrices(catalogue.prices, catalogue.location, view.takenAt).value;
+  const movable = new Map<string, Movable>();
+  const kept: ConsolidationReport['kept'] = [];
+  let cost = 0;
+  for (const node of view.nodes) {
+    const { name, labels, capacity } = node;
+    const price = priceOf(node, input, table);
+    const reason = whyKept(node, view);
+    cost += price ?? 0;
+    if (reason || price === undefined) kept.push({ name, reason: reason ?? 'its size has no known price' });
+    else movable.set(name, { pool: labels[Label.nodePool] ?? '', price, isSpot: isSpot(node), capacity });
+  }
+  const start = { ...input, nodes: withPlacements(input.nodes, plan.placements) };
+  const { removed, added, saving, isComplete } = previewConsolidation(start, movable, DEFAULT_MINIMUM_SAVING);
+  const names = new Set(removed);
+  const gone = view.nodes.filter(({ name }) => names.has(name));
+  return {
+    costPerHour: roundMoney(cost),
+    savingPerHour: roundMoney(saving),
+    podsMoved: gone.reduce((sum, node) => sum + totalCount(movablePods(node, view.shapes)), 0),
+    remove: gone.map((node) => ({
+      name: node.name,
+      instanceType: sizeOf(node),
+      pricePerHour: movable.get(node.name)?.price ?? 0,
+    })),
+    add: added.map(({ pool, choice: { price, ...offering } }) => ({
+      nodePool: pool,
+      ...offering,
+      pricePerHour: price,
+    })),
+    kept,
+    complete: isComplete,
+  };
+}
+
+function tally(verb: string, things: readonly string[]): string[] {
+  const counts = new Map<string, number>();
+  for (const thing of things) counts.set(thing, (counts.get(thing) ?? 0) + 1);
+  const lines = [...counts]
+    .sort(([, a], [, b]) => b - a)
+    .map(([thing, count]) => printable(`  ${verb} ${count} × ${thing}`));
+  return lines.length > MOST_LISTED
+    ? [...lines.slice(0, MOST_LISTED), `  and ${lines.length - MOST_LISTED} more, which -o json lists`]
+    : lines;
+}
+
+export function renderConsolidation(report: ConsolidationReport, colors: Colors): string {
+  const { costPerHour, savingPerHour, podsMoved, remove, add, kept, complete } = report;
+  const bill = `the ${formatMoney(costPerHour)} an hour that the nodes cost`;
+  const heading =
+    remove.length === 0
+      ? `Consolidation finds nothing to save of ${bill}.`
+      : `Consolidation would save ${complete ? '' : 'at least '}${formatCost(savingPerHour)}: ${formatPercent(savingPerHour / costPerHour)} of ${bill}, by moving ${countOf(podsMoved, 'pod')}.`;
+  return [
+    '',
+    colors.bold(heading),
+    ...tally(
+      'remove',
+      remove.map(({ instanceType }) => instanceType),
+    ),
+    ...tally('add   ', add.map(describeChoice)),
+    ...tally(
+      'keep  ',
+      kept.map(({ reason }) => `node, as ${reason}`),
+    ),
+    '',
+  ].join('\n');
+}

@@ -1,0 +1,99 @@
+// Where consolidation would take a cluster if no budget or waiting time held it back.
+import { Label } from '../../api/labels.ts';
+import { addAmounts, type Resources } from '../resources.ts';
+import { labelsOfNewNode } from '../scheduling/node-labels.ts';
+import type { ExistingNode, PlanInput, PlannedNode } from '../scheduling/types.ts';
+import {
+  bestOf,
+  type Candidate,
+  type Consolidation,
+  candidateOf,
+  keepersFirst,
+  type MinimumSaving,
+  TRIALS_TO_COMPARE,
+  trialsOf,
+  tryConsolidating,
+} from './consolidate.ts';
+import { Simulator, withPlacements } from './simulate.ts';
+
+/** In the simulator's units: about ten decisions of `disrupt-nodes`. */
+const MOST_WORK = 400_000;
+
+/** A node that may go. */
+export interface Movable extends Pick<Candidate, 'pool' | 'price' | 'isSpot'> {
+  capacity: Resources;
+}
+
+export interface Preview {
+  removed: string[];
+  added: PlannedNode[];
+  /** USD per hour. */
+  saving: number;
+  /** False when the search stopped at its bound, so that there may be more to save. */
+  isComplete: boolean;
+}
+
+function applied(input: PlanInput, { sources, plan }: Consolidation, movable: ReadonlyMap<string, Movable>): PlanInput {
+  const change = new Map<string, Resources>();
+  const charge = (pool: string, capacity: Resources, times: number): void => {
+    change.set(pool, addAmounts(change.get(pool) ?? {}, { ...capacity, nodes: 1 }, times));
+  };
+  for (const { name, pool } of sources) charge(pool, movable.get(name)?.capacity ?? {}, 1);
+  const bought = plan.nodes.flatMap(({ pool: poolName, choice, labels, pods }, at): ExistingNode[] => {
+    const pool = input.pools.find(({ name }) => name === poolName);
+    const type = pool?.instanceTypes.find(({ name }) => name === choice.instanceType);
+    const offering = type?.offerings.find(
+      (each) => each.zone === choice.zone && each.capacityType === choice.capacityType,
+    );
+    if (!pool || !type || !offering) return [];
+    charge(poolName, type.capacity, -1);
+    const name = `${sources[0]?.name}/${at}`;
+    const all = { ...labelsOfNewNode(pool, type, offering, labels), [Label.hostname]: name };
+    return [
+      { name, labels: all, taints: pool.taints, allocatable: type.allocatable, pods, diskLimit: type.maxDataDisks },
+    ];
+  });
+  const staying = input.nodes.filter((node) => !sources.some(({ name }) => name === node.name));
+  const pools = input.pools.map((pool) => {
+    const limits = Object.entries(pool.remaining).map(([key, left]) => [
+      key,
+      left + (change.get(pool.name)?.[key] ?? 0),
+    ]);
+    return { ...pool, remaining: Object.fromEntries(limits) };
+  });
+  return { ...input, pools, nodes: [...withPlacements(staying, plan.placements), ...bought] };
+}
+
+/** `movable` is by node name. The other nodes of `start` stay, and may take pods. */
+export function previewConsolidation(
+  start: PlanInput,
+  movable: ReadonlyMap<string, Movable>,
+  minimum: MinimumSaving,
+): Preview {
+  const preview: Preview = { removed: [], added: [], saving: 0, isComplete: false };
+  let input = start;
+  for (let work = 0; work < MOST_WORK; ) {
+    const { nodes, shapes } = input;
+    const candidates = nodes.flatMap((node) => {
+      const facts = movable.get(node.name);
+      const pods = Object.fromEntries(Object.entries(node.pods).filter(([id]) => shapes[id]?.role === 'workload'));
+      return facts ? candidateOf(node, { ...facts, pods }, shapes) : [];
+    });
+    const simulator = new Simulator({ ...input, nodes: keepersFirst(nodes, candidates) });
+    const found: Consolidation[] = [];
+    for (const [tried, sources] of trialsOf(candidates, () => Infinity).entries()) {
+      if (found.length > 0 && tried >= TRIALS_TO_COMPARE) break;
+      if (found.length === 0 && work + simulator.work >= MOST_WORK) return preview;
+      const outcome = tryConsolidating(sources, simulator, minimum);
+      if (typeof outcome !== 'string') found.push(outcome);
+    }
+    const best = bestOf(found);
+    if (!best) return { ...preview, isComplete: true };
+    preview.removed.push(...best.sources.map(({ name }) => name));
+    preview.added.push(...best.plan.nodes);
+    preview.saving += best.saving;
+    input = applied(input, best, movable);
+    work += simulator.work + nodes.length;
+  }
+  return preview;
+}

@@ -1,0 +1,70 @@
+import { describe, expect, it } from 'vitest';
+import { Kinds } from '../../shared/api/kinds.ts';
+import { MINUTE } from '../../shared/time.ts';
+import { barePod, budget, podSpec, workload } from '../support/cluster-objects.ts';
+import { deployment, pool, type Rig, startRig } from '../support/disruption-rig.ts';
+
+const PROTECTED = { 'karpenter.sh/do-not-disrupt': 'true' };
+
+async function withDeletedNode(objects: object[], before?: (rig: Rig, name: string) => unknown) {
+  const rig = startRig(objects);
+  await rig.clock.advance(3 * MINUTE);
+  const [name = ''] = rig.vms();
+  await before?.(rig, name);
+  await rig.cluster.api.delete(Kinds.node, { name });
+  return { rig, name };
+}
+
+function protectedPod() {
+  const pod = barePod('batch');
+  return { ...pod, metadata: { ...pod.metadata, annotations: PROTECTED } };
+}
+
+describe('deleting a Node', () => {
+  it('evicts in waves, then removes the VM with its NIC and disk, and only then the Node', async () => {
+    const critical = { priorityClassName: 'system-node-critical' };
+    const { rig, name } = await withDeletedNode([
+      ...pool(),
+      workload('DaemonSet', 'cni', podSpec('10m', critical)),
+      deployment('dns', 1, '100m', critical),
+      workload('DaemonSet', 'logs', podSpec('10m')),
+      deployment('web', 1, '1'),
+    ]);
+    await rig.clock.runUntil(() => !rig.vms().includes(name), 5 * MINUTE);
+    expect(rig.evicted.map((pod) => pod.split('-')[0])).toEqual(['web', 'logs', 'dns', 'cni']);
+    expect(await rig.cluster.api.get(Kinds.node, { name })).toBeDefined();
+
+    await rig.rest();
+    expect(await rig.cluster.api.get(Kinds.node, { name })).toBeUndefined();
+    expect(JSON.stringify(rig.world.azure.inventory())).not.toContain(name);
+    expect(rig.cluster.podCounts()).toEqual({ running: 2, pending: 0 });
+  });
+
+  it.each([
+    ['a PDB', [deployment('web', 1, '1'), budget('web', 'web', { maxUnavailable: 0 })]],
+    ['do-not-disrupt', [protectedPod()]],
+  ])('waits for %s, until the terminationGracePeriod ends', async (_, objects) => {
+    const { rig, name } = await withDeletedNode([...pool({ template: { terminationGracePeriod: '20m' } }), ...objects]);
+    const isHeld = async () => (await rig.pods()).some(({ spec }) => spec.nodeName === name);
+    await rig.clock.advance(19 * MINUTE);
+    expect(await isHeld()).toBe(true);
+    await rig.clock.advance(3 * MINUTE);
+    expect(await isHeld()).toBe(false);
+    expect(rig.vms()).not.toContain(name);
+    expect(rig.evicted).toEqual([]);
+  });
+
+  it('keeps the VM until its volumes have detached', async () => {
+    const attachment = { name: 'data' };
+    const { rig, name } = await withDeletedNode([...pool(), deployment('web', 1, '1')], ({ cluster }, nodeName) => {
+      const spec = { nodeName, attacher: 'disk.csi.azure.com', source: { persistentVolumeName: 'data' } };
+      return cluster.api.create(Kinds.volumeAttachment, { metadata: attachment, spec });
+    });
+    await rig.clock.advance(4 * MINUTE);
+    expect(rig.evicted).toHaveLength(1);
+    expect(rig.vms()).toContain(name);
+    await rig.cluster.api.delete(Kinds.volumeAttachment, attachment);
+    await rig.clock.advance(2 * MINUTE);
+    expect(rig.vms()).not.toContain(name);
+  });
+});

@@ -1,0 +1,231 @@
+import { describe, expect, it } from 'vitest';
+import { nodeOverlaySchema } from '../../../shared/api/node-overlay.ts';
+import type { ClusterView } from '../../../shared/domain/cluster-view.ts';
+import { decide } from '../../../shared/domain/disruption/decide.ts';
+import { type DisruptionFacts, Fleet } from '../../../shared/domain/disruption/fleet.ts';
+import { NO_MOVES, newMove, withSetback } from '../../../shared/domain/disruption/move.ts';
+import { recheck } from '../../../shared/domain/disruption/recheck.ts';
+import { whatKeeps } from '../../../shared/domain/disruption/what-keeps.ts';
+import { HOUR, MINUTE, NEVER } from '../../../shared/time.ts';
+import { aPool, aShape, factsOf, NOW, type NodeSketch, nodeName, sampleClasses } from '../../support/fleet-facts.ts';
+
+const shapes = { web: aShape('web', 1000), large: aShape('large', 3000) };
+const sized = (cpus: number, pods = {}, rest: Partial<NodeSketch> = {}) => ({
+  instanceType: `Standard_D${cpus}as_v5`,
+  pods,
+  ...rest,
+});
+const facts = (nodes: NodeSketch[], view: Partial<ClusterView> = {}) => factsOf(nodes, { shapes, ...view });
+const proposalFor = (given: DisruptionFacts) => decide(new Fleet(given)).proposal;
+const withDisruption = (disruption: object) => ({ pools: [aPool({ spec: { disruption } })] });
+const pdb = (disruptionsAllowed: number, name = 'web') => ({
+  namespace: 'default',
+  name,
+  selector: [],
+  disruptionsAllowed,
+});
+const bought = (given: DisruptionFacts) =>
+  proposalFor(given)
+    ?.orders.map(({ choice }) => choice.vcpus)
+    .sort((a, b) => a - b);
+
+function moveFor(given: DisruptionFacts) {
+  const proposal = proposalFor(given);
+  if (!proposal) throw new Error('Nothing was proposed');
+  return newMove(proposal, 'move', NOW);
+}
+
+describe('consolidation', () => {
+  it('deletes the node with the fewest pods when they fit elsewhere', () => {
+    expect(proposalFor(facts([sized(4, { web: 2 }), sized(4, { web: 1 })]))).toMatchObject({
+      reason: 'Underutilized',
+      sources: [{ node: nodeName(1) }],
+      placements: { [nodeName(0)]: { web: 1 } },
+      orders: [],
+    });
+  });
+
+  it('merges nodes of which none can go alone', () => {
+    const nodes = [sized(2, { web: 1 }), sized(2, { web: 1 }), sized(2, { web: 1 })];
+    expect(proposalFor(facts(nodes))?.sources).toHaveLength(3);
+    expect(bought(facts(nodes))).toEqual([4]);
+  });
+
+  it('splits a node into two that cost less', () => {
+    expect(bought(facts([sized(16, { web: 8 })]))).toEqual([2, 8]);
+  });
+
+  it('keeps only the fallbacks that still save enough', () => {
+    const { orders, sources } = moveFor(facts([sized(8, { web: 3 })]));
+    const prices = orders.flatMap(({ fallbacks }) => fallbacks.map(({ price }) => price));
+    expect(prices.length).toBeGreaterThan(0);
+    expect(Math.max(...prices)).toBeLessThanOrEqual(0.95 * (sources[0]?.price ?? 0));
+  });
+
+  it('leaves the room that waiting pods are about to take', () => {
+    const nodes = [sized(4, { web: 2 }), sized(2, { web: 1 })];
+    expect(proposalFor(facts(nodes))).toBeDefined();
+    expect(proposalFor(facts(nodes, { pending: { web: { count: 1, since: NOW } } }))).toBeUndefined();
+  });
+
+  it('does not put pods together that repel each other', () => {
+    const antiAffinity = [{ topologyKey: 'kubernetes.io/hostname', namespaces: ['default'], selector: [] }];
+    const apart = { shapes: { web: aShape('web', 100, { antiAffinity }) } };
+    expect(proposalFor(facts([sized(2, { web: 1 }), sized(2, { web: 1 })], apart))).toBeUndefined();
+  });
+
+  it.each([
+    ['on-demand', '+3%', false],
+    ['on-demand', '+10%', true],
+    ['spot', '+10%', false],
+    ['spot', '+60%', true],
+  ] as const)(
+    "goes by today's price: a %s node whose zone costs %s moves: %s",
+    (capacityType, priceAdjustment, moves) => {
+      const requirements = [{ key: 'topology.kubernetes.io/zone', operator: 'In', values: ['westeurope-1'] }];
+      const spec = { requirements, priceAdjustment };
+      const overlays = [
+        nodeOverlaySchema.parse({
+          apiVersion: 'karpenter.sh/v1alpha1',
+          kind: 'NodeOverlay',
+          metadata: { name: 'zone' },
+          spec,
+        }),
+      ];
+      const pools = [aPool({ capacityType })];
+      const [cheapest] = moveFor(facts([sized(16, { web: 3 }, { capacityType })], { pools })).orders;
+      const node = { instanceType: cheapest?.choice.instanceType ?? '', capacityType, pods: { web: 3 } };
+      const { claims } = facts([node], { pools });
+      const today = { ...factsOf([node], { shapes, pools, overlays }, sampleClasses(overlays)), claims };
+      expect(proposalFor(today) !== undefined).toBe(moves);
+    },
+  );
+
+  it('under Balanced refuses a saving that is small for what it disrupts', () => {
+    const nodes = [sized(16, { web: 10 })];
+    expect(proposalFor(facts(nodes))).toBeDefined();
+    expect(proposalFor(facts(nodes, withDisruption({ consolidationPolicy: 'Balanced' })))).toBeUndefined();
+    expect(
+      proposalFor(facts([sized(16, { web: 1 })], withDisruption({ consolidationPolicy: 'Balanced' }))),
+    ).toBeDefined();
+  });
+
+  it('does not search an unchanged cluster again', () => {
+    const steady = facts([sized(4, { web: 3 })]);
+    const { proposal, search } = decide(new Fleet(steady));
+    expect([proposal, search?.left]).toEqual([undefined, 0]);
+    const later = { state: { ...NO_MOVES, search }, now: NOW + HOUR };
+    expect(decide(new Fleet({ ...steady, ...later }))).toEqual({});
+    expect(
+      proposalFor({ ...facts([sized(4, { web: 1 }, { node: { lastPodEventAt: NOW } })]), ...later }),
+    ).toBeDefined();
+  });
+
+  it('goes on with a search that one decision cannot finish, until every trial is made', () => {
+    const steady = facts(
+      Array.from({ length: 80 }, () => sized(4, { large: 1 })),
+      { pools: [aPool({ cpus: ['4'] })] },
+    );
+    const lefts: (number | undefined)[] = [];
+    for (
+      let { search } = decide(new Fleet(steady));
+      search;
+      { search } = decide(new Fleet({ ...steady, state: { ...NO_MOVES, search } }))
+    ) {
+      expect(search.left).toBeLessThan(lefts.at(-1) ?? Infinity);
+      lefts.push(search.left);
+    }
+    expect(lefts.length).toBeGreaterThan(1);
+    expect(lefts.at(-1)).toBe(0);
+  });
+});
+
+describe('budgets', () => {
+  it('count nodes that are terminating, not ready or in a move', () => {
+    const unready = {
+      node: { conditions: [{ type: 'Ready', status: 'False' as const, since: NOW }], doNotDisrupt: true },
+    };
+    const nodes = [
+      sized(2, {}, { claim: { phase: 'terminating' } }),
+      sized(2, {}, unready),
+      sized(2),
+      sized(2),
+      sized(2),
+    ];
+    const given = facts(nodes, withDisruption({ budgets: [{ nodes: '3' }] }));
+    const move = moveFor(given);
+    expect(move.sources).toHaveLength(1);
+    expect(proposalFor({ ...given, state: { ...NO_MOVES, moves: [move] } })).toBeUndefined();
+  });
+});
+
+describe('what keeps a node', () => {
+  const protectedPod = { node: { protectedBy: { pod: 'default/web-1', until: NEVER } } };
+  it.each<[string, Partial<NodeSketch>, Partial<ClusterView>]>([
+    ['It has karpenter.sh/do-not-disrupt.', { node: { doNotDisrupt: true } }, {}],
+    ['Pod default/web-1 has karpenter.sh/do-not-disrupt.', protectedPod, {}],
+    ['PodDisruptionBudget default/web allows no eviction.', {}, { disruptionBudgets: [pdb(0)] }],
+    ['match several PodDisruptionBudgets', {}, { disruptionBudgets: [pdb(1), pdb(1, 'all')] }],
+    ['default/web is being rolled out.', {}, { rollouts: ['default/web'] }],
+    ['created directly', { claim: { cause: 'direct' } }, {}],
+    ['consolidates only empty nodes', {}, withDisruption({ consolidationPolicy: 'WhenEmpty' })],
+    ['consolidateAfter: Never', {}, withDisruption({ consolidateAfter: 'Never' })],
+    ['left until 2026-01-02T13:00:00Z', {}, withDisruption({ consolidateAfter: '2h' })],
+    ['budgets allow no more', {}, withDisruption({ budgets: [{ nodes: '0', reasons: ['Underutilized'] }] })],
+    ['fixed number of replicas', {}, { pools: [aPool({ spec: { replicas: 1 } })] }],
+    ['still expects the pods', { pods: {}, claim: { settled: false, openedAt: NOW - 30_000 } }, {}],
+    ['a move must save', { pods: { web: 15 } }, {}],
+    ['fit nowhere else', {}, { pools: [aPool({ spec: { limits: { cpu: '16' } } })] }],
+  ])('is the rule that holds the decision back: %s', (words, sketch, view) => {
+    const given = facts([sized(16, { web: 1 }, sketch)], view);
+    expect(whatKeeps(nodeName(0), given)).toEqual([expect.stringContaining(words)]);
+    expect(proposalFor(given)).toBeUndefined();
+  });
+
+  it('is nothing for a node that is about to go', () => {
+    expect(whatKeeps(nodeName(0), facts([sized(16, { web: 1 })]))).toEqual([expect.stringMatching(/^Nothing: moving/)]);
+  });
+
+  it('is a setback, which doubles each time', () => {
+    const given = facts([sized(16, { web: 1 })]);
+    const move = moveFor(given);
+    const setbacks = withSetback(withSetback([], move, 'it failed', NOW), move, 'it failed', NOW);
+    const held = { ...given, state: { ...NO_MOVES, setbacks } };
+    expect(whatKeeps(nodeName(0), held)).toEqual(['Its pool waits until 2026-01-02T12:04:00Z, as it failed.']);
+    expect(proposalFor({ ...held, now: NOW + 4 * MINUTE })).toBeDefined();
+  });
+
+  it('is not a protected pod once the node has expired and has a terminationGracePeriod', () => {
+    const expired = (template: object) =>
+      facts([sized(2, { web: 1 }, protectedPod)], {
+        pools: [aPool({ template: { expireAfter: '30m', ...template } })],
+      });
+    expect(proposalFor(expired({}))).toBeUndefined();
+    expect(whatKeeps(nodeName(0), expired({}))[0]).toMatch(/^It is due to be replaced .* but pod default\/web-1/);
+    expect(proposalFor(expired({ terminationGracePeriod: '1h' }))).toMatchObject({
+      reason: 'Expired',
+      orders: [{ cause: 'replacement' }],
+    });
+  });
+});
+
+describe('the check before acting', () => {
+  const move = moveFor(facts([sized(4, { web: 2 }), sized(4, { web: 1 })]));
+  const check = (nodes: NodeSketch[], view = {}) =>
+    recheck(move, [], new Fleet({ ...facts(nodes, view), state: { ...NO_MOVES, moves: [move] } }));
+
+  it('passes on an unchanged cluster', () => {
+    expect(check([sized(4, { web: 2 }), sized(4, { web: 1 })])).toEqual(move.placements);
+  });
+
+  it('finds other room for pods whose room was taken, and fails without it', () => {
+    const taken = [sized(4, { web: 3 }), sized(4, { web: 1 })];
+    expect(check([...taken, sized(4, { web: 2 })])).toMatchObject({ [nodeName(2)]: { web: 1 } });
+    expect(check(taken)).toBe('the pods of default/web no longer fit');
+  });
+
+  it('fails when the budget has closed', () => {
+    const closed = withDisruption({ budgets: [{ nodes: '0' }] });
+    expect(check([sized(4, { web: 2 }), sized(4, { web: 1 })], closed)).toMatch(/budgets of pool default/);
+  });
+});

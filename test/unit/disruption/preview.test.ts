@@ -1,0 +1,46 @@
+import { describe, expect, it } from 'vitest';
+import { joiner, node, nodeClass, nodePool, replica, smallCatalogue } from '../input/harness.ts';
+
+const sized = (name: string, labels = {}) =>
+  node(name, 8, { 'node.kubernetes.io/instance-type': 'Standard_D8s_v5', ...labels });
+const pod = (index: number, on: string) => replica('web', index, on, { cpu: 1, memory: '1Gi' });
+const plan = (objects: object[], ...flags: string[]) =>
+  joiner(['plan', '-f', '-', ...smallCatalogue(), ...flags], [nodePool(), nodeClass(), ...objects]);
+const preview = async (...objects: object[]) => (await plan(objects, '-o', 'json')).json().consolidation;
+
+describe('the consolidation preview', () => {
+  const sparse = [sized('a'), sized('b'), sized('c'), pod(1, 'a'), pod(2, 'a'), pod(3, 'b')];
+
+  it('follows moves to their end on nodes that Joiner did not make', async () => {
+    expect(await preview(...sparse)).toMatchObject({
+      costPerHour: 1.2,
+      savingPerHour: 1,
+      podsMoved: 3,
+      remove: [{ name: 'a', pricePerHour: 0.4 }, { name: 'b' }, { name: 'c' }],
+      add: [{ instanceType: 'Standard_D4s_v5', pricePerHour: 0.2 }],
+      complete: true,
+    });
+  });
+
+  it('says so to people', async () => {
+    const { stdout } = await plan(sparse);
+    expect(stdout).toMatch(/Consolidation would save \$1\.00.*83\.3% of the \$1\.20.* by moving 3 pods/);
+    expect(stdout).toContain('remove 3 × Standard_D8s_v5');
+  });
+
+  it('keeps system nodes and unpriced ones, and lets them take pods', async () => {
+    const system = sized('system', { 'kubernetes.azure.com/mode': 'system' });
+    expect(await preview(system, node('metal', 1), sized('a'), pod(1, 'a'), pod(2, 'a'))).toMatchObject({
+      savingPerHour: 0.4,
+      add: [],
+      kept: expect.arrayContaining([
+        { name: 'system', reason: 'it is in a system pool' },
+        { name: 'metal', reason: 'its size has no known price' },
+      ]),
+    });
+  });
+
+  it('is absent when there are no nodes', async () => {
+    expect(await preview()).toBeUndefined();
+  });
+});

@@ -3,7 +3,7 @@ import type { ArmFailure } from '../../shared/adapters/arm/port.ts';
 import { isSameId, nameOf, parentOf } from '../../shared/adapters/arm/resource-id.ts';
 import type { Capacity, Placement } from './capacity.ts';
 import type { Galleries } from './galleries.ts';
-import type { Network, NicRecord } from './network.ts';
+import { checkProvisioned, type Network, type NicRecord } from './network.ts';
 import { ArmFault, type Cloud, checkLocation, checkTags, type HttpRequest, parseBody, Resources } from './protocol.ts';
 import {
   type DiskRecord,
@@ -63,6 +63,7 @@ export class Compute {
     const nicId = networkProfile.networkInterfaces[0].id;
     const nic = network.nics.find(nicId);
     if (!nic) throw new ArmFault(404, 'NotFound', `Resource ${nicId} not found.`);
+    checkProvisioned(nic);
     network.checkFree(nic, id);
     checkVmFits(request, size, { image, acceleratedNic: nic.accelerated });
 

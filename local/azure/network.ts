@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { isResourceOfType, isSameId, nameOf } from '../../shared/adapters/arm/resource-id.ts';
 import { SECOND } from '../../shared/time.ts';
 import {
+  ArmFault,
   type Cloud,
   checkLocation,
   checkTags,
@@ -45,8 +46,13 @@ const publicIpRequest = z.strictObject({
   }),
 });
 
-export interface NicRecord {
+interface Provisioned {
   id: string;
+  /** Set while the operation of its last PUT runs. */
+  updatingUntil?: number;
+}
+
+export interface NicRecord extends Provisioned {
   name: string;
   tags: Record<string, string>;
   subnet: Subnet;
@@ -60,8 +66,7 @@ export interface NicRecord {
   reserved?: { vmId: string; until: number };
 }
 
-export interface PublicIpRecord {
-  id: string;
+export interface PublicIpRecord extends Provisioned {
   name: string;
   tags: Record<string, string>;
   address: string;
@@ -70,7 +75,18 @@ export interface PublicIpRecord {
 
 const RESERVATION = 180 * SECOND;
 
-/** Subnets, NICs and public IPs. Their operations finish at once, as they nearly do in Azure. */
+function stateOf({ updatingUntil }: Provisioned): string {
+  return updatingUntil === undefined ? 'Succeeded' : 'Updating';
+}
+
+/** Throws unless another resource may refer to this one. */
+export function checkProvisioned(resource: Provisioned): void {
+  if (resource.updatingUntil === undefined) return;
+  const message = `Cannot proceed with operation because resource ${resource.id} is not in Succeeded state.`;
+  throw new ArmFault(429, 'RetryableError', message);
+}
+
+/** Subnets, NICs and public IPs. */
 export class Network {
   readonly subnets = new Resources<Subnet>();
   readonly nics = new Resources<NicRecord>();
@@ -78,10 +94,12 @@ export class Network {
   /** The security groups and backend pools that a NIC may name. */
   readonly joinable = new Resources<{ id: string }>();
   readonly #cloud: Cloud;
+  readonly #updateMs: number;
   #publicIpsMade = 0;
 
-  constructor(cloud: Cloud) {
+  constructor(cloud: Cloud, updateMs: number) {
     this.#cloud = cloud;
+    this.#updateMs = updateMs;
   }
 
   addSubnet(id: string): Subnet {
@@ -98,7 +116,7 @@ export class Network {
     checkLocation(this.#cloud, request.location);
     const tags = checkTags(request.tags);
     const existing = this.publicIps.find(id);
-    return existing ? Object.assign(existing, { tags }) : this.addPublicIp(id, tags);
+    return this.#update(existing ? Object.assign(existing, { tags }) : this.addPublicIp(id, tags));
   }
 
   addPublicIp(id: string, tags: Record<string, string>): PublicIpRecord {
@@ -132,6 +150,7 @@ export class Network {
       record: this.publicIps.find(wanted.id) ?? missing(wanted.id),
       deleteWithVm: wanted.properties?.deleteOption === 'Delete',
     };
+    if (publicIp) checkProvisioned(publicIp.record);
     if (publicIp?.record.nicId && !isSameId(publicIp.record.nicId, id)) {
       throw invalid(
         `Public IP address ${publicIp.record.id} is allocated to another resource.`,
@@ -149,7 +168,7 @@ export class Network {
       backendPoolIds,
       publicIp,
     };
-    return this.addNic(fields, properties.ipConfigurations.length);
+    return this.#update(this.addNic(fields, properties.ipConfigurations.length));
   }
 
   /** A NIC that is put again keeps its addresses and its VM. */
@@ -195,6 +214,17 @@ export class Network {
     return subnet;
   }
 
+  /** Each PUT starts an operation, which supersedes any that is running. */
+  #update<T extends Provisioned>(resource: T): T {
+    if (this.#updateMs === 0) return resource;
+    const until = this.#cloud.clock.now() + this.#updateMs;
+    resource.updatingUntil = until;
+    this.#cloud.after(this.#updateMs, () => {
+      if (resource.updatingUntil === until) resource.updatingUntil = undefined;
+    });
+    return resource;
+  }
+
   #removeNic(nic: NicRecord): void {
     nic.subnet.release(nic.addresses);
     if (nic.publicIp) nic.publicIp.record.nicId = undefined;
@@ -202,7 +232,8 @@ export class Network {
   }
 }
 
-export function renderNic({ id, name, tags, vmId, addresses, publicIp }: NicRecord): object {
+export function renderNic(nic: NicRecord): object {
+  const { id, name, tags, vmId, addresses, publicIp } = nic;
   const ipConfigurations = addresses.map((privateIPAddress, index) => ({
     properties: {
       primary: index === 0,
@@ -214,11 +245,12 @@ export function renderNic({ id, name, tags, vmId, addresses, publicIp }: NicReco
     id,
     name,
     tags,
-    properties: { provisioningState: 'Succeeded', virtualMachine: vmId && { id: vmId }, ipConfigurations },
+    properties: { provisioningState: stateOf(nic), virtualMachine: vmId && { id: vmId }, ipConfigurations },
   };
 }
 
-export function renderPublicIp({ id, name, tags, address, nicId }: PublicIpRecord): object {
+export function renderPublicIp(ip: PublicIpRecord): object {
+  const { id, name, tags, address, nicId } = ip;
   const ipConfiguration = nicId && { id: `${nicId}/ipConfigurations/${nameOf(nicId)}` };
-  return { id, name, tags, properties: { provisioningState: 'Succeeded', ipAddress: address, ipConfiguration } };
+  return { id, name, tags, properties: { provisioningState: stateOf(ip), ipAddress: address, ipConfiguration } };
 }

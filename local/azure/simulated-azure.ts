@@ -40,6 +40,8 @@ export interface SimulatedAzureSettings {
   prices: readonly unknown[];
   /** From a VM's PUT until it runs, give or take a tenth. 40 s by default; failing and deleting take a quarter of it. */
   vmStartMs?: number;
+  /** How long a NIC or a public IP is `Updating` after each PUT. No time by default. */
+  networkUpdateMs?: number;
   /** How long a new VM is missing from lists. */
   listLagMs?: number;
   pageSize?: number;
@@ -66,7 +68,7 @@ function buildModel(settings: SimulatedAzureSettings, stopped: AbortSignal): Mod
     cloud,
     capacity: new Capacity(cloud, skus),
     galleries: new Galleries(cloud),
-    network: new Network(cloud),
+    network: new Network(cloud, settings.networkUpdateMs ?? 0),
   };
   const quarter = Math.round(vmStartMs / 4);
   const start = (): number => Math.round(vmStartMs * (0.9 + random.below(201) / 1000));

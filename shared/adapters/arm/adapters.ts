@@ -47,7 +47,7 @@ export function armOver(transport: ArmTransport, context: ArmContext): ArmAdapte
   const discovery = createDiscovery(arm, context);
   const { subscriptionId } = context.options.azure;
   return {
-    machines: createMachines(arm, subscriptionId, discovery),
+    machines: createMachines(arm, subscriptionId, discovery, context.clock),
     region: createRegion(arm, subscriptionId, discovery),
     discovery,
     inspection: createInspection(arm, context.options),

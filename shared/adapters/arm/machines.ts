@@ -1,10 +1,12 @@
 import { z } from 'zod';
+import type { Clock } from '../../clock.ts';
 import type { Discovery } from '../../options/types.ts';
 import { diskSchema, identitySchema, nicSchema, publicIpSchema, vmSchema } from './answers.ts';
 import { type ArmClient, pathOf } from './arm-client.ts';
 import { BILLING_EXTENSION, billingExtensionBody, identityBody, nicBody, publicIpBody, vmBody } from './bodies.ts';
 import { createInstances } from './instances.ts';
 import { type Machines, RequestRefused, type Vm } from './port.ts';
+import { untilProvisioned } from './provisioned.ts';
 import { resourceGroupId } from './resource-id.ts';
 
 const VMS = 'Microsoft.Compute/virtualMachines';
@@ -16,7 +18,7 @@ const hasSystemIdentitySchema = z
   .object({ identity: identitySchema })
   .transform(({ identity }) => identity?.type?.includes('SystemAssigned') ?? false);
 
-export function createMachines(arm: ArmClient, subscriptionId: string, discovery: Discovery): Machines {
+export function createMachines(arm: ArmClient, subscriptionId: string, discovery: Discovery, clock: Clock): Machines {
   const location = async (): Promise<string> => (await discovery.settings()).location;
 
   async function at(type: string, ...names: string[]): Promise<string> {
@@ -33,14 +35,18 @@ export function createMachines(arm: ArmClient, subscriptionId: string, discovery
 
     async createPublicIp(spec) {
       const body = publicIpBody(spec, await location());
-      return arm.fetch({ call: 'putPublicIp', path: await at(PUBLIC_IPS, spec.name), body }, publicIpSchema);
+      const path = await at(PUBLIC_IPS, spec.name);
+      const ip = await arm.fetch({ call: 'putPublicIp', path, body }, publicIpSchema);
+      return untilProvisioned(clock, ip, () => arm.find({ call: 'getPublicIp', path }, publicIpSchema));
     },
     listPublicIps: async () => arm.list({ call: 'listPublicIps', path: await at(PUBLIC_IPS) }, publicIpSchema),
     deletePublicIp: async (name) => arm.change({ call: 'deletePublicIp', path: await at(PUBLIC_IPS, name) }),
 
     async createNic(spec) {
       const body = nicBody(spec, await location());
-      return arm.fetch({ call: 'putNic', path: await at(NICS, spec.name), body }, nicSchema);
+      const path = await at(NICS, spec.name);
+      const nic = await arm.fetch({ call: 'putNic', path, body }, nicSchema);
+      return untilProvisioned(clock, nic, () => arm.find({ call: 'getNic', path }, nicSchema));
     },
     getNic: async (name) => arm.find({ call: 'getNic', path: await at(NICS, name) }, nicSchema),
     listNics: async () => arm.list({ call: 'listNics', path: await at(NICS) }, nicSchema),

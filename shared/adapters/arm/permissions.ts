@@ -55,6 +55,7 @@ function remove(type: string): ArmCall {
 /** Every call that Joiner makes to ARM. The adapter can make no other. */
 export const ARM_CALLS = {
   putPublicIp: write('PUT', PUBLIC_IP),
+  getPublicIp: read(PUBLIC_IP, NODE_GROUP),
   listPublicIps: read(PUBLIC_IP, NODE_GROUP),
   deletePublicIp: remove(PUBLIC_IP),
 

@@ -119,7 +119,8 @@ export interface Subnet {
 }
 
 /**
- * Calls that take a name act in the node resource group. None waits for an async operation.
+ * Calls that take a name act in the node resource group. Only the creates of a NIC and a public IP wait for their
+ * async operation, which is brief.
  * A get returns undefined, and an update or delete succeeds, when the resource is not there. Every call throws TransientError
  * (with `retryAfterMs` on a 429) or LastingError (naming the missing permission on a 403); creates also throw RequestRefused.
  */

@@ -83,12 +83,16 @@ export const COMPUTE_CALLS: SdkCalls<ComputeManagementClient> = {
 const getNic: SdkCall<NetworkManagementClient> = (sdk, [group, name], options) =>
   sdk.networkInterfaces.get(group, name, options);
 
+const getPublicIp: SdkCall<NetworkManagementClient> = (sdk, [group, name], options) =>
+  sdk.publicIPAddresses.get(group, name, options);
+
 export const NETWORK_CALLS: SdkCalls<NetworkManagementClient> = {
   putPublicIp: (sdk, [group, name], options, request) =>
     sdk.publicIPAddresses.beginCreateOrUpdate(group, name, model(request), options),
   listPublicIps: (sdk, [group], options) => sdk.publicIPAddresses.list(group, options).next(),
   deletePublicIp: (sdk, [group, name], options) => sdk.publicIPAddresses.beginDelete(group, name, options),
-  getInstancePublicIp: (sdk, [group, name], options) => sdk.publicIPAddresses.get(group, name, options),
+  getPublicIp,
+  getInstancePublicIp: getPublicIp,
   putNic: (sdk, [group, name], options, request) =>
     sdk.networkInterfaces.beginCreateOrUpdate(group, name, model(request), options),
   getNic,

@@ -1,0 +1,132 @@
+// Usage: tsx test/bench/realised-cost.bench.ts DATA_DIR [WORKLOAD] [1.33|1.34] [on|off]
+import { readFileSync } from 'node:fs';
+import { loadavg } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { readOutcome } from '../../cli/local/outcome.ts';
+import { readPlanInput } from '../../cli/plan/plan-input.ts';
+import { seededRandom } from '../../local/seeded-random.ts';
+import type { World } from '../../local/world.ts';
+import { Kinds } from '../../shared/api/kinds.ts';
+import { systemClock as clock } from '../../shared/clock.ts';
+import { isStarting } from '../../shared/domain/claims/claim.ts';
+import { movablePods } from '../../shared/domain/claims/existing-nodes.ts';
+import { totalCount } from '../../shared/domain/resources.ts';
+import { plan } from '../../shared/domain/scheduling/plan.ts';
+import { Claims } from '../../shared/state/claims.ts';
+import { Cuts } from '../../shared/state/cuts.ts';
+import { MINUTE, SECOND } from '../../shared/time.ts';
+import { installChart } from '../support/chart.ts';
+import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';
+import { eventually } from '../support/eventually.ts';
+import { serveWithRoles } from '../support/served-cluster.ts';
+
+const TARGET = 1.03;
+const READY_OVER = 40 * SECOND;
+const GIVE_UP_AFTER = 6 * MINUTE;
+
+const WORKLOADS = ['alibaba-cpu', 'services-3k'];
+const VERSIONS = ['1.34', '1.33'] as const;
+const NOMINATION = ['on', 'off'];
+
+interface Case {
+  workload: string;
+  version: (typeof VERSIONS)[number];
+  nomination: string;
+}
+
+/** Any word that names no version and no setting is a workload. */
+function casesFor(words: string[]): Case[] {
+  const among = <T extends string>(all: readonly T[]) => {
+    const named = all.filter((each) => words.includes(each));
+    return named.length > 0 ? named : all;
+  };
+  const workloads = words.filter((word) => ![...VERSIONS, ...NOMINATION].includes(word));
+  return (workloads.length > 0 ? workloads : WORKLOADS).flatMap((workload) =>
+    among(VERSIONS).flatMap((version) => among(NOMINATION).map((nomination) => ({ workload, version, nomination }))),
+  );
+}
+
+/** Goes by the forwarder's cuts, since listing every pod again and again would slow what is measured. */
+async function untilAllRun({ services }: World, pods: number, giveUpAt: number): Promise<void> {
+  const [cuts, claims] = [new Cuts(services), new Claims(services)];
+  while (clock.now() < giveUpAt) {
+    await clock.sleep(2 * SECOND);
+    const view = await cuts.latest();
+    const bound = view?.nodes.reduce((sum, node) => sum + totalCount(movablePods(node, view.shapes)), 0);
+    if (bound === pods && !(await claims.listActive()).some(isStarting)) return;
+  }
+}
+
+async function isAnyWaiting({ admin }: ControlPlane): Promise<boolean> {
+  for await (const page of admin.listPages(Kinds.pod, { fieldSelector: 'status.phase!=Running', firstPageSize: 1 })) {
+    if (page.items.length > 0) return true;
+  }
+  return false;
+}
+
+async function measure(dataDir: string, { workload, version, nomination }: Case) {
+  const file = join(dataDir, 'workloads', `${workload}.json`);
+  const files = { skus: join(dataDir, 'skus-westeurope.json'), prices: join(dataDir, 'prices-westeurope.json') };
+  const { input, catalogue } = await readPlanInput({ filename: [file], ...files, location: 'westeurope' });
+  const planned = plan(input).costPerHour;
+  const pods = totalCount(input.demand);
+  // Hundreds of stand-ins' heartbeats would only take CPU from the scheduler.
+  process.env.CP_CONTROLLER_ARGS = '--node-monitor-grace-period=1h';
+  const plane = await startControlPlane({ version, schedulerQps: 50 }).finally(() => {
+    delete process.env.CP_CONTROLLER_ARGS;
+  });
+  let stopWorld: (() => Promise<void>) | undefined;
+  try {
+    const random = seededRandom(clock.now());
+    const { world, logged } = await serveWithRoles(plane, await installChart(plane), {
+      catalogue,
+      settings: { NOMINATE_PODS: String(nomination === 'on') },
+      nodes: { readyAfterMs: () => random.below(READY_OVER), renewLeases: false },
+    });
+    stopWorld = () => world.stop();
+    const startedAt = clock.now();
+    await plane.apply(JSON.parse(readFileSync(file, 'utf8')).items);
+    await untilAllRun(world, pods, startedAt + GIVE_UP_AFTER);
+    world.host.stop();
+    // What still waits after this shows in the figures.
+    await eventually(async () => !(await isAnyWaiting(plane)), { timeoutMs: 10 * SECOND, everyMs: SECOND }).catch(
+      () => {},
+    );
+    const outcome = await readOutcome({ ...world, services: { ...world.services, kubernetes: plane.admin } }, true);
+    const claims = await new Claims(world.services).listLive();
+    const gated = claims.map(({ readyAt = 0, openedAt = readyAt }) => openedAt - readyAt);
+    const count = (event: string) => logged.filter((line) => line.event === event).length;
+    const figures = {
+      planned: Number(planned.toFixed(2)),
+      realised: Number(outcome.costPerHour.toFixed(2)),
+      ratio: Number((outcome.costPerHour / planned).toFixed(3)),
+      meetsTarget: outcome.costPerHour <= TARGET * planned && outcome.pods.running === pods,
+      ...outcome.pods,
+      nodes: outcome.nodes.length,
+      plans: count('plan'),
+      cutShort: count('nominations-cut-short'),
+      longestOpeningSeconds: Math.max(...gated) / SECOND,
+      seconds: Math.round((clock.now() - startedAt) / SECOND),
+      load: Math.round(loadavg()[0] ?? 0),
+    };
+    return { workload, version, nomination, ...figures };
+  } finally {
+    await Promise.resolve(stopWorld?.()).finally(plane.stop);
+  }
+}
+
+/** What the cluster costs once kube-scheduler has placed every pod. `only` narrows the cases. */
+export async function run({ dataDir, only = [] }: { dataDir?: string; only?: string[] }) {
+  if (!dataDir) return console.log('The realised cost needs the data folder, so it was not measured.');
+  const rows = [];
+  for (const each of casesFor(only)) {
+    rows.push(await measure(dataDir, each));
+    console.error(JSON.stringify(rows.at(-1)));
+  }
+  console.table(rows);
+}
+
+if (process.argv[1] === fileURLToPath(import.meta.url)) {
+  await run({ dataDir: process.argv[2], only: process.argv.slice(3) });
+}

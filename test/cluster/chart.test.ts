@@ -96,15 +96,11 @@ describe.runIf(tools)('the chart', () => {
     const options = parseOptions(
       localSettings({ MODE: mode, ADOPT_POOLS: String(adoptPools), BOOTSTRAP_TOKEN_MODE: tokens }),
     );
-    const readsCrds = [Kinds.nodeClaim, Kinds.nodePool].map(
-      ({ plural, group }) => `get customresourcedefinitions.apiextensions.k8s.io ${plural}.${group}`,
-    );
     const needed = [
       ...requiredAccess(options).map(describeAccess),
-      ...(mode === 'active' ? readsCrds : []),
       'create selfsubjectaccessreviews.authorization.k8s.io',
     ];
-    expect(rightsOf(objects, 'joiner-functions')).toEqual([...new Set(needed)].sort());
+    expect(rightsOf(objects, 'joiner-functions')).toEqual(needed.sort());
 
     const watches = watchedKinds(options).flatMap(({ group, plural: resource }) =>
       ['list', 'watch'].map((verb) => describeAccess({ verb, group, resource })),

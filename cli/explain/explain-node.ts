@@ -1,8 +1,7 @@
 import { ArmClient } from '../../shared/adapters/arm/arm-client.ts';
 import { createDiscovery } from '../../shared/adapters/arm/discovery/discovery.ts';
 import { type Claim, isStarting } from '../../shared/domain/claims/claim.ts';
-import { demandOf } from '../../shared/domain/claims/demand.ts';
-import { marketOf } from '../../shared/domain/claims/market.ts';
+import { prospectsOf } from '../../shared/domain/claims/market.ts';
 import { parseVmName, vmNameOf } from '../../shared/domain/claims/names.ts';
 import { usageOf } from '../../shared/domain/claims/usage.ts';
 import type { ClusterView } from '../../shared/domain/cluster-view.ts';
@@ -12,7 +11,7 @@ import { addAmounts } from '../../shared/domain/resources.ts';
 import { TransientError } from '../../shared/errors.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { readMoves } from '../../shared/state/moves.ts';
-import { poolHealth } from '../../shared/state/pool-health.ts';
+import { readPoolTroubles } from '../../shared/state/pool-health.ts';
 import { Supply } from '../../shared/state/supply.ts';
 import { type ClaimStory, storyOf } from './claim-story.ts';
 import type { Records } from './records.ts';
@@ -36,42 +35,22 @@ const NO_ARM = new ArmClient(() =>
 async function disruptionFacts({ deployment, claims }: Records, view: ClusterView): Promise<DisruptionFacts> {
   const { options, clock } = deployment;
   const discovery = createDiscovery(NO_ARM, deployment);
-  const [supply, failing, state, settings] = await Promise.all([
+  const [supply, troubles, state, settings] = await Promise.all([
     new Supply({ ...deployment, discovery }).load(view.overlays),
-    poolHealth(deployment).list(),
+    readPoolTroubles(deployment),
     readMoves(deployment),
     discovery.settings(),
   ]);
   if (!supply) throw new TransientError('No sizes and prices are stored yet');
   const { classes, quota } = supply;
   const [now, active] = [clock.now(), claims.filter(({ phase, settled }) => phase !== 'open' || !settled)];
-  const health = new Map(failing.map(({ key, value }) => [key, value]));
-  const market = marketOf({
-    view,
-    classes,
-    quota,
-    active,
-    usage: usageOf(claims),
-    health,
-    ceilings: options.limits,
-    now,
-  });
-  const demand = demandOf(view, active, classes);
-  const { shapes, daemonSets, namespaces } = view;
-  const { pools, headroom } = market;
-  const { planning } = options;
-  const planInput = {
-    shapes,
-    daemonSets,
-    namespaces,
-    pools,
-    headroom,
-    demand: demand.unmet,
-    nodes: demand.nodes,
-    settings: planning,
-  };
+  const { planning, limits: ceilings } = options;
+  const prospects = prospectsOf(
+    { view, classes, quota, active, usage: usageOf(claims), ...troubles, ceilings, now },
+    planning,
+  );
   const kubeletIdentity = settings.nodes.kubeletIdentityClientId;
-  return { view, classes, demand, market, planInput, claims, state, planning, kubeletIdentity, now };
+  return { view, classes, ...prospects, claims, state, planning, kubeletIdentity, now };
 }
 
 async function keptBy(node: string, claim: Claim | undefined, records: Records): Promise<string[]> {

@@ -3,7 +3,14 @@ import { classKey } from '../../shared/api/node-class.ts';
 import { type Attempt, type Choice, type Claim, describeChoice } from '../../shared/domain/claims/claim.ts';
 import { vmName } from '../../shared/domain/claims/names.ts';
 import { findOffer, nodeLabelsOf } from '../../shared/domain/claims/orders.ts';
-import { beginAttempt, markLaunched, releaseLease, resumeAttempt } from '../../shared/domain/claims/transitions.ts';
+import {
+  beginAttempt,
+  markLaunched,
+  pauseLaunch,
+  releaseLease,
+  resumeAttempt,
+  resumeLaunch,
+} from '../../shared/domain/claims/transitions.ts';
 import { imageId } from '../../shared/domain/images/image.ts';
 import type { QuotaHeadroom } from '../../shared/domain/offerings/instance-type.ts';
 import type { ClassSupply } from '../../shared/domain/offerings/instance-types.ts';
@@ -47,7 +54,7 @@ export class Launcher {
       this.#supply.loadClass(claim.classRef),
       discovery.settings(),
     ]);
-    if (controls.launchesPaused) return publish(checkAgain(checkOf(claim), clock.now(), MINUTE));
+    if (controls.launchesPaused || claim.pausedQueue !== undefined) return this.#wait(claim, controls.launchesPaused);
     if (!loaded || loaded.supply.notReady) return this.#giveUpOnClass(claim, loaded?.supply);
 
     const { supply, quota } = loaded;
@@ -90,6 +97,18 @@ export class Launcher {
       await this.#giveUpOnClass(resumed, supply);
       return undefined;
     });
+  }
+
+  async #wait(claim: Claim, isPaused: boolean): Promise<void> {
+    const now = this.#services.clock.now();
+    const changed = await this.#claims.change(
+      claim.name,
+      isPaused ? pauseLaunch : (current) => resumeLaunch(current, now),
+    );
+    const { notBefore } = changed ?? claim;
+    await this.#services.publish(
+      isPaused ? checkAgain(checkOf(claim), now, MINUTE) : checkAt(checkOf(claim), now, notBefore),
+    );
   }
 
   /** Runs `request` under the attempt's lease, which is given back however it ends. */

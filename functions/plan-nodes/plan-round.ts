@@ -13,6 +13,7 @@ import type { Situation, SituationReader } from '../../shared/runtime/situation.
 import { terminateClaim } from '../../shared/runtime/terminate.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { readControls } from '../../shared/state/controls.ts';
+import { reviewLaunches } from './review-launches.ts';
 
 const PARALLEL_WRITES = 16;
 const OBSERVING = 'Joiner only observes';
@@ -75,6 +76,8 @@ export async function planRound(services: Services, reader: SituationReader): Pr
   const round = { situation, plan: planned, purchase: NO_PURCHASE };
   const isObserving = services.options.mode === 'observe';
   if (!isObserving) {
+    // The plan would buy the same useless nodes again. Ending their claims asks for another, with their pools held back.
+    if (await reviewLaunches(services, situation, planned)) return undefined;
     await fillClaims(services, situation, planned);
     await cancelUnneeded(services, situation, planned);
   }

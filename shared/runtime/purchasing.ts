@@ -9,6 +9,7 @@ import {
   type Ledger,
   ledgerSchema,
   MAX_CLAIMS_PER_COMMIT,
+  withoutIdleSlots,
 } from '../domain/claims/ledger.ts';
 import { vmNameOf } from '../domain/claims/names.ts';
 import { settle } from '../domain/claims/transitions.ts';
@@ -77,7 +78,7 @@ export class Purchasing {
     const claims: Claim[] = [];
     if (allOrNothing && refused.length > 0) return { claims, refused };
     const { clock, random } = this.#services;
-    let { ledger } = books;
+    let ledger = { ...books.ledger, value: withoutIdleSlots(books.ledger.value, books.active) };
     for (let start = 0; start < admitted.length; start += MAX_CLAIMS_PER_COMMIT) {
       if (start > 0) await clock.sleep(ANNOUNCE_PAUSE);
       const commit = {

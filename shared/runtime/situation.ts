@@ -1,11 +1,9 @@
-import { type Demand, demandOf } from '../domain/claims/demand.ts';
-import { type Market, marketOf } from '../domain/claims/market.ts';
+import { type Prospects, prospectsOf } from '../domain/claims/market.ts';
 import type { Classes } from '../domain/claims/orders.ts';
 import type { ClusterView } from '../domain/cluster-view.ts';
-import type { PlanInput } from '../domain/scheduling/types.ts';
 import { usageWithNodes } from '../domain/unrecorded-usage.ts';
 import { Cuts } from '../state/cuts.ts';
-import { poolHealth } from '../state/pool-health.ts';
+import { type PoolTroubles, readPoolTroubles } from '../state/pool-health.ts';
 import { Supply } from '../state/supply.ts';
 import { MINUTE, SECOND } from '../time.ts';
 import { checkAgain } from './check-again.ts';
@@ -17,14 +15,11 @@ import type { Services } from './services.ts';
 const MAX_CUT_AGE = 5 * MINUTE;
 
 /** Everything that a decision to buy rests on. */
-export interface Situation {
+export interface Situation extends Prospects {
   books: Books;
   view: ClusterView;
   classes: Classes;
-  demand: Demand;
-  market: Market;
-  /** For the pods that no claim covers. */
-  planInput: PlanInput;
+  health: PoolTroubles['health'];
 }
 
 /** Keep one for the life of the process: it caches the decoded cut and the catalogue. */
@@ -52,7 +47,7 @@ export class SituationReader {
       await requestSnapshot(this.#services);
       return undefined;
     }
-    const [supply, failing] = await Promise.all([this.#supply.load(view.overlays), poolHealth(this.#services).list()]);
+    const [supply, troubles] = await Promise.all([this.#supply.load(view.overlays), readPoolTroubles(this.#services)]);
     if (!supply) {
       await publish(checkAgain({ type: 'catalogue.wanted', data: {} }, clock.now(), 2 * SECOND));
       return undefined;
@@ -60,28 +55,7 @@ export class SituationReader {
     const { classes, quota, prices } = supply;
     const books = { ...recorded, usage: usageWithNodes(recorded.usage, recorded.active, view.nodes, prices) };
     const { active, usage } = books;
-    const health = new Map(failing.map(({ key, value }) => [key, value]));
-    const market = marketOf({
-      view,
-      classes,
-      quota,
-      active,
-      usage,
-      health,
-      ceilings: options.limits,
-      now: clock.now(),
-    });
-    const demand = demandOf(view, active, classes);
-    const planInput = {
-      shapes: view.shapes,
-      demand: demand.unmet,
-      nodes: demand.nodes,
-      daemonSets: view.daemonSets,
-      pools: market.pools,
-      namespaces: view.namespaces,
-      headroom: market.headroom,
-      settings: options.planning,
-    };
-    return { books, view, classes, demand, market, planInput };
+    const facts = { view, classes, quota, active, usage, ...troubles, ceilings: options.limits, now: clock.now() };
+    return { books, view, classes, health: troubles.health, ...prospectsOf(facts, options.planning) };
   }
 }

@@ -7,6 +7,7 @@ import { TransientError } from '../../shared/errors.ts';
 import { changeControls } from '../../shared/state/controls.ts';
 import { failures } from '../../shared/state/failures.ts';
 import { readLastPlan } from '../../shared/state/last-plan.ts';
+import { poolHealth } from '../../shared/state/pool-health.ts';
 import { listUnavailable } from '../../shared/state/unavailable.ts';
 import { MINUTE } from '../../shared/time.ts';
 import { aClass, aDeployment, aPool } from './support/workloads.ts';
@@ -29,6 +30,10 @@ const vmsOf = (world) => world.azure.inventory().vms;
 const madeVms = (world) => new Set(world.azure.vmPuts.map(({ name }) => name));
 const vcpusOf = (world) => vmsOf(world).reduce((sum, { size }) => sum + Number(/\d+/.exec(size)[0]), 0);
 const web = aDeployment('web', 12, '1500m');
+const onePerNode = (replicas) =>
+  aDeployment('web', replicas, '1', '1Gi', {
+    containers: [{ name: 'web', image: 'pause', ports: [{ containerPort: 80, hostPort: 80 }] }],
+  });
 
 describe('the pipeline', () => {
   it('creates no second VM when every message is delivered twice', async () => {
@@ -164,9 +169,47 @@ describe('the pipeline', () => {
     });
   });
 
+  it('holds a pool back when its nodes open and cannot take their pods', async () => {
+    const world = start(
+      [aPool('default', { disruption: { consolidateAfter: 'Never' } }), aDeployment('web', 1)],
+      {},
+      ({ nodes }) => {
+        const boot = nodes.start.bind(nodes);
+        nodes.start = (node) => boot({ ...node, taints: [...node.taints, { key: 'surprise', effect: 'NoSchedule' }] });
+      },
+    );
+    await world.clock.advance(60 * MINUTE);
+    expect(madeVms(world).size).toBeLessThanOrEqual(7);
+    expect(vmsOf(world).length).toBeLessThanOrEqual(1);
+    expect((await poolHealth(world.services).get('default')).value.cause).toContain('surprise');
+  });
+
+  it('tries another size when Azure keeps refusing one for a cause other than capacity', async () => {
+    const [{ size }] = vmsOf(await settled([aDeployment('web', 1)]));
+    const world = start([aDeployment('web', 1)], {}, ({ azure }) =>
+      azure.refuse({ size, code: 'InternalExecutionError', async: true }),
+    );
+    await world.clock.advance(10 * MINUTE);
+    expect(world.cluster.podCounts().running).toBe(1);
+    expect(await poolHealth(world.services).list()).toEqual([]);
+  });
+
+  it('keeps queued launches paced after a pause', async () => {
+    const world = start([onePerNode(150)]);
+    await world.clock.runUntil(() => world.azure.vmPuts.length > 0, MINUTE);
+    await changeControls(world.services, { launchesPaused: true });
+    await world.clock.advance(3 * MINUTE);
+    const queued = (await world.claims.listActive()).filter(({ pausedQueue }) => pausedQueue > 20_000);
+    await changeControls(world.services, { launchesPaused: false });
+    const resumedAt = world.clock.now();
+    await world.settle();
+    expect(queued.length).toBeGreaterThan(20);
+    for (const { name } of queued)
+      expect((await world.claims.get(name)).attempt.requestedAt).toBeGreaterThan(resumedAt + 19_000);
+  });
+
   it('drops queued launches whose pods have gone', async () => {
-    const apart = { containers: [{ name: 'web', image: 'pause', ports: [{ containerPort: 80, hostPort: 80 }] }] };
-    const world = start([aDeployment('web', 150, '1', '1Gi', apart)]);
+    const world = start([onePerNode(150)]);
     await world.clock.runUntil(() => world.azure.vmPuts.length > 0, MINUTE);
     world.cluster.scale('default', 'web', 0);
     await world.clock.advance(MINUTE);

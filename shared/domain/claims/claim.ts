@@ -101,6 +101,8 @@ export const claimSchema = orderSchema.extend({
   updatedAt: z.number(),
   /** Its launch slot. */
   notBefore: z.number(),
+  /** While launches are paused: how long it was to queue, which it does again on resuming. */
+  pausedQueue: z.number().optional(),
   /** The trace of the pod event that caused it. */
   traceparent: z.string().optional(),
   attempt: attemptSchema.optional(),

@@ -39,7 +39,9 @@ function isBeingEmptied(node: NodeView, claim: Claim | undefined, now: number): 
 function holdsPlannedPods(claim: Claim, view: ClusterView, nodes: ReadonlyMap<string, NodeView>): boolean {
   if (isEnding(claim)) return false;
   if (isStarting(claim) || view.takenAt < (claim.openedAt ?? 0) + PLANNED_PODS_LAPSE) return true;
-  return nodes.has(vmNameOf(claim) ?? '') && (claim.replaces?.some((name) => nodes.has(name)) ?? false);
+  // The cut's clock is not the claim's, and a busy scheduler may take minutes to reach the pods nominated to it.
+  if (!showsOpen(nodes.get(vmNameOf(claim) ?? '')) || claim.nominated !== undefined) return true;
+  return claim.replaces?.some((name) => nodes.has(name)) ?? false;
 }
 
 function showsOpen(node: NodeView | undefined): node is NodeView {

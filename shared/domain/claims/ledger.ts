@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { SECOND } from '../../time.ts';
-import { type Claim, type Order, orderSchema } from './claim.ts';
+import { type Claim, isEnding, type Order, orderSchema } from './claim.ts';
 import { claimName } from './names.ts';
 import { newClaim } from './transitions.ts';
 import { addCharge, brokenLimit, chargeOf, type Limits, NO_USAGE, type Usage, usageOf, usageSchema } from './usage.ts';
@@ -83,6 +83,13 @@ function countRuns(orders: readonly Order[]): Commit['orders'] {
     runs.set(key, { order, count: run.count + 1 });
   }
   return [...runs.values()];
+}
+
+/** Claims that were dropped while they queued give their launch slots back. */
+export function withoutIdleSlots(ledger: Ledger, active: readonly Claim[]): Ledger {
+  const taken = active.filter((claim) => claim.attempt !== undefined || !isEnding(claim));
+  const last = taken.reduce((latest, claim) => Math.max(latest, claim.notBefore), 0);
+  return { ...ledger, nextSlot: Math.min(ledger.nextSlot, last + 1 + LAUNCH_GAP) };
 }
 
 export function addCommit(

@@ -10,8 +10,16 @@ import type { QuotaHeadroom } from '../offerings/instance-type.ts';
 import { toPlanPool } from '../offerings/plan-pool.ts';
 import type { PlanInput, PlanPool } from '../scheduling/types.ts';
 import { type Claim, isStarting } from './claim.ts';
+import { type Demand, demandOf } from './demand.ts';
 import type { Classes } from './orders.ts';
-import { configurationOf, type PoolHealth, probesAllowed, retryAt } from './pool-health.ts';
+import {
+  type AvoidedSizes,
+  configurationOf,
+  hasRecovered,
+  type PoolHealth,
+  probesAllowed,
+  retryAt,
+} from './pool-health.ts';
 import { type Limits, poolUsage, quotaLeft, type Usage } from './usage.ts';
 
 export interface MarketFacts {
@@ -22,6 +30,7 @@ export interface MarketFacts {
   active: readonly Claim[];
   usage: Usage;
   health: ReadonlyMap<string, PoolHealth>;
+  avoided: ReadonlyMap<string, AvoidedSizes>;
   ceilings: Omit<Limits, 'pools'>;
   now: number;
 }
@@ -37,17 +46,22 @@ export interface Market {
   closedPools: string[];
 }
 
-/** The pool's failures, unless it has been edited since, or one of its nodes has opened. */
-function standingFailures(pool: NodePool, classHash: string, { health, view }: MarketFacts): PoolHealth | undefined {
+/** The pool's failures, unless it has been edited since or has recovered. */
+function standingFailures(
+  pool: NodePool,
+  configuration: string,
+  { health, view }: MarketFacts,
+): PoolHealth | undefined {
   const failures = health.get(pool.metadata.name);
-  if (failures?.configuration !== configurationOf(poolHash(pool), classHash)) return undefined;
-  const hasWorkedSince = view.nodes.some(
-    ({ labels, createdAt }) =>
-      labels[Label.nodePool] === pool.metadata.name &&
-      labels[Label.initialized] === 'true' &&
-      createdAt > failures.roundStartedAt,
-  );
-  return hasWorkedSince ? undefined : failures;
+  return failures?.configuration === configuration && !hasRecovered(pool, failures, view) ? failures : undefined;
+}
+
+function withoutAvoided(open: PlanPool, configuration: string, { avoided, now }: MarketFacts): PlanPool {
+  const stored = avoided.get(open.name);
+  const sizes = Object.entries(stored?.configuration === configuration ? stored.sizes : {});
+  const values = sizes.filter(([, until]) => until > now).map(([size]) => size);
+  if (values.length === 0) return open;
+  return { ...open, requirements: [...open.requirements, { key: Label.instanceType, operator: 'NotIn', values }] };
 }
 
 /** The pool as the planner takes it, or why it cannot grow. */
@@ -58,8 +72,13 @@ function openPool(pool: NodePool, facts: MarketFacts): PlanPool | string {
   if (deletionTimestamp) return `Pool ${name} is being deleted.`;
   if (!supply) return `Pool ${name} names ${key}, which does not exist or has not been resolved yet.`;
   if (supply.notReady) return `Pool ${name} waits for ${key}: ${supply.notReady}`;
-  const open = toPlanPool(pool, supply.instanceTypes, poolUsage(facts.usage, name));
-  const failures = standingFailures(pool, supply.hash, facts);
+  const configuration = configurationOf(poolHash(pool), supply.hash);
+  const open = withoutAvoided(
+    toPlanPool(pool, supply.instanceTypes, poolUsage(facts.usage, name)),
+    configuration,
+    facts,
+  );
+  const failures = standingFailures(pool, configuration, facts);
   if (!failures) return open;
   const starting = facts.active.filter((claim) => claim.pool === name && isStarting(claim)).length;
   const nodes = Math.min(open.remaining.nodes ?? Infinity, probesAllowed(failures, starting, facts.now));
@@ -91,4 +110,29 @@ export function marketOf(facts: MarketFacts): Market {
     else (pool.spec.replicas === undefined ? market.pools : market.fixedPools).push(open);
   }
   return market;
+}
+
+export interface Prospects {
+  demand: Demand;
+  market: Market;
+  /** For the pods that no claim covers. */
+  planInput: PlanInput;
+}
+
+export function prospectsOf(facts: MarketFacts, settings: PlanInput['settings']): Prospects {
+  const { shapes, daemonSets, namespaces } = facts.view;
+  const market = marketOf(facts);
+  const demand = demandOf(facts.view, facts.active, facts.classes);
+  const { pools, headroom } = market;
+  const planInput = {
+    shapes,
+    daemonSets,
+    namespaces,
+    pools,
+    headroom,
+    settings,
+    demand: demand.unmet,
+    nodes: demand.nodes,
+  };
+  return { demand, market, planInput };
 }

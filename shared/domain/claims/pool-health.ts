@@ -1,11 +1,16 @@
 import { z } from 'zod';
+import { Label } from '../../api/labels.ts';
+import type { NodePool } from '../../api/node-pool.ts';
 import { HOUR, MINUTE } from '../../time.ts';
+import type { ClusterView } from '../cluster-view.ts';
+import { totalCount } from '../resources.ts';
+import { movablePods } from './existing-nodes.ts';
 
-/** Stored only for a pool whose launches fail for a reason other than capacity, until one of its nodes opens. */
+/** Stored only for a pool whose launches fail for a reason other than capacity, until a new node of it works. */
 export const poolHealthSchema = z.object({
   failedRounds: z.int().positive(),
   failedAt: z.number(),
-  /** When the last claim that failed was planned. A node that opened later shows that the pool works. */
+  /** When the last claim that failed was planned. A node that joined later and works shows that the pool works. */
   roundStartedAt: z.number(),
   cause: z.string(),
   /** The pool and class that failed. An edit to either earns a fresh start. */
@@ -37,4 +42,38 @@ export function probesAllowed(health: PoolHealth, startingClaims: number, now: n
 
 export function configurationOf(poolHash: string | undefined, classHash: string | undefined): string {
   return `${poolHash}:${classHash}`;
+}
+
+/** Sizes that a pool leaves alone for a while, so that one bad size cannot take every probe. */
+export const avoidedSizesSchema = z.object({
+  configuration: z.string(),
+  /** Until when, by size. */
+  sizes: z.record(z.string(), z.number()),
+});
+export type AvoidedSizes = z.infer<typeof avoidedSizesSchema>;
+
+/** Beyond the pool's next probe. */
+const AVOIDED_FOR = 30 * MINUTE;
+
+/** One failure may be chance, and a pool may have no other size, so it takes a second round. */
+export function avoidSize(
+  avoided: AvoidedSizes | undefined,
+  size: string,
+  health: PoolHealth,
+): AvoidedSizes | undefined {
+  if (health.failedRounds < 2) return undefined;
+  const { configuration } = health;
+  const earlier = avoided?.configuration === configuration ? avoided.sizes : {};
+  return { configuration, sizes: { ...earlier, [size]: retryAt(health) + AVOIDED_FOR } };
+}
+
+/** Whether a node of the pool that joined after its last failed claim was planned has taken pods, or needs none. */
+export function hasRecovered(pool: NodePool, health: PoolHealth, { nodes, shapes }: ClusterView): boolean {
+  return nodes.some(
+    (node) =>
+      node.createdAt > health.roundStartedAt &&
+      node.labels[Label.nodePool] === pool.metadata.name &&
+      node.labels[Label.initialized] === 'true' &&
+      (pool.spec.replicas !== undefined || totalCount(movablePods(node, shapes)) > 0),
+  );
 }

@@ -20,6 +20,18 @@ export function isLeased(claim: Claim, now: number): boolean {
   return (claim.attempt?.leaseUntil ?? 0) > now;
 }
 
+export function pauseLaunch(claim: Claim): Claim | undefined {
+  if (claim.phase !== 'planned' || claim.pausedQueue !== undefined || claim.notBefore <= claim.createdAt)
+    return undefined;
+  return { ...claim, pausedQueue: claim.notBefore - claim.createdAt };
+}
+
+/** Its slot passed during the pause, with all the others'. They queue again, or they would reach ARM together. */
+export function resumeLaunch(claim: Claim, now: number): Claim | undefined {
+  if (claim.pausedQueue === undefined) return undefined;
+  return { ...claim, pausedQueue: undefined, notBefore: now + claim.pausedQueue };
+}
+
 /** Opens the next attempt, on the first of `usable`, and takes its lease. */
 export function beginAttempt(
   claim: Claim,

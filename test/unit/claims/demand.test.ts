@@ -83,6 +83,11 @@ describe('a claim', () => {
     expect(demand(3, [open], [aNode()]).unmet).toEqual({ web: 3 });
   });
 
+  it("keeps its pods while the cut shows its node gated, however far ahead the cut's clock is", () => {
+    const gated = aNode({ taints: [{ key: 'joiner.dev/gate', effect: 'PreferNoSchedule' }] });
+    expect(demand(3, [claimFor(3, { phase: 'open', openedAt: NOW - 90_000 })], [gated]).unmet).toEqual({});
+  });
+
   it('is left without pods when those that launch sooner can take them all', () => {
     const claims = [claimFor(3, { name: 'late', notBefore: 9 }), claimFor(3, { name: 'soon', notBefore: 1 })];
     expect(Object.fromEntries(demand(3, claims).covered)).toEqual({ soon: { web: 3 }, late: {} });

@@ -96,6 +96,15 @@ describe('purchasing', () => {
     expect(new Set(claims.map((claim) => claim.name)).size).toBe(250);
   });
 
+  it('gives back the launch slots of claims that were dropped while they queued', async () => {
+    const { purchasing, claims, clock } = setUp();
+    const queued = await clock.run(purchasing.buy(await purchasing.openBooks(), orders(300), NO_LIMITS));
+    for (const { name } of queued.claims)
+      await claims.change(name, (claim) => terminate(claim, { reason: 'x', message: 'x' }, 0));
+    const [next] = (await purchasing.buy(await purchasing.openBooks(), orders(1), NO_LIMITS)).claims;
+    expect(next.notBefore).toBeLessThanOrEqual(clock.now());
+  });
+
   it('counts each claim once across a census, and frees its room at the next', async () => {
     const { purchasing, claims, clock } = setUp();
     const [old] = (await purchasing.buy(await purchasing.openBooks(), orders(1), NO_LIMITS)).claims;

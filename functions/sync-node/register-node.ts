@@ -1,4 +1,3 @@
-import type { Taint } from '../../shared/api/core/meta.ts';
 import type { Node } from '../../shared/api/core/node.ts';
 import { Label, TaintKey, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
@@ -8,9 +7,6 @@ import { closeGate, type NodeChange, patchNode } from '../../shared/runtime/gate
 import type { Services } from '../../shared/runtime/services.ts';
 import { Claims } from '../../shared/state/claims.ts';
 
-/** Left to its controller, which decides from a cache, this taint could arrive just after the gate has lifted. */
-const CORDON: Taint = { key: TaintKey.cordoned, effect: 'NoSchedule' };
-
 function registration(node: Node, claim: Claim, isGateWanted: boolean): NodeChange {
   // A late twin of this invocation must not close a gate that has since been lifted.
   if (node.metadata.labels?.[Label.registered] === 'true') return {};
@@ -19,7 +15,7 @@ function registration(node: Node, claim: Claim, isGateWanted: boolean): NodeChan
     labels: { ...claim.attempt?.labels, [Label.claim]: claim.name, [Label.registered]: 'true' },
     annotations: claim.template.annotations,
     finalizers: [...(node.metadata.finalizers ?? []), TERMINATION_FINALIZER],
-    ...(isGateWanted ? closeGate(node, [...taints, CORDON]) : { taints }),
+    ...(isGateWanted ? closeGate(node, taints) : { taints }),
   };
 }
 

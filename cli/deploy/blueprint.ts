@@ -139,6 +139,7 @@ export function chartValues(blueprint: Blueprint, outputs: Outputs, image: strin
     image: { reference: image, architecture: choices.architecture ?? 'amd64' },
     forwarder: { auth: { method, clientId: outputs.forwarderClientId, tenantId, secretName: 'joiner-forwarder' } },
     functions: { principalId: options.cluster.auth === 'entra' ? outputs.functionsPrincipalId : '', tokens },
-    bootstrap: { tokens: options.nodes.bootstrapToken },
+    // AKS does not document which groups may join, so Joiner's tokens bring their own bindings.
+    bootstrap: { tokens: options.nodes.bootstrapToken, bindings: options.nodes.bootstrapToken === 'per-launch' },
   };
 }

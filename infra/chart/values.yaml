@@ -45,7 +45,7 @@ functions:
 bootstrap:
   # per-launch lets the functions write Secrets in kube-system. With `existing` they only read them.
   tokens: per-launch
-  # Lets Joiner's tokens get a kubelet's certificate. AKS, kubeadm and Talos allow that unless it was removed.
+  # Lets Joiner's tokens get a kubelet's certificate. `joiner deploy` turns it on for per-launch tokens.
   bindings: false
 
 # Rules for nodes' labels, annotations and taints: the file's text, or its content as YAML.

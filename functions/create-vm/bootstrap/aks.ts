@@ -173,7 +173,7 @@ fi
 
 export function aksBootstrapper(nodeClass: AksNodeClass, cluster: AksCluster): Bootstrapper {
   return {
-    // AKS binds `system:bootstrappers`, which every bootstrap token is in.
+    // AKS has no group of its own: every bootstrap token is in `system:bootstrappers`.
     tokenGroups: [],
     customData: (launch, token) => boothook(nodeConfig(launch, token, nodeClass, cluster)),
   };

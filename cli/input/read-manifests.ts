@@ -3,7 +3,7 @@ import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
 import { aksNodeClassSchema } from '../../shared/api/aks-node-class.ts';
 import { classKey, classRefOf, type NodeClass } from '../../shared/api/node-class.ts';
 import type { NodeOverlay } from '../../shared/api/node-overlay.ts';
-import { type NodePool, nodePoolSchema } from '../../shared/api/node-pool.ts';
+import { LIMITED_RESOURCES, type NodePool, nodePoolSchema, unknownLimits } from '../../shared/api/node-pool.ts';
 import { InputError } from '../../shared/errors.ts';
 import { countOf, formatNumber } from '../output.ts';
 import { Admission } from './admission.ts';
@@ -56,6 +56,7 @@ async function collect(paths: readonly string[], stdin: Readable | undefined): P
       for (const document of documents ?? []) collector.add(document, file.inFolder);
     }
   }
+  problems.push(...limitProblems(collector.objects));
   if (problems.length > 0) throw new InputError(problems);
   return collector;
 }
@@ -84,6 +85,17 @@ function checkClasses(objects: ObjectSet, classes: readonly NodeClass[]): void {
     ];
   });
   if (problems.length > 0) throw new InputError(problems);
+}
+
+/** A misspelt limit is no limit, and the bill would be the first sign of it. */
+function limitProblems(objects: ObjectSet): string[] {
+  return objects.all(Known.nodePool).flatMap(({ data, source }) =>
+    unknownLimits(data).map((name) => {
+      const hint = didYouMean(name, /^gpus?$/i.test(name) ? [] : LIMITED_RESOURCES);
+      const message = `no node has such a resource${hint || '. A device is named with its domain, as in nvidia.com/gpu'}`;
+      return problemAt(source, titleOf(data.kind, data.metadata), ['spec', 'limits', name], message);
+    }),
+  );
 }
 
 function assumePool(manifests: Manifests, classes: readonly NodeClass[]): void {

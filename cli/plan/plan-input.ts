@@ -1,19 +1,21 @@
 import type { Readable } from 'node:stream';
 import { Label } from '../../shared/api/labels.ts';
 import { classKey } from '../../shared/api/node-class.ts';
-import type { NodePool } from '../../shared/api/node-pool.ts';
+import { type NodePool, unappliedPoolFields } from '../../shared/api/node-pool.ts';
 import { systemClock } from '../../shared/clock.ts';
 import { existingNodeOf } from '../../shared/domain/claims/existing-nodes.ts';
 import type { ClusterView } from '../../shared/domain/cluster-view.ts';
 import { offlineSupply } from '../../shared/domain/offerings/offline-supply.ts';
 import { toPlanPool } from '../../shared/domain/offerings/plan-pool.ts';
 import { addAmounts, type Resources } from '../../shared/domain/resources.ts';
+import { whyPoolIsEmpty } from '../../shared/domain/scheduling/explain.ts';
 import type { PlanInput, PlanPool, PlanSettings } from '../../shared/domain/scheduling/types.ts';
 import { InputError } from '../../shared/errors.ts';
 import type { InputFlags } from '../input/flags.ts';
 import { type Catalogue, readCatalogue } from '../input/read-catalogue.ts';
 import { collecting } from '../input/source.ts';
 import { DEFAULT_SETTINGS } from './command.ts';
+import { idleOverlays, tinyMemoryRequests } from './likely-mistakes.ts';
 import { connectCluster, readSubject, type Subject, type SubjectSources } from './read-subject.ts';
 
 export interface Prepared {
@@ -52,10 +54,18 @@ function growingPools(
       return [];
     };
     if (pool.metadata.deletionTimestamp) return leaveOut('it is being deleted');
-    if (pool.spec.replicas !== undefined) return leaveOut('it has replicas, so it never grows for pods');
+    if (pool.spec.replicas !== undefined) {
+      return leaveOut('it has replicas, so it never grows for pods. Only those of its Nodes that are given count here');
+    }
     if (!supply) return leaveOut(`there is no ${key}`);
     if (supply.notReady) return leaveOut(`${key} is not ready: ${supply.notReady}`);
-    return toPlanPool(pool, supply.instanceTypes, usedBy(pool, view));
+    const planPool = toPlanPool(pool, supply.instanceTypes, usedBy(pool, view));
+    const emptiness = whyPoolIsEmpty(planPool);
+    if (emptiness) leaveOut(emptiness);
+    notices.push(
+      ...unappliedPoolFields(pool).map((field) => `NodePool ${pool.metadata.name}: ${field} has no effect.`),
+    );
+    return planPool;
   });
 }
 
@@ -74,6 +84,7 @@ export function toPlanInput(subject: Subject, catalogue: Catalogue, settings: Pa
     headroom: {},
     settings: { nodeFixedPrice, preferencePolicy, minValuesPolicy },
   };
+  notices.push(...idleOverlays(view.overlays, input.pools), ...tinyMemoryRequests(input));
   return { input, subject, catalogue, notices };
 }
 

@@ -167,10 +167,22 @@ export function poolHash(pool: NodePool): string {
   });
 }
 
+export const LIMITED_RESOURCES = ['cpu', 'memory', 'ephemeral-storage', 'pods', 'nodes'];
+
+/** Limits on what no node can have, such as `cpus` or `gpu`. They would hold nothing back. */
+export function unknownLimits(pool: NodePool): string[] {
+  return Object.keys(pool.spec.limits ?? {}).filter(
+    (name) => !LIMITED_RESOURCES.includes(name) && !name.includes('/') && !name.startsWith('hugepages-'),
+  );
+}
+
 /** What the pool asks for and Joiner does not act on. */
 export function unappliedPoolFields(pool: NodePool): string[] {
   const reserved = pool.spec.template.spec.requirements.findIndex(
     ({ key, operator, values }) => key === Label.capacityType && operator === 'In' && values?.includes('reserved'),
   );
-  return reserved < 0 ? [] : [`spec.template.spec.requirements[${reserved}] (capacity type reserved)`];
+  return [
+    ...(reserved < 0 ? [] : [`spec.template.spec.requirements[${reserved}] (capacity type reserved)`]),
+    ...unknownLimits(pool).map((name) => `spec.limits.${name} (no such resource)`),
+  ];
 }

@@ -27,7 +27,7 @@ export interface ClassSupply {
   notReady?: string;
   kubernetesVersion: string;
   images: ResolvedImage[];
-  /** Each has zoneless offerings too, which `toPlanPool` leaves out unless they are needed. */
+  /** Each has zoneless offerings too, which the planner buys only where they are needed. */
   instanceTypes: InstanceType[];
 }
 

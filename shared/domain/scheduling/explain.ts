@@ -1,14 +1,16 @@
-import type { Requirement } from '../pod-shape.ts';
-import type { Offer } from './market/offer.ts';
+import type { PodShape, Requirement } from '../pod-shape.ts';
+import { customLabellings } from './market/custom-labels.ts';
+import { type Offer, offerLabel, type PoolTemplate } from './market/offer.ts';
 import type { OfferSet } from './market/offer-set.ts';
 import { unmetMinValues } from './market/sizing.ts';
+import { compareText } from './memo.ts';
 import type { Bin } from './placing/bin.ts';
 import { obstacleIn, placesAmong, wideGroupsOf } from './placing/domains.ts';
 import type { Draft } from './placing/draft.ts';
 import { EMPTY_TALLY } from './placing/tally.ts';
 import type { Group } from './placing/topology.ts';
 import { type Variant, wantsZoneless } from './placing/variant.ts';
-import { asRequirements, barringTaint } from './rules.ts';
+import { asRequirements, barringTaint, nodeValueMeets } from './rules.ts';
 import { amountOf, DISKS, fits, toVector, type Vector } from './vector.ts';
 
 const VALUES_SHOWN = 5;
@@ -48,6 +50,37 @@ export function whyBought({ market }: Draft, { load, offer, podCount }: Bin): st
   return `${basis} for ${pods} ${Math.round(share * 100)}% of its room for ${market.dimensions[at]}.`;
 }
 
+/** The requirement that leaves a pool nothing to buy, whatever the pods. Undefined when it has something. */
+export function whyPoolIsEmpty(pool: PoolTemplate): string | undefined {
+  const [custom = {}] = customLabellings(pool, []);
+  const requirements = [...pool.requirements, ...asRequirements(pool.labels)];
+  let left = pool.instanceTypes.flatMap((type) => type.offerings.map((offering) => ({ pool, type, offering, custom })));
+  const meets = (offer: (typeof left)[number], rule: Requirement): boolean =>
+    nodeValueMeets(rule, offerLabel(offer, rule.key));
+  if (left.length === 0) return 'its class can run none of the sizes in this region';
+  if (left.some((offer) => requirements.every((rule) => meets(offer, rule)))) return undefined;
+  for (const rule of requirements) {
+    const passing = left.filter((offer) => meets(offer, rule));
+    if (passing.length === 0)
+      return whyUnmet(rule, new Set(left.flatMap((offer) => offerLabel(offer, rule.key) ?? [])));
+    left = passing;
+  }
+  return undefined;
+}
+
+function whyUnmet(rule: Requirement, values: ReadonlySet<string>): string {
+  const asked = new Set(rule.values?.map((value) => value.toLowerCase()));
+  const respelt = rule.operator === 'In' && [...values].find((value) => asked.has(value.toLowerCase()));
+  const unmet = `no size meets its requirement ${requirementText(rule)}`;
+  if (respelt) return `${unmet}; the label is spelt ${respelt}`;
+  if (values.size === 0) return `${unmet}; none of those left has that label`;
+  return `${unmet}; those left have ${listText(sortedValues(values))}`;
+}
+
+function sortedValues(values: Iterable<string>): string[] {
+  return [...values].sort((first, second) => Number(first) - Number(second) || compareText(first, second));
+}
+
 /** A rule, the offers that pass it, and what to say when it removes the last of them. */
 type Sieve = [passing: OfferSet, explain: (before: OfferSet) => string];
 
@@ -81,7 +114,7 @@ function sift(offers: OfferSet, sieves: Sieve[]): string | undefined {
   return undefined;
 }
 
-function whyTooLarge({ market }: Draft, { size }: Variant, offers: OfferSet): string {
+function whyTooLarge({ market }: Draft, { shape, size }: Variant, offers: OfferSet): string {
   const shortfall = ({ room }: Offer): number =>
     size.reduce((sum, amount, at) => sum + (amount > 0 ? Math.max(0, 1 - (room[at] ?? 0) / amount) : 0), 0);
   const nearest = offers.members.reduce((best, offer) => (shortfall(offer) < shortfall(best) ? offer : best));
@@ -91,24 +124,38 @@ function whyTooLarge({ market }: Draft, { size }: Variant, offers: OfferSet): st
   const bare = name === DISKS ? type.maxDataDisks : amountOf(type.allocatable, name);
   const fitsBare = fits(size, toVector(market.dimensions, type.allocatable, type.maxDataDisks));
   const daemons = bare > (room[at] ?? 0) ? ' after its DaemonSets' : '';
-  return (
-    `no size has room for ${amountText(name, size[at] ?? 0)}${fitsBare ? ' beside the DaemonSets' : ''}; ` +
-    `the nearest is ${type.name}, with ${amountText(name, room[at] ?? 0)}${daemons}`
-  );
+  const lack = `no size has room for ${amountText(name, size[at] ?? 0)}${fitsBare ? ' beside the DaemonSets' : ''}`;
+  const miss = offers.members.some((offer) => name === DISKS || amountOf(offer.type.allocatable, name) > 0)
+    ? `${lack}; the nearest is ${type.name}, with ${amountText(name, room[at] ?? 0)}${daemons}`
+    : `${lack}; none that it may use has any`;
+  const barred = market.selectedBy(shape).and(market.reaching(shape)).without(market.toleratedBy(shape));
+  const roomy = barred.where((offer) => fits(size, offer.room));
+  if (!roomy.isEmpty) return `${whyTainted(shape, roomy)}, and elsewhere ${miss}`;
+  return name === 'ephemeral-storage' ? `${miss}. The class's osDiskSizeGB decides that` : miss;
 }
 
-function whyTainted({ shape }: Variant, offers: OfferSet): string {
+function whyTainted(shape: PodShape, offers: OfferSet): string {
   const { pool } = offers.members[0] as Offer;
   const { key, value, effect } = barringTaint(shape, pool.taints) ?? {};
   return `it does not tolerate the taint ${key}${value ? `=${value}` : ''}:${effect} of NodePool ${pool.name}`;
 }
 
-function whyTopology({ title, kind, isPerNode, counts, domains, maxSkew }: Group): string {
+/** Of several tainted pools, the one to name is one that has room for the pod. */
+function whyBarred({ market }: Draft, { shape, size }: Variant, offers: OfferSet): string {
+  const roomy = offers.where(({ room }) => fits(size, room));
+  const others = market.toleratedBy(shape).isEmpty ? '' : ', and no NodePool that it tolerates meets its node rules';
+  return whyTainted(shape, roomy.isEmpty ? offers : roomy) + others;
+}
+
+function whyTopology({ title, kind, isPerNode, counts, domains, maxSkew, minDomains }: Group): string {
   if (kind === 'affinity') return `${title} finds no matching pod where a node with room can be had`;
   if (isPerNode) return `${title} leaves it no node`;
   if (kind === 'anti-affinity') return `${title} rules out every domain that it can use`;
   if (domains.size === 0) return `${title} needs a label that no NodePool sets`;
   const state = [...domains].sort().map((domain) => `${domain} has ${counts.get(domain) ?? 0}`);
+  if (domains.size < minDomains) {
+    return `${title} has fewer domains than its minDomains of ${minDomains}, so each may hold only ${maxSkew} (${listText(state)})`;
+  }
   return `${title} would pass a skew of ${maxSkew} wherever a node can be had (${listText(state)})`;
 }
 
@@ -127,7 +174,7 @@ function ruleSieves(draft: Draft, variant: Variant): Sieve[] {
     ...labelSieves(draft, 'node selector', asRequirements(shape.nodeSelector)),
     ...termSieves(draft, 'node affinity', shape.nodeTerms),
     ...(shape.volumeTerms ?? []).flatMap((terms) => termSieves(draft, "volume's node affinity", terms)),
-    [market.toleratedBy(shape), (before) => whyTainted(variant, before)],
+    [market.toleratedBy(shape), (before) => whyBarred(draft, variant, before)],
     [
       wantsZoneless(shape) ? all : all.without(market.onRequest),
       () => 'only zoneless nodes suit it, and neither it nor a NodePool asks for zone "0"',
@@ -158,7 +205,8 @@ export function whyUnplaced(draft: Draft, variant: Variant): string {
   const { market, budget, input } = draft;
   if (market.pools.length === 0) return 'no existing node can take it, and no NodePool can add one';
   if (market.sets.all.isEmpty) {
-    return `no size meets the requirements of NodePool ${listText(market.pools.map(({ name }) => name))}`;
+    const causes = market.pools.map((pool) => `NodePool ${pool.name} can buy nothing: ${whyPoolIsEmpty(pool)}`);
+    return causes.slice(0, VALUES_SHOWN).join('. ');
   }
   const sieves = ruleSieves(draft, variant);
   const sifted = sift(market.sets.all, sieves);

@@ -11,7 +11,9 @@ import { readPrices } from '../../../shared/domain/offerings/prices.ts';
 import { reservationsFor } from '../../../shared/domain/offerings/reservations.ts';
 import { parseSizeName } from '../../../shared/domain/offerings/size-rules.ts';
 import { readSizes } from '../../../shared/domain/offerings/skus.ts';
+import { plan } from '../../../shared/domain/scheduling/plan.ts';
 import { aksClass, oneOf, overlay, pool, vmClass } from '../api/records.ts';
+import { inputOf, pods } from '../scheduling/records.ts';
 import { LOCATION, price, sku, typesOf } from './records.ts';
 
 const MIB = 2 ** 20;
@@ -252,13 +254,19 @@ describe('toPlanPool', () => {
   const planned = (object: object, used = {}) => toPlanPool(nodePoolSchema.parse(object), types, used);
 
   it('offers no zone only where a size has none or the pool asks', () => {
-    expect(planned(pool()).instanceTypes.map((type) => zonesOf(type).includes('0'))).toEqual([false, true]);
+    const zoneBought = (object: object, size: string) => {
+      const workload = pods('web', 1, 1, { nodeSelector: { [Label.instanceType]: `Standard_${size}` } });
+      const [node] = plan(inputOf([workload], { pools: [planned(object)] })).nodes;
+      return node && [...new Set([node.choice, ...node.fallbacks].map(({ zone }) => zone))].sort();
+    };
+    expect(zoneBought(pool(), 'D4s_v5')).toEqual([1, 2, 3].map((zone) => `${LOCATION}-${zone}`));
+    expect(zoneBought(pool(), 'M8ms')).toEqual(['0']);
     for (const requirement of [
       oneOf(Label.zone, '0'),
       oneOf(Label.diskZone, ''),
       oneOf(AzureLabel.placementScope, 'regional'),
     ]) {
-      expect(zonesOf(planned(pool({}, { requirements: [requirement] })).instanceTypes[0])).toContain('0');
+      expect(zoneBought(pool({}, { requirements: [requirement] }), 'D4s_v5')).toEqual(['0']);
     }
   });
 

@@ -174,11 +174,73 @@ describe('joiner plan', () => {
     expect((await planText(objects, '--min-values-policy', 'besteffort')).code).toBe(0);
   });
 
+  it('says which requirement leaves a pool nothing to buy, though another pool takes the pods', async () => {
+    const requirements = [{ key: 'karpenter.sh/capacity-type', operator: 'In', values: ['Spot', 'reserved'] }];
+    const idle = { ...nodePool({}, requirements), metadata: { name: 'cheap' } };
+    const { code, stderr } = await planText([...inZoneOne, idle, deployment('web', 1)]);
+    expect(code).toBe(0);
+    expect(stderr).toMatch(/NodePool cheap gets no nodes: .*capacity-type In .*the label is spelt spot/);
+    expect(stderr).toMatch(/NodePool cheap: .*capacity type reserved\) has no effect/);
+    expect(stderr).not.toContain('general');
+  });
+
+  it.each([
+    ['cpus', 'Did you mean "cpu"?'],
+    ['Memory', 'Did you mean "memory"?'],
+    ['gpu', 'as in nvidia.com/gpu'],
+  ])('refuses a limit on %s, which would hold nothing back', async (name, hint) => {
+    const limits = { [name]: 4, 'nvidia.com/gpu': 1, 'hugepages-2Mi': '1Gi', nodes: 2 };
+    const { code, stderr } = await planText([nodePool({ limits }), nodeClass(), deployment('web', 1)]);
+    expect(code).toBe(2);
+    expect(stderr.trimEnd().split('\n')).toEqual([
+      expect.stringContaining(`stdin:1: NodePool general: spec.limits.${name}: `),
+    ]);
+    expect(stderr).toContain(hint);
+  });
+
+  it('points out an overlay that matches nothing, and memory in thousandths of a byte', async () => {
+    const overlay = (name, key, value) => ({
+      apiVersion: 'karpenter.sh/v1alpha1',
+      kind: 'NodeOverlay',
+      metadata: { name },
+      spec: { requirements: [{ key, operator: 'In', values: [value] }], priceAdjustment: '-30%' },
+    });
+    const { notices } = await planJson([
+      ...inZoneOne,
+      overlay('typo', 'karpenter.azure.com/sku-famly', 'D'),
+      overlay('family', 'karpenter.azure.com/sku-family', 'D'),
+      overlay('pool', 'karpenter.sh/nodepool', 'general'),
+      deployment('web', 1, podSpec({ cpu: 1, memory: '512m' })),
+      deployment('api', 1, podSpec({ cpu: 1, memory: '512M' })),
+    ]);
+    expect(notices).toEqual([
+      expect.stringContaining('NodeOverlay typo matches no'),
+      expect.stringContaining('The pods of default/web request less than 1 MiB'),
+    ]);
+  });
+
+  it('points out fields that are indented to the wrong level', async () => {
+    const container = { name: 'app', requests: { cpu: 1 }, nodeSelector: { disk: 'ssd' } };
+    const pod = { containers: [container], nodeAffinity: {}, replicas: 3 };
+    const { notices } = await planJson([...inZoneOne, workload('Deployment', 'web', { tolerations: [] }, pod)]);
+    expect(
+      notices.flatMap(
+        (notice) => /(\w+): it is ignored here, and belongs in (.*?)\./.exec(notice)?.slice(1).join(' in ') ?? [],
+      ),
+    ).toEqual([
+      'requests in resources',
+      "nodeSelector in the pod's spec",
+      'nodeAffinity in affinity',
+      "replicas in the workload's own spec",
+      "tolerations in the pod's spec",
+    ]);
+  });
+
   it('says why a pool of fixed size gets no nodes', async () => {
     const { code, stderr } = await planText([nodePool({ replicas: 2 }), nodeClass(), deployment('web', 1)]);
     expect([code, stderr]).toEqual([
       3,
-      'note: NodePool general gets no nodes: it has replicas, so it never grows for pods.\n',
+      'note: NodePool general gets no nodes: it has replicas, so it never grows for pods. Only those of its Nodes that are given count here.\n',
     ]);
   });
 

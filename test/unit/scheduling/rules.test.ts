@@ -162,14 +162,41 @@ describe('the reason for an unplaced pod', () => {
   it.each<[string, Pods[], Surroundings]>([
     ['waits for a gate', web({ blocked: 'waits for a gate' }), {}],
     ['no NodePool can add one', web(), { pools: [] }],
-    ['no size meets the requirements of NodePool default', web(), inPool({ requirements: [rule(SIZE, 'In', 'c3')] })],
+    [
+      `NodePool default can buy nothing: no size meets its requirement ${SIZE} In [c3]; those left have c2, c4, c8`,
+      web(),
+      inPool({ requirements: [rule('team', 'In', 'a'), rule(SIZE, 'In', 'c3')] }),
+    ],
+    ['In [C4]; the label is spelt c4', web(), inPool({ requirements: [rule(SIZE, 'In', 'C4')] })],
+    ['none of those left has that label', web(), inPool({ requirements: [rule(`${ZONE}s`, 'In', 'z1')] })],
+    ['its class can run none of the sizes', web(), inPool({ sizes: [] })],
+    [
+      'taint team=a:NoSchedule of NodePool gpu, and elsewhere no size has room for 1 nvidia.com/gpu',
+      web({ requests: { [GPU]: 1 } }),
+      { pools: [pool(), pool({ name: 'gpu', taints: [team], sizes: [{ cpus: 4, gpus: 1 }] })] },
+    ],
+    [
+      'of NodePool large, and elsewhere no size has room for 12 cpu; the nearest is c8',
+      web({}, 12),
+      { pools: [pool(), pool({ name: 'large', taints: [team], sizes: [{ cpus: 16 }] })] },
+    ],
+    [
+      'the taint team=a:NoSchedule of NodePool large',
+      web({}, 12),
+      { pools: [pool({ taints: [team] }), pool({ name: 'large', taints: [team], sizes: [{ cpus: 16 }] })] },
+    ],
+    [
+      'of NodePool arm, and no NodePool that it tolerates meets its node rules',
+      web({ nodeSelector: { [ARCH]: 'arm64' } }),
+      { pools: [pool(), pool({ name: 'arm', taints: [team], sizes: [{ cpus: 4, arch: 'arm64' }] })] },
+    ],
     ['kubernetes.io/arch In [arm64]; the pools offer amd64', web({ nodeSelector: { [ARCH]: 'arm64' } }), {}],
     ['affinity disk Exists; no NodePool sets that label', web({ nodeTerms: [[rule('disk', 'Exists')]] }), {}],
     ['zone In [z9]; the pools offer z1, z2, z3', web({ volumeTerms: [disk('z9')] }), {}],
     ['the taint team=a:NoSchedule of NodePool default', web(), inPool({ taints: [team] })],
     ['no size has room for 9 cpu; the nearest is c8, with 8 cpu', web({}, 9), {}],
     ['8 cpu beside the DaemonSets; the nearest is c8, with 7.8 cpu', [...web({}, 8), daemon('agent', 0.2)], {}],
-    ['no size has room for 1 nvidia.com/gpu', web({ requests: { [GPU]: 1 } }), {}],
+    ['no size has room for 1 nvidia.com/gpu; none that it may use has any', web({ requests: { [GPU]: 1 } }), {}],
     ['17 data disks; the nearest is c8, with 16', web({ disks: 17 }), {}],
     ['NodePool default): out of capacity', web(), inPool({ sizes: [{ cpus: 2, unavailableIn: ZONES }] })],
     [
@@ -180,6 +207,11 @@ describe('the reason for an unplaced pod', () => {
     ['pod affinity over kubernetes.io/hostname finds no', web({ affinity: [term('db', HOSTNAME)] }), {}],
     ['anti-affinity over topology.kubernetes.io/zone rules out', web({ antiAffinity: [term('web', ZONE)] }, 1, 4), {}],
     ['z3 has 1, z4 has 0', web({ spread: [spread('web', ZONE)] }, 1, 4), { nodes: [node('old', 0, 'z4')] }],
+    [
+      'its minDomains of 4, so each may hold only 1',
+      web({ spread: [spread('web', ZONE, { minDomains: 4 })] }, 1, 4),
+      {},
+    ],
     ['needs a label that no NodePool sets', web({ spread: [spread('web', 'rack')] }), {}],
     ['fewer than 4 values', web(), inPool({ requirements: [{ ...rule(SIZE, 'Exists'), minValues: 4 }] })],
     [

@@ -4,6 +4,7 @@ import type { Taint } from '../../shared/api/core/meta.ts';
 import { apiVersionOf, Kinds } from '../../shared/api/kinds.ts';
 import { Label, ZONELESS } from '../../shared/api/labels.ts';
 import { poolLabelKeySchema } from '../../shared/api/requirements.ts';
+import { gpuSupportOf } from '../../shared/domain/offerings/size-rules.ts';
 import type { Requirement } from '../../shared/domain/pod-shape.ts';
 import { InputError } from '../../shared/errors.ts';
 import { type AgentPool, isSpot, type PoolSettings, parseTaint } from './agent-pool.ts';
@@ -69,7 +70,10 @@ export function toNodePool(pool: AgentPool, options: ImportOptions, unmapped: Un
   const { name, settings } = pool;
   const size = canonicalSize(settings.vmSize ?? '');
   const comparable = options.flexible ? comparableSizes(size) : undefined;
-  if (options.flexible && !comparable) throw new InputError(`Pool ${name}: no sizes are known to compare with ${size}`);
+  if (gpuSupportOf(size)?.manufacturer === 'nvidia') {
+    const advice = `only AKS's own nodes have them. Change pods that select them to ${AzureLabel.gpuManufacturer}: nvidia`;
+    unmapped.push({ setting: 'labels kubernetes.azure.com/accelerator and accelerator', advice });
+  }
   const isSystem = settings.mode?.toLowerCase() === 'system';
   if (isSystem)
     unmapped.push({

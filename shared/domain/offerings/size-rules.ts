@@ -57,13 +57,25 @@ export function gpuSupportOf(name: string): GpuSupport | undefined {
 
 const MIN_VCPUS = 2;
 const MIN_MEMORY = 3.5 * 2 ** 30;
-/** Confidential sizes need images of their own, and the two isolated ones are retired. */
-const NEVER_USED = /^Standard_([DE]C\d|E64is?_v3$)/;
+const RETIRED = /^Standard_E64is?_v3$/;
+
+/** These need images of their own. */
+export function isConfidentialSize(name: string): boolean {
+  return /^Standard_([DE]C|NCC)\d/.test(name);
+}
+
+/** What in its name alone rules a size out, as the end of a sentence that begins with that name. */
+export function whyNeverUsed(size: string): string | undefined {
+  const name = parseSizeName(size);
+  if (!name) return 'is not the name of a VM size';
+  if (isConfidentialSize(size)) return 'is a confidential size, for which Joiner has no image';
+  if (name.family === 'N' && !gpuSupportOf(size)) return "has an accelerator that Joiner's images have no driver for";
+  if (name.constrained) return 'has constrained vCPUs, and Joiner buys no such size';
+  return RETIRED.test(size) ? 'is retired' : undefined;
+}
 
 /** Whether any class could use the size. The minimums also rule out every Standard size that AKS refuses. */
 export function isUsableSize(sku: { name: string; vcpus: number; memory: number; gpus: number }): boolean {
-  const name = parseSizeName(sku.name);
-  if (!name || name.constrained || NEVER_USED.test(sku.name)) return false;
-  const hasAccelerator = sku.gpus > 0 || name.family === 'N';
-  return sku.vcpus >= MIN_VCPUS && sku.memory >= MIN_MEMORY && (!hasAccelerator || !!gpuSupportOf(sku.name));
+  if (whyNeverUsed(sku.name)) return false;
+  return sku.vcpus >= MIN_VCPUS && sku.memory >= MIN_MEMORY && (sku.gpus === 0 || !!gpuSupportOf(sku.name));
 }

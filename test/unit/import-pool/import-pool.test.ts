@@ -182,6 +182,22 @@ spec:
     for (const setting of listed) expect(stderr).toContain(`\n  ${setting}`);
   });
 
+  it.each([
+    ['Standard_E8-4ds_v5', /constrained vCPUs.*--flexible allows comparable sizes/, 0],
+    ['standard_dc4as_v5', /Standard_DC4as_v5 is a confidential size/, 2],
+    ['Standard_NP10s', /an accelerator that Joiner's images have no driver for/, 2],
+    ['large', /is not the name of a VM size/, 2],
+  ])('refuses a pool of %s, which Joiner would never buy', async (vmSize, reason, codeIfFlexible) => {
+    expect(await importPool(azPool({ vmSize }))).toMatchObject({ code: 2, stderr: expect.stringMatching(reason) });
+    expect((await importPool(azPool({ vmSize }), '--flexible')).code).toBe(codeIfFlexible);
+  });
+
+  it("says that a GPU pool's accelerator labels are not carried over", async () => {
+    const { stderr } = await importPool(azPool({ vmSize: 'Standard_NC4as_T4_v3' }));
+    expect(stderr).toMatch(/accelerator: .* karpenter.azure.com\/sku-gpu-manufacturer: nvidia/);
+    expect((await importPool(azPool())).stderr).not.toContain('accelerator');
+  });
+
   it('refuses a Windows pool with the reason, and still imports the others', async () => {
     const windows = azPool({ name: 'win', osType: 'Windows', osSku: 'Windows2022' });
     const reason = 'it runs Windows, and Joiner makes only Linux nodes';

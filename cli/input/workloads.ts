@@ -19,6 +19,8 @@ export interface Workload {
   name: string;
   /** Without the pods that the input shows running on its Nodes. */
   count: number;
+  /** Those pods, as they are among the objects. */
+  runningPods: KubeObject[];
   /** After admission. */
   template: RawPodTemplate;
   /** A StatefulSet's, with the ordinal of its first pod. */
@@ -38,6 +40,7 @@ interface Controller {
   specPath: string[];
   countField: string;
   wanted: number;
+  runningPods?: KubeObject[];
 }
 
 function podsOfJob({ suspend, parallelism, completions }: JobSpec, succeeded = 0): number {
@@ -133,8 +136,12 @@ function settlePods(
     // A pod with a UID came from a cluster, which has admitted it.
     const admitted = metadata.uid ? spec : admission.admit(spec, metadata.namespace);
     if (nodeName && objects.get(Known.node, nodeName)) {
-      if (root && !metadata.deletionTimestamp) root.wanted--;
-      settled.objects.push({ ...object, spec: { ...admitted, nodeName } });
+      const running = { ...object, spec: { ...admitted, nodeName } };
+      if (root && !metadata.deletionTimestamp) {
+        root.runningPods ??= [];
+        root.runningPods.push(running);
+      }
+      settled.objects.push(running);
       continue;
     }
     const resident = metadata.ownerReferences?.find(({ kind }) => kind === 'DaemonSet' || kind === 'Node');
@@ -171,10 +178,10 @@ export function settleWorkloads(objects: ObjectSet, admission: Admission): Settl
   settlePods(objects, controllers, admission, settled);
   for (const controller of controllers.values()) {
     if (parentOf(controller, controllers)) continue;
-    const { entry, specPath, countField } = controller;
+    const { entry, specPath, countField, runningPods = [] } = controller;
     const { object } = entry;
     const { name, namespace = 'default' } = object.metadata;
-    const count = Math.max(0, controller.wanted);
+    const count = Math.max(0, controller.wanted - runningPods.length);
     const template = admittedTemplate(object, specPath, admission);
     const templates = valueAt(object, ['spec', 'volumeClaimTemplates']) as KubeObject[] | undefined;
     const firstOrdinal = Number(valueAt(object, ['spec', 'ordinals', 'start']) ?? 0);
@@ -183,6 +190,7 @@ export function settleWorkloads(objects: ObjectSet, admission: Admission): Settl
       namespace,
       name,
       count,
+      runningPods,
       template,
       ...(templates && { claimTemplates: { templates, firstOrdinal } }),
     });

@@ -7,11 +7,12 @@ import { InputError } from '../../shared/errors.ts';
 import { SECOND } from '../../shared/time.ts';
 import { replayDeadLetters } from '../dlq/replay.ts';
 import { countOf } from '../output.ts';
+import { devicesOn, withAssumedClasses } from './assumptions.ts';
 import type { LocalFlags } from './command.ts';
 import { Narrator } from './narrator.ts';
 import { type Outcome, readOutcome } from './outcome.ts';
 import { lengthOf, playScenario, workloadOf } from './scenario.ts';
-import { objectsOf, type Trial, worldSettingsOf } from './trial.ts';
+import { assumeSecrets, objectsOf, type Trial, worldSettingsOf } from './trial.ts';
 
 const COUNT_PODS_EVERY = 5 * SECOND;
 
@@ -51,7 +52,9 @@ export async function runVirtually(
     rate === undefined
       ? new VirtualWorld(settings)
       : new FaultyWorld({ rate, regionalQuota, replayDeadLetters: replayAll }, settings);
-  world.cluster.apply(objectsOf(trial));
+  assumeSecrets(world.azure, manifests.classes);
+  world.cluster.runDevicePlugins((labels) => devicesOn(labels, manifests.overlays));
+  world.cluster.apply(withAssumedClasses(objectsOf(trial)));
   playScenario(scenario, world, clock, (step) => {
     const { namespace, name } = workloadOf(step);
     narrator.say(`Scaling ${namespace}/${name} to ${step.replicas}`);

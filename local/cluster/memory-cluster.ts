@@ -1,6 +1,8 @@
 import type { Kubernetes } from '../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
+import type { ResourceList } from '../../shared/api/quantity.ts';
 import type { Clock } from '../../shared/clock.ts';
+import type { Labels } from '../../shared/domain/pod-shape.ts';
 import { InputError } from '../../shared/errors.ts';
 import type { Random } from '../../shared/random.ts';
 import { MemoryApi } from './api/memory-api.ts';
@@ -14,7 +16,7 @@ import { controlHousekeeping } from './controllers/housekeeping.ts';
 import { controlNodeLifecycle } from './controllers/node-lifecycle.ts';
 import { OwnedPods } from './controllers/owned-pods.ts';
 import { controlReplicas } from './controllers/replicas.ts';
-import { ClusterKinds, controllerOf, isActive, type Pod } from './objects.ts';
+import { ClusterKinds, controllerOf, isActive, type Node, type Pod } from './objects.ts';
 import { Scheduler } from './scheduler/scheduler.ts';
 
 export interface MemoryClusterOptions {
@@ -41,12 +43,14 @@ export class MemoryCluster {
   private readonly server: MemoryApi;
   private readonly store: Store;
   private readonly watches: Watches;
+  private readonly queue: WorkQueue;
   private readonly counts = { running: 0, pending: 0 };
 
   constructor({ clock, random, version = '1.34.3', podsPerSecond = 1000, watchHistory = 5000 }: MemoryClusterOptions) {
     const store = new Store(clock);
     const context: Context = { store, clock, random, queue: new WorkQueue(clock) };
     this.store = store;
+    this.queue = context.queue;
     this.watches = new Watches(store, watchHistory);
     this.server = new MemoryApi({ store, watches: this.watches, budgets: new Budgets(context), random, version });
     this.api = this.server;
@@ -85,6 +89,19 @@ export class MemoryCluster {
     if (!workload) throw new InputError(`There is no workload ${namespace}/${name} to scale`);
     const { apiVersion, kind } = workload;
     this.apply([{ apiVersion, kind, metadata: { name, namespace }, spec: { replicas } }]);
+  }
+
+  /** Plays the device plugins: from now on, each node advertises the extended resources that its labels call for. */
+  runDevicePlugins(devicesOn: (labels: Labels) => ResourceList): void {
+    this.store.listen<Node>(Kinds.node, (_, node) => {
+      if (!node) return;
+      const devices = devicesOn(node.metadata.labels ?? {});
+      if (Object.keys(devices).every((name) => node.status?.allocatable?.[name] !== undefined)) return;
+      this.queue.add(`devices ${node.metadata.name}`, () => {
+        const current = this.store.get(Kinds.node, node.metadata);
+        if (current) this.store.merge(Kinds.node, current, { status: { capacity: devices, allocatable: devices } });
+      });
+    });
   }
 
   /** Daemon pods, static pods and pods that are ending are not counted. */

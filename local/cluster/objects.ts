@@ -117,6 +117,7 @@ export type Workload = Stored<{
   template: PodTemplate;
   paused?: boolean;
   strategy?: { type?: string; rollingUpdate?: { maxSurge?: number | string; maxUnavailable?: number | string } };
+  ordinals?: { start?: number };
   podManagementPolicy?: string;
   volumeClaimTemplates?: ClaimTemplate[];
   parallelism?: number;

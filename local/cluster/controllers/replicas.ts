@@ -79,24 +79,28 @@ function createMember(pods: OwnedPods, set: Workload, ordinal: number): void {
     'statefulset.kubernetes.io/pod-name': name,
     'apps.kubernetes.io/pod-index': String(ordinal),
   };
-  pods.create(set, { name, labels }, (spec) =>
-    volumes.length > 0 ? { ...spec, volumes: [...volumes, ...(spec.volumes ?? [])] } : spec,
-  );
+  pods.create(set, { name, labels }, (spec) => {
+    // A claim template replaces the pod's volume of the same name.
+    const others = (spec.volumes ?? []).filter((own) => !volumes.some((claimed) => claimed.name === own.name));
+    return volumes.length > 0 ? { ...spec, volumes: [...volumes, ...others] } : spec;
+  });
 }
 
 /** A member is replaced only once its pod is gone, and a new template reaches it only then. */
 function reconcileStatefulSet(pods: OwnedPods, set: Workload): object {
   const { store } = pods.context;
   const { name, namespace } = set.metadata;
-  const { replicas = 1, podManagementPolicy } = set.spec;
-  for (let ordinal = 0; ordinal < replicas; ordinal++) {
+  const { replicas = 1, podManagementPolicy, ordinals } = set.spec;
+  const first = ordinals?.start ?? 0;
+  for (let ordinal = first; ordinal < first + replicas; ordinal++) {
     const pod = store.get<Pod>(Kinds.pod, { name: `${name}-${ordinal}`, namespace });
     if (!pod) createMember(pods, set, ordinal);
     else if (isFinished(pod)) store.delete(Kinds.pod, pod);
     if (podManagementPolicy !== 'Parallel' && !(pod && isHealthy(pod))) break;
   }
   for (const pod of store.ownedBy(Kinds.pod, set)) {
-    if (Number(pod.metadata.name.slice(name.length + 1)) >= replicas) store.delete(Kinds.pod, pod);
+    const ordinal = Number(pod.metadata.name.slice(name.length + 1));
+    if (ordinal < first || ordinal >= first + replicas) store.delete(Kinds.pod, pod);
   }
   return { ...replicaStatus(pods, set), updatedReplicas: pods.countsOf(set).active };
 }

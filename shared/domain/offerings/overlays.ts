@@ -17,7 +17,7 @@ function dependsOnPool(overlay: NodeOverlay): boolean {
   return overlay.spec.requirements.some(({ key }) => !OFFERING_KEYS.has(canonicalKey(key)));
 }
 
-function heaviestFirst(a: NodeOverlay, b: NodeOverlay): number {
+export function heaviestFirst(a: NodeOverlay, b: NodeOverlay): number {
   return (b.spec.weight ?? 0) - (a.spec.weight ?? 0) || (a.metadata.name < b.metadata.name ? -1 : 1);
 }
 

@@ -84,7 +84,7 @@ function classOf({ storageClassName }: ClaimSpec, storage: Storage): ClassFacts 
 }
 
 /** Manifests seldom include their storage class. On AKS, all but the shared kinds of storage are disks. */
-function assumedNeed({ storageClassName = '', accessModes = [] }: ClaimSpec): VolumeNeed {
+export function assumedNeed({ storageClassName = '', accessModes = [] }: ClaimSpec): VolumeNeed {
   return { disk: !/^azure(file|blob)/.test(storageClassName) && !accessModes.some((mode) => mode.endsWith('Many')) };
 }
 

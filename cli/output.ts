@@ -20,7 +20,12 @@ export function addOutputFlag(command: Command): Command {
 }
 
 export function writeJson(stream: Writable, value: unknown): void {
-  stream.write(`${JSON.stringify(value, undefined, 2)}\n`);
+  // JSON leaves the C1 controls as they are, and a terminal obeys them.
+  const text = JSON.stringify(value, undefined, 2).replace(
+    /[\x7f-\x9f]/g,
+    (control) => `\\u00${control.charCodeAt(0).toString(16)}`,
+  );
+  stream.write(`${text}\n`);
 }
 
 export function writeNotices(stream: Writable, notices: readonly string[]): void {

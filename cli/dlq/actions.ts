@@ -1,9 +1,9 @@
 import { open, writeFile } from 'node:fs/promises';
-import { createInterface } from 'node:readline';
 import { parseDuration } from '../../shared/api/duration.ts';
 import { InputError, messageOf } from '../../shared/errors.ts';
 import { subscriptionNames } from '../../shared/events/rules.ts';
 import { DAY } from '../../shared/time.ts';
+import { askYesOrNo } from '../confirm.ts';
 import { type Context, ExitCode } from '../context.ts';
 import { countOf, formatNumber, type OutputFlags, writeJson } from '../output.ts';
 import { type DlqAccess, type Filter, type Found, findDeadLetters } from './find.ts';
@@ -68,14 +68,9 @@ function printGroups({ access, flags, context }: Request, found: readonly Found[
     context.stdout.write(found.length > 0 ? formatGroups(toGroups(found), access.clock.now()) : 'No dead letters.\n');
 }
 
-async function confirm({ access, context }: Request, found: readonly Found[]): Promise<boolean> {
-  if (!context.stdin.isTTY) throw new InputError('There is no terminal to ask on. Add --yes to discard without asking');
-  context.stderr.write(formatGroups(toGroups(found), access.clock.now()));
-  context.stderr.write(`Discard ${countOf(found.length, 'dead letter')} for good? [y/N] `);
-  const lines = createInterface({ input: context.stdin });
-  const { value = '' } = await lines[Symbol.asyncIterator]().next();
-  lines.close();
-  return /^y(es)?$/i.test(value.trim());
+function confirm({ access, context }: Request, found: readonly Found[]): Promise<boolean> {
+  const groups = formatGroups(toGroups(found), access.clock.now());
+  return askYesOrNo(context, 'discard', `${groups}Discard ${countOf(found.length, 'dead letter')} for good?`);
 }
 
 async function save(path: string, found: readonly Found[]): Promise<void> {

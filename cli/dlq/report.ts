@@ -1,5 +1,5 @@
-import { DAY, HOUR, MINUTE, SECOND } from '../../shared/time.ts';
 import { formatNumber, formatTable, printable } from '../output.ts';
+import { formatDuration } from '../status/words.ts';
 import type { Found } from './find.ts';
 
 export interface Group {
@@ -13,18 +13,11 @@ export interface Group {
   messageId: string;
 }
 
-const UNITS = Object.entries({ d: DAY, h: HOUR, m: MINUTE });
 /** What differs between failures that have one remedy: quoted resource ids, names with digits in them, and numbers. */
 const PARTICULARS = /\/subscriptions\/[^\s'"]+|[\w-]*\d[\w-]*/gi;
 
 function iso(time: number): string {
   return new Date(time).toISOString();
-}
-
-function formatAge(time: string, now: number): string {
-  const age = Math.max(0, now - Date.parse(time));
-  const [unit, size] = UNITS.find(([, ms]) => age >= 2 * ms) ?? ['s', SECOND];
-  return `${Math.floor(age / size)}${unit}`;
 }
 
 /** By function and cause, the largest first. Two missing permissions share a code, and are two groups. */
@@ -45,8 +38,8 @@ export function formatGroups(groups: readonly Group[], now: number): string {
     group.function,
     formatNumber(group.count),
     printable(group.cause).replace(/\s+/g, ' '),
-    formatAge(group.oldest, now),
-    formatAge(group.newest, now),
+    formatDuration(now - Date.parse(group.oldest)),
+    formatDuration(now - Date.parse(group.newest)),
     printable(group.messageId).replace(/\s+/g, ' '),
   ]);
   const table = formatTable(['FUNCTION', 'COUNT', 'CAUSE', 'OLDEST', 'NEWEST', 'EXAMPLE'], rows, ['COUNT']);

@@ -1,9 +1,9 @@
-import { createInterface } from 'node:readline';
 import { connectKubeconfig } from '../../shared/adapters/kubernetes/kubeconfig.ts';
 import { durationSchema, parseDuration } from '../../shared/api/duration.ts';
 import { InputError } from '../../shared/errors.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { changeControls } from '../../shared/state/controls.ts';
+import { askYesOrNo } from '../confirm.ts';
 import { connectDeployment, DEFAULT_SETTINGS_FILE, type DeploymentFlags } from '../connect.ts';
 import { type Context, ExitCode } from '../context.ts';
 import { RELEASE } from '../deploy/chart.ts';
@@ -44,16 +44,10 @@ async function step(shell: Shell, text: string, work: () => Promise<unknown>): P
   if (!shell.isDry) await work();
 }
 
-async function confirm({ context, access, flags }: Job, nodes: number): Promise<boolean> {
-  if (!context.stdin.isTTY)
-    throw new InputError('There is no terminal to ask on. Add --yes to uninstall without asking');
+function confirm({ context, access, flags }: Job, nodes: number): Promise<boolean> {
   const fate = flags.keepNodes ? 'stay, with nothing to manage them' : 'be drained and deleted, and not replaced';
-  if (nodes > 0) context.stderr.write(`${countOf(nodes, 'node')} will ${fate}.\n`);
-  context.stderr.write(`Uninstall Joiner from ${access.options.cluster.name}? [y/N] `);
-  const lines = createInterface({ input: context.stdin });
-  const { value = '' } = await lines[Symbol.asyncIterator]().next();
-  lines.close();
-  return /^y(es)?$/i.test(value.trim());
+  const warning = nodes > 0 ? `${countOf(nodes, 'node')} will ${fate}.\n` : '';
+  return askYesOrNo(context, 'uninstall', `${warning}Uninstall Joiner from ${access.options.cluster.name}?`);
 }
 
 /** The functions do the work, so this comes before anything of theirs is removed. */

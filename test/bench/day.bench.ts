@@ -4,10 +4,9 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { readPlanInput } from '../../cli/plan/plan-input.ts';
 import { seededRandom } from '../../local/seeded-random.ts';
-import { Kinds } from '../../shared/api/kinds.ts';
 import { plan } from '../../shared/domain/scheduling/plan.ts';
 import { DAY, HOUR, MINUTE, SECOND } from '../../shared/time.ts';
-import { type Rig, startRig } from '../support/disruption-rig.ts';
+import { followPods, type Rig, startRig } from '../support/disruption-rig.ts';
 
 const STEP = 20 * MINUTE;
 const NIGHT_LOAD = 0.3;
@@ -16,19 +15,13 @@ const NIGHT_LOAD = 0.3;
 function watchWaits({ cluster, clock }: Rig, signal: AbortSignal) {
   const createdAt = new Map<string, number>();
   const waits: number[] = [];
-  const follow = async () => {
-    const listed = await cluster.api.listPages(Kinds.pod)[Symbol.asyncIterator]().next();
-    for await (const event of cluster.api.watch(Kinds.pod, listed.value.resourceVersion, signal)) {
-      if (!('object' in event) || event.object.metadata.namespace !== 'default') continue;
-      const { name } = event.object.metadata;
-      if (event.type === 'ADDED') createdAt.set(name, clock.now());
-      const since = createdAt.get(name);
-      if (since === undefined || Object(event.object.status).phase !== 'Running') continue;
-      waits.push((clock.now() - since) / SECOND);
-      createdAt.delete(name);
-    }
-  };
-  void follow();
+  void followPods(cluster.api, signal, ({ metadata: { name, namespace }, status }, change) => {
+    if (change === 'ADDED' && namespace === 'default') createdAt.set(name, clock.now());
+    const since = createdAt.get(name);
+    if (since === undefined || status?.phase !== 'Running') return;
+    waits.push((clock.now() - since) / SECOND);
+    createdAt.delete(name);
+  });
   return waits;
 }
 

@@ -47,6 +47,28 @@ export function watchingEvictions(kubernetes: Kubernetes, onEvicted: (pod: strin
   });
 }
 
+export interface FollowedPod {
+  metadata: { name: string; namespace: string; deletionTimestamp?: string };
+  status?: { phase?: string; conditions?: { type: string; status: string }[] };
+}
+
+/** Tells of every change to a pod from now on. A server closes a watch at will, so it resumes where it was. */
+export async function followPods(
+  kubernetes: Kubernetes,
+  signal: AbortSignal,
+  onPod: (pod: FollowedPod, change: string) => void,
+) {
+  let version: string = (await kubernetes.listPages(Kinds.pod)[Symbol.asyncIterator]().next()).value.resourceVersion;
+  while (!signal.aborted) {
+    for await (const event of kubernetes.watch(Kinds.pod, version, signal)) {
+      if (event.type === 'EXPIRED') throw new Error('Changes to pods were missed');
+      if (event.type === 'BOOKMARK') continue;
+      version = event.object.metadata.resourceVersion ?? version;
+      onPod(event.object as FollowedPod, event.type);
+    }
+  }
+}
+
 /** The whole pipeline in virtual time, with a record of what it logged, launched and evicted. */
 export function startRig(objects: readonly object[], settings: VirtualWorldSettings = {}) {
   const logged: LogLine[] = [];

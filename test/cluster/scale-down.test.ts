@@ -1,0 +1,89 @@
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import type { World } from '../../local/world.ts';
+import { type Clock, systemClock } from '../../shared/clock.ts';
+import { Claims } from '../../shared/state/claims.ts';
+import { changeControls } from '../../shared/state/controls.ts';
+import { Cuts } from '../../shared/state/cuts.ts';
+import { SECOND } from '../../shared/time.ts';
+import { installChart } from '../support/chart.ts';
+import { budget } from '../support/cluster-objects.ts';
+import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';
+import { deployment, followPods, pool, watchingEvictions } from '../support/disruption-rig.ts';
+import { eventually } from '../support/eventually.ts';
+import { serveWithRoles } from '../support/served-cluster.ts';
+import { toolsOrSkip } from '../support/tools.ts';
+
+/** Joiner waits minutes between the steps of a scale-down, so its clock runs faster than the control plane's. */
+function hurriedClock(speed: number): Clock {
+  const start = systemClock.now();
+  return {
+    now: () => start + (systemClock.now() - start) * speed,
+    sleep: (ms, signal) => systemClock.sleep(ms / speed, signal),
+  };
+}
+
+/** Follows every change to a pod, so that no dip in the healthy ones can slip between two looks. */
+function watchHealth({ admin }: ControlPlane, signal: AbortSignal) {
+  const healthy = new Set<string>();
+  const seen = { healthy, fewest: Infinity };
+  const ended = followPods(admin, signal, ({ metadata, status }, change) => {
+    const isReady = status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True');
+    if (isReady && change !== 'DELETED' && !metadata.deletionTimestamp) healthy.add(metadata.name);
+    else healthy.delete(metadata.name);
+    seen.fewest = Math.min(seen.fewest, healthy.size);
+  });
+  return { seen, ended };
+}
+
+describe.runIf(toolsOrSkip('control-plane', 'helm'))('scaling down on a real control plane', () => {
+  const evicted: string[] = [];
+  let plane: ControlPlane;
+  let world: World;
+
+  beforeAll(async () => {
+    plane = await startControlPlane();
+    const clients = await installChart(plane);
+    const functions = watchingEvictions(clients.functions, (pod) => evicted.push(pod));
+    const nodes = { renewLeases: true, podStartMs: 2 * SECOND };
+    ({ world } = await serveWithRoles(plane, { ...clients, functions }, { clock: hurriedClock(8), nodes }));
+    await changeControls(world.services, { disruptionPaused: false });
+  });
+
+  afterAll(async () => {
+    await world?.stop();
+    await plane?.stop();
+  });
+
+  const cost = async () =>
+    (await new Claims(world.services).listLive()).reduce((sum, { choice }) => sum + choice.price, 0);
+  const scale = (replicas: number) => plane.kubectl(['scale', 'deployment/web', `--replicas=${replicas}`]);
+  const until = (check: () => boolean | Promise<boolean>) => eventually(check, { timeoutMs: 120 * SECOND });
+
+  it('follows a Deployment from 0 to 200 to 40 to 0 under a PDB, and leaves nothing in Azure', {
+    timeout: 400_000,
+  }, async () => {
+    const watching = new AbortController();
+    const { seen, ended } = watchHealth(plane, watching.signal);
+    await plane.apply([budget('web', 'web', { minAvailable: 30 }), deployment('web', 200, '155m')]);
+    // With every pod waiting before there is a pool, one large node takes them all, so all that stay must later move.
+    await until(async () => Object.values((await new Cuts(world.services).latest())?.pending ?? {})[0]?.count === 200);
+    await plane.apply(pool({ cpus: ['4', '32'] }));
+    await until(() => seen.healthy.size === 200);
+    const peak = await cost();
+
+    seen.fewest = Infinity;
+    await scale(40);
+    await until(async () => (await cost()) < peak / 3 && seen.healthy.size === 40);
+    expect(world.azure.inventory().vms).toHaveLength(2);
+    expect(evicted.length).toBeGreaterThanOrEqual(40);
+    expect(seen.fewest).toBeGreaterThanOrEqual(30);
+    expect(seen.fewest).toBeLessThan(40);
+
+    await scale(0);
+    await until(async () => (await cost()) === 0);
+    expect(world.azure.inventory()).toEqual({ vms: [], nics: [], disks: [], publicIps: [] });
+    expect(await plane.kubectl(['get', 'nodes', '-o', 'name'])).toBe('');
+    watching.abort();
+    await ended;
+  });
+});

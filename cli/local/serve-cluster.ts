@@ -20,7 +20,7 @@ import { kindOf } from '../input/known-kinds.ts';
 import { Narrator } from './narrator.ts';
 import { type Outcome, readOutcome } from './outcome.ts';
 import { playScenario, type Step, workloadOf } from './scenario.ts';
-import { objectsOf, type Trial, worldSettingsOf } from './trial.ts';
+import { assumeSecrets, objectsOf, type Trial, worldSettingsOf } from './trial.ts';
 
 /** Much quicker than Azure, since a person is waiting. */
 const VM_START = 4 * SECOND;
@@ -112,7 +112,7 @@ async function removeTraces(kubernetes: Kubernetes): Promise<void> {
 
 /** Serves a real test cluster in real time, until the process is told to stop. */
 export async function serveCluster(
-  { kubernetes, pools }: TestCluster,
+  { kubernetes, pools, classes }: TestCluster,
   trial: Trial,
   stderr: Writable,
 ): Promise<Outcome> {
@@ -129,6 +129,7 @@ export async function serveCluster(
     nodes: { ...settings.nodes, readyAfterMs: SECOND },
     logTo: narrator,
   });
+  assumeSecrets(world.azure, [...classes, ...trial.manifests.classes]);
   await installCrds(kubernetes);
   // A run that was killed outright leaves its stand-ins behind.
   await removeTraces(kubernetes);

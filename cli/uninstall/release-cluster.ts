@@ -7,7 +7,8 @@ import { Label, TaintKey, TERMINATION_FINALIZER } from '../../shared/api/labels.
 import { retryOnConflict } from '../../shared/errors.ts';
 import { inParallel } from '../../shared/parallel.ts';
 import { listBootstrapTokens, removeBootstrapToken } from '../../shared/runtime/bootstrap-tokens.ts';
-import { liftGate, type NodeChange, patchNode } from '../../shared/runtime/gate.ts';
+import { liftGate } from '../../shared/runtime/gate.ts';
+import { type NodeChange, patchNode } from '../../shared/runtime/patch-node.ts';
 import { type Access, PARALLEL_CALLS } from './retire-nodes.ts';
 
 type Metadata = Node['metadata'];

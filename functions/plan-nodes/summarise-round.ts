@@ -63,7 +63,7 @@ export function summariseRound(round: Round, now: number): LastPlan {
       shape,
       count,
       outcome: 'unschedulable' as const,
-      reason: [reason, ...market.closedPools].join(' '),
+      reason: [market.closedPools.length > 0 ? `${reason}.` : reason, ...market.closedPools].join(' '),
     })),
     ...byShape(notBought, 'unschedulable', (why) => `A node would hold it, but ${why}.`),
     ...byShape(onClaims, 'node-on-its-way', (claims) => `Planned for ${claims}.`),

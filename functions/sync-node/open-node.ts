@@ -6,11 +6,11 @@ import { INITIALIZATION_TIMEOUT, markOpen, markReady } from '../../shared/domain
 import { isEphemeralTaint } from '../../shared/domain/scheduling/rules.ts';
 import { messageOf } from '../../shared/errors.ts';
 import { failLaunch } from '../../shared/runtime/fail-launch.ts';
-import { isGated, liftGate, patchNode } from '../../shared/runtime/gate.ts';
+import { isGated, liftGate } from '../../shared/runtime/gate.ts';
+import { patchNode } from '../../shared/runtime/patch-node.ts';
 import type { Services } from '../../shared/runtime/services.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { Cuts } from '../../shared/state/cuts.ts';
-import { poolHealth } from '../../shared/state/pool-health.ts';
 import { MINUTE, SECOND } from '../../shared/time.ts';
 import { NOMINATIONS_SETTLE } from './held-nominations.ts';
 import { holdRoom } from './hold-room.ts';
@@ -100,7 +100,6 @@ export class NodeOpener {
     const { kubernetes, clock, log, metrics } = this.#services;
     const labels = { [Label.initialized]: 'true' };
     if (!(await patchNode(kubernetes, node, (current) => ({ ...liftGate(current), labels })))) return undefined;
-    if (claim.pool !== undefined) await poolHealth(this.#services).delete(claim.pool);
     const now = clock.now();
     if (!(await this.#claims.change(claim.name, (current) => markOpen(current, nominated, now)))) return undefined;
     const seconds = (now - claim.createdAt) / SECOND;

@@ -3,7 +3,8 @@ import { Label, TaintKey, TERMINATION_FINALIZER } from '../../shared/api/labels.
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { markRegistered } from '../../shared/domain/claims/transitions.ts';
 import { removeBootstrapToken } from '../../shared/runtime/bootstrap-tokens.ts';
-import { closeGate, type NodeChange, patchNode } from '../../shared/runtime/gate.ts';
+import { closeGate } from '../../shared/runtime/gate.ts';
+import { type NodeChange, patchNode } from '../../shared/runtime/patch-node.ts';
 import type { Services } from '../../shared/runtime/services.ts';
 import { Claims } from '../../shared/state/claims.ts';
 

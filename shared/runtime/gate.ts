@@ -7,8 +7,6 @@ import { TaintKey } from '../api/labels.ts';
 import { hasTaint } from '../domain/claims/existing-nodes.ts';
 import type { NodeChange } from './patch-node.ts';
 
-export { type NodeChange, patchNode } from './patch-node.ts';
-
 // The cordon's own taint is written and removed with it. Its controller works from a cache, and a taint that came or
 // went late would give the scheduler a failed attempt, which erases a nomination.
 const GATE: Taint[] = [

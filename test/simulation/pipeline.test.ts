@@ -195,7 +195,7 @@ describe('the pipeline', () => {
   });
 
   it('keeps queued launches paced after a pause', async () => {
-    const world = start([onePerNode(150)]);
+    const world = start([aPool('default', { disruption: { consolidateAfter: 'Never' } }), onePerNode(150)]);
     await world.clock.runUntil(() => world.azure.vmPuts.length > 0, MINUTE);
     await changeControls(world.services, { launchesPaused: true });
     await world.clock.advance(3 * MINUTE);
@@ -209,7 +209,7 @@ describe('the pipeline', () => {
   });
 
   it('drops queued launches whose pods have gone', async () => {
-    const world = start([onePerNode(150)]);
+    const world = start([aPool('default', { disruption: { consolidateAfter: 'Never' } }), onePerNode(150)]);
     await world.clock.runUntil(() => world.azure.vmPuts.length > 0, MINUTE);
     world.cluster.scale('default', 'web', 0);
     await world.clock.advance(MINUTE);

@@ -55,6 +55,8 @@ function isGone(answer: Answer): boolean {
 
 function isBudgetRefusal({ code, status }: Refusal): boolean {
   if (code === 429) return status.details?.causes?.some((cause) => cause.reason === 'DisruptionBudget') ?? false;
+  // Two passing states of a budget are answered as if a right were missing.
+  if (code === 403) return /pdb disruptions allowed is negative|DisruptedPods map too big/.test(status.message);
   return code === 500 && status.message.includes('more than one PodDisruptionBudget');
 }
 

@@ -36,12 +36,24 @@ function isIdleHook(object: unknown): boolean {
   return typeof hooks === 'string' && !/install|upgrade/.test(hooks);
 }
 
+/** `helm template` of a chart from an OCI registry may print these two lines ahead of the manifests. */
+function isPullReceipt(value: unknown): boolean {
+  return isRecord(value) && Object.keys(value).join() === 'Pulled,Digest';
+}
+
+/** Such as an Argo Rollout or a Knative Service. */
+function holdsPodTemplate(object: unknown): boolean {
+  return Array.isArray(valueAt(object, ['spec', 'template', 'spec', 'containers']));
+}
+
 /** Sorts documents into validated objects, skipped ones and problems. */
 export class ObjectCollector {
   readonly objects = new ObjectSet();
   readonly problems: string[] = [];
   /** How many were skipped, by kind. */
   readonly skipped = new Map<string, number>();
+  /** Skipped objects of other products that make pods, such as `Rollout web`. */
+  readonly unplanned: string[] = [];
   /** Files in a folder that hold something other than manifests. */
   readonly otherFiles = new Set<string>();
   readonly replaced: { earlier: Entry; later: Entry }[] = [];
@@ -49,6 +61,7 @@ export class ObjectCollector {
 
   add(source: Source, inFolder: boolean): void {
     const { value } = source;
+    if (isPullReceipt(value)) return;
     const isList = isRecord(value) && /List$|^$/i.test(String(value.kind ?? '')) && Array.isArray(value.items);
     const items = isList ? itemsOf(source, 'items') : itemsOf(source);
     if (items) {
@@ -89,6 +102,8 @@ export class ObjectCollector {
     const meant = nearest(kind, names);
     if (meant !== undefined && (isClosed || meant.toLowerCase() === kind.toLowerCase())) {
       this.problems.push(problemAt(source, '', ['kind'], `there is no kind ${kind}${didYouMean(kind, names)}`));
+    } else if (holdsPodTemplate(source.value)) {
+      this.unplanned.push(`${kind} ${valueAt(source.value, ['metadata', 'name']) ?? 'with no name'}`);
     } else this.#skip(kind);
   }
 

@@ -61,7 +61,7 @@ async function collect(paths: readonly string[], stdin: Readable | undefined): P
   return collector;
 }
 
-function noticesOf({ objects, skipped, otherFiles, replaced }: ObjectCollector): string[] {
+function noticesOf({ objects, skipped, unplanned, otherFiles, replaced }: ObjectCollector): string[] {
   const notices = replaced.slice(0, MOST_LISTED).map(({ earlier, later }) => {
     const title = titleOf(later.kind.kind, later.object.metadata);
     return `${title} is given twice: the later one, at ${placeOf(later.source)}, replaces the one at ${placeOf(earlier.source)}.`;
@@ -69,6 +69,11 @@ function noticesOf({ objects, skipped, otherFiles, replaced }: ObjectCollector):
   if (replaced.length > MOST_LISTED) notices.push(`Later objects replace ${replaced.length - MOST_LISTED} more.`);
   const kinds = [...skipped].map(([kind, count]) => `${kind} (${count})`);
   if (kinds.length > 0) notices.push(`Skipped what does not bear on nodes: ${listed(kinds)}.`);
+  if (unplanned.length > 0) {
+    notices.push(
+      `The pods of ${listed(unplanned)} are left out, as Joiner does not read that kind. Give each as a Deployment.`,
+    );
+  }
   if (otherFiles.size > 0) notices.push(`Skipped what is not a Kubernetes object in ${listed([...otherFiles])}.`);
   return [...notices, ...findMisspellings(WORKLOAD_KINDS.flatMap((kind) => objects.all(kind)))];
 }
@@ -120,7 +125,7 @@ export async function readManifests(paths: readonly string[], options: ManifestO
   const { beside } = options;
   const collector = await collect(paths, options.stdin);
   const { objects } = collector;
-  if (paths.length > 0 && objects.isEmpty && collector.skipped.size === 0) {
+  if (paths.length > 0 && objects.isEmpty && collector.skipped.size + collector.unplanned.length === 0) {
     throw new InputError(`${paths.map(nameOf).join(', ')}: holds no Kubernetes object`);
   }
   const admission = new Admission(beside?.policies ? [objects, beside.policies] : [objects]);

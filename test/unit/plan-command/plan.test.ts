@@ -219,6 +219,19 @@ describe('joiner plan', () => {
     ]);
   });
 
+  it("says that it leaves out the pods of another product's workload", async () => {
+    const rollout = { ...workload('Rollout', 'web', { replicas: 50 }), apiVersion: 'argoproj.io/v1alpha1' };
+    const { notices } = await planJson([...inZoneOne, rollout]);
+    expect(notices).toEqual([expect.stringContaining('The pods of Rollout web are left out')]);
+  });
+
+  it('reads helm template output that begins with the receipt for an OCI chart', async () => {
+    const manifest = `---\n${JSON.stringify(deployment('web', 2))}\n`;
+    const pulled = await planJson(`Pulled: charts.example/web:1.0\nDigest: sha256:abc\n${manifest}`);
+    expect(pulled).toEqual(await planJson(manifest));
+    expect(pulled.pods.onNewNodes).toBe(2);
+  });
+
   it('points out fields that are indented to the wrong level', async () => {
     const container = { name: 'app', requests: { cpu: 1 }, nodeSelector: { disk: 'ssd' } };
     const pod = { containers: [container], nodeAffinity: {}, replicas: 3 };

@@ -10,16 +10,23 @@ import { checkAgain } from '../../shared/runtime/check-again.ts';
 import { readNode, removeNode } from '../../shared/runtime/remove-node.ts';
 import type { Handler, Services } from '../../shared/runtime/services.ts';
 import { Claims } from '../../shared/state/claims.ts';
-import { MINUTE, SECOND } from '../../shared/time.ts';
+import { SECOND } from '../../shared/time.ts';
 import { drain } from './drain.ts';
 
-const DRAIN_CHECK = 5 * SECOND;
-/** A drain that has gone on for a while is blocked, and need not be watched so closely. */
-const SLOW_DRAIN_AFTER = 5 * MINUTE;
-const SLOW_DRAIN_CHECK = 30 * SECOND;
+const FIRST_DRAIN_CHECK = 5 * SECOND;
+const DRAIN_CHECKS = [10 * SECOND, 20 * SECOND, 30 * SECOND];
 const DELETION_CHECK = 20 * SECOND;
 
 type Termination = NonNullable<Claim['termination']>;
+
+/**
+ * Most drains end in seconds. Those that last are watched less and less closely, or a few hundred at once would use up
+ * the topic's credits. A deadline is never overslept by much.
+ */
+function drainInterval({ at, deadline = Infinity }: Termination, now: number): number {
+  const wanted = Math.min((now - at) / 3, (deadline - now) / 4);
+  return DRAIN_CHECKS.findLast((interval) => interval <= wanted) ?? FIRST_DRAIN_CHECK;
+}
 
 async function isDrained(services: Services, claim: Claim, name: string, why: Termination): Promise<boolean> {
   const node = await readNode(services.kubernetes, name);
@@ -62,10 +69,7 @@ async function dismantle(services: Services, claim: Claim, why: Termination): Pr
   const name = vmNameOf(claim);
   if (name === undefined) return undefined;
   if (isLeased(claim, clock.now())) return DELETION_CHECK;
-  if (!why.drained && !(await isDrained(services, claim, name, why))) {
-    const isUrgent = (why.deadline ?? Infinity) - clock.now() < SLOW_DRAIN_AFTER;
-    return isUrgent || clock.now() - why.at < SLOW_DRAIN_AFTER ? DRAIN_CHECK : SLOW_DRAIN_CHECK;
-  }
+  if (!why.drained && !(await isDrained(services, claim, name, why))) return drainInterval(why, clock.now());
   if (!(await isDeleted(services, claim, name))) return DELETION_CHECK;
   if (claim.registeredAt === undefined) await removeBootstrapToken(kubernetes, name);
   const node = await readNode(kubernetes, name);

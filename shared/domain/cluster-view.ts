@@ -67,7 +67,7 @@ export interface ClusterView {
   takenAt: number;
   shapes: Readonly<Record<string, PodShape>>;
   /**
-   * Unbound pods by shape id: those the scheduler refused, their identical siblings that it has not reached yet,
+   * Unbound pods by shape id: those the scheduler refused, any that have queued behind those for a while,
    * and those Joiner nominated. Never pods that preemption nominated.
    */
   pending: Readonly<Record<string, PendingPods>>;

@@ -60,6 +60,7 @@ export type Volume = z.infer<typeof volumeSchema>;
 
 export const podSpecSchema = z.object({
   nodeName: optional(textSchema),
+  schedulerName: optional(textSchema),
   containers: z.array(containerSchema),
   initContainers: optionalList(containerSchema),
   resources: optional(resourcesSchema),
@@ -115,7 +116,7 @@ export type Pod = z.infer<typeof podSchema>;
 /** The little that differs between the replicas of one workload. */
 export const podStateSchema = z.object({
   metadata: identitySchema.extend({ annotations: optional(annotationsSchema) }),
-  spec: podSpecSchema.pick({ nodeName: true, volumes: true }),
+  spec: podSpecSchema.pick({ nodeName: true, schedulerName: true, volumes: true }),
   status: optional(podStatusSchema.omit({ containerStatuses: true, initContainerStatuses: true })),
 });
 export type PodState = z.infer<typeof podStateSchema>;

@@ -15,7 +15,9 @@ export function standingOf({ metadata, spec, status }: PodState): Standing | und
     return status.nominatedNodeName === metadata.annotations?.[Annotation.nominatedTo] ? 'refused' : 'aside';
   }
   const reason = status?.conditions?.find(({ type }) => type === 'PodScheduled')?.reason;
-  return reason === 'Unschedulable' || reason === 'SchedulingGated' ? 'refused' : 'untried';
+  if (reason === 'Unschedulable' || reason === 'SchedulingGated') return 'refused';
+  // A scheduler by another name may not exist, and then no node would help.
+  return (spec.schedulerName || 'default-scheduler') === 'default-scheduler' ? 'untried' : 'aside';
 }
 
 /** Until when `karpenter.sh/do-not-disrupt` holds: `true`, or a duration from the pod's start. */

@@ -27,6 +27,11 @@ export class ShapeTally {
     return this.#refused > 0;
   }
 
+  /** Whether a pod of it was unbound at `time` already. */
+  hasWaitedSince(time: number): boolean {
+    return this.#unbound > 0 && this.pending().since <= time;
+  }
+
   countUnbound(refused: boolean, createdAt: number, step: 1 | -1): void {
     if (refused) this.#refused += step;
     this.#unbound += step;

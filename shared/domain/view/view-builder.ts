@@ -8,6 +8,7 @@ import { Kinds, type ResourceKind } from '../../api/kinds.ts';
 import { nodeClaimSchema } from '../../api/node-claim.ts';
 import { nodeOverlaySchema } from '../../api/node-overlay.ts';
 import { nodePoolSchema } from '../../api/node-pool.ts';
+import { SECOND } from '../../time.ts';
 import type { ClusterView, NodeView, PendingPods, SkippedObject } from '../cluster-view.ts';
 import type { PodShape } from '../pod-shape.ts';
 import * as facts from './object-facts.ts';
@@ -15,6 +16,9 @@ import { type Change, PodIndex, type Surroundings } from './pod-index.ts';
 import type { NodeUsage, ShapeTally } from './tallies.ts';
 import { daemonShape, type Workload, type WorkloadTemplate, workloadSchema, workloadShape } from './templates.ts';
 import { claimFacts, classFacts, volumeFacts } from './volumes.ts';
+
+/** A scheduler with nothing queued reaches a pod sooner than this. */
+const SCHEDULER_LAG = 2 * SECOND;
 
 export type { Change, WorkloadTemplate };
 
@@ -225,9 +229,13 @@ export class ViewBuilder {
   #demand(tallies: ShapeTally[], now: number): Pick<ClusterView, 'shapes' | 'pending'> {
     const shapes: Record<string, PodShape> = {};
     const pending: Record<string, PendingPods> = {};
+    // A scheduler that is refusing pods gets through 50 a second. Waiting for its word on each shape would split one
+    // burst into many small plans, which pack worse. A pod that fits a node after all costs nothing to plan.
+    const isBacklogged = tallies.some((tally) => tally.isPending);
     for (const tally of tallies) {
       shapes[tally.shape.id] = tally.shape;
-      if (tally.isPending) pending[tally.shape.id] = tally.pending();
+      const isQueued = isBacklogged && tally.hasWaitedSince(now - SCHEDULER_LAG);
+      if (tally.isPending || isQueued) pending[tally.shape.id] = tally.pending();
     }
     for (const workload of this.#workloads.values()) {
       if (workload.replicas === 0) continue;

@@ -30,7 +30,7 @@ function inWorkers(onResult) {
   let next = first;
   const work = () =>
     new Promise((resolve, reject) => {
-      const worker = fork(fileURLToPath(import.meta.url));
+      const worker = fork(fileURLToPath(import.meta.url), { execArgv: ['--max-semi-space-size=64'] });
       const feed = () => (next < first + count ? worker.send(next++) : worker.disconnect());
       worker.on('message', (result) => {
         if (result !== 'ready') onResult(result);

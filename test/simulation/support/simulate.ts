@@ -11,7 +11,11 @@ import { CAPPED_CPU, clusterOf, POOL_BUDGET, VARIANTS } from './workloads.ts';
 
 export const RATES = [0.01, 0.03, 0.05, 0.1, 0.2];
 const COST_MARGIN = 1.1;
-const CEILINGS = { maxVcpus: 96, maxHourlyCost: 6 };
+/** In each, one of the two binds. */
+const CEILINGS = [
+  { maxVcpus: 72, maxHourlyCost: 10 },
+  { maxVcpus: 200, maxHourlyCost: 3.5 },
+];
 const prices = readPrices(samplePrices('westeurope'), 'westeurope', Date.UTC(2026, 0, 1)).value;
 const priceOf = (vm) => prices[vm.capacityType][vm.size.toLowerCase()];
 
@@ -48,7 +52,7 @@ async function changeThings(world, { editedPool, laterReplicas }) {
   void clock.sleep(15 * MINUTE).then(() => {
     for (const [name, replicas] of Object.entries(laterReplicas)) cluster.scale('default', name, replicas);
   });
-  while (cluster.podCounts().running < 12) await clock.sleep(MINUTE);
+  while (cluster.podCounts().running < 8) await clock.sleep(MINUTE);
   cluster.apply([editedPool]);
 }
 
@@ -78,7 +82,8 @@ async function checkEnd(world, watchman) {
 
 export async function runOnce(seed, rate, { onLog = undefined, goodCost = 0 } = {}) {
   const cluster = clusterOf(seed % VARIANTS);
-  const watchman = new Watchman({ ...CEILINGS, poolCpu: { capped: CAPPED_CPU }, budget: POOL_BUDGET, priceOf });
+  const ceilings = CEILINGS[seed % CEILINGS.length];
+  const watchman = new Watchman({ ...ceilings, poolCpu: { capped: CAPPED_CPU }, budget: POOL_BUDGET, priceOf });
   const logTo = {
     write(line) {
       watchman.write(line);
@@ -89,8 +94,8 @@ export async function runOnce(seed, rate, { onLog = undefined, goodCost = 0 } = 
   const replay = ({ broker, store, clock }) =>
     replayDeadLetters({ deadLetters: memoryDeadLetters(broker), store, clock });
   const settings = {
-    MAX_VCPUS: String(CEILINGS.maxVcpus),
-    MAX_HOURLY_COST: String(CEILINGS.maxHourlyCost),
+    MAX_VCPUS: String(ceilings.maxVcpus),
+    MAX_HOURLY_COST: String(ceilings.maxHourlyCost),
     LOG_LEVEL: 'debug',
   };
   const world = new FaultyWorld(

@@ -89,10 +89,10 @@ export function clusterOf(variant) {
       aPool('capped', { disruption, limits: { cpu: CAPPED_CPU } }),
       aPool('large', { disruption }),
       aDaemonSet(),
-      aDeployment('web', 8 + random.below(6), pick(['700m', '1', '1500m']), pick(['1Gi', '3Gi']), only('default')),
-      aDeployment('api', 4 + random.below(6), pick(['500m', '2']), pick(['2Gi', '6Gi']), only('default')),
-      aDeployment('db', 3, '1', '8Gi', { ...only('default'), affinity: apart }),
-      aDeployment('batch', 3 + random.below(4), '1500m', '2Gi', only('spot')),
+      aDeployment('web', 4 + random.below(4), pick(['700m', '1', '1500m']), pick(['1Gi', '3Gi']), only('default')),
+      aDeployment('api', 2 + random.below(3), pick(['500m', '2']), pick(['2Gi', '6Gi']), only('default')),
+      aDeployment('db', 2, '1', '8Gi', { ...only('default'), affinity: apart }),
+      aDeployment('batch', 2 + random.below(2), '1500m', '2Gi', only('spot')),
       // Only the ceilings keep this one from its node.
       aDeployment('whale', 1, '62', '8Gi', { ...only('large'), priorityClassName: 'last' }),
       { apiVersion: 'scheduling.k8s.io/v1', kind: 'PriorityClass', metadata: { name: 'last' }, value: -1 },
@@ -106,6 +106,6 @@ export function clusterOf(variant) {
     ],
     /** An edit that makes every node of the default pool drift. */
     editedPool: defaultPool({ release: 'next' }),
-    laterReplicas: { api: 2 + random.below(12), batch: 1 + random.below(6) },
+    laterReplicas: { api: 1 + random.below(6), batch: 1 + random.below(4) },
   };
 }

@@ -31,6 +31,18 @@ describe('pending pods', () => {
     expect(Object.values(viewOf(untried, pod('b')).pending)).toEqual([{ count: 2, since: T0 - MINUTE }]);
   });
 
+  it('counts other shapes that queue behind a refusal, unless they are new or wait for another scheduler', () => {
+    const untried = (age, spec = {}) =>
+      pod('other', {
+        status: {},
+        spec,
+        metadata: { labels: { app: 'other' }, creationTimestamp: toTimestamp(T0 - age) },
+      });
+    expect(pendingCount(viewOf(pod('a'), untried(MINUTE)))).toBe(2);
+    expect(pendingCount(viewOf(pod('a'), untried(0)))).toBe(1);
+    expect(pendingCount(viewOf(pod('a'), untried(MINUTE, { schedulerName: 'misspelt' })))).toBe(1);
+  });
+
   it("counts our own nomination, and not preemption's", () => {
     const nominated = (name, ours) =>
       pod(name, {

@@ -14,6 +14,8 @@ import type { PlanReport, ReportedNode } from './report.ts';
 /** Past this many rows, nodes of one size share a row whatever their pods. */
 const MOST_ROWS = 40;
 const MOST_WORKLOADS_IN_ROW = 2;
+/** Past this many times the lower bound, the distance would read as waste unless it is explained. */
+const FAR_ABOVE = 1.2;
 const HEADINGS = ['NODES', 'POOL', 'SIZE', 'ZONE', 'TYPE', 'CPU', 'MEMORY', '$/HOUR', 'PODS'];
 
 type Group = [ReportedNode, ...ReportedNode[]];
@@ -96,6 +98,9 @@ function costLines(report: PlanReport, colors: Colors): string {
     ),
     `Lower bound  ${formatMoney(bound)} an hour${distance}`,
     `First-fit    ${formatMoney(firstFitCostPerHour)} an hour: ${againstFirstFit(report)}`,
+    ...(bound > 0 && costPerHour > bound * FAR_ABOVE
+      ? ['The bound ignores weights, limits, preferences and rules between pods, so it may be out of reach.']
+      : []),
     '',
   ].join('\n');
 }

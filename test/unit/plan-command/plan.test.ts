@@ -60,6 +60,14 @@ describe('joiner plan', () => {
     expect(stdout).toMatch(/2 pods cannot be placed:\n {2}default\/huge \(2 pods\): .*cpu/);
   });
 
+  it('explains a plan that its rules keep far above the lower bound', async () => {
+    const term = { topologyKey: 'kubernetes.io/hostname', labelSelector: { matchLabels: { app: 'web' } } };
+    const affinity = { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [term] } };
+    const apart = await planText([...inZoneOne, deployment('web', 5, podSpec({ cpu: '100m' }, { affinity }))]);
+    expect(apart.stdout).toContain('The bound ignores');
+    expect((await planText([...inZoneOne, deployment('web', 3, large)])).stdout).not.toContain('The bound ignores');
+  });
+
   it('groups nodes by size when few are identical', async () => {
     const { stdout } = await planText(Array.from({ length: 50 }, (_, index) => deployment(`web-${index}`, 1, large)));
     expect(stdout).toMatch(/\n +50 {2}default {2}Standard_D8s_v5 .* 20\.000 +50\n/);

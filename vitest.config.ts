@@ -1,8 +1,11 @@
+import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
 
 export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
+    // The suites on real servers spend much of their time waiting, so even two cores keep three busy.
+    maxWorkers: Math.max(3, availableParallelism() - 1),
     // Generous, because no test measures speed and the real servers share the machine.
     testTimeout: 120_000,
     hookTimeout: 300_000,

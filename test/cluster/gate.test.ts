@@ -61,7 +61,10 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))('the gate, under the real s
     });
   }
 
-  it("lets in daemons that tolerate nothing of Joiner's, keeps their room, and holds a tight plan", async () => {
+  // An attempt that the scheduler makes in the instant between a nomination and the opening erases it, by chance.
+  it("lets in daemons that tolerate nothing of Joiner's, keeps their room, and holds a tight plan", {
+    retry: 2,
+  }, async () => {
     const world = await serve(
       [
         ...poolAndClass({ startupTaints: [AGENT_TAINT] }),

@@ -90,6 +90,15 @@ describe('the pipeline', () => {
     expect(new Set(vmsOf(world).map(({ tags }) => tags['joiner.dev_pool']))).toEqual(new Set(['regular']));
   });
 
+  it('leaves a heavier pool at its limit alone, though a lighter one is cheaper', async () => {
+    const spot = { key: 'karpenter.sh/capacity-type', operator: 'In', values: ['spot'] };
+    const pools = [aPool('reserved', { weight: 50, limits: { cpu: 8 } }), aPool('spot', { requirements: [spot] })];
+    const world = await settled([...pools, web]);
+    await world.clock.advance(15 * MINUTE);
+    const reserved = (await world.claims.listLive()).filter(({ pool }) => pool === 'reserved');
+    expect(reserved.reduce((sum, { choice }) => sum + choice.vcpus, 0)).toBe(8);
+  });
+
   it('asks Azure for no more than the quota, counting claims in flight', async () => {
     const world = start([aDeployment('web', 4, '1500m')], {}, ({ azure }) => azure.setQuota({ regional: 12 }));
     await world.clock.advance(15_000);

@@ -2,8 +2,7 @@ import { samplePrices, sampleSkus } from '../../local/sample-catalogue.ts';
 import { classKey, nodeClassSchema } from '../../shared/api/node-class.ts';
 import { nodePoolSchema } from '../../shared/api/node-pool.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
-import { demandOf } from '../../shared/domain/claims/demand.ts';
-import { marketOf } from '../../shared/domain/claims/market.ts';
+import { prospectsOf } from '../../shared/domain/claims/market.ts';
 import { vmName } from '../../shared/domain/claims/names.ts';
 import { type Classes, choiceOf, findOffer, nodeLabelsOf, templateOf } from '../../shared/domain/claims/orders.ts';
 import { usageOf } from '../../shared/domain/claims/usage.ts';
@@ -117,20 +116,12 @@ export function factsOf(
   };
   const view: ClusterView = { ...nothing, takenAt: NOW, nodes: made.map(({ node }) => node), pools, ...given };
   const active = claims.filter(({ settled, phase }) => !settled || phase !== 'open');
-  const market = marketOf({ view, classes, active, usage: usageOf(claims), health: new Map(), ceilings: {}, now: NOW });
-  const demand = demandOf(view, active, classes);
-  const { shapes, daemonSets, namespaces } = view;
   const settings = { nodeFixedPrice: 0, preferencePolicy: 'Respect', minValuesPolicy: 'Strict' } as const;
-  const planInput = {
-    shapes,
-    daemonSets,
-    namespaces,
+  const untroubled = { health: new Map(), avoided: new Map(), ceilings: {} };
+  const { demand, market, planInput } = prospectsOf(
+    { view, classes, active, usage: usageOf(claims), ...untroubled, now: NOW },
     settings,
-    demand: demand.unmet,
-    nodes: demand.nodes,
-    pools: market.pools,
-    headroom: market.headroom,
-  };
+  );
   return {
     view,
     classes,

@@ -7,6 +7,7 @@ import { promisify } from 'node:util';
 import { Forwarder } from '../../forwarder/forwarder.ts';
 import { SimulatedAzure } from '../../local/azure/simulated-azure.ts';
 import { serveAzure } from '../../local/azure/wire.ts';
+import { MemoryCluster } from '../../local/cluster/memory-cluster.ts';
 import { serveCosmos } from '../../local/cosmos/wire.ts';
 import { BundleHost, collectFunctions } from '../../local/host/bundle-host.ts';
 import { bootNodes } from '../../local/nodes/boot-nodes.ts';
@@ -33,7 +34,8 @@ const BUILD_SCRIPT = fileURLToPath(new URL('../../scripts/build.mjs', import.met
 const LOCATION = 'westeurope';
 
 export interface WiredWorldSettings extends Partial<Pick<WorldSettings, 'catalogue' | 'settings' | 'azure' | 'nodes'>> {
-  plane: ControlPlane;
+  /** A cluster in memory serves benchmarks that need thousands of nodes. */
+  plane: ControlPlane | MemoryCluster;
 }
 
 export type WiredWorld = Awaited<ReturnType<typeof startWiredWorld>>;
@@ -44,6 +46,15 @@ async function buildFunctions(): Promise<string> {
   await writeFile(join(folder, 'package.json'), '{"type":"module"}');
   await promisify(execFile)(process.execPath, [BUILD_SCRIPT, '--out', folder, 'functions']);
   return folder;
+}
+
+async function joinCluster(plane: ControlPlane | MemoryCluster) {
+  if (plane instanceof MemoryCluster) {
+    const { api } = plane;
+    return { admin: api, forwarder: api, functionsToken: 'unused', settings: {}, transports: { kubernetes: api } };
+  }
+  const settings = { CLUSTER_ENDPOINT: plane.server, CLUSTER_CA_CERT: plane.ca };
+  return { ...(await installChart(plane)), admin: plane.admin, settings, transports: {} };
 }
 
 /**
@@ -59,13 +70,12 @@ export async function startWiredWorld({ plane, ...given }: WiredWorldSettings) {
     serveAzure(azure),
     serveBroker(broker),
     serveCosmos(),
-    installChart(plane),
+    joinCluster(plane),
   ]);
   azure.setSecret(CLUSTER_TOKEN_SECRET, chart.functionsToken);
 
   const settings = localSettings({
-    CLUSTER_ENDPOINT: plane.server,
-    CLUSTER_CA_CERT: plane.ca,
+    ...chart.settings,
     CLUSTER_AUTH: 'key-vault-token',
     KEY_VAULT_URL: arm.vaultUrl,
     BOOTSTRAP_TOKEN_MODE: 'per-launch',
@@ -83,10 +93,10 @@ export async function startWiredWorld({ plane, ...given }: WiredWorldSettings) {
     const { clientOptions, pricesUrl, credential } = arm;
     const serviceBusConnectionString = bus.connectionString;
     const endpoints = { clientOptions, pricesUrl, serviceBusConnectionString, cosmosKey: cosmos.key };
-    bundle.registerFunctions({ options, credential, endpoints, log });
+    bundle.registerFunctions({ options, credential, endpoints, log, transports: chart.transports });
   });
 
-  const nodes = new StandInNodes({ kubernetes: plane.admin, clock, ...given.nodes });
+  const nodes = new StandInNodes({ kubernetes: chart.admin, clock, ...given.nodes });
   const hasCloudNodeManager = !options.metadata.actAsCloudController;
   bootNodes(azure, nodes, { ...catalogue, ...given.nodes, hasCloudNodeManager });
   const host = new BundleHost({ functions, connectionString: bus.connectionString });

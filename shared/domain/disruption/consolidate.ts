@@ -128,6 +128,11 @@ export function tryConsolidating(
   const plan = simulator.without(sources);
   const [stuck] = plan.unplaced;
   if (stuck) return `the pods of ${simulator.input.shapes[stuck.shape]?.workload} fit nowhere else: ${stuck.reason}`;
+  // A pool at its limit looks full while its own nodes still count, and its weight says that its user wants them.
+  const weightOf = (pool: string): number => simulator.input.pools.find(({ name }) => name === pool)?.weight ?? 0;
+  const heaviest = Math.max(...sources.map(({ pool }) => weightOf(pool)));
+  const lighter = plan.nodes.find(({ pool }) => weightOf(pool) < heaviest);
+  if (lighter) return `its pods would go to pool ${lighter.pool}, which has a lower weight`;
   const cost = sumOf(sources, 'price');
   const isSpotForSpot =
     sources.some(({ isSpot }) => isSpot) && plan.nodes.some(({ choice }) => choice.capacityType === 'spot');

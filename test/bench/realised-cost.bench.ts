@@ -86,7 +86,11 @@ async function measure(dataDir: string, { workload, version, nomination }: Case)
     });
     stopWorld = () => world.stop();
     const startedAt = clock.now();
-    await plane.apply(JSON.parse(readFileSync(file, 'utf8')).items);
+    const { items } = JSON.parse(readFileSync(file, 'utf8'));
+    // Consolidation would hide the loss, and its search would share this one process with the opening of nodes.
+    for (const { spec } of items.filter(({ kind }) => kind === 'NodePool'))
+      spec.disruption = { consolidateAfter: 'Never' };
+    await plane.apply(items);
     await untilAllRun(world, pods, startedAt + GIVE_UP_AFTER);
     world.host.stop();
     // What still waits after this shows in the figures.

@@ -15,6 +15,7 @@ import type { Classes } from './orders.ts';
 import {
   type AvoidedSizes,
   configurationOf,
+  hasLapsed,
   hasRecovered,
   type PoolHealth,
   probesAllowed,
@@ -81,6 +82,7 @@ function openPool(pool: NodePool, facts: MarketFacts): PlanPool | string {
   const failures = standingFailures(pool, configuration, facts);
   if (!failures) return open;
   const starting = facts.active.filter((claim) => claim.pool === name && isStarting(claim)).length;
+  if (hasLapsed(failures, starting, facts.now)) return open;
   const nodes = Math.min(open.remaining.nodes ?? Infinity, probesAllowed(failures, starting, facts.now));
   if (nodes > 0) return { ...open, remaining: { ...open.remaining, nodes } };
   return `Pool ${name} is failing (${failures.cause}), and tries one VM at a time from ${toTimestamp(retryAt(failures))}.`;

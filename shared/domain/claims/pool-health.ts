@@ -67,6 +67,19 @@ export function avoidSize(
   return { configuration, sizes: { ...earlier, [size]: retryAt(health) + AVOIDED_FOR } };
 }
 
+const LAPSE_OF_ONE_ROUND = 5 * MINUTE;
+const LAPSE_OF_MORE = AVOIDED_FOR + 15 * MINUTE;
+
+/**
+ * A pool that nobody has needed to probe for this long is trusted again. Otherwise one VM that never joined would hold
+ * it to one node at a time for a day, and no consolidation into two nodes could happen.
+ */
+export function hasLapsed(health: PoolHealth, startingClaims: number, now: number): boolean {
+  return (
+    startingClaims === 0 && now > retryAt(health) + (health.failedRounds === 1 ? LAPSE_OF_ONE_ROUND : LAPSE_OF_MORE)
+  );
+}
+
 /** Whether a node of the pool that joined after its last failed claim was planned has taken pods, or needs none. */
 export function hasRecovered(pool: NodePool, health: PoolHealth, { nodes, shapes }: ClusterView): boolean {
   return nodes.some(

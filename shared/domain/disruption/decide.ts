@@ -70,7 +70,7 @@ function fingerprintOf(fleet: Fleet, outdated: readonly Member[], loose: readonl
     [outdated, loose].map((members) => members.map(({ node }) => node.name).join()),
     [...fleet.pools.keys()].map((pool) => [fleet.allowance(pool, 'Underutilized'), fleet.allowance(pool, 'Drifted')]),
     [view.pools.map(({ spec }) => spec), view.overlays, view.daemonSets.map(({ id }) => id), view.rollouts],
-    [market.closedPools, market.headroom, market.pools.map(({ remaining }) => remaining), offerings],
+    [market.closedPools, market.headroom, market.pools.map((pool) => [pool.remaining, pool.requirements]), offerings],
     [planInput.demand, planInput.settings, planning, state.moves.map(({ id }) => id)],
   ]);
 }

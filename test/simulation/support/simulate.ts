@@ -43,7 +43,7 @@ function refuseUntilFallback(world, watchman) {
 }
 
 /** So that every seed drains, the pool is edited once its nodes hold pods, and the load changes later. */
-async function changeThings(world, { editedPool, laterReplicas }) {
+async function changeThings(world, watchman, { poolAt, laterReplicas }) {
   const { clock, cluster } = world;
   void clock.sleep(FAULTS_LAST).then(() => {
     cluster.scale('default', 'greedy', 1);
@@ -53,7 +53,11 @@ async function changeThings(world, { editedPool, laterReplicas }) {
     for (const [name, replicas] of Object.entries(laterReplicas)) cluster.scale('default', name, replicas);
   });
   while (cluster.podCounts().running < 8) await clock.sleep(MINUTE);
-  cluster.apply([editedPool]);
+  // Faults may take the old nodes before any is drained.
+  for (let release = 1; watchman.seen.evictions === 0; release++) {
+    cluster.apply([poolAt(release)]);
+    await clock.sleep(12 * MINUTE);
+  }
 }
 
 async function checkEnd(world, watchman) {
@@ -107,10 +111,11 @@ export async function runOnce(seed, rate, { onLog = undefined, goodCost = 0 } = 
   refuseUntilFallback(world, watchman);
   world.cluster.apply(cluster.objects);
   world.start();
-  void changeThings(world, cluster);
+  void changeThings(world, watchman, cluster);
 
   const costNow = () => watchman.ourVms().reduce((total, vm) => total + priceOf(vm), 0);
-  const isRecovered = () => world.cluster.podCounts().pending === 0 && costNow() <= goodCost;
+  const isRecovered = () =>
+    watchman.seen.evictions > 0 && world.cluster.podCounts().pending === 0 && costNow() <= goodCost;
   if (!(await world.recover({ isRecovered }))) watchman.violations.add('it did not settle in two hours');
   await checkEnd(world, watchman);
   for (const [what, count] of Object.entries(watchman.seen))

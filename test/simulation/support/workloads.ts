@@ -105,7 +105,7 @@ export function clusterOf(variant) {
       },
     ],
     /** An edit that makes every node of the default pool drift. */
-    editedPool: defaultPool({ release: 'next' }),
+    poolAt: (release) => defaultPool({ release: `r${release}` }),
     laterReplicas: { api: 1 + random.below(6), batch: 1 + random.below(4) },
   };
 }

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { claimName, parseVmName, vmName } from '../../../shared/domain/claims/names.ts';
-import { addFailure, probesAllowed, retryAt } from '../../../shared/domain/claims/pool-health.ts';
+import { addFailure, hasLapsed, probesAllowed, retryAt } from '../../../shared/domain/claims/pool-health.ts';
 import { readOwnTags, tagsFor, userTags } from '../../../shared/domain/claims/tags.ts';
 import * as step from '../../../shared/domain/claims/transitions.ts';
 import { aChoice, aClaim } from '../../support/claims.ts';
@@ -87,6 +87,16 @@ describe('a failing pool', () => {
     expect(retryAt(first)).toBe(100 + 60_000);
     expect(retryAt(addFailure(first, failure(150, 300)))).toBe(300 + 120_000);
     expect(addFailure(first, { ...failure(150, 300), configuration: 'b' }).failedRounds).toBe(1);
+  });
+
+  it('is trusted again when nothing has needed a probe for a while, and never during one', () => {
+    const health = addFailure(undefined, failure(0, 0));
+    const late = retryAt(health) + 5 * 60_000 + 1;
+    expect([hasLapsed(health, 0, late - 1), hasLapsed(health, 0, late), hasLapsed(health, 1, late)]).toEqual([
+      false,
+      true,
+      false,
+    ]);
   });
 
   it('buys one probe at a time, after its wait', () => {

@@ -23,7 +23,6 @@ const HINTS: readonly [RegExp, string][] = [
   [/\{\{/, '. It looks like a template: render it first, with `helm template` for a chart'],
   [/^\s*```/, '. Remove the Markdown fence'],
   [/\u00A0/, '. The line has a non-breaking space, as text from a web page may'],
-  [/\r(?!\n)/, '. End lines with LF or CRLF, not with CR alone'],
 ];
 
 function* tokensOf(file: string, text: string, lines: LineCounter): Generator<CST.Token> {

@@ -60,7 +60,8 @@ export async function parseDocuments(file: string, text: string): Promise<Source
   if (text.includes('\0')) throw new InputError(`${file}: not UTF-8 text, as it holds zero bytes. Save it as UTF-8`);
   const json = tryJson(file, text);
   // The YAML library takes as long to load as a large JSON file takes to parse.
-  const sources = json ?? (await import('./parse-yaml.ts')).parseYaml(file, text);
+  // It does not end a line at a lone CR, so a leading comment would swallow such a file whole.
+  const sources = json ?? (await import('./parse-yaml.ts')).parseYaml(file, text.replace(/\r(?!\n)/g, '\n'));
   tidy(file, sources, json ? Number.POSITIVE_INFINITY : Limits.yamlValues);
   return sources.filter((source) => source.value !== null && source.value !== undefined);
 }

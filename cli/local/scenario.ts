@@ -58,7 +58,8 @@ export type Step = Scenario['steps'][number];
 export async function readScenario(path: string | undefined): Promise<Scenario> {
   const [source, second] = path === undefined ? [] : await readDocuments(path);
   if (second) throw new InputError(`${path}: a scenario is one document, and this file has several`);
-  if (!source) return scenarioSchema.parse({});
+  if (path === undefined) return scenarioSchema.parse({});
+  if (!source) throw new InputError(`${path}: the scenario is empty`);
   const problems: string[] = [];
   const scenario = conform(scenarioSchema, source, problems);
   if (!scenario) throw new InputError(problems);

@@ -100,6 +100,8 @@ async function measure(dataDir: string, { workload, version, nomination }: Case)
     const outcome = await readOutcome({ ...world, services: { ...world.services, kubernetes: plane.admin } }, true);
     const claims = await new Claims(world.services).listLive();
     const gated = claims.map(({ readyAt = 0, openedAt = readyAt }) => openedAt - readyAt);
+    const firstOpenedAt = Math.min(...claims.map(({ openedAt = Infinity }) => openedAt));
+    const upFront = claims.filter(({ createdAt }) => createdAt < firstOpenedAt);
     const count = (event: string) => logged.filter((line) => line.event === event).length;
     const figures = {
       planned: Number(planned.toFixed(2)),
@@ -109,6 +111,8 @@ async function measure(dataDir: string, { workload, version, nomination }: Case)
       ...outcome.pods,
       nodes: outcome.nodes.length,
       plans: count('plan'),
+      // What was bought before any node opened, so before the scheduler could depart from a plan.
+      boughtUpFront: Number(upFront.reduce((sum, { choice }) => sum + choice.price, 0).toFixed(2)),
       cutShort: count('nominations-cut-short'),
       longestOpeningSeconds: Math.max(...gated) / SECOND,
       seconds: Math.round((clock.now() - startedAt) / SECOND),

@@ -15,6 +15,7 @@ describe('reading documents', () => {
   it.each([
     ['a byte order mark', 'a.yaml', '\uFEFFa: 1\n---\nb: two\n'],
     ['CRLF', 'a.yaml', 'a: 1\r\n---\r\nb: two\r\n'],
+    ['CR alone, after a comment', 'a.yaml', '# first\ra: 1\r---\rb: two\r'],
     ['comments and empty documents', 'a.yaml', '---\n# Source: x\n---\na: 1 # one\n---\n\n---\nb: two\n...\n'],
     ['null fields', 'a.yaml', 'a: 1\nresources:\n---\nb: two\nc: null\n'],
     ['a key repeated with the same value', 'a.yaml', 'a: 1\na: 1\n---\nb: two'],
@@ -58,7 +59,6 @@ describe('reading documents', () => {
     ['an unrendered chart', 'a.yaml', 'a: 1\n{{- if .Values.b }}\nb: 1\n{{- end }}', /^a.yaml:2: .*helm template/],
     ['a Markdown fence', 'a.yaml', '```yaml\na: 1\n```', /Markdown fence/],
     ['a non-breaking space', 'a.yaml', 'a:\u00A01\nb: 2', /^a.yaml:1: .*non-breaking space/],
-    ['lines that end in CR', 'a.yaml', 'a: 1\rb: 2\r', /CR alone/],
     ['an alias with no anchor', 'a.yaml', 'a: *b', /^a.yaml:1: not valid YAML: Unresolved alias/],
     ['a missing comma', 'a.json', '{\n"a": 1\n"b": 2,\n"c": 3}', /^a.json:3: not valid JSON: comma expected$/],
     ['JSON that is cut short', 'a.json', '{\n"a": [1,\n2', /^a.json:3: not valid JSON.*cut short/],

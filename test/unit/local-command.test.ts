@@ -1,0 +1,87 @@
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { PassThrough, Readable } from 'node:stream';
+import { text } from 'node:stream/consumers';
+import { afterAll, describe, expect, it } from 'vitest';
+import { register } from '../../cli/local/command.ts';
+import { run } from '../../cli/run.ts';
+
+const folder = mkdtempSync(join(tmpdir(), 'joiner-local-'));
+afterAll(() => rmSync(folder, { recursive: true }));
+
+async function local(...args) {
+  const [stdout, stderr] = [new PassThrough(), new PassThrough()];
+  const output = Promise.all([text(stdout), text(stderr)]);
+  const code = await run([register], ['local', '-f', 'examples/quickstart', ...args], {
+    env: {},
+    stdin: Readable.from([]),
+    stdout,
+    stderr,
+  });
+  stdout.end();
+  stderr.end();
+  const [out, err] = await output;
+  return { code, out, err };
+}
+
+function scenario(content) {
+  const file = join(folder, 'scenario.yaml');
+  writeFileSync(file, content);
+  return ['--scenario', file];
+}
+
+describe('joiner local', () => {
+  it('tells of pending pods, the plan, a refusal, the fallback and the cost', async () => {
+    const { code, out, err } = await local('--scenario', 'examples/scenarios/zone-outage.yaml');
+    expect(code).toBe(0);
+    expect(err).toMatch(
+      /14 pods pending: planned[\s\S]*refused .* westeurope-1[\s\S]*accepted[\s\S]*14 pods running, 0 pending/,
+    );
+    expect(out).toMatch(/14 pods running on \d nodes: \$[\d.]+ an hour/);
+    expect(out).not.toContain('westeurope-1');
+  });
+
+  it('follows a scenario down as well as up', async () => {
+    const { pods, nodes, vms } = JSON.parse(
+      (await local('--scenario', 'examples/scenarios/busy-hour.yaml', '-o', 'json')).out,
+    );
+    expect(pods).toEqual({ running: 8, pending: 0 });
+    expect(vms).toBe(nodes.length);
+    expect(vms).toBeLessThanOrEqual(4);
+  });
+
+  it('exits with 3, and gives the reason, when a ceiling leaves pods out', async () => {
+    const { code, out } = await local(...scenario('ceilings: { vcpus: 4 }'), '-o', 'json');
+    expect(code).toBe(3);
+    expect(JSON.parse(out).unschedulable[0].reason).toContain('ceiling');
+  });
+
+  it('recovers from faults, with the same output for the same seed', async () => {
+    const withSeed = (seed) => local('--faults', '0.2', '--seed', seed, '-o', 'json');
+    const [first, again, other] = [await withSeed('7'), await withSeed('7'), await withSeed('8')];
+    const { pods, nodes, vms, deadLetters, faults } = JSON.parse(first.out);
+    expect({ code: first.code, pods, vms, deadLetters }).toEqual({
+      code: 0,
+      pods: { running: 14, pending: 0 },
+      vms: nodes.length,
+      deadLetters: 0,
+    });
+    expect(faults['message lost']).toBeGreaterThan(0);
+    expect(again).toEqual(first);
+    expect(other.out).not.toBe(first.out);
+  });
+
+  it.each([
+    ['outage:\n  - zone: 1', /scenario\.yaml:1: outage: unknown field.*outages/],
+    ['outages:\n  - { from: 5m, until: 1m }', /scenario\.yaml:2: outages\[0\]\.until: must come after from/],
+    ['steps: [{ at: 1m, scale: wbe, replicas: 1 }]', /scales default\/wbe, which the manifests do not hold/],
+    ['# nothing', /the scenario is empty/],
+  ])('refuses the scenario %j', async (content, message) => {
+    expect(await local(...scenario(content))).toMatchObject({ code: 2, err: expect.stringMatching(message) });
+  });
+
+  it.each(['1.5', 'often', ''])('refuses the fault rate %j', async (rate) => {
+    expect(await local('--faults', rate)).toMatchObject({ code: 2, err: expect.stringContaining('from 0 to 1') });
+  });
+});

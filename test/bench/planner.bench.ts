@@ -132,7 +132,7 @@ function speedRows(services: PlanInput, constrained: PlanInput) {
 }
 
 export async function run({ dataDir }: { dataDir?: string }) {
-  if (!dataDir) return console.log('The planner benchmark needs a data folder: see docs/planning.md.');
+  if (!dataDir) return console.log('The planner benchmark needs a data folder: see docs/benchmarks.md.');
   const reference: Reference = JSON.parse(readFileSync(join(dataDir, 'reference.json'), 'utf8'));
   const inputs = new Map<string, PlanInput>();
   for (const name of [...Object.keys(reference), 'constrained-20k']) {

@@ -1,6 +1,6 @@
-// Usage: tsx test/bench/realised-cost.bench.ts DATA_DIR [WORKLOAD] [1.33|1.34] [on|off]
-import { readFileSync } from 'node:fs';
-import { loadavg } from 'node:os';
+// Usage: tsx test/bench/realised-cost.bench.ts DATA_DIR [WORKLOAD[:PODS]] [1.33|1.34] [on|off]
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { loadavg, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { readOutcome } from '../../cli/local/outcome.ts';
@@ -23,7 +23,8 @@ import { serveWithRoles } from '../support/served-cluster.ts';
 
 const TARGET = 1.03;
 const READY_OVER = 40 * SECOND;
-const GIVE_UP_AFTER = 6 * MINUTE;
+const PATIENCE_PER_1000_PODS = 2 * MINUTE;
+const LEAST_PATIENCE = 6 * MINUTE;
 
 const WORKLOADS = ['alibaba-cpu', 'services-3k'];
 const VERSIONS = ['1.34', '1.33'] as const;
@@ -65,12 +66,30 @@ async function isAnyWaiting({ admin }: ControlPlane): Promise<boolean> {
   return false;
 }
 
-async function measure(dataDir: string, { workload, version, nomination }: Case) {
-  const file = join(dataDir, 'workloads', `${workload}.json`);
+/** `services-3k:10000` is that workload with every Deployment scaled alike, to at least 10,000 pods. */
+function readWorkload(dataDir: string, workload: string) {
+  const [name, wanted] = workload.split(':');
+  const { items } = JSON.parse(readFileSync(join(dataDir, 'workloads', `${name}.json`), 'utf8'));
+  const specs = items.filter(({ kind }) => kind === 'Deployment').map(({ spec }) => spec);
+  const pods = specs.reduce((sum, { replicas }) => sum + replicas, 0);
+  for (const spec of specs) spec.replicas = Math.ceil((spec.replicas * Number(wanted ?? pods)) / pods);
+  return items;
+}
+
+async function planFor(dataDir: string, items: object[]) {
+  const folder = mkdtempSync(join(tmpdir(), 'joiner-workload-'));
+  const file = join(folder, 'workload.json');
+  writeFileSync(file, JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
   const files = { skus: join(dataDir, 'skus-westeurope.json'), prices: join(dataDir, 'prices-westeurope.json') };
-  const { input, catalogue } = await readPlanInput({ filename: [file], ...files, location: 'westeurope' });
-  const planned = plan(input).costPerHour;
-  const pods = totalCount(input.demand);
+  const { input, catalogue } = await readPlanInput({ filename: [file], ...files, location: 'westeurope' }).finally(() =>
+    rmSync(folder, { recursive: true }),
+  );
+  return { catalogue, planned: plan(input).costPerHour, pods: totalCount(input.demand) };
+}
+
+async function measure(dataDir: string, { workload, version, nomination }: Case) {
+  const items = readWorkload(dataDir, workload);
+  const { catalogue, planned, pods } = await planFor(dataDir, items);
   // Hundreds of stand-ins' heartbeats would only take CPU from the scheduler.
   process.env.CP_CONTROLLER_ARGS = '--node-monitor-grace-period=1h';
   const plane = await startControlPlane({ version, schedulerQps: 50 }).finally(() => {
@@ -86,12 +105,11 @@ async function measure(dataDir: string, { workload, version, nomination }: Case)
     });
     stopWorld = () => world.stop();
     const startedAt = clock.now();
-    const { items } = JSON.parse(readFileSync(file, 'utf8'));
     // Consolidation would hide the loss, and its search would share this one process with the opening of nodes.
     for (const { spec } of items.filter(({ kind }) => kind === 'NodePool'))
       spec.disruption = { consolidateAfter: 'Never' };
     await plane.apply(items);
-    await untilAllRun(world, pods, startedAt + GIVE_UP_AFTER);
+    await untilAllRun(world, pods, startedAt + Math.max(LEAST_PATIENCE, (pods / 1000) * PATIENCE_PER_1000_PODS));
     world.host.stop();
     // What still waits after this shows in the figures.
     await eventually(async () => !(await isAnyWaiting(plane)), { timeoutMs: 10 * SECOND, everyMs: SECOND }).catch(

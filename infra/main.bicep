@@ -1,8 +1,11 @@
 // Joiner's Azure side, for one cluster. It is at subscription scope because the functions' roles reach beyond their own group.
 targetScope = 'subscription'
 
-@description('The resource group for Joiner itself. It is created.')
+@description('The resource group for Joiner itself.')
 param resourceGroupName string
+
+@description('Turn this off for a group that exists, whose own tags would otherwise be replaced.')
+param createResourceGroup bool = true
 
 @description('The region of the nodes, and of Joiner.')
 param location string
@@ -99,7 +102,7 @@ var makesNodes = mode != 'adoption-only'
 var hasVault = clusterKind == 'self-managed' || clusterAuth == 'key-vault-token'
 var hasEgress = fixedEgress && empty(functionsSubnetId)
 
-resource group 'Microsoft.Resources/resourceGroups@2023-07-01' = {
+resource group 'Microsoft.Resources/resourceGroups@2023-07-01' = if (createResourceGroup) {
   name: resourceGroupName
   location: location
   tags: tags

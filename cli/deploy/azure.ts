@@ -11,6 +11,24 @@ import { argv, type Shell } from './shell.ts';
 const ASSUMED_GUID = '00000000-0000-0000-0000-000000000000';
 const REPOSITORY = 'joiner-forwarder';
 
+/** A new identity or custom role is not known everywhere at once. */
+const NOT_YET_KNOWN =
+  /PrincipalNotFound|RoleDefinitionDoesNotExist|ScopeNotAssignableToRoleDefinition|was not found in the AAD tenant/;
+/**
+ * The app keeps its package and its keys in storage, where its role is new. After the upload, az syncs the triggers,
+ * fetches a key and asks the host for its status, and each of those fails in its own words.
+ */
+const APP_NOT_READY = new RegExp(
+  [
+    /\b(403|502|503)\b|Forbidden|not authorized|InaccessibleStorage/,
+    /partially successful|Failed to fetch host key|appears to be unhealthy/,
+    /ongoing deployment|another deployment is in progress|Failed to retrieve deployment status/,
+  ]
+    .map(({ source }) => source)
+    .join('|'),
+  'i',
+);
+
 export function currentSubscription(shell: Shell): Promise<string> {
   return shell.read(argv('az', 'account show', { query: 'id', output: 'json' }), guid, ASSUMED_GUID);
 }
@@ -49,7 +67,10 @@ export async function deployTemplate(shell: Shell, root: string, blueprint: Blue
     // The template has no resource of this provider, so ARM would not register it.
     await shell.run(argv('az', 'provider register', { subscription, namespace: 'Microsoft.App', wait: true }));
   }
-  const parameters = Object.entries(templateParameters(blueprint, await signedInPrincipal(shell, subscription)))
+  const exists = argv('az', 'group exists', { subscription, name: choices.resourceGroup, output: 'json' });
+  const createResourceGroup = !(await shell.read(exists, z.boolean(), false));
+  const deployer = await signedInPrincipal(shell, subscription);
+  const parameters = Object.entries({ ...templateParameters(blueprint, deployer), createResourceGroup })
     .filter(([, value]) => value !== undefined)
     .map(([name, value]) => [name, { value }]);
   const command = argv('az', 'deployment sub create', {
@@ -60,9 +81,7 @@ export async function deployTemplate(shell: Shell, root: string, blueprint: Blue
     parameters: await shell.writeJson('parameters.json', Object.fromEntries(parameters)),
     output: 'json',
   });
-  // A new identity or custom role is not known everywhere at once.
-  const notYetKnown = /PrincipalNotFound|RoleDefinitionDoesNotExist|was not found in the AAD tenant/;
-  return shell.patiently(notYetKnown, () => shell.read(command, deploymentOutputsSchema, assumedOutputs(blueprint)));
+  return shell.patiently(NOT_YET_KNOWN, () => shell.read(command, deploymentOutputsSchema, assumedOutputs(blueprint)));
 }
 
 /** In the registry itself, so that no Docker is needed. Gives the image's reference. */
@@ -74,9 +93,11 @@ export async function buildImage(
 ): Promise<string> {
   for (const [name, content] of Object.entries(source.files)) await shell.write(join('image', name), content);
   const image = `${REPOSITORY}:${source.tag}`;
-  await shell.run(
+  await shell.runLogged(
     argv('az', ['acr', 'build', await shell.pathOf('image')], {
       subscription: outputs.settings.AZURE_SUBSCRIPTION_ID,
+      // Without it az searches the subscription's list of resources, which a new one joins late.
+      'resource-group': parseResourceId(outputs.functionAppId)?.resourceGroup,
       registry: outputs.registry.split('.')[0],
       image,
       platform: `linux/${architecture}`,
@@ -94,6 +115,5 @@ export async function deployZip(shell: Shell, { functionAppId }: Outputs, zip: U
     src: await shell.write('functions.zip', zip),
     'build-remote': 'false',
   });
-  // The app stores the package under its own identity, whose role on the storage account is new.
-  await shell.patiently(/\b(403|502|503)\b|Forbidden|not authorized|InaccessibleStorage/i, () => shell.run(command));
+  await shell.patiently(APP_NOT_READY, () => shell.run(command));
 }

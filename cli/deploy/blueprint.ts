@@ -1,4 +1,5 @@
 import { rootCertificates } from 'node:tls';
+import ipaddr from 'ipaddr.js';
 import { InputError } from '../../shared/errors.ts';
 import { parseOptions } from '../../shared/options/parse.ts';
 import type { Options } from '../../shared/options/types.ts';
@@ -16,8 +17,32 @@ export interface Blueprint {
   forwarderAuth: 'workload-identity' | 'user-assigned-msi' | 'secret';
 }
 
-/** What would install without complaint, and then never work. */
-function* obstacles({ choices, settings, oidcIssuer }: Blueprint, aks: Aks): Generator<string> {
+/** A name may stand for any address, so only a literal one tells. */
+function rangeOf(endpoint: string): string | undefined {
+  const host = new URL(endpoint).hostname.replace(/^\[|\]$/g, '');
+  if (host === 'localhost') return 'loopback';
+  return ipaddr.isValid(host) ? ipaddr.process(host).range() : undefined;
+}
+
+/** What would install without complaint, and then never work or do harm. */
+function* obstacles(blueprint: Blueprint): Generator<string> {
+  const { choices, options, aks } = blueprint;
+  const { endpoint, resourceGroup: clusterGroup } = options.cluster;
+  const range = (endpoint && rangeOf(endpoint)) ?? '';
+  if (['loopback', 'unspecified'].includes(range)) {
+    yield `--set CLUSTER_ENDPOINT is required: the functions and the nodes cannot reach ${endpoint}`;
+  }
+  if (['private', 'uniqueLocal', 'carrierGradeNat'].includes(range) && !choices.functionsSubnet) {
+    yield `--functions-subnet is required, because ${endpoint} is private`;
+  }
+  const theirs = [clusterGroup, options.nodes.resourceGroup, aks?.nodeResourceGroup];
+  if (theirs.some((group) => group?.toLowerCase() === choices.resourceGroup?.toLowerCase())) {
+    yield `--resource-group: ${choices.resourceGroup} is the cluster's. Joiner needs its own, which is deleted after an uninstall`;
+  }
+  if (aks) yield* aksObstacles(blueprint, aks);
+}
+
+function* aksObstacles({ choices, settings, oidcIssuer }: Blueprint, aks: Aks): Generator<string> {
   const access = aks.apiServerAccessProfile;
   if (access?.enablePrivateCluster && !choices.functionsSubnet) {
     yield '--functions-subnet is required, because the API server is private';
@@ -75,7 +100,7 @@ export function drawBlueprint(choices: Choices, target: Target, isDry: boolean):
     oidcIssuer,
     forwarderAuth: choices.forwarderPrincipal ? 'secret' : byIdentity,
   };
-  const problems = aks ? [...obstacles(blueprint, aks)] : [];
+  const problems = [...obstacles(blueprint)];
   if (problems.length > 0) throw new InputError(problems);
   return blueprint;
 }
@@ -123,6 +148,8 @@ export function templateParameters(blueprint: Blueprint, deployer: string): Reco
     imagePullPrincipalId: aks?.identityProfile?.kubeletidentity?.objectId ?? undefined,
     alertEmails: choices.alertEmail,
     actionGroupIds: choices.actionGroup,
+    pendingPodsAlertMinutes: choices.pendingAlertMinutes && Number(choices.pendingAlertMinutes),
+    tags: Object.fromEntries((choices.tag ?? []).map((pair) => pair.split(/=(.*)/, 2))),
     choices,
   };
 }

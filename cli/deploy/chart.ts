@@ -1,7 +1,9 @@
+import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { InputError } from '../../shared/errors.ts';
 import { CLUSTER_TOKEN_SECRET } from '../../shared/runtime/cluster-access.ts';
 import { readDocuments } from '../input/read-documents.ts';
+import { isRecord } from '../input/source.ts';
 import type { Outputs } from './record.ts';
 import { argv, type Shell } from './shell.ts';
 import type { Target } from './target.ts';
@@ -15,6 +17,13 @@ export async function readValuesFile(path: string): Promise<object> {
   const parsed = z.record(z.string(), z.unknown()).safeParse(source?.value ?? {});
   if (!parsed.success || more.length > 0) throw new InputError(`${path}: expected one mapping of the chart's values`);
   return parsed.data;
+}
+
+/** The paths at which `ours` replaces what the user wrote. */
+function replacedPaths(theirs: unknown, ours: unknown, path: string[] = []): string[] {
+  if (!isRecord(theirs) || !isRecord(ours)) return isDeepStrictEqual(theirs, ours) ? [] : [path.join('.')];
+  const shared = Object.keys(ours).filter((key) => Object.hasOwn(theirs, key));
+  return shared.flatMap((key) => replacedPaths(theirs[key], ours[key], [...path, key]));
 }
 
 export class Chart {
@@ -31,6 +40,8 @@ export class Chart {
   }
 
   async check(values: object): Promise<void> {
+    const replaced = replacedPaths(this.#userValues, values);
+    if (replaced.length > 0) this.#shell.note(`--values: joiner deploy sets these itself: ${replaced.join(', ')}`);
     await this.#shell.run(this.#target.helm(['template', RELEASE, this.#folder, ...(await this.#files(values))]));
   }
 
@@ -40,7 +51,14 @@ export class Chart {
 
   /** Keeps earlier values, over this release's defaults. */
   async upgrade(values: object): Promise<void> {
-    const flags = { install: true, 'create-namespace': true, 'skip-crds': true, 'reset-then-reuse-values': true };
+    const flags = {
+      install: true,
+      'create-namespace': true,
+      'skip-crds': true,
+      'reset-then-reuse-values': true,
+      // Helm 4 would apply on the server, and stop at any field that someone has changed with kubectl.
+      'server-side': this.#shell.helmMajor >= 4 && 'false',
+    };
     await this.#shell.run(this.#target.helm(['upgrade', RELEASE, this.#folder, ...(await this.#files(values))], flags));
   }
 

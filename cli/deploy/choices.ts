@@ -26,11 +26,13 @@ const nodePart = z
 const infrastructureSchema = z
   .object({
     resourceGroup: value.resourceGroupName,
+    tag: z.array(value.matching(/^[^<>%&\\?/=\n]{1,128}=.{0,256}$/u, 'NAME=value, with none of <>%&\\?/ in the name')),
     grant: z.array(nodePart),
     readVmsIn: z.array(value.resourceGroupName),
     operator: z.array(value.guid),
     alertEmail: z.array(z.email('must be an email address')),
     actionGroup: z.array(value.resourceId('Microsoft.Insights/actionGroups')),
+    pendingAlertMinutes: value.matching(/^[1-9]\d{0,3}$/, 'a whole number of minutes, from 1 to 9999'),
     functionsSubnet: value.resourceId('Microsoft.Network/virtualNetworks/subnets'),
     fixedEgress: z.boolean(),
     alwaysReady: z.array(z.enum(subscriptionNames, `must be one of ${subscriptionNames.join(', ')}`)),

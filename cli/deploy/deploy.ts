@@ -1,7 +1,7 @@
 import { accessSync, constants } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { InputError } from '../../shared/errors.ts';
+import { InputError, LastingError, messageOf } from '../../shared/errors.ts';
 import { DEFAULT_SETTINGS_FILE } from '../connect.ts';
 import type { Context } from '../context.ts';
 import { buildZip, readImageSource } from './artefacts.ts';
@@ -143,6 +143,17 @@ async function install(shell: Shell, found: Survey, root: string, path: string, 
   return outputs;
 }
 
+/** kubectl's own error names neither the cause nor where to look for it. */
+async function awaitForwarder(shell: Shell, { kubectl, namespace }: Target, reminders: string[]): Promise<void> {
+  shell.step('Waiting for the forwarder, whose new roles can take ten minutes');
+  try {
+    await shell.run(kubectl('rollout status deployment/joiner-forwarder', { namespace, timeout: '15m' }));
+  } catch (error) {
+    const advice = 'Joiner is installed, but its forwarder is not ready. See "Silent forwarder" in docs/runbooks.md.';
+    throw new LastingError('ForwarderNotReady', [messageOf(error), advice, ...reminders].join('\n'));
+  }
+}
+
 function assertWritable(path: string): void {
   try {
     accessSync(dirname(path), constants.W_OK);
@@ -160,17 +171,13 @@ export async function deploy(flags: DeployFlags, context: Context, { clock, root
     const found = await survey(shell, flags, path);
     const { blueprint, target } = found;
     const outputs = await install(shell, found, fileURLToPath(root), path, userValues);
-    if (blueprint.forwarderAuth === 'workload-identity') {
-      shell.step('Waiting for the forwarder, whose new roles can take ten minutes');
-      await shell.run(
-        target.kubectl('rollout status deployment/joiner-forwarder', { namespace: target.namespace, timeout: '15m' }),
-      );
-    }
+    const reminders = [...leftToDo(blueprint, outputs)];
+    if (blueprint.forwarderAuth === 'workload-identity') await awaitForwarder(shell, target, reminders);
     if (shell.isDry)
       return shell.note('Nothing was run or read. Names in capitals stand for what a real run finds out');
     const { cluster, mode } = blueprint.options;
     const lines = [`Joiner is installed for ${cluster.name}, in mode ${mode}. Its settings are in ${path}.`];
-    context.stdout.write(`${[...lines, ...leftToDo(blueprint, outputs), 'Check it with joiner doctor.'].join('\n')}\n`);
+    context.stdout.write(`${[...lines, ...reminders, 'Check it with joiner doctor.'].join('\n')}\n`);
   } finally {
     shell.close();
   }

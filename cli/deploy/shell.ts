@@ -3,6 +3,7 @@ import { rmSync } from 'node:fs';
 import { mkdir, mkdtemp, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
+import semver from 'semver';
 import type { z } from 'zod';
 import type { Clock } from '../../shared/clock.ts';
 import { LastingError, messageOf } from '../../shared/errors.ts';
@@ -22,6 +23,8 @@ export type Flags = Record<string, string | boolean | undefined>;
 /** Azure says that a role can take ten minutes to take effect. */
 const ROLE_DELAY = 10 * MINUTE;
 const RETRY_EVERY = 30 * SECOND;
+const OLDEST_HELM = '3.14.0';
+const LOG_LINES = 30;
 const INTERRUPTS = ['SIGINT', 'SIGTERM'] as const;
 const DRY_FOLDER = '/tmp/joiner-XXXXXX';
 
@@ -53,6 +56,8 @@ export class CommandError extends Error {
 export class Shell {
   readonly isDry: boolean;
   readonly clock: Clock;
+  /** Known once `requireTools` has run. */
+  helmMajor = 3;
   readonly #context: Context;
   #folder: Promise<string> | undefined;
   #removeFolder: (() => void) | undefined;
@@ -75,12 +80,25 @@ export class Shell {
   /** Before any change, so that a missing tool never leaves half an installation. */
   async requireTools(): Promise<void> {
     await this.run(argv('az', 'version'));
-    await this.run(argv('helm', 'version'));
+    const helm = semver.coerce(await this.run(argv('helm', 'version'), OLDEST_HELM));
+    if (helm && semver.lt(helm, OLDEST_HELM)) {
+      throw new LastingError('ToolTooOld', `helm is ${helm}. Install ${OLDEST_HELM} or later: ${INSTALL_PAGES.helm}`);
+    }
+    this.helmMajor = helm?.major ?? this.helmMajor;
     await this.run(argv('kubectl', 'version', { client: true }));
   }
 
   /** Gives stdout, which is never shown. A dry run gives `assumed`. */
   run(command: Argv, assumed = ''): Promise<string> {
+    return this.#execute(command, assumed, false);
+  }
+
+  /** For a command whose stdout is a log with no secret in it. A failure shows the end of it. */
+  async runLogged(command: Argv): Promise<void> {
+    await this.#execute(command, '', true);
+  }
+
+  #execute(command: Argv, assumed: string, showsLog: boolean): Promise<string> {
     if (this.isDry) {
       this.#context.stdout.write(`${quote(command)}\n`);
       return Promise.resolve(assumed);
@@ -89,7 +107,9 @@ export class Shell {
     return new Promise((resolve, reject) => {
       const child = execFile(tool, args, { env: this.#context.env, maxBuffer: 2 ** 28 }, (error, stdout, stderr) => {
         if (!error) return resolve(stdout.trim());
-        if (error.code !== 'ENOENT') return reject(new CommandError(command, stderr || `exit code ${error.code}`));
+        const log = showsLog ? stdout.split('\n').slice(-LOG_LINES).join('\n') : '';
+        const said = log + (stderr || `exit code ${error.code}`);
+        if (error.code !== 'ENOENT') return reject(new CommandError(command, said));
         reject(new LastingError('ToolMissing', `${tool} is not on PATH. Install it: ${INSTALL_PAGES[tool]}`));
       });
       // A prompt that nobody sees would wait for ever.

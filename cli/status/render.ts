@@ -18,7 +18,8 @@ function brakeOf({ brake }: Status): string {
   return paused.length > 0 ? `${paused.join(' and ')} PAUSED. joiner resume lifts it` : 'off';
 }
 
-function forwarderOf({ forwarder, at }: Status): string {
+function forwarderOf({ forwarder, mode, at }: Status): string {
+  if (mode === 'adoption-only') return 'in this mode it sends no view of the cluster';
   if (!forwarder) return forwarder === null ? 'never heard from. Run joiner doctor' : UNKNOWN;
   const heard = `last heard ${relative(forwarder.lastHeardAt, at)}`;
   return forwarder.silent ? `SILENT, ${heard}, so nothing is being decided` : heard;

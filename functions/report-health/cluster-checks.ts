@@ -11,16 +11,18 @@ export async function checkApiServer({ kubernetes, discovery }: Services): Promi
   return ok(`The functions reach Kubernetes ${version} at ${endpoint}.`);
 }
 
-export async function checkCrds({ kubernetes }: Services): Promise<Finding> {
+export async function checkCrds({ kubernetes, options }: Services): Promise<Finding> {
   const missing: string[] = [];
   for (const { group, plural, version } of OWN_KINDS) {
     if (!(await kubernetes.servedVersions(group, plural)).includes(version))
       missing.push(`${plural}.${group}/${version}`);
   }
   if (missing.length === 0) return ok(`All ${OWN_KINDS.length} kinds are served.`);
-  return failed(
+  // Beside a running Karpenter, deploy leaves out the kinds that Karpenter lacks, such as NodeOverlay.
+  const isLeftOut = options.mode === 'observe' && missing.every((name) => name.startsWith('nodeoverlays.'));
+  return (isLeftOut ? warning : failed)(
     `The cluster does not serve ${missing.join(', ')}.`,
-    'Run joiner deploy again, which applies the CRDs.',
+    "Run joiner deploy again, once no other autoscaler runs. It never replaces Karpenter's own CRDs: upgrade those.",
   );
 }
 

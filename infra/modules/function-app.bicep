@@ -12,7 +12,8 @@ param subnetId string
 param alwaysReady array
 param options object
 
-var blobOwner = subscriptionResourceId('Microsoft.Authorization/roleDefinitions', 'b7e6dc6d-f1e8-4753-8033-0f276bb0955b')
+var blobOwner = 'b7e6dc6d-f1e8-4753-8033-0f276bb0955b'
+var tableWriter = '0a9a7e1f-b9d0-4cc4-a60d-0319b160aaa3'
 
 resource storage 'Microsoft.Storage/storageAccounts@2023-05-01' = {
   name: replace(name, '-', '')
@@ -36,11 +37,18 @@ resource storage 'Microsoft.Storage/storageAccounts@2023-05-01' = {
   }
 }
 
-resource hostUsesStorage 'Microsoft.Authorization/roleAssignments@2022-04-01' = {
-  scope: storage
-  name: guid(storage.id, principalId, blobOwner)
-  properties: { roleDefinitionId: blobOwner, principalId: principalId, principalType: 'ServicePrincipal' }
-}
+// The host keeps its diagnostic events, such as why it could not start, in a table.
+resource hostUsesStorage 'Microsoft.Authorization/roleAssignments@2022-04-01' = [
+  for role in [blobOwner, tableWriter]: {
+    scope: storage
+    name: guid(storage.id, principalId, role)
+    properties: {
+      roleDefinitionId: subscriptionResourceId('Microsoft.Authorization/roleDefinitions', role)
+      principalId: principalId
+      principalType: 'ServicePrincipal'
+    }
+  }
+]
 
 resource plan 'Microsoft.Web/serverfarms@2023-12-01' = {
   name: name
@@ -59,6 +67,8 @@ var settings = union(options, {
   SERVICE_BUS__clientId: clientId
   APPLICATIONINSIGHTS_CONNECTION_STRING: insightsConnectionString
   APPLICATIONINSIGHTS_AUTHENTICATION_STRING: 'ClientId=${clientId};Authorization=AAD'
+  // The host filters the functions' lines too.
+  AzureFunctionsJobHost__logging__logLevel__Function: options.?LOG_LEVEL == 'debug' ? 'Debug' : ''
 })
 
 resource app 'Microsoft.Web/sites@2023-12-01' = {

@@ -124,14 +124,12 @@ describe.runIf(tools)('the chart', () => {
       connectKubernetes(async () => ({ server: plane.server, ca: plane.ca, token }));
     const values = (text: string) => ['--values', fileOf('values.yaml', text)];
 
-    const typo = await deploy(...selfManaged(), ...kubeconfig, ...values('forwarder: {replica: 1}'));
+    const firstRun = [...selfManaged(), ...kubeconfig, '--set', 'CLUSTER_ENDPOINT=https://api.invalid:6443'];
+
+    const typo = await deploy(...firstRun, ...values('forwarder: {replica: 1}'));
     expect([typo.stderr, azure.deployments.size]).toEqual([expect.stringContaining('replica'), 0]);
 
-    const first = await deploy(
-      ...selfManaged(),
-      ...kubeconfig,
-      ...values('\uFEFFforwarder:\r\n  replicas: 0 # none\r\n'),
-    );
+    const first = await deploy(...firstRun, ...values('\uFEFFforwarder:\r\n  replicas: 0 # none\r\n'));
     expect(first.code, first.stderr).toBe(0);
     expect(azure.parameters.mode).toBe('observe');
     const old = asFunctions();
@@ -139,6 +137,8 @@ describe.runIf(tools)('the chart', () => {
     await expect(old.delete(Kinds.node, { name: 'any' })).rejects.toMatchObject({ code: 'KubernetesForbidden' });
 
     await plane.kubectl(['delete', 'deployment', 'karpenter']);
+    // A change by hand, which the next run must undo.
+    await plane.kubectl(['patch', 'clusterrole', 'joiner-functions', '--patch', '{"rules": []}']);
     const second = await deploy(...kubeconfig, '--mode', 'active', '--rotate-token');
     expect(second.code, second.stderr).toBe(0);
     await asFunctions().delete(Kinds.node, { name: 'any' });
@@ -147,7 +147,7 @@ describe.runIf(tools)('the chart', () => {
       code: 'KubernetesForbidden',
     });
     const forwarder = await plane.admin.get(Kinds.deployment, { name: 'joiner-forwarder', namespace: 'joiner' });
-    expect(forwarder.spec.replicas).toBe(0);
+    expect(forwarder.spec).toMatchObject({ replicas: 0, progressDeadlineSeconds: 1200 });
     expect(await readTheirs()).toEqual(before);
     await eventually(() =>
       listAll(old, Kinds.node).then(

@@ -22,6 +22,8 @@ const tools = toolsOrSkip('bicep');
 const inRepository = (path: string) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 const idIn = (group: string, rest = '') =>
   `/subscriptions/${SUBSCRIPTION}/resourceGroups/${group}${rest && `/providers/Microsoft.${rest}`}`;
+const BLOB_DATA_OWNER = 'b7e6dc6d-f1e8-4753-8033-0f276bb0955b';
+const TABLE_DATA_CONTRIBUTOR = '0a9a7e1f-b9d0-4cc4-a60d-0319b160aaa3';
 const DATA_SENDER = '69a216fc-b8fb-44d8-bc22-1f3c2cd27a39';
 
 /** Bicep exits with 0 on a misspelt property, so any diagnostic is a failure. */
@@ -240,6 +242,37 @@ describe.runIf(tools)('the Bicep template', () => {
       .all('DocumentDB/databaseAccounts/sqlRoleAssignments')
       .map(({ properties }) => properties.principalId);
     expect(cosmosUsers).toEqual([result.outputs.functionsPrincipalId.value, operator]);
+  });
+
+  it('lets the host use blobs and tables, and operators read the logs', () => {
+    const result = deployed('aks');
+    const onStorage = assignmentsOf(result, result.outputs.functionsPrincipalId.value)
+      .filter(({ scope }) => scope.includes('/storageAccounts/'))
+      .map(({ properties }) => properties.roleDefinitionId.split('/').at(-1));
+    expect(onStorage).toEqual([BLOB_DATA_OWNER, TABLE_DATA_CONTRIBUTOR]);
+    const [{ properties }] = result.all('OperationalInsights/workspaces');
+    expect(properties.features.enableLogAccessUsingOnlyResourcePermissions).toBe(true);
+  });
+
+  it('has the host pass debug lines only when they are asked for', () => {
+    const level = (settings: object) =>
+      appSettings(deployed('aks', { settings })).AzureFunctionsJobHost__logging__logLevel__Function;
+    expect([level({ LOG_LEVEL: 'debug' }), level({})]).toEqual(['Debug', undefined]);
+  });
+
+  it("takes joiner deploy's tags and alert time, and leaves a group that exists as it is", async () => {
+    const { deploy, azure } = await deployRig();
+    let result: Deployed;
+    azure.template = (parameters) => {
+      result = deployTemplate(template, parameters);
+      return result.outputs;
+    };
+    await deploy(...AKS, '--tag', "cost centre=it's a=b", '--pending-alert-minutes', '5');
+    for (const type of ['Resources/resourceGroups', 'Web/sites', 'DocumentDB/databaseAccounts']) {
+      expect(result.all(type)[0].tags, type).toEqual({ 'cost centre': "it's a=b" });
+    }
+    expect(result.all('Insights/scheduledQueryRules')[1].properties.criteria.allOf[0].query).toMatch(/value > 300$/);
+    expect(deployed('aks', { createResourceGroup: false }).all('Resources/resourceGroups')).toEqual([]);
   });
 
   it('alerts on metrics that the code records', () => {

@@ -8,6 +8,8 @@ metadata:
   labels: {{- include "joiner.labels" . | nindent 4 }}
 spec:
   replicas: {{ .Values.forwarder.replicas }}
+  # The default is ten minutes, which a new role to pull or to send can take by itself.
+  progressDeadlineSeconds: 1200
   selector:
     matchLabels: {{- include "joiner.forwarderSelector" . | nindent 6 }}
   template:

@@ -51,6 +51,7 @@ export const PURE_FUNCTIONS: Functions = {
   not: (value) => !value,
   equals: (a, b) => a === b,
   null: () => null,
+  tryGet: (object, key) => object[key] ?? null,
   mul: (a, b) => a * b,
   empty: (value) => value === null || Object.keys(value).length === 0,
   length: (value) => Object.keys(value).length,

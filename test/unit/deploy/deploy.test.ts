@@ -1,12 +1,13 @@
 import { execFileSync } from 'node:child_process';
-import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { readDeploymentOptions } from '../../../cli/connect.ts';
-import { argv, quote } from '../../../cli/deploy/shell.ts';
+import { argv, quote, Shell } from '../../../cli/deploy/shell.ts';
+import { systemClock } from '../../../shared/clock.ts';
 import { MINUTE } from '../../../shared/time.ts';
-import { fileOf } from '../input/harness.ts';
+import { contextOf, fileOf } from '../input/harness.ts';
 import { DEPLOYER, SUBSCRIPTION } from './fake-azure.ts';
 import { AKS, deployRig, selfManaged } from './rig.ts';
 
@@ -93,6 +94,41 @@ describe('a first installation', () => {
     expect(await deploy()).toMatchObject({ code: 1, stderr: expect.stringContaining('RequestDisallowedByPolicy') });
     expect(changes(tools)).toEqual([TEMPLATE]);
   });
+
+  it("waits out az's own checks of an app that cannot reach its storage yet", async () => {
+    const { deploy, azure } = await deployRig();
+    const refusals = [
+      'There may be an ongoing deployment. Please track your deployment',
+      'Deployment was partially successful. These are the deployment logs',
+      'Failed to fetch host key to check for function app status',
+      'Deployment was successful but the app appears to be unhealthy. Please check the app logs.',
+    ];
+    azure.commands[ZIP].run = () => (refusals.length > 0 ? Promise.reject(new Error(refusals.shift())) : '');
+    expect([(await deploy(...AKS)).code, refusals]).toEqual([0, []]);
+  });
+
+  it('says what is left to do when the forwarder never becomes ready', async () => {
+    const { deploy, tools } = await deployRig();
+    tools.fail('kubectl rollout status', 'timed out waiting for the condition');
+    const { code, stderr } = await deploy(...AKS, '--fixed-egress');
+    expect([code, stderr]).toEqual([1, expect.stringMatching(/timed out.*Silent forwarder.*203\.0\.113\.7\/32/s)]);
+  });
+
+  it("names the user's values that it replaces, and gives Helm 3 no flag of Helm 4", async () => {
+    const { deploy, cluster, tools } = await deployRig();
+    cluster.helm = '3.14.0';
+    const values = fileOf('v.yaml', '{mode: active, forwarder: {replicas: 1, auth: {method: secret}}}');
+    expect((await deploy(...AKS, '--values', values)).stderr).toContain('sets these itself: forwarder.auth.method\n');
+    expect(tools.calls.find(({ name }) => name === 'helm upgrade').line).not.toContain('server-side');
+  });
+
+  it("shows a failed build's log, and no other command's output", async () => {
+    const az = fileOf('az', '#!/bin/sh\necho manifest unknown; echo Run failed >&2; exit 1\n');
+    chmodSync(az, 0o755);
+    const shell = new Shell(contextOf('', { PATH: dirname(az) }).context, systemClock);
+    await expect(shell.runLogged(['az'])).rejects.toThrow('az failed:\nmanifest unknown\nRun failed');
+    await expect(shell.run(['az'])).rejects.toThrow('az failed:\nRun failed');
+  });
 });
 
 describe('a later run', () => {
@@ -114,7 +150,8 @@ describe('a later run', () => {
     expect(parameters.settings).toMatchObject({ ADDITIONAL_TAGS: "team=it's $(ours),cost=a b", LOG_LEVEL: 'debug' });
 
     await deploy();
-    expect([azure.parameters, cluster.values]).toEqual([parameters, values]);
+    expect(parameters.createResourceGroup).toBe(true);
+    expect([azure.parameters, cluster.values]).toEqual([{ ...parameters, createResourceGroup: false }, values]);
 
     await deploy('--max-vcpus', '800', '--set', 'LOG_LEVEL=', '--functions-subnet', '');
     expect(azure.parameters).toMatchObject({ maxVcpus: 800, maxHourlyCost: '25.5', alertEmails: ['a@example.com'] });
@@ -228,6 +265,9 @@ describe('what cannot work', () => {
     [[...AKS, '--grant', `${SUBSCRIPTION}/resourceGroups/a`], '--grant: must be the ARM ID'],
     [[...AKS, '--always-ready', 'planner'], '--always-ready: must be one of'],
     [[...AKS, '--fixed-egress', '--functions-subnet', SUBNET], 'NAT gateway of your own'],
+    [[...AKS, '--tag', 'owner'], '--tag: must be NAME=value'],
+    [[...AKS, '--pending-alert-minutes', '0'], '--pending-alert-minutes: must be a whole number'],
+    [[...AKS, '--resource-group', 'mc_SHOP'], "mc_SHOP is the cluster's"],
     [[...AKS, '--rotate-token'], 'no token to rotate'],
     [[...AKS, '--values', '/no/such/values.yaml'], '/no/such/values.yaml'],
     [[...AKS, '--settings', '/no/such/settings.json'], 'cannot be written'],
@@ -242,6 +282,24 @@ describe('what cannot work', () => {
     const { deploy, azure, tools } = await deployRig();
     Object.assign(azure.aks, aks);
     expect(await deploy(...flags)).toMatchObject({ code: 2, stderr: expect.stringContaining(problem) });
+    expect(changes(tools)).toEqual([]);
+  });
+
+  it.each([
+    ['https://10.0.0.4:6443', '--functions-subnet is required'],
+    ['https://[fd00::4]:6443', '--functions-subnet is required'],
+    ['https://127.0.0.1:6443', '--set CLUSTER_ENDPOINT is required'],
+    ['https://localhost:6443', '--set CLUSTER_ENDPOINT is required'],
+  ])('refuses an API server at %s, which the functions could not reach', async (server, problem) => {
+    const { deploy, cluster } = await deployRig();
+    cluster.server = server;
+    expect(await deploy(...selfManaged())).toMatchObject({ code: 2, stderr: expect.stringContaining(problem) });
+  });
+
+  it('refuses a Helm that lacks a flag which it uses, before any change', async () => {
+    const { deploy, cluster, tools } = await deployRig();
+    cluster.helm = '3.13.3';
+    expect(await deploy(...AKS)).toMatchObject({ code: 1, stderr: expect.stringContaining('helm is 3.13.3') });
     expect(changes(tools)).toEqual([]);
   });
 

@@ -66,6 +66,7 @@ export class FakeAzure {
     },
   };
   template = plainOutputs;
+  groups = new Set<string>();
   deployments = new Map();
   /** Of the last deployment. */
   parameters;
@@ -86,6 +87,7 @@ export class FakeAzure {
       run: () => `header.${Buffer.from(JSON.stringify({ oid: DEPLOYER })).toString('base64url')}.stub-signature\n`,
     },
     'az aks show': { flags: 'subscription resource-group name output', run: () => this.aks },
+    'az group exists': { flags: 'subscription name output', run: ({ name }) => this.groups.has(name) },
     'az provider register': { flags: 'subscription namespace wait!', run: () => '' },
     'az deployment sub show': {
       flags: 'subscription name output',
@@ -96,7 +98,7 @@ export class FakeAzure {
       run: (flags) => this.#deploy(flags.name, readJson(flags.parameters)),
     },
     'az acr build': {
-      flags: 'subscription registry image platform',
+      flags: 'subscription resource-group registry image platform',
       operands: 1,
       run: ({ image }, [folder]) => void this.images.set(image, readdirSync(folder)),
     },
@@ -143,6 +145,7 @@ export class FakeAzure {
     const deployment = { properties: { parameters, outputs: this.template(parameters) } };
     this.deployments.set(name, deployment);
     this.parameters = unwrap(parameters);
+    this.groups.add(this.parameters.resourceGroupName);
     this.hasApp = true;
     this.roles = new Set(['role-a', 'role-b']);
     this.assignments.push(

@@ -24,6 +24,7 @@ const HELM = 'namespace kube-context kubeconfig?';
 class FakeCluster {
   server = `https://${API_SERVER}:443`;
   ca = Buffer.from(LOCAL_CA_CERTIFICATE).toString('base64');
+  helm = '4.2.0';
   deployments: object[] = [];
   leases: object[] = [];
   /** Categories by name. */
@@ -63,11 +64,11 @@ class FakeCluster {
     'kubectl get': { flags: `${KUBECTL} namespace output`, operands: 1, run: (_, [name]) => btoa(`stub-of-${name}`) },
     'kubectl wait': { flags: `${KUBECTL} namespace for timeout`, operands: 1, run: () => '' },
     'kubectl rollout status': { flags: `${KUBECTL} namespace timeout`, operands: 1, run: () => '' },
-    'helm version': { flags: '', run: () => 'v4.2.0' },
+    'helm version': { flags: '', run: () => `version.BuildInfo{Version:"v${this.helm}", GoVersion:"go1.26.3"}` },
     'helm list': { flags: `${HELM} filter short!`, run: () => (this.values ? 'joiner\n' : '') },
     'helm template': { flags: `${HELM} values*`, operands: 2, run: () => '' },
     'helm upgrade': {
-      flags: `${HELM} values* install! create-namespace! skip-crds! reset-then-reuse-values!`,
+      flags: `${HELM} values* install! create-namespace! skip-crds! reset-then-reuse-values! server-side?`,
       operands: 2,
       run: ({ values }) => {
         this.values = Object.assign({}, this.values, ...values.map(readJson));

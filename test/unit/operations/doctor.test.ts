@@ -103,6 +103,15 @@ describe('joiner doctor', () => {
     expect(await troubles(operate(settings))).toMatchObject(only(name, pattern));
   });
 
+  it.each([
+    ['observe', /^warning/],
+    ['active', /^failed/],
+  ])('judges a missing NodeOverlay kind by the mode: %s', async (MODE, pattern) => {
+    const servedVersions = async (_, plural) => (plural === 'nodeoverlays' ? [] : ['v1', 'v1beta1', 'v1alpha1']);
+    const found = await troubles(operate({ ...replacing('kubernetes', { servedVersions }), settings: { MODE } }));
+    expect(found).toMatchObject(only('crds', pattern));
+  });
+
   it('finds dead letters, a silent forwarder and the brake', async () => {
     const rig = await running();
     rig.world.azure.deny(WRITE_VM);

@@ -44,6 +44,11 @@ describe('joiner status', () => {
     expect(stdout).toMatch(/create-vm +0 +1\n/);
   });
 
+  it('expects no word from the forwarder when it only adopts pools', async () => {
+    const { stdout } = await operate({ settings: { MODE: 'adoption-only' } }).cli('status');
+    expect(stdout).toMatch(/Forwarder: +in this mode it sends no view/);
+  });
+
   it("shows a pool's backoff until the pool is edited", async () => {
     const { json, run } = started({ nodes: { joins: () => false } });
     await run([web(2)], 18 * MINUTE);

@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { parseEnvironment } from '../../forwarder/environment.ts';
-import { watchedKinds } from '../../forwarder/watched-kinds.ts';
+import { LEASE_RULE, watchedKinds } from '../../forwarder/watched-kinds.ts';
+import { ADOPTION_RULES } from '../../functions/adopt-pool/rbac.ts';
 import { describeAccess, requiredAccess } from '../../functions/report-health/kubernetes-permissions.ts';
 import { MemoryStore } from '../../local/cosmos/memory-store.ts';
 import { localSettings } from '../../local/settings.ts';
@@ -105,8 +106,15 @@ describe.runIf(tools)('the chart', () => {
     const watches = watchedKinds(options).flatMap(({ group, plural: resource }) =>
       ['list', 'watch'].map((verb) => describeAccess({ verb, group, resource })),
     );
-    const lease = ['get', 'create', 'patch'].map((verb) => `${verb} leases.coordination.k8s.io in joiner`);
+    const lease = LEASE_RULE.verbs.map((verb) => `${verb} leases.coordination.k8s.io in joiner`);
     expect(rightsOf(objects, 'joiner-forwarder')).toEqual([...watches, ...lease].sort());
+  });
+
+  it('grants adoption the rules that its own tests run under', () => {
+    const { rules } = renderChart({ mode: 'adoption-only' }).find(
+      ({ kind, metadata }) => kind === 'ClusterRole' && metadata.name === 'joiner-functions',
+    );
+    expect(rules).toEqual(expect.arrayContaining([...ADOPTION_RULES]));
   });
 
   it('is installed beside Karpenter, made active, rotated and removed, by the real helm and kubectl', async () => {

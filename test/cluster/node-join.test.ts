@@ -10,12 +10,13 @@ import { MetadataSync } from '../../functions/sync-node/metadata/sync-metadata.t
 import { registerNode } from '../../functions/sync-node/register-node.ts';
 import { readCustomData } from '../../local/nodes/read-custom-data.ts';
 import { connectKubernetes } from '../../shared/adapters/kubernetes/connect.ts';
+import type { Kubernetes } from '../../shared/adapters/kubernetes/port.ts';
 import { nodeSchema } from '../../shared/api/core/node.ts';
-import { generateCrds } from '../../shared/api/crds.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { systemClock } from '../../shared/clock.ts';
 import { listBootstrapTokens, removeBootstrapToken } from '../../shared/runtime/bootstrap-tokens.ts';
 import { patchNode } from '../../shared/runtime/patch-node.ts';
+import { installChart } from '../support/chart.ts';
 import { aClaim } from '../support/claims.ts';
 import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';
 import { eventually } from '../support/eventually.ts';
@@ -41,14 +42,15 @@ const CSR = {
 
 const example = (file: string) => parseAllDocuments(readFileSync(`examples/${file}`, 'utf8')).map((d) => d.toJS());
 
-describe.runIf(toolsOrSkip('control-plane'))('a node on a real API server', () => {
+describe.runIf(toolsOrSkip('control-plane', 'helm'))('a node on a real API server', () => {
   const folder = mkdtempSync(join(tmpdir(), 'joiner-join-'));
   let plane: ControlPlane;
+  let asFunctions: Kubernetes;
 
   beforeAll(async () => {
     plane = await startControlPlane();
-    const namespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'joiner' } };
-    await plane.apply([...generateCrds(), namespace, ...example('kubeadm/bootstrap-rbac.yaml')]);
+    await plane.apply(example('kubeadm/bootstrap-rbac.yaml'));
+    asFunctions = (await installChart(plane)).functions;
   });
   afterAll(async () => {
     await plane?.stop();
@@ -62,7 +64,7 @@ describe.runIf(toolsOrSkip('control-plane'))('a node on a real API server', () =
   function setUp(settings = {}) {
     const rig = createMetadataRig(settings);
     rig.azure.setSecret('worker', WORKER_CONFIG);
-    return { ...rig, services: { ...rig.services, kubernetes: plane.admin, clock: systemClock } };
+    return { ...rig, services: { ...rig.services, kubernetes: asFunctions, clock: systemClock } };
   }
 
   /** What a kubelet does with its token. */
@@ -119,7 +121,7 @@ describe.runIf(toolsOrSkip('control-plane'))('a node on a real API server', () =
     writeFileSync(join(folder, 'cluster.json'), joinFileIn(await prepareCustomData(services, launch), 'cluster.json'));
     const whoAmI = () => plane.kubectl(['auth', 'whoami', `--kubeconfig=${join(folder, 'cluster.json')}`]);
     expect(await eventually(whoAmI)).toContain('system:bootstrappers:kubeadm:default-node-token');
-    await removeBootstrapToken(plane.admin, launch.vmName);
+    await removeBootstrapToken(asFunctions, launch.vmName);
   });
 
   it('loses no taint when several writers change its taints at once', async () => {

@@ -57,6 +57,24 @@ describe('the Kubernetes adapter', () => {
     await expect(api.evict(pod)).rejects.toMatchObject({ name: 'TransientError', retryAfterMs: 30_000 });
   });
 
+  it.each([
+    [403, 'unable to create new content in namespace shop because it is being terminated', 'NamespaceTerminating'],
+    [400, 'admission webhook "validate.kyverno.svc-fail" denied the request: not now'],
+    [429, 'admission webhook "virt-launcher-eviction-interceptor.kubevirt.io" denied the request: migrating'],
+    [500, 'Internal error occurred: failed calling webhook "drain-cleaner.example.com": no endpoints available'],
+    [422, "pods \"web\" is forbidden: ValidatingAdmissionPolicy 'keep' with binding 'keep' denied request: no"],
+  ])('takes admission refusing an eviction with %i for a wait', async (code, message, reason?: string) => {
+    const status = JSON.stringify({ code, message, details: { causes: [{ reason }] } });
+    const api = await connect((_, response) => response.writeHead(code).end(status));
+    expect(await api.evict(pod)).toBe('blocked');
+  });
+
+  it('does not take a missing right to evict for a wait', async () => {
+    const status = JSON.stringify({ code: 403, message: 'User "joiner" cannot create resource "pods/eviction"' });
+    const api = await connect((_, response) => response.writeHead(403).end(status));
+    await expect(api.evict(pod)).rejects.toMatchObject({ code: 'KubernetesForbidden' });
+  });
+
   it("does not take a proxy's 404 for a deleted object", async () => {
     const api = await connect((_, response) => response.writeHead(404).end('<html>Not here</html>'));
     await expect(api.get(Kinds.pod, pod)).rejects.toThrow('Not here');

@@ -60,6 +60,12 @@ function isBudgetRefusal({ code, status }: Refusal): boolean {
   return code === 500 && status.message.includes('more than one PodDisruptionBudget');
 }
 
+/** A webhook or a policy may answer with any code, and a namespace that is being deleted takes no eviction. */
+function isAdmissionRefusal({ status }: Refusal): boolean {
+  if (status.details?.causes?.some((cause) => cause.reason === 'NamespaceTerminating')) return true;
+  return /(admission|failed calling) webhook "|ValidatingAdmissionPolicy '/.test(status.message);
+}
+
 function bodyOf<T>(answer: Answer, schema: z.ZodType<T>): T {
   if (!answer.ok) throw answer.error;
   const parsed = schema.safeParse(answer.body);
@@ -132,7 +138,7 @@ class HttpKubernetes implements Kubernetes {
     const call = objectCall('create', Kinds.pod, pod, 'eviction');
     const answer = await this.connection.send({ ...call, method: 'POST', body });
     if (answer.ok) return 'evicted';
-    if (isBudgetRefusal(answer)) return 'blocked';
+    if (isBudgetRefusal(answer) || isAdmissionRefusal(answer)) return 'blocked';
     // A 409 is either another pod under the same name, or a lost race for the budget's status.
     if (isGone(answer) || (answer.code === 409 && /\bUID\b/.test(answer.status.message))) return 'gone';
     throw answer.error;

@@ -49,7 +49,7 @@ export interface Kubernetes {
   patch(kind: ResourceKind, ref: ObjectRef, patch: object, subresource?: 'status'): Promise<KubeObject | undefined>;
   /** An object that is already gone is no error. */
   delete(kind: ResourceKind, ref: ObjectRef, options?: { uid?: string; gracePeriodSeconds?: number }): Promise<void>;
-  /** `blocked` is a PodDisruptionBudget's refusal. */
+  /** `blocked` is a refusal of this one pod for now, by a PodDisruptionBudget or by admission. */
   evict(
     pod: Required<ObjectRef> & { uid: string },
     gracePeriodSeconds?: number,

@@ -5,6 +5,7 @@ import type { Handler, Services } from '../../shared/runtime/services.ts';
 import { SituationReader } from '../../shared/runtime/situation.ts';
 import { Collection } from '../../shared/state/collection.ts';
 import { CLASSES_KEY, resolvedClasses } from '../../shared/state/resolved-classes.ts';
+import { Supply } from '../../shared/state/supply.ts';
 import { MINUTE } from '../../shared/time.ts';
 import { endDeletedPools } from './deleted-pools.ts';
 import { launchNodeClaims } from './direct-claims.ts';
@@ -12,6 +13,7 @@ import { holdReplicas } from './fixed-pools.ts';
 import { updateInPlace } from './in-place.ts';
 import { Mirrors } from './mirrors.ts';
 import { reportPools } from './pool-reports.ts';
+import { reportPoolSizes } from './pool-sizes.ts';
 import { type Chore, nodesByClaim, SOON, type Wake, waitAfter } from './wake.ts';
 
 const MAX_CUT_AGE = 5 * MINUTE;
@@ -53,7 +55,8 @@ export function createHandler(services: Services): Handler {
     formatVersion: 1,
     schema: progressSchema,
   });
-  const mirrors = new Mirrors(services);
+  const supply = new Supply(services);
+  const mirrors = new Mirrors(services, supply);
   const chores: Chores = {
     'deleted pools': endDeletedPools,
     'fixed pools': holdReplicas,
@@ -61,6 +64,7 @@ export function createHandler(services: Services): Handler {
     mirrors: (wake) => mirrors.followClaims(wake),
     drift: (wake) => mirrors.followDrift(wake),
     'pool status': reportPools,
+    'pool sizes': (wake) => reportPoolSizes(wake, supply),
     'tags and identities': updateInPlace,
   };
 

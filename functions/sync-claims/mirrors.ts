@@ -9,7 +9,7 @@ import type { Services } from '../../shared/runtime/services.ts';
 import { nodeClaimNameOf } from '../../shared/runtime/terminate.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { parkedClaims } from '../../shared/state/failures.ts';
-import { Supply } from '../../shared/state/supply.ts';
+import type { Supply } from '../../shared/state/supply.ts';
 import { MINUTE } from '../../shared/time.ts';
 import { settleLeftover } from './leftover-mirror.ts';
 import { metaOf } from './node-claim-object.ts';
@@ -31,10 +31,10 @@ export class Mirrors {
   readonly #supply: Supply;
   readonly #written = new Map<string, { state: string; at: number }>();
 
-  constructor(services: Services) {
+  constructor(services: Services, supply: Supply) {
     this.#services = services;
     this.#claims = new Claims(services);
-    this.#supply = new Supply(services);
+    this.#supply = supply;
   }
 
   /** The claims that have not settled, and whatever in the cut does not look like a settled one. */

@@ -6,7 +6,7 @@ import { vmNameOf } from '../../shared/domain/claims/names.ts';
 import { TransientError } from '../../shared/errors.ts';
 import { changeControls } from '../../shared/state/controls.ts';
 import { DAY } from '../../shared/time.ts';
-import { ClaimWorld, conditionOf, nodeClass, pool, runningWorld } from '../support/claim-world.ts';
+import { ClaimWorld, conditionOf, isIn, nodeClass, pool, runningWorld } from '../support/claim-world.ts';
 import { budget, podSpec, workload } from '../support/cluster-objects.ts';
 
 const web = (replicas: number) => workload('Deployment', 'web', podSpec('3'), { replicas });
@@ -112,6 +112,19 @@ describe('a pool', () => {
     const world = await runningWorld([nodeClass(), pool(), web(2)]);
     expect((await poolOf(world)).status).toMatchObject({ nodes: 2, resources: { cpu: '8', nodes: '2' } });
     expect(conditionOf(await poolOf(world), 'NodeRegistrationHealthy')?.status).toBe('True');
+  });
+
+  it('is not Ready while no size matches it, and says which requirement is at fault', async () => {
+    const misspelt = isIn('node.kubernetes.io/instance-type', 'standard_d4as_v5');
+    const world = await runningWorld([nodeClass(), pool({}, 'default', [misspelt])], {}, 12);
+    expect(conditionOf(await poolOf(world), 'Ready')).toMatchObject({
+      status: 'False',
+      reason: 'NoMatchingSize',
+      message: expect.stringContaining('is spelt Standard_D4as_v5'),
+    });
+    world.cluster.apply([pool()]);
+    await world.pass(2);
+    expect(conditionOf(await poolOf(world), 'Ready')?.status).toBe('True');
   });
 
   it('reports that its nodes do not join', async () => {

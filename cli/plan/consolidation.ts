@@ -64,9 +64,10 @@ function whyKept(node: NodeView, view: ClusterView): string | undefined {
   if (Object.hasOwn(node.labels, CONTROL_PLANE_LABEL)) return 'it runs the control plane';
   if (!pool && node.labels[AzureLabel.mode] === 'system') return 'it is in a system pool';
   if (node.deleting) return 'it is being removed already';
+  if (!pool && node.labels[Label.claim]) return 'Joiner made it, and it is in no pool';
   const pods = movablePods(node, view.shapes);
   const reason = totalCount(pods) > 0 ? 'Underutilized' : 'Empty';
-  return (pool && poolPolicyBlock(pool, reason)) ?? nodeBlocks(node, pods, view, view.takenAt)[0];
+  return (pool && poolPolicyBlock(pool, reason)) ?? nodeBlocks(node, view, view.takenAt)[0];
 }
 
 /** Waiting pods come first: they keep the room that `plan` gives them. */

@@ -7,6 +7,7 @@ import { persistentVolumeClaimSchema } from '../../shared/api/core/storage.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Label } from '../../shared/api/labels.ts';
 import { DISRUPTED_TAINT, type DrainStep, nextDrainStep } from '../../shared/domain/disruption/drain-step.ts';
+import { LastingError } from '../../shared/errors.ts';
 import { inParallel } from '../../shared/parallel.ts';
 import { evictPod, podsOn, pointerTo } from '../../shared/runtime/evict.ts';
 import { patchNode } from '../../shared/runtime/patch-node.ts';
@@ -18,12 +19,18 @@ const attachmentSchema = z.object({
   spec: z.object({ nodeName: z.string(), source: z.object({ persistentVolumeName: z.string().optional() }) }),
 });
 
-/** Returns the pods that a disruption budget keeps. */
+/** Returns the pods whose eviction was refused. */
 async function takeStep(services: Services, step: DrainStep, reason: string): Promise<Pod[]> {
-  const { kubernetes, recordEvent } = services;
+  const { kubernetes, recordEvent, log } = services;
   await inParallel(step.remove, PARALLEL_EVICTIONS, async ({ pod, gracePeriodSeconds }) => {
     const pointer = pointerTo(pod);
-    await kubernetes.delete(Kinds.pod, pointer, { uid: pointer.uid, gracePeriodSeconds });
+    try {
+      await kubernetes.delete(Kinds.pod, pointer, { uid: pointer.uid, gracePeriodSeconds });
+    } catch (error) {
+      if (!(error instanceof LastingError)) throw error;
+      // Parking the claim would keep the VM beyond its deadline.
+      return log.warn(`Pod ${pointer.namespace}/${pointer.name} will go down with its node: ${error.message}`);
+    }
     const message = `Deleted with ${gracePeriodSeconds} s of grace, since its node cannot wait longer: ${reason}`;
     await recordEvent({ about: { kind: Kinds.pod, ...pointer }, type: 'Normal', reason: 'Disrupted', message });
   });
@@ -56,7 +63,7 @@ function describeBlocks(step: DrainStep, blocked: readonly Pod[]): string {
   const [held, budgeted] = [step.protectedPods[0], blocked[0]];
   return [
     held && `${nameOf(held)} has karpenter.sh/do-not-disrupt`,
-    budgeted && `a PodDisruptionBudget keeps ${nameOf(budgeted)}`,
+    budgeted && `a PodDisruptionBudget or an admission rule keeps ${nameOf(budgeted)}`,
   ]
     .filter(Boolean)
     .join('; ');

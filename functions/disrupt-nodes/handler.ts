@@ -1,4 +1,4 @@
-import { consolidatableAt } from '../../shared/domain/disruption/blocks.ts';
+import { consolidatableAt, isTooOld } from '../../shared/domain/disruption/blocks.ts';
 import { decide } from '../../shared/domain/disruption/decide.ts';
 import { Fleet } from '../../shared/domain/disruption/fleet.ts';
 import { newMove, sourceNames } from '../../shared/domain/disruption/move.ts';
@@ -15,8 +15,6 @@ import { releaseStrays } from './holds.ts';
 import { Mover, type Wake } from './mover.ts';
 import { repairNodes } from './repair-nodes.ts';
 
-/** The forwarder speaks once a minute at least. */
-const MAX_CUT_AGE = 2 * MINUTE;
 /** The same as `plan-nodes` asks for, so that its wakes and ours merge. */
 const PACE = 10 * SECOND;
 const MOVE_ID_LENGTH = 7;
@@ -64,7 +62,7 @@ export function createHandler(services: Services): Handler {
   /** Returns whether to look again soon. */
   async function disrupt(): Promise<boolean> {
     const situation = await reader.read();
-    if (!situation || clock.now() - situation.view.takenAt > MAX_CUT_AGE) return false;
+    if (!situation || isTooOld(situation.view, clock.now())) return false;
     const { books, view } = situation;
     const [book, claims, controls, settings] = await Promise.all([
       MoveBook.open(services),

@@ -3,6 +3,7 @@ import { TaintKey } from '../../shared/api/labels.ts';
 import { type Claim, isEnding } from '../../shared/domain/claims/claim.ts';
 import { hasTaint, isReady } from '../../shared/domain/claims/existing-nodes.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
+import { protectionBlock } from '../../shared/domain/disruption/blocks.ts';
 import { type Fleet, isLeaving, type Member } from '../../shared/domain/disruption/fleet.ts';
 import {
   type Move,
@@ -125,6 +126,10 @@ export class Mover {
   async #evict(move: Move): Promise<void> {
     const { clock } = this.#services;
     if (clock.now() < (move.leaseUntil ?? 0)) return;
+    for (const member of this.#staying(move)) {
+      const block = protectionBlock(member, move.reason, this.#fleet);
+      if (block) return this.#undo(move, `${member.node.name} must stay: ${block}`);
+    }
     const { transfers, left } = await nextTransfers(this.#services, move, this.#fleet);
     if (left === 0 || this.#age(move) > EVICTION_PATIENCE) return this.#handOver(move);
     if (transfers.length === 0) return;

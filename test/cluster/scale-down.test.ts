@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import type { ConsolidationReport } from '../../cli/plan/consolidation.ts';
 import type { World } from '../../local/world.ts';
 import { type Clock, systemClock } from '../../shared/clock.ts';
 import { Claims } from '../../shared/state/claims.ts';
@@ -12,6 +13,7 @@ import { deployment, followPods, pool, watchingEvictions } from '../support/disr
 import { eventually } from '../support/eventually.ts';
 import { serveWithRoles } from '../support/served-cluster.ts';
 import { toolsOrSkip } from '../support/tools.ts';
+import { joiner } from '../unit/input/harness.ts';
 
 /** Joiner waits minutes between the steps of a scale-down, so its clock runs faster than the control plane's. */
 function hurriedClock(speed: number): Clock {
@@ -33,6 +35,12 @@ function watchHealth({ admin }: ControlPlane, signal: AbortSignal) {
     seen.fewest = Math.min(seen.fewest, healthy.size);
   });
   return { seen, ended };
+}
+
+async function previewOf({ kubeconfig }: ControlPlane): Promise<ConsolidationReport> {
+  const { code, stderr, json } = await joiner(['plan', '--kubeconfig', kubeconfig, '-o', 'json']);
+  expect(code, stderr).toBe(0);
+  return json().consolidation;
 }
 
 describe.runIf(toolsOrSkip('control-plane', 'helm'))('scaling down on a real control plane', () => {
@@ -59,7 +67,7 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))('scaling down on a real con
   const scale = (replicas: number) => plane.kubectl(['scale', 'deployment/web', `--replicas=${replicas}`]);
   const until = (check: () => boolean | Promise<boolean>) => eventually(check, { timeoutMs: 120 * SECOND });
 
-  it('follows a Deployment from 0 to 200 to 40 to 0 under a PDB, and leaves nothing in Azure', {
+  it('follows a Deployment from 0 to 200 to 40 to 0 under a PDB, saves what joiner plan foresaw, and leaves nothing in Azure', {
     timeout: 400_000,
   }, async () => {
     const watching = new AbortController();
@@ -72,8 +80,17 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))('scaling down on a real con
     const peak = await cost();
 
     seen.fewest = Infinity;
+    await changeControls(world.services, { disruptionPaused: true });
     await scale(40);
+    await until(() => seen.healthy.size === 40);
+    const preview = await previewOf(plane);
+    expect(preview).toMatchObject({ podsMoved: 40, kept: [], complete: true });
+    expect(preview.costPerHour).toBeCloseTo(peak);
+    expect(preview.remove.map(({ name }) => name)).toEqual(world.azure.inventory().vms.map(({ name }) => name));
+
+    await changeControls(world.services, { disruptionPaused: false });
     await until(async () => (await cost()) < peak / 3 && seen.healthy.size === 40);
+    expect(await cost()).toBeCloseTo(peak - preview.savingPerHour);
     expect(world.azure.inventory().vms).toHaveLength(2);
     expect(evicted.length).toBeGreaterThanOrEqual(40);
     expect(seen.fewest).toBeGreaterThanOrEqual(30);
@@ -85,5 +102,32 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))('scaling down on a real con
     expect(await plane.kubectl(['get', 'nodes', '-o', 'name'])).toBe('');
     watching.abort();
     await ended;
+  });
+
+  it('waits when admission refuses an eviction: by a policy, or as the namespace is being deleted', async () => {
+    const namespace = 'ending';
+    const admission = { apiVersion: 'admissionregistration.k8s.io/v1', metadata: { name: 'keep' } };
+    const rule = { apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['pods/eviction'] };
+    const validations = [{ expression: "request.name != 'kept'" }];
+    await plane.apply([
+      { apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } },
+      { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'held', namespace, finalizers: ['example.com/hold'] } },
+      {
+        ...admission,
+        kind: 'ValidatingAdmissionPolicy',
+        spec: { matchConstraints: { resourceRules: [rule] }, validations },
+      },
+      {
+        ...admission,
+        kind: 'ValidatingAdmissionPolicyBinding',
+        spec: { policyName: 'keep', validationActions: ['Deny'] },
+      },
+    ]);
+    // Admission comes before the look for the pod.
+    const evict = (name: string) => plane.admin.evict({ name, namespace, uid: '1' });
+    await until(async () => (await evict('kept')) === 'blocked');
+    expect(await evict('other')).toBe('gone');
+    await plane.kubectl(['delete', 'namespace', namespace, '--wait=false']);
+    await until(async () => (await evict('other')) === 'blocked');
   });
 });

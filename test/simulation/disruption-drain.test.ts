@@ -1,6 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { Kinds } from '../../shared/api/kinds.ts';
+import { LastingError } from '../../shared/errors.ts';
 import { MINUTE } from '../../shared/time.ts';
+import { runningWorld } from '../support/claim-world.ts';
 import { barePod, budget, podSpec, workload } from '../support/cluster-objects.ts';
 import { deployment, pool, type Rig, startRig } from '../support/disruption-rig.ts';
 
@@ -15,8 +17,8 @@ async function withDeletedNode(objects: object[], before?: (rig: Rig, name: stri
   return { rig, name };
 }
 
-function protectedPod() {
-  const pod = barePod('batch');
+function protectedPod(spec: object = {}) {
+  const pod = barePod('batch', podSpec('100m', spec));
   return { ...pod, metadata: { ...pod.metadata, annotations: PROTECTED } };
 }
 
@@ -43,6 +45,7 @@ describe('deleting a Node', () => {
   it.each([
     ['a PDB', [deployment('web', 1, '1'), budget('web', 'web', { maxUnavailable: 0 })]],
     ['do-not-disrupt', [protectedPod()]],
+    ['do-not-disrupt on a pod that tolerates every taint', [protectedPod({ tolerations: [{ operator: 'Exists' }] })]],
   ])('waits for %s, until the terminationGracePeriod ends', async (_, objects) => {
     const { rig, name } = await withDeletedNode([...pool({ template: { terminationGracePeriod: '20m' } }), ...objects]);
     const isHeld = async () => (await rig.pods()).some(({ spec }) => spec.nodeName === name);
@@ -52,6 +55,33 @@ describe('deleting a Node', () => {
     expect(await isHeld()).toBe(false);
     expect(rig.vms()).not.toContain(name);
     expect(rig.evicted).toEqual([]);
+  });
+
+  it('ends at the terminationGracePeriod even when a pod may not be deleted', async () => {
+    const world = await runningWorld([...pool({ template: { terminationGracePeriod: '2m' } }), protectedPod()], {}, 3);
+    world.around((call) =>
+      call.method === 'delete' && call.args[0] === Kinds.pod
+        ? Promise.reject(new LastingError('KubernetesInvalid', 'admission webhook "keep" denied the request'))
+        : call.proceed(),
+    );
+    const [name = ''] = world.vmNames;
+    await world.cluster.api.delete(Kinds.node, { name });
+    await world.pass(5);
+    expect(world.vmNames).not.toContain(name);
+    expect(world.errors).toEqual([]);
+  });
+
+  it('gives up a drain that cannot end, once the node has been unready for ten minutes', async () => {
+    const { rig, name } = await withDeletedNode([...pool(), deployment('web', 1, '1')], ({ cluster }, nodeName) => {
+      const spec = { nodeName, attacher: 'disk.csi.azure.com', source: { persistentVolumeName: 'data' } };
+      return cluster.api.create(Kinds.volumeAttachment, { metadata: { name: 'data' }, spec });
+    });
+    await rig.clock.advance(MINUTE);
+    rig.world.nodes.stop(name);
+    await rig.clock.advance(10 * MINUTE);
+    expect(rig.vms()).toContain(name);
+    await rig.clock.advance(5 * MINUTE);
+    expect(rig.vms()).not.toContain(name);
   });
 
   it('keeps the VM until its volumes have detached', async () => {

@@ -169,6 +169,22 @@ describe('consolidation', () => {
     expect(await rig.moves()).toEqual([]);
   });
 
+  it.each(['node', 'pod'])('stops evicting, and keeps the node, when a %s is protected half way', async (what) => {
+    const { rig, source } = await oversized({ nodes: { podStartMs: MINUTE } });
+    rig.cluster.apply([budget('web', 'web', { maxUnavailable: 1 })]);
+    await rig.clock.runUntil(() => rig.evicted.length > 0, HOUR);
+    const staying = (await rig.pods()).find(
+      ({ metadata, spec }) => spec.nodeName === source && !rig.evicted.includes(metadata.name),
+    );
+    const patch = { metadata: { annotations: { 'karpenter.sh/do-not-disrupt': 'true' } } };
+    if (what === 'node') await rig.cluster.api.patch(Kinds.node, { name: source }, patch);
+    else await rig.cluster.api.patch(Kinds.pod, { name: staying?.metadata.name ?? '', namespace: 'default' }, patch);
+    await rig.clock.advance(2 * MINUTE);
+    expect(rig.evicted).toHaveLength(1);
+    expect(await isTainted(rig, source)).toBe(false);
+    expect(rig.events('claim-terminating').map(({ node }) => node)).not.toContain(source);
+  });
+
   it('doubles nothing when other invocations run at the same time', async () => {
     const { rig } = await oversized();
     const rivals = [createHandler(rig.world.services), createHandler(rig.world.services)];

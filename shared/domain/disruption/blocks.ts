@@ -1,6 +1,7 @@
 // The rules that keep a node. Each gives a clause for people, or undefined when it does not apply.
 import { parseDuration } from '../../api/duration.ts';
-import { Annotation } from '../../api/labels.ts';
+import { Kinds } from '../../api/kinds.ts';
+import { Annotation, TaintKey } from '../../api/labels.ts';
 import type { NodePool } from '../../api/node-pool.ts';
 import { MINUTE, NEVER, SECOND, toTimestamp } from '../../time.ts';
 import { isReady } from '../claims/existing-nodes.ts';
@@ -9,15 +10,22 @@ import type { PodShape } from '../pod-shape.ts';
 import { type ShapeCounts, totalCount } from '../resources.ts';
 import { remembered } from '../scheduling/memo.ts';
 import { matchesSelector } from '../scheduling/rules.ts';
+import { staysToTheEnd } from './drain-step.ts';
 import { type Fleet, isLeaving, type Member } from './fleet.ts';
 import { type Reason, sourceNames } from './move.ts';
 
+/** The forwarder speaks once a minute at least. */
+const MAX_CUT_AGE = 2 * MINUTE;
 /** Even with `consolidateAfter: 0s`, a scale-down gets this long to finish. */
 const LEAST_QUIET = 15 * SECOND;
 /** A rollout often wants the node that it has just emptied. */
 const QUIET_IN_ROLLOUT = 5 * MINUTE;
 
 const matchingBudgets = new WeakMap<ClusterView, Map<string, DisruptionBudgetView[]>>();
+
+export function isTooOld({ takenAt }: ClusterView, now: number): boolean {
+  return now - takenAt > MAX_CUT_AGE;
+}
 
 export function budgetsOver(shape: PodShape, view: ClusterView): DisruptionBudgetView[] {
   const known = remembered(matchingBudgets, view, () => new Map<string, DisruptionBudgetView[]>());
@@ -32,10 +40,32 @@ function podBudgetBlock(pods: ShapeCounts, view: ClusterView): string | undefine
   if (view.disruptionBudgets.length === 0) return undefined;
   for (const shape of Object.keys(pods).flatMap((id) => view.shapes[id] ?? [])) {
     const [budget, second] = budgetsOver(shape, view);
+    // A drain evicts daemons too, and would wait for ever on one that a budget keeps.
+    if (!budget || (shape.role !== 'workload' && staysToTheEnd(shape))) continue;
     if (second) return `the pods of ${shape.workload} match several PodDisruptionBudgets, so none can be evicted`;
-    if (budget && budget.disruptionsAllowed <= 0) {
+    if (budget.disruptionsAllowed <= 0) {
       return `PodDisruptionBudget ${budget.namespace}/${budget.name} allows no eviction`;
     }
+  }
+  return undefined;
+}
+
+function suddenLosses(pods: ShapeCounts, view: ClusterView): Map<DisruptionBudgetView, number> {
+  const losses = new Map<DisruptionBudgetView, number>();
+  for (const [id, count] of Object.entries(pods)) {
+    const shape = view.shapes[id];
+    const budget = shape && staysToTheEnd(shape) && budgetsOver(shape, view)[0];
+    if (budget) losses.set(budget, (losses.get(budget) ?? 0) + count);
+  }
+  return losses;
+}
+
+/** No eviction guards pods that go down with their nodes, so they are counted here, with those that are `going` already. */
+export function suddenLossBlock(pods: ShapeCounts, going: ShapeCounts, view: ClusterView): string | undefined {
+  for (const [budget, count] of suddenLosses(pods, view)) {
+    const lost = count + (suddenLosses(going, view).get(budget) ?? 0);
+    if (lost > budget.disruptionsAllowed)
+      return `PodDisruptionBudget ${budget.namespace}/${budget.name} would lose ${lost} pods at once, as they tolerate ${TaintKey.disrupted} and cannot be drained`;
   }
   return undefined;
 }
@@ -77,7 +107,6 @@ export function policyBlock({ claim, pool, price }: Member, reason: Reason): str
 /** What the node's and its pods' owners have forbidden. `heeds` turns off the rules that the pods bring. */
 export function nodeBlocks(
   node: NodeView,
-  pods: ShapeCounts,
   view: ClusterView,
   now: number,
   heeds = { protectedPods: true, podBudgets: true },
@@ -85,8 +114,26 @@ export function nodeBlocks(
   return [
     node.doNotDisrupt && `it has ${Annotation.doNotDisrupt}`,
     heeds.protectedPods && protectedPodBlock(node, now),
-    heeds.podBudgets && podBudgetBlock(pods, view),
+    heeds.podBudgets && podBudgetBlock(node.pods, view),
   ].filter((block) => typeof block === 'string');
+}
+
+/** What keeps the pods of a draining node from being evicted. */
+export function drainBlocks(node: NodeView, view: ClusterView, now: number): string[] {
+  return nodeBlocks({ ...node, doNotDisrupt: false }, view, now);
+}
+
+/** Budgets that cannot be read allow nothing. The cut may hold an older version of a pool that is not valid. */
+function unreadPoolBlock({ claim, pool, poolName }: Member, { skipped = [] }: ClusterView): string | undefined {
+  if (claim.cause === 'direct') return undefined;
+  const invalid = skipped.find(({ kind, name }) => kind === Kinds.nodePool.kind && name === poolName);
+  if (invalid) return `its pool is not valid: ${invalid.problem}`;
+  return pool ? undefined : 'its pool no longer exists';
+}
+
+/** With a `terminationGracePeriod`, pods cannot hold back drift or expiry. */
+export function isForced({ claim }: Member, reason: Reason): boolean {
+  return !isConsolidation(reason) && claim.template.terminationGracePeriod !== undefined;
 }
 
 /** When its pods will have stood still for `consolidateAfter`, and for `least`. */
@@ -107,11 +154,17 @@ export function standingBlocks(
   { facts: { view, now } }: Fleet,
   { ownEvictions = false } = {},
 ): string[] {
-  const { node, claim, pods } = member;
-  const isForced = !isConsolidation(reason) && claim.template.terminationGracePeriod !== undefined;
-  const policy = isConsolidation(reason) && (policyBlock(member, reason) ?? rolloutBlock(pods, view));
-  const heeds = { protectedPods: !isForced, podBudgets: !isForced && !ownEvictions };
-  return [...nodeBlocks(node, pods, view, now, heeds), ...(policy ? [policy] : [])];
+  const policy =
+    unreadPoolBlock(member, view) ??
+    (isConsolidation(reason) && (policyBlock(member, reason) ?? rolloutBlock(member.pods, view)));
+  const heedsPods = !isForced(member, reason);
+  const heeds = { protectedPods: heedsPods, podBudgets: heedsPods && !ownEvictions };
+  return [...nodeBlocks(member.node, view, now, heeds), ...(policy ? [policy] : [])];
+}
+
+/** What stops a move even once it has begun to evict. */
+export function protectionBlock(member: Member, reason: Reason, { facts: { view, now } }: Fleet): string | undefined {
+  return nodeBlocks(member.node, view, now, { protectedPods: !isForced(member, reason), podBudgets: false })[0];
 }
 
 const involved = new WeakMap<Fleet, Map<string, string>>();

@@ -2,6 +2,7 @@ import type { Taint } from '../../api/core/meta.ts';
 import type { Pod } from '../../api/core/pod.ts';
 import { TaintKey } from '../../api/labels.ts';
 import { MINUTE, SECOND } from '../../time.ts';
+import type { PodShape } from '../pod-shape.ts';
 import { tolerates } from '../scheduling/rules.ts';
 import { protectedUntil, standingOf } from '../view/pod-state.ts';
 import { ownerOf, shapeFieldsOf } from '../view/shape-of.ts';
@@ -28,11 +29,20 @@ export interface DrainStep {
   wave: number;
 }
 
+/** A pod that tolerates the taint would only be put back, so it goes down with its node. */
+export function staysToTheEnd({ role, tolerations }: Pick<PodShape, 'role' | 'tolerations'>): boolean {
+  return role === 'static' || tolerates(tolerations, DISRUPTED_TAINT);
+}
+
+function isProtected(pod: Pod, now: number): boolean {
+  return (protectedUntil(pod) ?? 0) > now;
+}
+
 function isLeftAlone(pod: Pod, now: number): boolean {
   const { deletionTimestamp } = pod.metadata;
   if (deletionTimestamp) return now > Date.parse(deletionTimestamp) + STUCK_AFTER;
-  // A pod that tolerates the taint would only be put back.
-  return ownerOf(pod.metadata).role === 'static' || tolerates(shapeFieldsOf(pod).tolerations, DISRUPTED_TAINT);
+  const shape = shapeFieldsOf(pod);
+  return staysToTheEnd(shape) && !(shape.role === 'workload' && isProtected(pod, now));
 }
 
 /** Ordinary pods, ordinary daemons, critical pods, critical daemons: what the others need goes last. */
@@ -53,7 +63,7 @@ export function nextDrainStep(pods: readonly Pod[], deadline: number | undefined
       // Never zero, which would drop the pod from the API while its containers still run.
       step.remove.push({ pod, gracePeriodSeconds: Math.max(1, Math.floor(secondsLeft)) });
     } else if (waveOf(pod) === wave) {
-      ((protectedUntil(pod) ?? 0) > now ? step.protectedPods : step.evict).push(pod);
+      (isProtected(pod, now) ? step.protectedPods : step.evict).push(pod);
     }
   }
   return step;

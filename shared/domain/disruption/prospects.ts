@@ -4,11 +4,20 @@ import { NEVER } from '../../time.ts';
 import { describeChoice } from '../claims/claim.ts';
 import { ordersFor } from '../claims/orders.ts';
 import type { PodShape } from '../pod-shape.ts';
-import { amountsBeyond, totalCount } from '../resources.ts';
+import { amountsBeyond, type ShapeCounts, totalCount } from '../resources.ts';
 import { remembered } from '../scheduling/memo.ts';
 import { plan } from '../scheduling/plan.ts';
 import type { ExistingNode, Plan } from '../scheduling/types.ts';
-import { blocksOf, consolidationReason, nodesInMoves, policyBlock, quietAt, rolloutBlock } from './blocks.ts';
+import {
+  blocksOf,
+  consolidationReason,
+  isForced,
+  nodesInMoves,
+  policyBlock,
+  quietAt,
+  rolloutBlock,
+  suddenLossBlock,
+} from './blocks.ts';
 import {
   type Candidate,
   type Consolidation,
@@ -18,8 +27,8 @@ import {
   keepersFirst,
   tryConsolidating,
 } from './consolidate.ts';
-import type { Fleet, Member } from './fleet.ts';
-import type { Proposal, Reason } from './move.ts';
+import { type Fleet, isLeaving, type Member } from './fleet.ts';
+import { type Proposal, type Reason, sourceNames } from './move.ts';
 import { podsOf, Simulator, type Source, withPlacements } from './simulate.ts';
 
 /** Under `Balanced`, the share of the pool's cost that is saved must be this times the share of it that is disrupted. */
@@ -49,13 +58,18 @@ export class Prospects {
   readonly fleet: Fleet;
   /** Where waiting pods are about to land. They come before any move. */
   readonly #promised: Plan['placements'];
+  /** The pods of nodes that are on their way out. */
+  readonly #going: ShapeCounts;
   readonly #simulators = new Map<string, Simulator>();
   readonly #candidates = new Map<Member, Candidate>();
   readonly #leastRates = new Map<string, number>();
 
   constructor(fleet: Fleet) {
     this.fleet = fleet;
-    const { planInput } = fleet.facts;
+    const { planInput, state } = fleet.facts;
+    const moving = new Set(state.moves.flatMap(sourceNames));
+    const going = [...fleet.members.values()].filter((member) => isLeaving(member) || moving.has(member.node.name));
+    this.#going = podsOf(going.map(sourceOf));
     this.#promised = totalCount(planInput.demand) > 0 ? plan({ ...planInput, pools: [] }).placements : {};
   }
 
@@ -81,7 +95,11 @@ export class Prospects {
   }
 
   consolidate(sources: readonly Candidate[]): Consolidation | string {
-    return tryConsolidating(sources, this.#simulator('Underutilized'), this.fleet.facts.planning);
+    const { view, planning } = this.fleet.facts;
+    return (
+      suddenLossBlock(podsOf(sources), this.#going, view) ??
+      tryConsolidating(sources, this.#simulator('Underutilized'), planning)
+    );
   }
 
   proposeConsolidation({ sources, plan: planned, saving }: Consolidation): Proposal {
@@ -93,6 +111,9 @@ export class Prospects {
   renew(members: readonly [Member, ...Member[]]): Proposal | string {
     const [{ outdated, pool, claim, poolName }] = members;
     const { reason = 'Drifted', why = '' } = outdated ?? {};
+    const guarded = members.filter((member) => !isForced(member, reason)).map(sourceOf);
+    const loss = suddenLossBlock(podsOf(guarded), this.#going, this.fleet.facts.view);
+    if (loss) return loss;
     // Whoever wrote a NodeClaim writes the next one.
     if (claim.cause === 'direct') return this.#propose(reason, members, NO_PLAN, why);
     const sources = members.map(sourceOf);

@@ -1,6 +1,6 @@
 import { MINUTE } from '../../time.ts';
 import type { NodeView } from '../cluster-view.ts';
-import { type Fleet, isLeaving, type Member } from './fleet.ts';
+import type { Fleet, Member } from './fleet.ts';
 
 const POLICIES = [
   { type: 'Ready', statuses: ['False', 'Unknown'], patience: 10 * MINUTE },
@@ -26,12 +26,17 @@ function illnessOf({ conditions }: NodeView): { condition: Repair['condition']; 
   return found.sort((first, second) => first.dueAt - second.dueAt)[0];
 }
 
+/** A drain that still waits is not: on a dead node it may wait for ever, and a repair gives it a deadline. */
+function isAsGoodAsGone({ claim: { phase, termination } }: Member, now: number): boolean {
+  return phase === 'gone' || Boolean(termination?.drained) || (termination?.deadline ?? Infinity) <= now;
+}
+
 /** The nodes that the cut shows to have been ill for too long. */
 export function repairsDue(fleet: Fleet): Repair[] {
   return [...fleet.pools.values()].flatMap((members) => {
     const ill = members.flatMap((member) => {
       const illness = illnessOf(member.node);
-      return illness && !isLeaving(member) ? [{ member, ...illness }] : [];
+      return illness && !isAsGoodAsGone(member, fleet.facts.now) ? [{ member, ...illness }] : [];
     });
     const withheld =
       ill.length > Math.ceil((members.length * MOST_ILL_PERCENT) / 100)

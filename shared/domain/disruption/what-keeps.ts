@@ -1,12 +1,13 @@
 import { Label } from '../../api/labels.ts';
-import { consolidationReason } from './blocks.ts';
+import { toTimestamp } from '../../time.ts';
+import { consolidationReason, drainBlocks, isTooOld } from './blocks.ts';
 import { dollars } from './consolidate.ts';
-import { type DisruptionFacts, Fleet, type Member } from './fleet.ts';
+import { type DisruptionFacts, Fleet, isLeaving, type Member } from './fleet.ts';
 import { Prospects } from './prospects.ts';
 import { repairsDue } from './repair.ts';
 
 function keepsOutdated(member: Member, prospects: Prospects): string[] {
-  if (!member.outdated) return [];
+  if (!member.outdated || isLeaving(member)) return [];
   const blocks = prospects.blocks(member, member.outdated.reason);
   const outcome = blocks.length === 0 ? prospects.renew([member]) : undefined;
   const held = typeof outcome === 'string' ? [outcome] : blocks;
@@ -25,6 +26,12 @@ function keepsFromConsolidation(member: Member, prospects: Prospects): string[] 
   ];
 }
 
+function holdsDrain({ node, claim: { termination } }: Member, { facts: { view, now } }: Fleet): string[] {
+  if (!termination || termination.drained) return [];
+  const end = termination.deadline === undefined ? '' : ` until ${toTimestamp(termination.deadline)} at the latest`;
+  return drainBlocks(node, view, now).map((block) => `its drain waits${end}, as ${block}`);
+}
+
 function clausesFor(nodeName: string, fleet: Fleet): string[] {
   const member = fleet.members.get(nodeName);
   if (!member) {
@@ -34,10 +41,14 @@ function clausesFor(nodeName: string, fleet: Fleet): string[] {
   }
   const prospects = new Prospects(fleet);
   const withheld = repairsDue(fleet).find((repair) => repair.member === member)?.withheld;
+  const { view, now } = fleet.facts;
+  const staleness = `nothing is disrupted, as the newest view of the cluster is from ${toTimestamp(view.takenAt)}`;
   return [
+    ...(isTooOld(view, now) && !isLeaving(member) ? [staleness] : []),
     ...(withheld ? [`it is due for repair, but ${withheld}`] : []),
     ...keepsOutdated(member, prospects),
     ...keepsFromConsolidation(member, prospects),
+    ...holdsDrain(member, fleet),
   ];
 }
 

@@ -7,9 +7,18 @@ import { NO_MOVES, newMove, withSetback } from '../../../shared/domain/disruptio
 import { recheck } from '../../../shared/domain/disruption/recheck.ts';
 import { whatKeeps } from '../../../shared/domain/disruption/what-keeps.ts';
 import { HOUR, MINUTE, NEVER } from '../../../shared/time.ts';
+import { isIn } from '../../support/claim-world.ts';
 import { aPool, aShape, factsOf, NOW, type NodeSketch, nodeName, sampleClasses } from '../../support/fleet-facts.ts';
 
-const shapes = { web: aShape('web', 1000), large: aShape('large', 3000) };
+const TOLERANT = { tolerations: [{ operator: 'Exists' as const }] };
+const shapes = {
+  web: aShape('web', 1000),
+  large: aShape('large', 3000),
+  tolerant: aShape('tolerant', 100, TOLERANT),
+  logs: aShape('logs', 10, { role: 'daemon' }),
+  cni: aShape('cni', 10, { role: 'daemon', ...TOLERANT }),
+};
+const INVALID_POOL = { skipped: [{ kind: 'NodePool', name: 'default', problem: 'is not a cron schedule' }] };
 const sized = (cpus: number, pods = {}, rest: Partial<NodeSketch> = {}) => ({
   instanceType: `Standard_D${cpus}as_v5`,
   pods,
@@ -166,6 +175,9 @@ describe('what keeps a node', () => {
     ['Pod default/web-1 has karpenter.sh/do-not-disrupt.', protectedPod, {}],
     ['PodDisruptionBudget default/web allows no eviction.', {}, { disruptionBudgets: [pdb(0)] }],
     ['match several PodDisruptionBudgets', {}, { disruptionBudgets: [pdb(1), pdb(1, 'all')] }],
+    ['allows no eviction', { pods: { logs: 1 } }, { disruptionBudgets: [pdb(0)] }],
+    ['would lose 2 pods at once', { pods: { tolerant: 2 } }, { disruptionBudgets: [pdb(1)] }],
+    ['Its pool is not valid', {}, INVALID_POOL],
     ['default/web is being rolled out.', {}, { rollouts: ['default/web'] }],
     ['created directly', { claim: { cause: 'direct' } }, {}],
     ['consolidates only empty nodes', {}, withDisruption({ consolidationPolicy: 'WhenEmpty' })],
@@ -184,6 +196,56 @@ describe('what keeps a node', () => {
 
   it('is nothing for a node that is about to go', () => {
     expect(whatKeeps(nodeName(0), facts([sized(16, { web: 1 })]))).toEqual([expect.stringMatching(/^Nothing: moving/)]);
+  });
+
+  it('is not the PDB of a daemon that stays to the end', () => {
+    expect(proposalFor(facts([sized(16, { cni: 1 })], { disruptionBudgets: [pdb(0)] }))?.reason).toBe('Empty');
+  });
+
+  it('is a PDB over pods that go down with their nodes, counted over all moves', () => {
+    const nodes = [
+      sized(2, { tolerant: 1 }),
+      sized(2, { tolerant: 1 }),
+      sized(2, { tolerant: 1 }),
+      sized(2, { web: 1 }),
+    ];
+    const view = { disruptionBudgets: [{ ...pdb(1), selector: [isIn('app', 'tolerant')] }] };
+    for (const pools of [[aPool()], [aPool({ template: { expireAfter: '30m' } })]]) {
+      const given = facts(nodes, { ...view, pools });
+      const move = moveFor(given);
+      const next = proposalFor({ ...given, state: { ...NO_MOVES, moves: [move] } });
+      const taken = [...move.sources, ...(next?.sources ?? [])];
+      expect(taken.filter(({ node }) => node !== nodeName(3))).toHaveLength(1);
+    }
+  });
+
+  it('is a pool whose budgets cannot be read, even for an expired node', () => {
+    const given = facts([sized(2)], { pools: [aPool({ template: { expireAfter: '30m' } })] });
+    expect(proposalFor(given)).toBeDefined();
+    for (const change of [INVALID_POOL, { pools: [] }])
+      expect(proposalFor({ ...given, view: { ...given.view, ...change } })).toBeUndefined();
+  });
+
+  it('is a stale view of the cluster', () => {
+    const given = { ...facts([sized(16, { web: 1 })]), now: NOW + 3 * MINUTE };
+    expect(whatKeeps(nodeName(0), given)[0]).toMatch(/^Nothing is disrupted, as the newest view .* is from 2026/);
+  });
+
+  it('is what holds its drain, and until when', () => {
+    const draining = (more: object) => {
+      const termination = { reason: 'NodeDeleted', message: 'its Node was deleted', at: NOW, ...more };
+      const node = { ...protectedPod.node, doNotDisrupt: true };
+      const sketch = sized(2, { web: 1 }, { node, claim: { phase: 'terminating', termination } });
+      return whatKeeps(nodeName(0), facts([sketch], { disruptionBudgets: [pdb(0)] }));
+    };
+    const leaving = 'It is being removed already: its Node was deleted.';
+    expect(draining({})).toEqual([
+      leaving,
+      'Its drain waits, as pod default/web-1 has karpenter.sh/do-not-disrupt.',
+      'Its drain waits, as PodDisruptionBudget default/web allows no eviction.',
+    ]);
+    expect(draining({ deadline: NOW + HOUR })[1]).toContain('waits until 2026-01-02T13:00:00Z at the latest');
+    expect(draining({ drained: true })).toEqual([leaving]);
   });
 
   it('is a setback, which doubles each time', () => {

@@ -40,6 +40,11 @@ describe('the consolidation preview', () => {
     });
   });
 
+  it('keeps the node of a NodeClaim that was created directly', async () => {
+    const direct = sized('gpu', { 'joiner.dev/claim': 'claim-abc', 'karpenter.sh/nodepool': 'kaito' });
+    expect(await preview(direct)).toMatchObject({ remove: [], kept: [{ name: 'gpu' }] });
+  });
+
   it('is absent when there are no nodes', async () => {
     expect(await preview()).toBeUndefined();
   });

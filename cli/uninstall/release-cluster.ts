@@ -25,7 +25,9 @@ function released(node: Node): NodeChange {
   const { taints = node.spec.taints, unschedulable } = liftGate(node);
   // A disruption that was being prepared will never be carried out.
   const kept = taints.filter(({ key }) => key !== TaintKey.disrupted);
-  return { unschedulable, taints: kept, finalizers: othersFinalizers(node.metadata) };
+  const isDraining = node.metadata.labels?.[Label.excludeFromLoadBalancers] === 'joiner';
+  const labels = isDraining ? { [Label.excludeFromLoadBalancers]: null } : undefined;
+  return { unschedulable, labels, taints: kept, finalizers: othersFinalizers(node.metadata) };
 }
 
 /** A mirror goes. A NodeClaim that a user wrote only loses our finalizer. */

@@ -65,7 +65,11 @@ async function settleNodes({ shell, access, flags, outputs }: Job): Promise<void
   );
   if (keep) return;
   const advice = 'The functions collect them every few minutes, or you can delete them.';
-  await waitUntilGone(access.clock, wait, { noun: 'Azure resource', advice }, () => listOwnResources(shell, outputs));
+  await waitUntilGone(access.clock, wait, { noun: 'Azure resource', advice }, async () => {
+    // A VM that Cosmos had lost is adopted again meanwhile, and would then be kept.
+    if (!shell.isDry) await retireNodes(access, keep, wait);
+    return listOwnResources(shell, outputs);
+  });
 }
 
 async function carryOut(job: Job): Promise<void> {

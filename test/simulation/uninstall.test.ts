@@ -66,6 +66,14 @@ describe('joiner uninstall', () => {
     expect(stdout).toMatch(/az group delete .* --name joiner-local/);
   });
 
+  it('drains nodes that are adopted again while it waits', async () => {
+    const { world, resources, uninstall } = await installed();
+    world.store.clear();
+    const { code, stderr } = await uninstall(['--drain-nodes', '--yes']);
+    expect(code, stderr).toBe(0);
+    expect(resources()).toEqual([]);
+  });
+
   it('stops at a budget with everything still in place, and resumes', async () => {
     const { world, rig, resources, uninstall } = await installed();
     world.cluster.apply([budget('web', 'web', { minAvailable: 2 })]);
@@ -103,7 +111,10 @@ describe('joiner uninstall', () => {
       await api.patch(
         Kinds.node,
         { name: names[0] },
-        { metadata: { finalizers }, spec: { unschedulable: true, taints } },
+        {
+          metadata: { finalizers, labels: { [Label.excludeFromLoadBalancers]: 'joiner' } },
+          spec: { unschedulable: true, taints },
+        },
       );
     };
 
@@ -119,6 +130,7 @@ describe('joiner uninstall', () => {
     ).toEqual(names.sort());
     expect(nodes.flatMap(({ metadata }) => metadata.finalizers ?? [])).toEqual(['example.com/own']);
     expect(nodes.filter(({ spec }) => spec.unschedulable || spec.taints?.length)).toEqual([]);
+    expect(nodes.filter(({ metadata }) => metadata.labels[Label.excludeFromLoadBalancers])).toEqual([]);
     expect(await list(Kinds.nodeClaim)).toEqual([theirs]);
     expect([await listBootstrapTokens(api), world.cluster.podCounts().running]).toEqual([[], 3]);
   });

@@ -32,7 +32,7 @@ const NO_ARM = new ArmClient(() =>
 );
 
 /** What `disrupt-nodes` would see, gathered without its writes. */
-async function disruptionFacts({ deployment, claims }: Records, view: ClusterView): Promise<DisruptionFacts> {
+async function disruptionFacts({ deployment, claims, controls }: Records, view: ClusterView): Promise<DisruptionFacts> {
   const { options, clock } = deployment;
   const discovery = createDiscovery(NO_ARM, deployment);
   const [supply, troubles, state, settings] = await Promise.all([
@@ -50,7 +50,17 @@ async function disruptionFacts({ deployment, claims }: Records, view: ClusterVie
     planning,
   );
   const kubeletIdentity = settings.nodes.kubeletIdentityClientId;
-  return { view, classes, ...prospects, claims, state, planning, kubeletIdentity, now };
+  return {
+    view,
+    classes,
+    ...prospects,
+    claims,
+    state,
+    planning,
+    kubeletIdentity,
+    launchesPaused: controls?.launchesPaused,
+    now,
+  };
 }
 
 async function keptBy(node: string, claim: Claim | undefined, records: Records): Promise<string[]> {

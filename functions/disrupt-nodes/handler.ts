@@ -19,12 +19,11 @@ import { repairNodes } from './repair-nodes.ts';
 const PACE = 10 * SECOND;
 const MOVE_ID_LENGTH = 7;
 
-async function beginMove(wake: Wake, launchesPaused: boolean): Promise<void> {
-  const { services, book, fleet } = wake;
+async function beginMove(wake: Wake): Promise<void> {
+  const { services, book, fleet, withheld } = wake;
   const { proposal, search = book.state.search } = decide(fleet);
   if (!proposal) return search === book.state.search ? undefined : book.write({ search });
   const at = services.clock.now();
-  const withheld = wake.withheld ?? (launchesPaused && proposal.orders.length > 0 ? 'launches are paused' : undefined);
   const { reason, saving } = proposal;
   const message = `${withheld ? 'Would' : 'Will'} ${proposal.message}`;
   const fields = { event: 'disruption', reason, nodes: sourceNames(proposal), saving, withheld };
@@ -78,6 +77,7 @@ export function createHandler(services: Services): Handler {
       state,
       planning: options.planning,
       kubeletIdentity,
+      launchesPaused: controls.launchesPaused,
       now: clock.now(),
     });
     const paused = controls.disruptionPaused ? 'disruption is paused' : undefined;
@@ -91,7 +91,7 @@ export function createHandler(services: Services): Handler {
     }
     // A step that was just taken has made the cut out of date.
     if (book.state !== state) return true;
-    await beginMove(wake, controls.launchesPaused);
+    await beginMove(wake);
     return hasWorkSoon(wake, book.state.search !== state.search);
   }
 

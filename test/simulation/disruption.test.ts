@@ -142,6 +142,24 @@ describe('consolidation', () => {
     expect(fewest).toBe(11);
   });
 
+  it('still removes what needs no replacement while launches are paused', async () => {
+    const rig = startRig([...pool({ cpus: ['4', '16'], spec: ALL_AT_ONCE }), deployment('web', 15, '1')]);
+    await rig.rest();
+    rig.cluster.apply([deployment('small', 1, '2')]);
+    await rig.rest();
+    expect(rig.vms()).toHaveLength(2);
+    await changeControls(rig.world.services, { launchesPaused: true });
+    rig.cluster.scale('default', 'web', 4);
+    await rig.rest();
+    expect([rig.vms().length, rig.launched.length]).toEqual([1, 2]);
+
+    const paused = await rig.cost();
+    await changeControls(rig.world.services, { launchesPaused: false });
+    await rig.clock.advance(3 * MINUTE);
+    await rig.rest();
+    expect(await rig.cost()).toBeLessThan(paused);
+  });
+
   it('is undone when the replacement never joins', async () => {
     let joins = true;
     const { rig, source } = await oversized({ nodes: { joins: () => joins } });

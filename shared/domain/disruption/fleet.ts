@@ -30,6 +30,7 @@ export interface DisruptionFacts {
   state: Moves;
   planning: MinimumSaving;
   kubeletIdentity?: string;
+  launchesPaused?: boolean;
   now: number;
 }
 

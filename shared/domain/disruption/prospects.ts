@@ -96,10 +96,10 @@ export class Prospects {
 
   consolidate(sources: readonly Candidate[]): Consolidation | string {
     const { view, planning } = this.fleet.facts;
-    return (
+    const outcome =
       suddenLossBlock(podsOf(sources), this.#going, view) ??
-      tryConsolidating(sources, this.#simulator('Underutilized'), planning)
-    );
+      tryConsolidating(sources, this.#simulator('Underutilized'), planning);
+    return typeof outcome === 'string' ? outcome : (this.#pauseBlock(outcome.plan) ?? outcome);
   }
 
   proposeConsolidation({ sources, plan: planned, saving }: Consolidation): Proposal {
@@ -122,8 +122,13 @@ export class Prospects {
         ? this.#simulator('Drifted').without(sources)
         : this.#planReplica(sources, poolName);
     const [stuck] = planned.unplaced;
-    if (!stuck) return this.#propose(reason, members, planned, why);
+    if (!stuck) return this.#pauseBlock(planned) ?? this.#propose(reason, members, planned, why);
     return `no replacement can be had: ${[stuck.reason, ...this.fleet.facts.market.closedPools].join(' ')}`;
+  }
+
+  #pauseBlock({ nodes }: Plan): string | undefined {
+    const isHeld = this.fleet.facts.launchesPaused && nodes.length > 0;
+    return isHeld ? 'it needs a replacement, and launches are paused' : undefined;
   }
 
   #planReplica(sources: readonly Source[], poolName: string): Plan {

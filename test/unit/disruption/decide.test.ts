@@ -226,6 +226,12 @@ describe('what keeps a node', () => {
       expect(proposalFor({ ...given, view: { ...given.view, ...change } })).toBeUndefined();
   });
 
+  it('is a pause of launches, when it needs a replacement', () => {
+    const given = { ...facts([sized(16, { web: 1 })]), launchesPaused: true };
+    expect(whatKeeps(nodeName(0), given)).toEqual(['It needs a replacement, and launches are paused.']);
+    expect(proposalFor(given)).toBeUndefined();
+  });
+
   it('is a stale view of the cluster', () => {
     const given = { ...facts([sized(16, { web: 1 })]), now: NOW + 3 * MINUTE };
     expect(whatKeeps(nodeName(0), given)[0]).toMatch(/^Nothing is disrupted, as the newest view .* is from 2026/);

@@ -12,7 +12,8 @@ import {
   withoutSetback,
   withSetback,
 } from '../../shared/domain/disruption/move.ts';
-import { recheck } from '../../shared/domain/disruption/recheck.ts';
+import { plannedPlacements, recheck } from '../../shared/domain/disruption/recheck.ts';
+import { afterStoppingHalfWay, laterAfter, nextStage } from '../../shared/domain/disruption/stages.ts';
 import { totalCount } from '../../shared/domain/resources.ts';
 import { inParallel } from '../../shared/parallel.ts';
 import type { Books, Purchasing } from '../../shared/runtime/purchasing.ts';
@@ -113,7 +114,8 @@ export class Mover {
     if (move.shapes.length === 0) return this.#handOver(move);
     if (JSON.stringify(placements) !== JSON.stringify(move.placements))
       await reserveRoom(this.#services, { ...move, placements }, this.#fleet);
-    return this.#evict(await this.#enter(move, 'evicting', { placements }));
+    const later = laterAfter(move, plannedPlacements(move, replacements), placements);
+    return this.#evict(await this.#enter(move, 'evicting', { placements, later }));
   }
 
   async #doubt(move: Move, why: string): Promise<void> {
@@ -177,8 +179,13 @@ export class Mover {
       move.shapes.some(
         (id) => Object.hasOwn(view.pending, id) || boughtSince.some(({ pods }) => Object.hasOwn(pods, id)),
       );
-    const { setbacks } = book.state;
+    const { setbacks, moves, stagingWait } = book.state;
+    const others = moves.filter(({ id }) => id !== move.id);
+    const next = isSpoilt ? undefined : nextStage(move, others, this.#fleet);
+    if (next) return this.#store(next);
+    const waitAfterLastStage = move.stage ? undefined : stagingWait;
     await this.#remove(move, {
+      stagingWait: move.later ? afterStoppingHalfWay(book.state, now) : waitAfterLastStage,
       setbacks: isSpoilt
         ? withSetback(setbacks, move, 'pods of its last move needed another node', now)
         : withoutSetback(setbacks, move),
@@ -188,12 +195,15 @@ export class Mover {
   async #undo(move: Move, why: string, { isSetback = true } = {}): Promise<void> {
     const { clock, log } = this.#services;
     const at = clock.now();
-    const { setbacks } = this.#wake.book.state;
+    const { state } = this.#wake.book;
+    const { setbacks } = state;
+    const isHalfWay = move.stage || (move.later && move.phase === 'evicting');
     const message = `Will not ${move.message} after all: ${why}`;
     await this.#store(
       { ...move, phase: 'undoing', progressAt: at },
       {
         lastDecision: { at, message },
+        stagingWait: isHalfWay ? afterStoppingHalfWay(state, at) : state.stagingWait,
         setbacks: isSetback ? withSetback(setbacks, move, `its last move was undone: ${why}`, at) : setbacks,
       },
     );

@@ -5,7 +5,7 @@ import { vmNameOf } from '../../shared/domain/claims/names.ts';
 import { budgetsOver } from '../../shared/domain/disruption/blocks.ts';
 import { nextDrainStep } from '../../shared/domain/disruption/drain-step.ts';
 import type { Fleet, Member } from '../../shared/domain/disruption/fleet.ts';
-import { type Move, sourceNames } from '../../shared/domain/disruption/move.ts';
+import { laterNodes, type Move, sourceNames } from '../../shared/domain/disruption/move.ts';
 import type { PodShape } from '../../shared/domain/pod-shape.ts';
 import { amountsBeyond, totalCount } from '../../shared/domain/resources.ts';
 import { remembered } from '../../shared/domain/scheduling/memo.ts';
@@ -81,13 +81,13 @@ export async function nextTransfers(
   return { transfers, left: evictable.length };
 }
 
-/** Our open nodes that keep room for this move's pods or another's. */
+/** Our open nodes that keep room for this move's pods or another's, and those whose room a later stage takes away. */
 function destinationsOf(moves: readonly Move[], fleet: Fleet): Member[] {
   const names = moves.flatMap(({ phase, placements, replacements }) => [
     ...Object.keys(placements).filter((name) => phase !== 'draining' && totalCount(placements[name] ?? {}) > 0),
     ...fleet.facts.claims.filter(({ name }) => phase === 'waiting' && replacements.includes(name)).map(vmNameOf),
   ]);
-  return [...new Set(names)].flatMap((name) => fleet.members.get(name ?? '') ?? []);
+  return [...new Set([...names, ...moves.flatMap(laterNodes)])].flatMap((name) => fleet.members.get(name ?? '') ?? []);
 }
 
 async function closeGates(services: Services, members: readonly Member[]): Promise<void> {

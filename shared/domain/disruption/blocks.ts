@@ -12,7 +12,7 @@ import { remembered } from '../scheduling/memo.ts';
 import { matchesSelector } from '../scheduling/rules.ts';
 import { staysToTheEnd } from './drain-step.ts';
 import { type Fleet, isLeaving, type Member } from './fleet.ts';
-import { type Reason, sourceNames } from './move.ts';
+import { laterNodes, type Reason, sourceNames } from './move.ts';
 
 /** The forwarder speaks once a minute at least. */
 const MAX_CUT_AGE = 2 * MINUTE;
@@ -174,7 +174,10 @@ export function nodesInMoves(fleet: Fleet): ReadonlyMap<string, string> {
   return remembered(involved, fleet, () => {
     const parts = fleet.facts.state.moves.flatMap((move): [string, string][] => [
       ...Object.keys(move.placements).map((node): [string, string] => [node, 'pods are being moved to it']),
-      ...sourceNames(move).map((node): [string, string] => [node, `it is part of a move: ${move.message}`]),
+      ...[...laterNodes(move), ...sourceNames(move)].map((node): [string, string] => [
+        node,
+        `it is part of a move: ${move.message}`,
+      ]),
     ]);
     return new Map(parts);
   });

@@ -8,6 +8,7 @@ import { bestOf, type Candidate, type Consolidation, TRIALS_TO_COMPARE, takeWith
 import type { Fleet, Member } from './fleet.ts';
 import type { Proposal, Search } from './move.ts';
 import { Prospects, sourceOf } from './prospects.ts';
+import { mayStage, stagedTrialsOf } from './stages.ts';
 
 const MAX_EMPTY_NODES = 100;
 /** Every destination of every move is gated while any of them evicts, so they are kept few. */
@@ -72,6 +73,7 @@ function fingerprintOf(fleet: Fleet, outdated: readonly Member[], loose: readonl
     [view.pools.map(({ spec }) => spec), view.overlays, view.daemonSets.map(({ id }) => id), view.rollouts],
     [market.closedPools, market.headroom, market.pools.map((pool) => [pool.remaining, pool.requirements]), offerings],
     [planInput.demand, planInput.settings, planning, Boolean(launchesPaused), state.moves.map(({ id }) => id)],
+    mayStage(state, now),
   ]);
 }
 
@@ -114,7 +116,8 @@ export function decide(fleet: Fleet): Decision {
   if (last?.left === 0 && (isSame || now < last.at + REST)) return {};
 
   const candidates = loose.map((member) => prospects.candidate(member));
-  const sets = trialsOf(candidates, (pool) => fleet.allowance(pool, 'Underutilized'));
+  const atOnce = trialsOf(candidates, (pool) => fleet.allowance(pool, 'Underutilized'));
+  const sets = [...atOnce, ...stagedTrialsOf(candidates, fleet)];
   const trials = [...renewalsOf(outdated, fleet), ...sets.map((consolidate) => ({ consolidate }))];
   // While the cluster changes, every other search starts again at the likeliest, and the rest go on down the list.
   const restarts = !isSame && (!last?.left || Math.floor(now / REST) % 2 === 0);

@@ -2,7 +2,8 @@ import { z } from 'zod';
 import { HOUR, MINUTE } from '../../time.ts';
 import { orderSchema } from '../claims/claim.ts';
 
-const countsSchema = z.record(z.string(), z.number());
+const placementsSchema = z.record(z.string(), z.record(z.string(), z.number()));
+const sourcesSchema = z.array(z.object({ node: z.string(), claim: z.string(), pool: z.string(), price: z.number() }));
 
 export const moveSchema = z.object({
   id: z.string(),
@@ -18,7 +19,7 @@ export const moveSchema = z.object({
   /** When it entered its phase, or last evicted a pod. */
   progressAt: z.number(),
   /** The nodes that go. `price` is USD per hour, with the fixed price. */
-  sources: z.array(z.object({ node: z.string(), claim: z.string(), pool: z.string(), price: z.number() })),
+  sources: sourcesSchema,
   /** The ids of the shapes that it moves. */
   shapes: z.array(z.string()),
   /** What is still to be bought. */
@@ -26,7 +27,11 @@ export const moveSchema = z.object({
   /** The names of the claims that were bought. */
   replacements: z.array(z.string()),
   /** By node name, the pods that are still to go there. A replacement is added once its node is open. */
-  placements: z.record(z.string(), countsSchema),
+  placements: placementsSchema,
+  /** The nodes that go in later stages, and the room that is kept for their pods once this one has begun to evict. */
+  later: z.object({ sources: sourcesSchema, placements: placementsSchema }).optional(),
+  /** From the second stage on. */
+  stage: z.int().optional(),
   /** USD per hour. */
   saving: z.number(),
   /** Since when the check before acting has failed. */
@@ -36,7 +41,10 @@ export const moveSchema = z.object({
 });
 export type Move = z.infer<typeof moveSchema>;
 export type Reason = Move['reason'];
-export type Proposal = Pick<Move, 'reason' | 'message' | 'sources' | 'shapes' | 'orders' | 'placements' | 'saving'>;
+export type Proposal = Pick<
+  Move,
+  'reason' | 'message' | 'sources' | 'shapes' | 'orders' | 'placements' | 'saving' | 'later'
+>;
 
 const setbackSchema = z.object({
   pool: z.string(),
@@ -61,6 +69,8 @@ export const movesSchema = z.object({
   moves: z.array(moveSchema),
   setbacks: z.array(setbackSchema),
   search: searchSchema.optional(),
+  /** No move is made in stages until then. */
+  stagingWait: z.object({ count: z.int().positive(), until: z.number() }).optional(),
   /** For `joiner status`. Nothing acts on it. */
   lastDecision: z.object({ at: z.number(), message: z.string(), withheld: z.string().optional() }).optional(),
 });
@@ -77,6 +87,11 @@ export function newMove(proposal: Proposal, id: string, now: number): Move {
 
 export function sourceNames({ sources }: Pick<Move, 'sources'>): string[] {
   return sources.map(({ node }) => node);
+}
+
+/** The nodes that later stages take pods from or bring pods to. */
+export function laterNodes({ later }: Move): string[] {
+  return later ? [...sourceNames(later), ...Object.keys(later.placements)] : [];
 }
 
 function concerns(setback: Setback, { sources, reason }: Move): boolean {

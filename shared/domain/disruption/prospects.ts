@@ -30,6 +30,7 @@ import {
 import { type Fleet, isLeaving, type Member } from './fleet.ts';
 import { type Proposal, type Reason, sourceNames } from './move.ts';
 import { podsOf, Simulator, type Source, withPlacements } from './simulate.ts';
+import { inStages } from './stages.ts';
 
 /** Under `Balanced`, the share of the pool's cost that is saved must be this times the share of it that is disrupted. */
 const BALANCE = 0.5;
@@ -104,7 +105,8 @@ export class Prospects {
 
   proposeConsolidation({ sources, plan: planned, saving }: Consolidation): Proposal {
     const members = sources.flatMap(({ name }) => this.fleet.members.get(name) ?? []);
-    return this.#propose('Underutilized', members, planned, `this saves ${dollars(saving)} an hour`);
+    const whole = this.#propose('Underutilized', members, planned, `this saves ${dollars(saving)} an hour`);
+    return inStages(whole, (pool) => this.fleet.allowance(pool, 'Underutilized'));
   }
 
   /** The move that replaces outdated nodes of one pool, or a clause on why there is none. */

@@ -74,10 +74,13 @@ function blockOn(move: Move, staying: readonly Member[], fleet: Fleet): string |
   const { state, now } = fleet.facts;
   const begun = state.moves.filter(({ phase }) => phase === 'evicting' || phase === 'draining');
   const ownEvictions = begun.some(({ phase }) => phase === 'evicting');
+  const waiting = (move.later?.sources ?? []).flatMap(({ node }) => fleet.members.get(node) ?? []);
+  for (const member of [...staying, ...waiting]) {
+    const [block] = standingBlocks(member, move.reason, fleet, { ownEvictions });
+    if (block) return `${member.node.name} must stay: ${block}`;
+  }
   for (const member of staying) {
     const { node, pods, poolName } = member;
-    const [block] = standingBlocks(member, move.reason, fleet, { ownEvictions });
-    if (block) return `${node.name} must stay: ${block}`;
     if (move.reason === 'Empty' && totalCount(pods) > 0) return `${node.name} is no longer empty`;
     if (move.reason === 'Underutilized' && now < quietAt(member)) return `the pods of ${node.name} have changed`;
     if ((move.reason === 'Drifted' || move.reason === 'Expired') && !member.outdated)
@@ -91,13 +94,22 @@ function blockOn(move: Move, staying: readonly Member[], fleet: Fleet): string |
 
 function stillSaves(move: Move, replacements: readonly Claim[], fleet: Fleet): boolean {
   const { planning, planInput } = fleet.facts;
-  const before = move.sources.reduce((sum, { node, price }) => sum + (fleet.members.get(node)?.price ?? price), 0);
+  const before = [...move.sources, ...(move.later?.sources ?? [])].reduce(
+    (sum, { node, price }) => sum + (fleet.members.get(node)?.price ?? price),
+    0,
+  );
   const after = replacements.reduce(
     (sum, claim) =>
       sum + (fleet.members.get(vmNameOf(claim) ?? '')?.price ?? claim.choice.price + planInput.settings.nodeFixedPrice),
     0,
   );
   return before - after >= leastSaving(before, false, planning) - 1e-9;
+}
+
+/** By node name, where the plan put the pods of this stage and of later ones. */
+export function plannedPlacements(move: Move, replacements: readonly Claim[]): Move['placements'] {
+  const bought = replacements.map((claim) => [vmNameOf(claim) ?? claim.name, claim.pods]);
+  return { ...move.placements, ...Object.fromEntries(bought) };
 }
 
 /** Where the move's pods are to go now, or a clause on why it must not go ahead. */
@@ -110,9 +122,7 @@ export function recheck(move: Move, replacements: readonly Claim[], fleet: Fleet
   );
   if (block) return block;
   if (move.reason === 'Empty') return {};
-  const planned = { ...move.placements };
-  for (const claim of replacements) planned[vmNameOf(claim) ?? claim.name] = claim.pods;
-  const { placements, unplaced } = placeAgain(planned, sources, fleet);
+  const { placements, unplaced } = placeAgain(plannedPlacements(move, replacements), sources, fleet);
   // An outdated node must go at any price, and `plan-nodes` buys for those of its pods that have lost their place.
   if (move.reason !== 'Underutilized') return placements;
   const [stuck] = unplaced;

@@ -3,11 +3,15 @@ import { defineConfig } from 'vitest/config';
 
 export default defineConfig({
   test: {
-    include: ['test/**/*.test.ts'],
     // The suites on real servers spend much of their time waiting, so even two cores keep three busy.
     maxWorkers: Math.max(3, availableParallelism() - 1),
     // Generous, because no test measures speed and the real servers share the machine.
     testTimeout: 120_000,
     hookTimeout: 300_000,
+    projects: [
+      // These leave nothing behind in their process, so they share its loaded and warmed-up modules.
+      { extends: true, test: { name: 'in memory', include: ['test/{unit,simulation}/**/*.test.ts'], isolate: false } },
+      { extends: true, test: { name: 'real servers', include: ['test/{contract,wire,cluster}/**/*.test.ts'] } },
+    ],
   },
 });

@@ -2,7 +2,7 @@ import { fork } from 'node:child_process';
 import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
-import { simulate } from './simulate.ts';
+import { rateOf, runOnce, simulate } from './simulate.ts';
 
 const number = { type: 'string' } as const;
 const { values } = parseArgs({
@@ -16,7 +16,7 @@ const { values } = parseArgs({
   },
 });
 const first = Number(values.seed ?? values.from ?? 1);
-let count = values.seed ? 1 : Number(values.seeds ?? 100);
+const count = values.seed ? 1 : Number(values.seeds ?? 100);
 
 async function summarise(seed) {
   const { world: _world, ...result } = await simulate(
@@ -46,8 +46,6 @@ async function main() {
   const results = [];
   const note = (result) => {
     results.push(result);
-    // --until stops at the first violation that matches.
-    if (values.until && new RegExp(values.until).test(result.violations.join())) count = 0;
     for (const [kind, times] of Object.entries(result.faults)) faults[kind] = (faults[kind] ?? 0) + times;
     if (result.violations.length > 0)
       console.log(`seed ${result.seed} (rate ${result.rate}): ${result.violations.join('; ')}`);
@@ -60,7 +58,18 @@ async function main() {
   process.exitCode = failed > 0 ? 1 : 0;
 }
 
-if (process.send) {
+/** Stops at the first violation that matches. It has no need of the run without faults. */
+async function findViolation(pattern) {
+  for (let seed = first; seed < first + count; seed++) {
+    const found = (await runOnce(seed, rateOf(seed), { goodCost: Infinity })).violations.find((each) =>
+      pattern.test(each),
+    );
+    if (found) return console.log(`seed ${seed}: ${found}`);
+  }
+}
+
+if (values.until) await findViolation(new RegExp(values.until));
+else if (process.send) {
   process.on('message', async (seed) => process.send(await summarise(seed)));
   process.send('ready');
 } else await main();

@@ -9,7 +9,8 @@ import { MINUTE } from '../../../shared/time.ts';
 import { Watchman } from './watchman.ts';
 import { CAPPED_CPU, clusterOf, POOL_BUDGET, VARIANTS } from './workloads.ts';
 
-export const RATES = [0.01, 0.03, 0.05, 0.1, 0.2];
+const RATES = [0.01, 0.03, 0.05, 0.1, 0.2];
+export const rateOf = (seed) => RATES[seed % RATES.length];
 const COST_MARGIN = 1.1;
 /** In each, one of the two binds. */
 const CEILINGS = [
@@ -135,7 +136,7 @@ const faultless = new Map();
 export async function simulate(seed, onLog?) {
   const variant = seed % VARIANTS;
   if (!faultless.has(variant)) faultless.set(variant, (await runOnce(variant, 0)).cost);
-  const rate = RATES[seed % RATES.length];
+  const rate = rateOf(seed);
   const run = await runOnce(seed, rate, { onLog, goodCost: faultless.get(variant) * COST_MARGIN });
   const costRatio = run.cost / faultless.get(variant);
   if (costRatio > COST_MARGIN) run.violations.push(`it costs ${costRatio.toFixed(3)} times the run without faults`);

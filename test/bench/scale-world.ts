@@ -42,7 +42,9 @@ export async function turnOver({ world, services }, podsPerSecond, seconds) {
 
 function counters({ broker, store, host, azure, clock }) {
   const total = (counts) => [...counts].reduce((sum, count) => sum + count, 0);
+  const { user, system } = process.cpuUsage();
   return {
+    cpuSeconds: (user + system) / 1e6,
     seconds: clock.now() / SECOND,
     forwarderMessages: total(FROM_FORWARDER.map((type) => broker.counts.byType.get(type) ?? 0)),
     messages: broker.counts.sent,

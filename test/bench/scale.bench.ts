@@ -24,8 +24,8 @@ async function burst(world) {
       await world.clock.advance(SECOND);
     }
   });
-  await world.settle({ untilAllRun: true });
-  return { forwarderMessages, vmsPerSecond: sustainedRate(world.azure.vmPuts.slice(firstPut)) };
+  const { cpuSeconds } = await measure(world, () => world.settle({ untilAllRun: true }));
+  return { forwarderMessages, cpuSeconds, vmsPerSecond: sustainedRate(world.azure.vmPuts.slice(firstPut)) };
 }
 
 async function measureAt(nodes) {
@@ -46,7 +46,9 @@ async function measureAt(nodes) {
   return {
     growth,
     idleForwarderMessagesPerMinute: idle.forwarderMessages / 10,
+    idleCpuSeconds: idle.cpuSeconds,
     turnoverCreditsPerSecond: turnover.credits / turnover.seconds,
+    turnoverCpuSeconds: turnover.cpuSeconds,
     burst: await burst(world),
     end: {
       ...world.cluster.podCounts(),

@@ -8,13 +8,14 @@ import type {
   WatchEvent,
 } from '../../../shared/adapters/kubernetes/port.ts';
 import { apiVersionOf, Kinds, type ResourceKind } from '../../../shared/api/kinds.ts';
+import type { Selector } from '../../../shared/domain/pod-shape.ts';
 import { matchesSelector } from '../../../shared/domain/scheduling/rules.ts';
 import { type Random, randomText } from '../../../shared/random.ts';
 import type { Budgets } from '../controllers/budgets.ts';
 import type { Metadata, Node, Pod, Stored } from '../objects.ts';
 import { admit, withNotReadyTaint, withSecretData } from './admission.ts';
 import { mergePatch, overTheWire } from './json.ts';
-import { parseFieldSelector, parseLabelSelector, passesFieldTest } from './selectors.ts';
+import { type FieldTest, parseFieldSelector, parseLabelSelector, passesFieldTest } from './selectors.ts';
 import { type Served, ServedKinds } from './served-kinds.ts';
 import type { Store } from './store.ts';
 import { problemsOf } from './validation.ts';
@@ -181,13 +182,23 @@ export class MemoryApi implements Kubernetes {
   private select(kind: ResourceKind, { namespace, labelSelector, fieldSelector }: ListOptions): Stored[] {
     const selector = parseLabelSelector(kind, labelSelector);
     const tests = parseFieldSelector(kind, fieldSelector);
-    const onNode = tests.find(({ field, equal }) => field === 'spec.nodeName' && equal);
-    return (onNode ? this.store.podsOn(onNode.value) : this.store.list(kind, namespace)).filter(
+    return (this.indexedPods(selector, tests) ?? this.store.list(kind, namespace)).filter(
       (object) =>
         (!namespace || !kind.namespaced || object.metadata.namespace === namespace) &&
         tests.every((test) => passesFieldTest(object, test)) &&
         matchesSelector(selector, object.metadata.labels ?? {}),
     );
+  }
+
+  /** The fewest pods that an index can narrow the search to. */
+  private indexedPods(selector: Selector, tests: FieldTest[]): Stored[] | undefined {
+    const wanted = (name: string): string | undefined =>
+      tests.find(({ field, equal }) => field === name && equal)?.value;
+    const node = wanted('spec.nodeName');
+    if (node === undefined) return undefined;
+    const label = selector.find(({ operator, values }) => operator === 'In' && values?.length === 1);
+    const key = wanted('status.nominatedNodeName') || (label && `${label.key}=${label.values?.[0]}`);
+    return node === '' && key ? this.store.unboundPodsWith(key) : this.store.podsOn(node);
   }
 
   private checkNew(kind: ResourceKind, sent: Stored): Stored {

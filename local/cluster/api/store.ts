@@ -30,6 +30,12 @@ class Index {
   }
 }
 
+function keysOfUnbound({ metadata, spec, status }: Pod): string[] {
+  if (spec.nodeName) return [];
+  const labels = Object.entries(metadata.labels ?? {}).map(([key, value]) => `${key}=${value}`);
+  return status?.nominatedNodeName ? [...labels, status.nominatedNodeName] : labels;
+}
+
 class Table {
   readonly objects = new Map<string, Stored>();
   readonly listeners: Listener[] = [];
@@ -49,6 +55,7 @@ export class Store {
   private uids = 0;
   private readonly tables = new Map<string, Table>();
   private readonly podsByNode = new Index((pod) => [(pod as Pod).spec.nodeName ?? '']);
+  private readonly unboundPods = new Index((pod) => keysOfUnbound(pod as Pod));
   private readonly removalListeners: ((object: Stored) => void)[] = [];
   private stamp = { second: Number.NaN, text: '' };
 
@@ -73,6 +80,11 @@ export class Store {
   /** The empty name gives the pods that are not bound. */
   podsOn(nodeName: string): Pod[] {
     return this.podsByNode.get(nodeName) as Pod[];
+  }
+
+  /** By a label, as `key=value`, or by the name of the node that they are nominated to. */
+  unboundPodsWith(key: string): Pod[] {
+    return this.unboundPods.get(key) as Pod[];
   }
 
   ownedBy<T extends Stored = Stored>(kind: ResourceKind, owner: Stored): T[] {
@@ -113,7 +125,7 @@ export class Store {
     else table.objects.delete(key);
     table.byNamespace.update(before, after);
     table.byOwner.update(before, after);
-    if (isPod) this.podsByNode.update(before, after);
+    if (isPod) for (const index of [this.podsByNode, this.unboundPods]) index.update(before, after);
     for (const listener of table.listeners) listener(before, after);
     if (!after) for (const listener of this.removalListeners) listener(stored);
     return stored;

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { Publisher } from '../adapters/service-bus/port.ts';
 import { LastingError, messageOf, TransientError } from '../errors.ts';
 import { newTraceparent, type OpenedMessage, openMessage, toMessage } from '../events/envelope.ts';
+import topology from '../events/topology.json' with { type: 'json' };
 import { failureKey, failures } from '../state/failures.ts';
 import { MINUTE, SECOND } from '../time.ts';
 import { type Invocation, withInvocation } from './invocation.ts';
@@ -19,6 +20,10 @@ const triggerMetadataSchema = z.object({
   applicationProperties: z.object({ replayOf: z.coerce.string().optional() }).prefault({}),
 });
 type TriggerMetadata = z.infer<typeof triggerMetadataSchema>;
+
+function isLastDelivery({ deliveryCount }: TriggerMetadata): boolean {
+  return deliveryCount >= topology.maxDeliveryCount;
+}
 
 function claimOf({ event }: OpenedMessage): string | undefined {
   return 'claim' in event.data ? event.data.claim : undefined;
@@ -51,7 +56,7 @@ export class Deliverer {
     const { options, random } = this.#services;
     const { messageId, deliveryCount, applicationProperties } = metadata;
     const { replayOf } = applicationProperties;
-    if (deliveryCount > 1) await this.#refuseIfFailed(messageId);
+    if (deliveryCount > 1) await this.#refuseIfFailed(metadata);
     let message: OpenedMessage | undefined;
     try {
       message = openMessage(body, options.cluster.name);
@@ -69,12 +74,13 @@ export class Deliverer {
   }
 
   /** A message with a stored cause uses up its deliveries without touching anything. */
-  async #refuseIfFailed(messageId: string): Promise<void> {
+  async #refuseIfFailed(metadata: TriggerMetadata): Promise<void> {
+    const records = failures(this.#services);
     // When Cosmos cannot say, running the handler again is the safe side: it is idempotent.
-    const failure = await failures(this.#services)
-      .get(failureKey(this.#name, messageId))
-      .catch(() => undefined);
-    if (failure) throw new LastingError(failure.value.code, failure.value.message);
+    const failure = await records.get(failureKey(this.#name, metadata.messageId)).catch(() => undefined);
+    if (!failure) return;
+    if (isLastDelivery(metadata)) await records.replace(failure, { ...failure.value, isFinal: true });
+    throw new LastingError(failure.value.code, failure.value.message);
   }
 
   async #reschedule(message: OpenedMessage, error: TransientError, metadata: TriggerMetadata): Promise<void> {
@@ -93,7 +99,8 @@ export class Deliverer {
     }
   }
 
-  async #fail(error: unknown, { messageId }: TriggerMetadata, message?: OpenedMessage): Promise<never> {
+  async #fail(error: unknown, metadata: TriggerMetadata, message?: OpenedMessage): Promise<never> {
+    const { messageId } = metadata;
     const { clock, log, metrics } = this.#services;
     const code = error instanceof LastingError ? error.code : 'Unexpected';
     const failure = {
@@ -107,7 +114,10 @@ export class Deliverer {
     const stack = code === 'Unexpected' && error instanceof Error ? error.stack : undefined;
     log.error({ ...failure, message: undefined, event: 'dead-letter', stack }, failure.message);
     metrics.lastingFailures.add(1, { function: this.#name, cause: code });
-    await failures(this.#services).put(failureKey(this.#name, messageId), failure);
+    await failures(this.#services).put(failureKey(this.#name, messageId), {
+      ...failure,
+      isFinal: isLastDelivery(metadata),
+    });
     throw error;
   }
 }

@@ -1,6 +1,12 @@
 import { z } from 'zod';
 import type { Claim } from '../domain/claims/claim.ts';
+import { DAY, MINUTE } from '../time.ts';
 import { Collection, type StateAccess } from './collection.ts';
+
+/** A later delivery may yet complete the message, which leaves a record and nothing to replay. */
+const PARKED_UNTIL_LAST_DELIVERY = 10 * MINUTE;
+/** A dead letter can also be removed behind our back, as in the portal. */
+const PARKED_AT_MOST = DAY;
 
 /** Why a message was dead-lettered. The broker itself only says that its deliveries ran out. */
 const failureSchema = z.object({
@@ -11,6 +17,8 @@ const failureSchema = z.object({
   at: z.number(),
   /** The claim that the message pointed at. */
   claim: z.string().optional(),
+  /** Set by the message's last delivery. */
+  isFinal: z.boolean().optional(),
 });
 export type Failure = z.infer<typeof failureSchema>;
 
@@ -29,14 +37,19 @@ export function failures(access: StateAccess): Collection<Failure> {
   });
 }
 
+function parksUntil({ at, isFinal }: Failure): number {
+  return at + (isFinal ? PARKED_AT_MOST : PARKED_UNTIL_LAST_DELIVERY);
+}
+
 /**
- * The failure that parks each claim, by claim name. A claim is parked while the record of a failure in its current
- * step stands: no sweep touches it, and a replay resumes it.
+ * The failure that parks each claim, by claim name. The record of a failure in its current step parks a claim for a
+ * time: no sweep touches it, and a replay resumes it.
  */
 export async function parkedClaims(access: StateAccess, claims: readonly Claim[]): Promise<Map<string, Failure>> {
   const byName = new Map(claims.map((claim) => [claim.name, claim]));
   const parked = new Map<string, Failure>();
   for (const { value: failure } of await failures(access).list()) {
+    if (access.clock.now() >= parksUntil(failure)) continue;
     const claim = failure.claim === undefined ? undefined : byName.get(failure.claim);
     const owner = claim?.phase === 'terminating' ? 'delete-vm' : 'create-vm';
     if (claim && failure.function === owner && failure.at >= claim.updatedAt) parked.set(claim.name, failure);

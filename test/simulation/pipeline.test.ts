@@ -5,11 +5,11 @@ import { listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { TransientError } from '../../shared/errors.ts';
 import { changeControls } from '../../shared/state/controls.ts';
-import { failures } from '../../shared/state/failures.ts';
+import { failures, parkedClaims } from '../../shared/state/failures.ts';
 import { readLastPlan } from '../../shared/state/last-plan.ts';
 import { poolHealth } from '../../shared/state/pool-health.ts';
 import { listUnavailable } from '../../shared/state/unavailable.ts';
-import { MINUTE } from '../../shared/time.ts';
+import { DAY, MINUTE } from '../../shared/time.ts';
 import { aClass, aDeployment, aPool } from './support/workloads.ts';
 
 function start(objects, settings = {}, prepare = (_world) => {}) {
@@ -146,6 +146,31 @@ describe('the pipeline', () => {
     expect(await failures(world.services).list()).toMatchObject([
       { value: { message: expect.stringContaining(action) } },
     ]);
+  });
+
+  it('takes a claim up again when its failure was recorded and its message was never dead-lettered', async () => {
+    const action = 'Microsoft.Compute/virtualMachines/write';
+    const world = start([aDeployment('web', 1)], {}, ({ azure }) => azure.deny(action));
+    await world.clock.advance(2 * MINUTE);
+    world.azure.grant(action);
+    const records = failures(world.services);
+    const [record] = await records.list();
+    expect(record.value.isFinal).toBe(true);
+    await records.replace(record, { ...record.value, isFinal: false });
+    await world.clock.advance(20 * MINUTE);
+    expect(world.cluster.podCounts()).toEqual({ running: 1, pending: 0 });
+  });
+
+  it('takes a parked claim up again after a day', async () => {
+    const action = 'Microsoft.Compute/virtualMachines/write';
+    const world = start([aDeployment('web', 1)], {}, ({ azure }) => azure.deny(action));
+    await world.clock.advance(2 * MINUTE);
+    const claims = await world.claims.listLive();
+    const parkedAfter = async (wait) => {
+      const clock = { ...world.clock, now: () => world.clock.now() + wait };
+      return (await parkedClaims({ store: world.store, clock }, claims)).size;
+    };
+    expect([await parkedAfter(DAY - 5 * MINUTE), await parkedAfter(DAY)]).toEqual([1, 0]);
   });
 
   it('buys nothing while launches are paused, and catches up on resume', async () => {

@@ -1,5 +1,6 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { z } from 'zod';
+import { compiled } from '../compiled.ts';
 import { LastingError, messageOf } from '../errors.ts';
 import type { CutPart } from './cut-part.ts';
 import { CUT_FORMAT_VERSION, type CutPayload, cutPayloadSchema } from './cut-payload.ts';
@@ -47,11 +48,11 @@ const newerFormatSchema = z.object({ formatVersion: z.number().gt(CUT_FORMAT_VER
 /** Throws LastingError, with the cause, for anything that is not a cut which this release can read. */
 export function decodeCut(encoded: string): CutPayload {
   const json = inflate(encoded);
+  const payload = compiled(cutPayloadSchema).safeParse(json);
+  if (payload.success) return payload.data;
   const newer = newerFormatSchema.safeParse(json).data;
   if (newer) {
     throw new LastingError('NewerFormat', `The cut has format ${newer.formatVersion}, from a later release of Joiner`);
   }
-  const payload = cutPayloadSchema.safeParse(json);
-  if (!payload.success) throw malformedCut(z.prettifyError(payload.error).slice(0, 1000));
-  return payload.data;
+  throw malformedCut(z.prettifyError(payload.error).slice(0, 1000));
 }

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { ContainerName, Item, ItemStore, StoredItem } from '../adapters/cosmos/port.ts';
 import type { Clock } from '../clock.ts';
+import { compiled } from '../compiled.ts';
 import { LastingError, retryOnConflict } from '../errors.ts';
 import { NEVER, SECOND } from '../time.ts';
 
@@ -25,15 +26,6 @@ export interface Versioned<T> {
 export interface StateAccess {
   store: ItemStore;
   clock: Clock;
-}
-
-const compiledSchemas = new WeakMap<z.ZodType, z.ZodType>();
-
-/** Lists of thousands of claims are parsed several times faster this way. Compiling waits for the first use. */
-function compiled<T>(schema: z.ZodType<T>): z.ZodType<T> {
-  const found = compiledSchemas.get(schema) ?? z.compile(schema);
-  compiledSchemas.set(schema, found);
-  return found as z.ZodType<T>;
 }
 
 /** Typed, validated access to the items of one kind. An expired item reads as absent. */

@@ -5,7 +5,8 @@ import type { VirtualWorld } from '../virtual-world.ts';
 import type { Dice } from './dice.ts';
 
 const AMPLE_QUOTA = 10_000_000;
-const AMPLE_ADDRESSES = 1_000_000;
+/** All that a /16 has. */
+const AMPLE_ADDRESSES = 2 ** 16 - 5;
 const SPOT_NOTICE = 30 * SECOND;
 const PERMISSIONS = ['Microsoft.Compute/virtualMachines/write', 'Microsoft.Compute/virtualMachines/delete'];
 const OLD_MESSAGES_KEPT = 500;

@@ -78,10 +78,10 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))("doctor's checks under the 
 
   it('find the CRDs, and name one that is removed', async () => {
     const { functions: kubernetes } = await installChart(plane);
-    expect(await checkCrds({ kubernetes })).toMatchObject({ status: 'ok' });
+    expect(await checkCrds({ kubernetes, options: optionsOf({}) })).toMatchObject({ status: 'ok' });
     await plane.kubectl(['delete', 'crd', 'vmnodeclasses.joiner.dev']);
     await eventually(async () =>
-      expect((await checkCrds({ kubernetes })).detail).toBe(
+      expect((await checkCrds({ kubernetes, options: optionsOf({}) })).detail).toBe(
         'The cluster does not serve vmnodeclasses.joiner.dev/v1alpha1.',
       ),
     );

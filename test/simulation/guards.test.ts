@@ -77,7 +77,7 @@ const GUARDS = [
 ];
 
 it.each(GUARDS)('catches the loss of the guard that $guard', async ({ violation, breakages }) => {
-  const flags = ['--from', '2', '--seeds', '20', '--until', violation];
+  const flags = ['--from', '3', '--seeds', '20', '--until', violation];
   const { stdout } = await withRunner(breakages, (runner) =>
     promisify(execFile)(process.execPath, [runner, ...flags]).catch((failure) => failure),
   );

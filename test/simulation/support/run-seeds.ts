@@ -1,4 +1,5 @@
 import { fork } from 'node:child_process';
+import { writeSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
@@ -18,22 +19,22 @@ const { values } = parseArgs({
 const first = Number(values.seed ?? values.from ?? 1);
 const count = values.seed ? 1 : Number(values.seeds ?? 100);
 
-async function summarise(seed) {
-  const { world: _world, ...result } = await simulate(
-    seed,
-    values.log ? (line) => process.stdout.write(line) : undefined,
-  );
+async function summarise({ seed, faultless = {} }) {
+  const onLog = values.log ? (line) => process.stdout.write(line) : undefined;
+  const { world: _world, ...result } = await simulate(seed, { onLog, faultless });
   return result;
 }
 
 function inWorkers(onResult) {
   let next = first;
+  const faultless = {};
   const work = () =>
     new Promise((resolve, reject) => {
       const worker = fork(fileURLToPath(import.meta.url), { execArgv: ['--max-semi-space-size=64'] });
-      const feed = () => (next < first + count ? worker.send(next++) : worker.disconnect());
+      const feed = () => (next < first + count ? worker.send({ seed: next++, faultless }) : worker.disconnect());
       worker.on('message', (result) => {
         if (result !== 'ready') onResult(result);
+        Object.assign(faultless, result.faultless);
         feed();
       });
       worker.on('exit', (code) => (code === 0 ? resolve(undefined) : reject(new Error('A worker failed'))));
@@ -50,7 +51,7 @@ async function main() {
     if (result.violations.length > 0)
       console.log(`seed ${result.seed} (rate ${result.rate}): ${result.violations.join('; ')}`);
   };
-  if (count === 1) note(await summarise(first));
+  if (count === 1) note(await summarise({ seed: first }));
   else await inWorkers(note);
   const failed = results.filter(({ violations }) => violations.length > 0).length;
   const worst = Math.max(...results.map(({ costRatio }) => costRatio));
@@ -61,15 +62,19 @@ async function main() {
 /** Stops at the first violation that matches. It has no need of the run without faults. */
 async function findViolation(pattern) {
   for (let seed = first; seed < first + count; seed++) {
-    const found = (await runOnce(seed, rateOf(seed), { goodCost: Infinity })).violations.find((each) =>
-      pattern.test(each),
-    );
-    if (found) return console.log(`seed ${seed}: ${found}`);
+    const exitIfAmong = (violations) => {
+      const found = [...violations].find((each) => pattern.test(each));
+      if (!found) return;
+      writeSync(process.stdout.fd, `seed ${seed}: ${found}\n`);
+      process.exit();
+    };
+    const onLog = (_line, violations) => exitIfAmong(violations);
+    exitIfAmong((await runOnce(seed, rateOf(seed), { onLog, goodCost: Infinity })).violations);
   }
 }
 
 if (values.until) await findViolation(new RegExp(values.until));
 else if (process.send) {
-  process.on('message', async (seed) => process.send(await summarise(seed)));
+  process.on('message', async (job) => process.send(await summarise(job)));
   process.send('ready');
 } else await main();

@@ -92,7 +92,7 @@ export async function runOnce(seed, rate, { onLog = undefined, goodCost = 0 } = 
   const logTo = {
     write(line) {
       watchman.write(line);
-      onLog?.(line);
+      onLog?.(line, watchman.violations);
       if (line.includes('"code":"Unexpected"')) watchman.violations.add(`a handler threw: ${JSON.parse(line).msg}`);
     },
   };
@@ -130,15 +130,13 @@ export async function runOnce(seed, rate, { onLog = undefined, goodCost = 0 } = 
   };
 }
 
-const faultless = new Map();
-
-/** One seed decides the workload, the rate and every fault. */
-export async function simulate(seed, onLog?) {
+/** One seed decides the workload, the rate and every fault. `faultless` remembers each workload's cost with none. */
+export async function simulate(seed, { onLog = undefined, faultless = {} } = {}) {
   const variant = seed % VARIANTS;
-  if (!faultless.has(variant)) faultless.set(variant, (await runOnce(variant, 0)).cost);
+  faultless[variant] ??= (await runOnce(variant, 0)).cost;
   const rate = rateOf(seed);
-  const run = await runOnce(seed, rate, { onLog, goodCost: faultless.get(variant) * COST_MARGIN });
-  const costRatio = run.cost / faultless.get(variant);
+  const run = await runOnce(seed, rate, { onLog, goodCost: faultless[variant] * COST_MARGIN });
+  const costRatio = run.cost / faultless[variant];
   if (costRatio > COST_MARGIN) run.violations.push(`it costs ${costRatio.toFixed(3)} times the run without faults`);
-  return { ...run, seed, rate, costRatio };
+  return { ...run, seed, rate, costRatio, faultless };
 }

@@ -43,6 +43,16 @@ function refuseUntilFallback(world, watchman) {
   world.store.onWrite(() => watchman.seen.fallbacks > 0 && lift());
 }
 
+/** Faults may have ended every launch in that zone, so then each new claim's first choice is refused. */
+async function refuseFirstChoices({ azure, clock, store }, watchman) {
+  await clock.sleep(FAULTS_LAST);
+  watchman.onPlanned = ({ instanceType, zone }) => {
+    if (watchman.seen.fallbacks > 0) return;
+    const lift = azure.refuse({ size: instanceType, zone, code: 'ZonalAllocationFailed' });
+    store.onWrite(() => watchman.seen.fallbacks > 0 && lift());
+  };
+}
+
 /** So that every seed drains, the pool is edited once its nodes hold pods, and the load changes later. */
 async function changeThings(world, watchman, { poolAt, laterReplicas }) {
   const { clock, cluster } = world;
@@ -55,8 +65,9 @@ async function changeThings(world, watchman, { poolAt, laterReplicas }) {
   });
   while (cluster.podCounts().running < 8) await clock.sleep(MINUTE);
   // Faults may take the old nodes before any is drained.
-  for (let release = 1; watchman.seen.evictions === 0; release++) {
-    cluster.apply([poolAt(release)]);
+  const isWanted = () => watchman.seen.evictions === 0 || (watchman.onPlanned && watchman.seen.fallbacks === 0);
+  for (let release = 1; watchman.seen.evictions === 0 || watchman.seen.fallbacks === 0; release++) {
+    if (isWanted()) cluster.apply([poolAt(release)]);
     await clock.sleep(12 * MINUTE);
   }
 }
@@ -110,13 +121,14 @@ export async function runOnce(seed, rate, { onLog = undefined, goodCost = 0 } = 
   watchman.watch(world);
   for (const stranger of STRANGERS) world.azure.addForeignVm(stranger);
   refuseUntilFallback(world, watchman);
+  void refuseFirstChoices(world, watchman);
   world.cluster.apply(cluster.objects);
   world.start();
   void changeThings(world, watchman, cluster);
 
   const costNow = () => watchman.ourVms().reduce((total, vm) => total + priceOf(vm), 0);
   const isRecovered = () =>
-    watchman.seen.evictions > 0 && world.cluster.podCounts().pending === 0 && costNow() <= goodCost;
+    Object.values(watchman.seen).every(Boolean) && world.cluster.podCounts().pending === 0 && costNow() <= goodCost;
   if (!(await world.recover({ isRecovered }))) watchman.violations.add('it did not settle in two hours');
   await checkEnd(world, watchman);
   for (const [what, count] of Object.entries(watchman.seen))

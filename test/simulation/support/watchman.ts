@@ -23,6 +23,7 @@ const sum = (items, amountOf) => items.reduce((total, item) => total + amountOf(
 export class Watchman {
   readonly violations = new Set<string>();
   readonly seen = { launches: 0, fallbacks: 0, evictions: 0 };
+  onPlanned?: (choice) => void;
   world;
   readonly #secrets = new Set([POD_SECRET, 'cloud-boothook']);
   readonly #written = [];
@@ -90,7 +91,8 @@ export class Watchman {
     }
   }
 
-  #noteClaim({ name, pool, phase, termination, attempt, openedAt }) {
+  #noteClaim({ name, pool, phase, termination, attempt, openedAt, choice }) {
+    if (phase === 'planned') this.onPlanned?.(choice);
     if (attempt?.number > 1 && phase === 'launched') this.seen.fallbacks++;
     if (phase !== 'terminating' || !VOLUNTARY.has(termination.reason) || openedAt === undefined) {
       this.#disrupting.delete(name);

@@ -131,6 +131,8 @@ export async function runOnce(seed, rate, { onLog = undefined, goodCost = 0 } = 
     Object.values(watchman.seen).every(Boolean) && world.cluster.podCounts().pending === 0 && costNow() <= goodCost;
   if (!(await world.recover({ isRecovered }))) watchman.violations.add('it did not settle in two hours');
   await checkEnd(world, watchman);
+  // Its timers would otherwise keep every world of a long run in memory.
+  world.host.stop();
   for (const [what, count] of Object.entries(watchman.seen))
     if (count === 0) watchman.violations.add(`the run had no ${what}`);
   return {

@@ -10,6 +10,8 @@
 # default 90), and CP_APISERVER_ARGS, CP_SCHEDULER_ARGS, CP_CONTROLLER_ARGS (extra flags, split on spaces).
 # etcd takes no credentials, so any local user can reach it: keep real secrets out.
 set -euo pipefail
+# The servers share a few cores with the tests, so they trade memory for less time collecting garbage.
+export GOGC=${GOGC:-400}
 
 die() { echo "control-plane: $*" >&2; exit 1; }
 

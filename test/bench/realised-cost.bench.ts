@@ -1,4 +1,4 @@
-// Usage: tsx test/bench/realised-cost.bench.ts DATA_DIR [WORKLOAD[:PODS]] [1.33|1.34] [on|off]
+// Usage: tsx test/bench/realised-cost.bench.ts DATA_DIR [WORKLOAD[:PODS]] [1.33|1.34] [on|off] [BOOT_SECONDS]s
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { loadavg, tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -22,6 +22,8 @@ import { eventually } from '../support/eventually.ts';
 import { serveWithRoles } from '../support/served-cluster.ts';
 
 const TARGET = 1.03;
+/** Far faster than Azure, so that the first nodes open while pods are still being created. */
+const BOOT_SECONDS = 0.5;
 const READY_OVER = 40 * SECOND;
 const PATIENCE_PER_1000_PODS = 2 * MINUTE;
 const LEAST_PATIENCE = 6 * MINUTE;
@@ -34,6 +36,7 @@ interface Case {
   workload: string;
   version: (typeof VERSIONS)[number];
   nomination: string;
+  bootSeconds: number;
 }
 
 /** Any word that names no version and no setting is a workload. */
@@ -42,9 +45,13 @@ function casesFor(words: string[]): Case[] {
     const named = all.filter((each) => words.includes(each));
     return named.length > 0 ? named : all;
   };
-  const workloads = words.filter((word) => ![...VERSIONS, ...NOMINATION].includes(word));
+  const boot = words.find((word) => /^\d+s$/.test(word));
+  const bootSeconds = boot ? Number.parseInt(boot, 10) : BOOT_SECONDS;
+  const workloads = words.filter((word) => ![...VERSIONS, ...NOMINATION, boot].includes(word));
   return (workloads.length > 0 ? workloads : WORKLOADS).flatMap((workload) =>
-    among(VERSIONS).flatMap((version) => among(NOMINATION).map((nomination) => ({ workload, version, nomination }))),
+    among(VERSIONS).flatMap((version) =>
+      among(NOMINATION).map((nomination) => ({ workload, version, nomination, bootSeconds })),
+    ),
   );
 }
 
@@ -87,7 +94,7 @@ async function planFor(dataDir: string, items: object[]) {
   return { catalogue, planned: plan(input).costPerHour, pods: totalCount(input.demand) };
 }
 
-async function measure(dataDir: string, { workload, version, nomination }: Case) {
+async function measure(dataDir: string, { workload, version, nomination, bootSeconds }: Case) {
   const items = readWorkload(dataDir, workload);
   const { catalogue, planned, pods } = await planFor(dataDir, items);
   // Hundreds of stand-ins' heartbeats would only take CPU from the scheduler.
@@ -101,6 +108,7 @@ async function measure(dataDir: string, { workload, version, nomination }: Case)
     const { world, logged } = await serveWithRoles(plane, await installChart(plane), {
       catalogue,
       settings: { NOMINATE_PODS: String(nomination === 'on') },
+      azure: { vmStartMs: bootSeconds * SECOND },
       nodes: { readyAfterMs: () => random.below(READY_OVER), renewLeases: false },
     });
     stopWorld = () => world.stop();
@@ -136,7 +144,7 @@ async function measure(dataDir: string, { workload, version, nomination }: Case)
       seconds: Math.round((clock.now() - startedAt) / SECOND),
       load: Math.round(loadavg()[0] ?? 0),
     };
-    return { workload, version, nomination, ...figures };
+    return { workload, version, nomination, bootSeconds, ...figures };
   } finally {
     await Promise.resolve(stopWorld?.()).finally(plane.stop);
   }

@@ -15,12 +15,12 @@ export interface LogLine {
 }
 
 /** A pool of on-demand D sizes and its class. */
-export function pool({ spec = {}, template = {}, cpus = ['4'], capacityType = 'on-demand' } = {}) {
+export function pool({ spec = {}, template = {}, cpus = ['4'], families = ['D'], capacityType = 'on-demand' } = {}) {
   const nodeClassRef = { group: 'karpenter.azure.com', kind: 'AKSNodeClass', name: 'default' };
   const requirements = [
     { key: 'kubernetes.io/arch', operator: 'In', values: ['amd64'] },
     { key: 'karpenter.sh/capacity-type', operator: 'In', values: [capacityType] },
-    { key: 'karpenter.azure.com/sku-family', operator: 'In', values: ['D'] },
+    { key: 'karpenter.azure.com/sku-family', operator: 'In', values: families },
     { key: 'karpenter.azure.com/sku-cpu', operator: 'In', values: cpus },
   ];
   const metadata = { name: 'default' };

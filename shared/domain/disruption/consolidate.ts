@@ -4,6 +4,7 @@ import type { PodShape } from '../pod-shape.ts';
 import { type ShapeCounts, totalCount } from '../resources.ts';
 import { compareText } from '../scheduling/memo.ts';
 import type { ExistingNode, Plan, PlanInput } from '../scheduling/types.ts';
+import { mixesOf } from './mixes.ts';
 import type { Simulator, Source } from './simulate.ts';
 
 export interface MinimumSaving {
@@ -94,7 +95,9 @@ export function takeWithin<T extends Source & { pool: string }>(
 /** The sets to try, likeliest first: the most promising nodes together, then each alone and with various others. */
 export function trialsOf(candidates: readonly Candidate[], allowance: (pool: string) => number): Candidate[][] {
   const ranked = candidates.toSorted((a, b) => b.promise - a.promise || compareText(a.name, b.name));
-  const pools = [...new Set(ranked.map(({ pool }) => pool))].map((name) => ranked.filter(({ pool }) => pool === name));
+  const byPool = new Map(ranked.map(({ pool }) => [pool, [] as Candidate[]]));
+  for (const candidate of ranked) byPool.get(candidate.pool)?.push(candidate);
+  const pools = [...byPool.values()];
   const trials = new Map<string, Candidate[]>();
   const add = (...wanted: (Candidate | undefined)[]): void => {
     const set = takeWithin([...new Set(wanted.flatMap((each) => each ?? []))], allowance);
@@ -110,6 +113,7 @@ export function trialsOf(candidates: readonly Candidate[], allowance: (pool: str
       if (at % 2 === 0) add(...list.slice(at, at + 4));
     }
   }
+  for (const [pool, list] of byPool) for (const mix of mixesOf(list, allowance(pool))) add(...mix);
   return [...trials.values()];
 }
 

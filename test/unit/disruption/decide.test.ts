@@ -60,6 +60,36 @@ describe('consolidation', () => {
     expect(bought(facts(nodes))).toEqual([4]);
   });
 
+  it.each(['100%', '2'])('finds a merge of unlike nodes that do not rank side by side, at a budget of %s', (nodes) => {
+    const asking = (id: string, cpu: number, gibibytes: number, rest = {}) =>
+      aShape(id, cpu, { requests: { cpu, memory: gibibytes * 2 ** 30, pods: 1 }, ...rest });
+    const selector = [{ key: 'app', operator: 'In', values: ['db'] }];
+    const antiAffinity = [{ topologyKey: 'kubernetes.io/hostname', namespaces: ['default'], selector }];
+    const agent = asking('agent', 100, 0.125, { role: 'daemon' });
+    const given = facts(
+      [
+        sized(4, { agent: 1, api: 1, db: 1 }),
+        sized(4, { agent: 1, web: 1, db: 1 }),
+        { instanceType: 'Standard_F8s_v2', pods: { agent: 1, api: 2, web: 2 } },
+        ...Array.from({ length: 4 }, () => sized(2, { agent: 1, web: 1 })),
+      ],
+      {
+        shapes: {
+          agent,
+          web: asking('web', 1500, 3),
+          api: asking('api', 2000, 2),
+          db: asking('db', 1000, 8, { antiAffinity }),
+        },
+        daemonSets: [agent],
+        pools: [
+          aPool({ cpus: ['2', '4', '8'], families: ['D', 'E', 'F'], spec: { disruption: { budgets: [{ nodes }] } } }),
+        ],
+      },
+    );
+    expect(proposalFor(given)?.reason).toBe('Underutilized');
+    expect(proposalFor(given)?.saving).toBeGreaterThan(0.05);
+  });
+
   it('splits a node into two that cost less', () => {
     expect(bought(facts([sized(16, { web: 8 })]))).toEqual([2, 8]);
   });

@@ -2,7 +2,7 @@
 import { requestsOf } from '../claims/existing-nodes.ts';
 import type { PodShape } from '../pod-shape.ts';
 import { type ShapeCounts, totalCount } from '../resources.ts';
-import { compareText } from '../scheduling/memo.ts';
+import { compareText, remembered } from '../scheduling/memo.ts';
 import type { ExistingNode, Plan, PlanInput } from '../scheduling/types.ts';
 import { mixesOf } from './mixes.ts';
 import type { Simulator, Source } from './simulate.ts';
@@ -95,8 +95,8 @@ export function takeWithin<T extends Source & { pool: string }>(
 /** The sets to try, likeliest first: the most promising nodes together, then each alone and with various others. */
 export function trialsOf(candidates: readonly Candidate[], allowance: (pool: string) => number): Candidate[][] {
   const ranked = candidates.toSorted((a, b) => b.promise - a.promise || compareText(a.name, b.name));
-  const byPool = new Map(ranked.map(({ pool }) => [pool, [] as Candidate[]]));
-  for (const candidate of ranked) byPool.get(candidate.pool)?.push(candidate);
+  const byPool = new Map<string, Candidate[]>();
+  for (const candidate of ranked) remembered(byPool, candidate.pool, (): Candidate[] => []).push(candidate);
   const pools = [...byPool.values()];
   const trials = new Map<string, Candidate[]>();
   const add = (...wanted: (Candidate | undefined)[]): void => {

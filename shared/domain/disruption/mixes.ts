@@ -1,4 +1,5 @@
 // In a small pool one missed merge is a large share of the bill, and the nodes that merge well need not rank together.
+import { stableHash } from '../../hash.ts';
 import type { ShapeCounts } from '../resources.ts';
 
 const SMALL_POOL = 12;
@@ -10,14 +11,10 @@ interface Priced {
   pods: ShapeCounts;
 }
 
-function kindOf({ price, pods }: Priced): string {
-  return `${price} ${Object.entries(pods).map(String).sort().join(' ')}`;
-}
-
 /** The sets of a few nodes of a small pool, smallest first. Nodes with the same price and pods stand for each other. */
 export function mixesOf<T extends Priced>(pool: readonly T[], allowance: number): T[][] {
   if (pool.length > SMALL_POOL) return [];
-  const kinds = new Map(pool.map((node) => [node, kindOf(node)]));
+  const kinds = new Map(pool.map((node) => [node, stableHash([node.price, node.pods])]));
   const mixes = new Map<string, T[]>([['', []]]);
   // A Map's iterator also visits what is added on the way.
   for (const mix of mixes.values()) {

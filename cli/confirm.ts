@@ -1,5 +1,5 @@
 import { createInterface } from 'node:readline';
-import { InputError } from '../shared/errors.ts';
+import { InputError } from '../shared/base/errors.ts';
 import type { Context } from './context.ts';
 
 /** Asks a person before something that cannot be undone. `verb` completes "Add --yes to … without asking". */

@@ -2,14 +2,14 @@ import { existsSync } from 'node:fs';
 import type { AccessToken, TokenCredential } from '@azure/core-auth';
 import type { Command } from 'commander';
 import type { AzureClientOptions } from '../shared/adapters/azure-http.ts';
-import type { ItemStore } from '../shared/adapters/cosmos/port.ts';
-import type { Kubernetes } from '../shared/adapters/kubernetes/port.ts';
-import type { DeadLetters } from '../shared/adapters/service-bus/dead-letters-port.ts';
-import type { Publisher } from '../shared/adapters/service-bus/port.ts';
-import { type Clock, systemClock } from '../shared/clock.ts';
-import { InputError, LastingError, messageOf } from '../shared/errors.ts';
+import { type Clock, systemClock } from '../shared/base/clock.ts';
+import { InputError, LastingError, messageOf } from '../shared/base/errors.ts';
+import { MINUTE } from '../shared/base/time.ts';
 import type { Options } from '../shared/options/types.ts';
-import { MINUTE } from '../shared/time.ts';
+import type { Publisher } from '../shared/ports/bus.ts';
+import type { DeadLetters } from '../shared/ports/dead-letters.ts';
+import type { Kubernetes } from '../shared/ports/kubernetes.ts';
+import type { ItemStore } from '../shared/ports/store.ts';
 import type { Context } from './context.ts';
 
 // Every command's registration loads this file, so whatever is heavy is imported on use.

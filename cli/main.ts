@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import type { Writable } from 'node:stream';
-import { messageOf } from '../shared/errors.ts';
+import { messageOf } from '../shared/base/errors.ts';
 import { type Context, ExitCode } from './context.ts';
 import { register as deploy } from './deploy/command.ts';
 import { register as dlq } from './dlq/command.ts';

@@ -1,6 +1,6 @@
 import { Command, CommanderError } from 'commander';
 import manifest from '../package.json' with { type: 'json' };
-import { InputError, messageOf } from '../shared/errors.ts';
+import { InputError, messageOf } from '../shared/base/errors.ts';
 import { type Context, ExitCode } from './context.ts';
 import { printable } from './output.ts';
 

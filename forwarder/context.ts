@@ -1,10 +1,10 @@
 import type { Logger } from 'pino';
-import type { Kubernetes } from '../shared/adapters/kubernetes/port.ts';
-import type { Publisher } from '../shared/adapters/service-bus/port.ts';
-import type { Clock } from '../shared/clock.ts';
+import type { Clock } from '../shared/base/clock.ts';
+import type { Random } from '../shared/base/random.ts';
 import type { JoinerEvent } from '../shared/events/events.ts';
 import type { Options } from '../shared/options/types.ts';
-import type { Random } from '../shared/random.ts';
+import type { Publisher } from '../shared/ports/bus.ts';
+import type { Kubernetes } from '../shared/ports/kubernetes.ts';
 
 export interface ForwarderSettings {
   /** The cluster's name, as the functions know it. */

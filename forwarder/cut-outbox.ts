@@ -1,8 +1,8 @@
-import type { ClusterView } from '../shared/domain/cluster-view.ts';
+import { MINUTE, SECOND } from '../shared/base/time.ts';
+import type { ClusterView } from '../shared/domain/model/cluster-view.ts';
 import type { Change } from '../shared/domain/view/view-builder.ts';
 import { encodeCut, MAX_DELTA_PARTS, PART_LENGTH, toParts } from '../shared/events/cut-codec.ts';
 import { diffViews, EMPTY_VIEW, holdsChanges } from '../shared/events/cut-delta.ts';
-import { MINUTE, SECOND } from '../shared/time.ts';
 import type { ForwarderContext, Send } from './context.ts';
 import { Outbox } from './outbox.ts';
 

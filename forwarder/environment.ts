@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { durationSchema, parseDuration } from '../shared/api/duration.ts';
-import { InputError } from '../shared/errors.ts';
+import { InputError } from '../shared/base/errors.ts';
 import { SETTINGS } from '../shared/options/settings.ts';
 import type { Options } from '../shared/options/types.ts';
 import { numberWhere } from '../shared/options/values.ts';

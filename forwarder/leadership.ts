@@ -1,7 +1,7 @@
 import { FORWARDER_LEASE, type Lease, LeaseAnnotation, leaseSchema } from '../shared/api/core/lease.ts';
 import { Kinds } from '../shared/api/kinds.ts';
-import { ConflictError, messageOf, retryOnConflict } from '../shared/errors.ts';
-import { SECOND } from '../shared/time.ts';
+import { ConflictError, messageOf, retryOnConflict } from '../shared/base/errors.ts';
+import { SECOND } from '../shared/base/time.ts';
 import type { ForwarderContext } from './context.ts';
 
 /** The Lease is read this often, since it also carries requests for a snapshot. */

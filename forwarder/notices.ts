@@ -1,12 +1,12 @@
-import type { KubeObject } from '../shared/adapters/kubernetes/port.ts';
 import { qualifiedName } from '../shared/api/core/fields.ts';
 import { isNodeReady, nodeSchema } from '../shared/api/core/node.ts';
 import { Kinds, type ResourceKind } from '../shared/api/kinds.ts';
 import { Annotation, Label, TaintKey } from '../shared/api/labels.ts';
 import { CLASS_KINDS } from '../shared/api/node-class.ts';
+import { stableHash } from '../shared/base/hash.ts';
 import { WATCHED_CONDITIONS } from '../shared/domain/view/object-facts.ts';
 import type { JoinerEvent } from '../shared/events/events.ts';
-import { stableHash } from '../shared/hash.ts';
+import type { KubeObject } from '../shared/ports/kubernetes.ts';
 import { AGENT_POOL } from './watched-kinds.ts';
 
 const PROVIDED_IPS = 'alpha.kubernetes.io/provided-node-ip';

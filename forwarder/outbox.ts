@@ -1,5 +1,5 @@
-import { messageOf } from '../shared/errors.ts';
-import { DAY } from '../shared/time.ts';
+import { messageOf } from '../shared/base/errors.ts';
+import { DAY } from '../shared/base/time.ts';
 import type { ForwarderContext } from './context.ts';
 import { Alarm, backoff } from './waiting.ts';
 

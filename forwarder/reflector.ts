@@ -1,8 +1,8 @@
-import type { KubeObject } from '../shared/adapters/kubernetes/port.ts';
 import type { ResourceKind } from '../shared/api/kinds.ts';
-import { LastingError, messageOf, TransientError } from '../shared/errors.ts';
-import { servedKind } from '../shared/runtime/read-cluster.ts';
-import { SECOND } from '../shared/time.ts';
+import { LastingError, messageOf, TransientError } from '../shared/base/errors.ts';
+import { SECOND } from '../shared/base/time.ts';
+import { servedKind } from '../shared/cluster/read-cluster.ts';
+import type { KubeObject } from '../shared/ports/kubernetes.ts';
 import type { ForwarderContext } from './context.ts';
 import { backoff } from './waiting.ts';
 import { isCustomKind } from './watched-kinds.ts';

@@ -1,10 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import type { ResourceKind } from '../shared/api/kinds.ts';
-import type { ClusterView } from '../shared/domain/cluster-view.ts';
+import { messageOf } from '../shared/base/errors.ts';
+import { DAY, MINUTE } from '../shared/base/time.ts';
+import type { ClusterView } from '../shared/domain/model/cluster-view.ts';
 import { type Change, CUSTOM_VIEW_KINDS, VIEW_KINDS, ViewBuilder } from '../shared/domain/view/view-builder.ts';
-import { messageOf } from '../shared/errors.ts';
 import type { JoinerEvent } from '../shared/events/events.ts';
-import { DAY, MINUTE } from '../shared/time.ts';
 import type { ForwarderContext, Send } from './context.ts';
 import { CutOutbox } from './cut-outbox.ts';
 import { NoticeOutbox } from './notice-outbox.ts';

@@ -1,7 +1,7 @@
-import type { Clock } from '../shared/clock.ts';
-import { TransientError } from '../shared/errors.ts';
-import type { Random } from '../shared/random.ts';
-import { SECOND } from '../shared/time.ts';
+import type { Clock } from '../shared/base/clock.ts';
+import { TransientError } from '../shared/base/errors.ts';
+import type { Random } from '../shared/base/random.ts';
+import { SECOND } from '../shared/base/time.ts';
 
 const LONGEST_BACKOFF = 20 * SECOND;
 

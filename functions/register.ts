@@ -2,18 +2,18 @@
 import type { TokenCredential } from '@azure/core-auth';
 import { app as functionsApp } from '@azure/functions';
 import type { Logger } from 'pino';
+import { clusterAccess } from '../shared/adapters/cluster-access.ts';
 import { connectAuthorizer } from '../shared/adapters/kubernetes/authorizer.ts';
-import { type Clock, systemClock } from '../shared/clock.ts';
+import { type Clock, systemClock } from '../shared/base/clock.ts';
+import { secureRandom } from '../shared/base/random.ts';
 import type { Options } from '../shared/options/types.ts';
-import { secureRandom } from '../shared/random.ts';
-import { clusterAccess } from '../shared/runtime/cluster-access.ts';
-import { connectTransports, type Endpoints } from '../shared/runtime/connect.ts';
-import type { Transports } from '../shared/runtime/services.ts';
+import type { Transports } from '../shared/ports/services.ts';
 import { hostDestination } from '../shared/telemetry/host-log.ts';
 import { createLog } from '../shared/telemetry/log.ts';
 import { createMetricExport } from '../shared/telemetry/metric-export.ts';
-import { observeApp } from './observe-app.ts';
-import { type App, registerPipeline } from './pipeline.ts';
+import { connectTransports, type Endpoints } from './host/connect.ts';
+import { observeApp } from './host/observe-app.ts';
+import { type App, registerPipeline } from './host/pipeline.ts';
 
 export { parseOptions } from '../shared/options/parse.ts';
 

@@ -1,5 +1,5 @@
-import type { Clock } from '../shared/clock.ts';
-import { DAY } from '../shared/time.ts';
+import type { Clock } from '../shared/base/clock.ts';
+import { DAY } from '../shared/base/time.ts';
 import { TimerHeap } from './timer-heap.ts';
 
 /** Many timed actions behind one sleep, which ends when none is left, so that an idle stand-in holds no timer. */

@@ -1,4 +1,4 @@
-import { normalizeLocation } from '../shared/options/location.ts';
+import { normalizeLocation } from '../shared/base/location.ts';
 
 /** Sizes that differ only in scale. `#` in the name stands for the number of vCPUs. */
 interface Series {

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { Random } from '../shared/random.ts';
+import type { Random } from '../shared/base/random.ts';
 
 export interface SeededRandom extends Random {
   /** From 0 up to, but not including, 1. */

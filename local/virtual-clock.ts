@@ -1,4 +1,4 @@
-import type { Clock } from '../shared/clock.ts';
+import type { Clock } from '../shared/base/clock.ts';
 import { TimerHeap } from './timer-heap.ts';
 
 /** Signals and output get a turn of the event loop this often. Taking one at every step costs a system call. */

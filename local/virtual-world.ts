@@ -1,7 +1,7 @@
+import { HOUR, MINUTE, SECOND } from '../shared/base/time.ts';
 import { isStarting } from '../shared/domain/claims/claim.ts';
 import { Claims } from '../shared/state/claims.ts';
 import { readLastPlan } from '../shared/state/last-plan.ts';
-import { HOUR, MINUTE, SECOND } from '../shared/time.ts';
 import { MemoryCluster, type MemoryClusterOptions } from './cluster/memory-cluster.ts';
 import { samplePrices, sampleSkus } from './sample-catalogue.ts';
 import { seededRandom } from './seeded-random.ts';

@@ -4,7 +4,7 @@ import { readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { zipSync } from 'fflate';
 import manifest from '../../package.json' with { type: 'json' };
-import { LastingError } from '../../shared/errors.ts';
+import { LastingError } from '../../shared/base/errors.ts';
 
 type Files = Record<string, Uint8Array>;
 

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { z } from 'zod';
-import { nameOf, parseResourceId } from '../../shared/adapters/arm/resource-id.ts';
+import { nameOf, parseResourceId } from '../../shared/base/resource-id.ts';
 import { guid } from '../../shared/options/values.ts';
 import type { ImageSource } from './artefacts.ts';
 import { type Blueprint, templateParameters } from './blueprint.ts';

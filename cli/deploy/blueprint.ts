@@ -1,6 +1,6 @@
 import { rootCertificates } from 'node:tls';
 import ipaddr from 'ipaddr.js';
-import { InputError } from '../../shared/errors.ts';
+import { InputError } from '../../shared/base/errors.ts';
 import { parseOptions } from '../../shared/options/parse.ts';
 import type { Options } from '../../shared/options/types.ts';
 import { type Choices, flagOf, GENERATED, makesNodes, type Settings } from './choices.ts';

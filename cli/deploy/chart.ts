@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import { InputError } from '../../shared/errors.ts';
-import { CLUSTER_TOKEN_SECRET } from '../../shared/runtime/cluster-access.ts';
+import { CLUSTER_TOKEN_SECRET } from '../../shared/adapters/cluster-access.ts';
+import { InputError } from '../../shared/base/errors.ts';
 import { readDocuments } from '../input/read-documents.ts';
 import { isRecord } from '../input/source.ts';
 import type { Outputs } from './record.ts';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { isResourceOfType, parseResourceId } from '../../shared/adapters/arm/resource-id.ts';
-import { InputError } from '../../shared/errors.ts';
+import { InputError } from '../../shared/base/errors.ts';
+import { isResourceOfType, parseResourceId } from '../../shared/base/resource-id.ts';
 import { subscriptionNames } from '../../shared/events/rules.ts';
 import { SETTINGS, type Setting, type SettingName } from '../../shared/options/settings.ts';
 import * as value from '../../shared/options/values.ts';

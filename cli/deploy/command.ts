@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { type Clock, systemClock } from '../../shared/clock.ts';
+import { type Clock, systemClock } from '../../shared/base/clock.ts';
 import { addDeploymentFlags } from '../connect.ts';
 import type { Context } from '../context.ts';
 import type { DeployFlags } from './choices.ts';

@@ -1,7 +1,7 @@
 import { accessSync, constants } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { InputError, LastingError, messageOf } from '../../shared/errors.ts';
+import { InputError, LastingError, messageOf } from '../../shared/base/errors.ts';
 import { DEFAULT_SETTINGS_FILE } from '../connect.ts';
 import type { Context } from '../context.ts';
 import { buildZip, readImageSource } from './artefacts.ts';

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { rename, writeFile } from 'node:fs/promises';
 import { z } from 'zod';
-import { InputError } from '../../shared/errors.ts';
-import { stableHash } from '../../shared/hash.ts';
+import { InputError } from '../../shared/base/errors.ts';
+import { stableHash } from '../../shared/base/hash.ts';
 import { readText } from '../input/files.ts';
 import { parseJson } from '../input/parse-json.ts';
 import { type Choices, choicesSchema } from './choices.ts';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { MINUTE } from '../../shared/time.ts';
+import { MINUTE } from '../../shared/base/time.ts';
 import type { Shell } from './shell.ts';
 import type { Target } from './target.ts';
 

@@ -5,9 +5,9 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import semver from 'semver';
 import type { z } from 'zod';
-import type { Clock } from '../../shared/clock.ts';
-import { LastingError, messageOf } from '../../shared/errors.ts';
-import { MINUTE, SECOND } from '../../shared/time.ts';
+import type { Clock } from '../../shared/base/clock.ts';
+import { LastingError, messageOf } from '../../shared/base/errors.ts';
+import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import type { Context } from '../context.ts';
 import { printable } from '../output.ts';
 

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { InputError } from '../../shared/errors.ts';
+import { InputError } from '../../shared/base/errors.ts';
 import { certificates } from '../../shared/options/values.ts';
 import { type Choices, isAks } from './choices.ts';
 import { type Argv, argv, type Flags, type Shell } from './shell.ts';

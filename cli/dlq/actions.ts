@@ -1,8 +1,8 @@
 import { open, writeFile } from 'node:fs/promises';
 import { parseDuration } from '../../shared/api/duration.ts';
-import { InputError, messageOf } from '../../shared/errors.ts';
+import { InputError, messageOf } from '../../shared/base/errors.ts';
+import { DAY } from '../../shared/base/time.ts';
 import { subscriptionNames } from '../../shared/events/rules.ts';
-import { DAY } from '../../shared/time.ts';
 import { askYesOrNo } from '../confirm.ts';
 import { type Context, ExitCode } from '../context.ts';
 import { countOf, formatNumber, type OutputFlags, writeJson } from '../output.ts';

@@ -1,5 +1,5 @@
-import type { DeadLetter, DeadLetters } from '../../shared/adapters/service-bus/dead-letters-port.ts';
 import { subscriptionNames } from '../../shared/events/rules.ts';
+import type { DeadLetter, DeadLetters } from '../../shared/ports/dead-letters.ts';
 import type { StateAccess } from '../../shared/state/collection.ts';
 import { type Failure, failures } from '../../shared/state/failures.ts';
 

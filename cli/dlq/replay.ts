@@ -1,10 +1,10 @@
 import pLimit from 'p-limit';
 import type { RawMessage } from '../../shared/adapters/service-bus/batches.ts';
-import type { DeadLetter, LockedLetter } from '../../shared/adapters/service-bus/dead-letters-port.ts';
+import { stableHash } from '../../shared/base/hash.ts';
+import { SECOND } from '../../shared/base/time.ts';
 import topology from '../../shared/events/topology.json' with { type: 'json' };
-import { stableHash } from '../../shared/hash.ts';
+import type { DeadLetter, LockedLetter } from '../../shared/ports/dead-letters.ts';
 import { failureKey, failures } from '../../shared/state/failures.ts';
-import { SECOND } from '../../shared/time.ts';
 import { type DlqAccess, type Filter, type Found, findDeadLetters } from './find.ts';
 
 export interface Outcome {

@@ -7,11 +7,11 @@ import {
   type PipelineRequestOptions,
 } from '@azure/core-rest-pipeline';
 import { z } from 'zod';
-import { isResourceOfType } from '../../shared/adapters/arm/resource-id.ts';
 import { type HttpAnswer, toAnswer, unanswered, withoutRetries } from '../../shared/adapters/azure-http.ts';
-import { LastingError } from '../../shared/errors.ts';
+import { LastingError } from '../../shared/base/errors.ts';
+import { isResourceOfType } from '../../shared/base/resource-id.ts';
+import { SECOND } from '../../shared/base/time.ts';
 import { HEALTH_FUNCTION, HEALTH_ROUTE, type HealthReport, healthReportSchema } from '../../shared/telemetry/health.ts';
-import { SECOND } from '../../shared/time.ts';
 import type { Deployment } from '../connect.ts';
 
 const ARM = 'https://management.azure.com';

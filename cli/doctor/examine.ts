@@ -1,4 +1,4 @@
-import { InputError } from '../../shared/errors.ts';
+import { InputError } from '../../shared/base/errors.ts';
 import { readControls } from '../../shared/state/controls.ts';
 import { Cuts } from '../../shared/state/cuts.ts';
 import {

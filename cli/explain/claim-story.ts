@@ -1,6 +1,6 @@
+import { toTimestamp } from '../../shared/base/time.ts';
 import { type Claim, describeChoice } from '../../shared/domain/claims/claim.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
-import { toTimestamp } from '../../shared/time.ts';
 import type { Records } from './records.ts';
 
 export interface ClaimStory {

@@ -1,14 +1,14 @@
 import { ArmClient } from '../../shared/adapters/arm/arm-client.ts';
 import { createDiscovery } from '../../shared/adapters/arm/discovery/discovery.ts';
+import { TransientError } from '../../shared/base/errors.ts';
 import { type Claim, isStarting } from '../../shared/domain/claims/claim.ts';
-import { prospectsOf } from '../../shared/domain/claims/market.ts';
 import { parseVmName, vmNameOf } from '../../shared/domain/claims/names.ts';
 import { usageOf } from '../../shared/domain/claims/usage.ts';
-import type { ClusterView } from '../../shared/domain/cluster-view.ts';
+import { prospectsOf } from '../../shared/domain/demand/growable-pools.ts';
 import type { DisruptionFacts } from '../../shared/domain/disruption/fleet.ts';
 import { whatKeeps } from '../../shared/domain/disruption/what-keeps.ts';
-import { addAmounts } from '../../shared/domain/resources.ts';
-import { TransientError } from '../../shared/errors.ts';
+import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
+import { addAmounts } from '../../shared/domain/model/resources.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { readMoves } from '../../shared/state/moves.ts';
 import { readPoolTroubles } from '../../shared/state/pool-health.ts';

@@ -1,11 +1,11 @@
 import { type Pod, podSchema } from '../../shared/api/core/pod.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
+import { toTimestamp } from '../../shared/base/time.ts';
 import { isStarting } from '../../shared/domain/claims/claim.ts';
-import type { PodShape } from '../../shared/domain/pod-shape.ts';
+import type { PodShape } from '../../shared/domain/model/pod-shape.ts';
 import { standingOf } from '../../shared/domain/view/pod-state.ts';
 import { ownerOf, schedulingKey } from '../../shared/domain/view/shape-of.ts';
 import type { LastPlan } from '../../shared/state/last-plan.ts';
-import { toTimestamp } from '../../shared/time.ts';
 import type { Deployment } from '../connect.ts';
 import { countOf } from '../output.ts';
 import { type ClaimStory, storyOf } from './claim-story.ts';

@@ -1,6 +1,6 @@
-import { InputError, LastingError, messageOf } from '../../shared/errors.ts';
+import { InputError, LastingError, messageOf } from '../../shared/base/errors.ts';
+import { toTimestamp } from '../../shared/base/time.ts';
 import { FORWARDER_SILENCE } from '../../shared/telemetry/health.ts';
-import { toTimestamp } from '../../shared/time.ts';
 import type { Deployment } from '../connect.ts';
 import type { Unread } from '../status/sources.ts';
 import { formatDuration, formatUnread } from '../status/words.ts';

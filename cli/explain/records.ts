@@ -1,5 +1,5 @@
 import type { Claim } from '../../shared/domain/claims/claim.ts';
-import type { ClusterView } from '../../shared/domain/cluster-view.ts';
+import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { type Controls, readControls } from '../../shared/state/controls.ts';
 import { Cuts } from '../../shared/state/cuts.ts';

@@ -1,4 +1,4 @@
-import { InputError } from '../../shared/errors.ts';
+import { InputError } from '../../shared/base/errors.ts';
 
 /** `namespaced` is a pod or a workload. `any` may also be a node or a claim. */
 export type SubjectKind = 'any' | 'namespaced' | 'pod' | 'workload' | 'node';

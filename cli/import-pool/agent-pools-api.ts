@@ -2,7 +2,7 @@ import type { TokenCredential } from '@azure/core-auth';
 import { AzureCliCredential } from '@azure/identity';
 import { connectAgentPools } from '../../shared/adapters/arm/agent-pools.ts';
 import type { AzureClientOptions } from '../../shared/adapters/azure-http.ts';
-import { InputError } from '../../shared/errors.ts';
+import { InputError } from '../../shared/base/errors.ts';
 import { parseDocuments } from '../input/read-documents.ts';
 import { type AgentPools, findAgentPools } from './read-pools.ts';
 

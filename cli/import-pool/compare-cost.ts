@@ -1,10 +1,10 @@
 import type { Readable } from 'node:stream';
 import { Label } from '../../shared/api/labels.ts';
-import { movablePods } from '../../shared/domain/claims/existing-nodes.ts';
-import type { ClusterView, NodeView } from '../../shared/domain/cluster-view.ts';
-import { readPrices, UNPRICED } from '../../shared/domain/offerings/prices.ts';
-import { addAmounts, totalCount } from '../../shared/domain/resources.ts';
-import { plan } from '../../shared/domain/scheduling/plan.ts';
+import { readPrices, UNPRICED } from '../../shared/domain/catalogue/prices.ts';
+import { movablePods } from '../../shared/domain/demand/existing-nodes.ts';
+import type { ClusterView, NodeView } from '../../shared/domain/model/cluster-view.ts';
+import { addAmounts, totalCount } from '../../shared/domain/model/resources.ts';
+import { plan } from '../../shared/domain/planner/plan.ts';
 import type { Catalogue } from '../input/read-catalogue.ts';
 import { roundMoney } from '../output.ts';
 import { readInputs, toPlanInput } from '../plan/plan-input.ts';

@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
 import { type AksNodeClass, aksNodeClassSchema } from '../../shared/api/aks-node-class.ts';
 import { type NodePool, nodePoolSchema } from '../../shared/api/node-pool.ts';
-import { isConfidentialSize, parseSizeName, whyNeverUsed } from '../../shared/domain/offerings/size-rules.ts';
+import { isConfidentialSize, parseSizeName, whyNeverUsed } from '../../shared/domain/catalogue/size-rules.ts';
+import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import type { AgentPool, PoolSettings } from './agent-pool.ts';
 import { canonicalSize } from './flexible.ts';
 import { toNodeClass } from './to-node-class.ts';

@@ -1,7 +1,7 @@
 import { AzureLabel } from '../../shared/api/azure-labels.ts';
 import { Label } from '../../shared/api/labels.ts';
-import { parseSizeName } from '../../shared/domain/offerings/size-rules.ts';
-import type { Requirement } from '../../shared/domain/pod-shape.ts';
+import { parseSizeName } from '../../shared/domain/catalogue/size-rules.ts';
+import type { Requirement } from '../../shared/domain/model/pod-shape.ts';
 
 const GENERAL_FAMILIES = ['D', 'E', 'F'];
 /** Before v3, the number in a D size's name is a rank and not its vCPUs. */

@@ -1,7 +1,7 @@
 import type { Readable } from 'node:stream';
 import { z } from 'zod';
-import { InputError } from '../../shared/errors.ts';
-import { normalizeLocation } from '../../shared/options/location.ts';
+import { InputError } from '../../shared/base/errors.ts';
+import { normalizeLocation } from '../../shared/base/location.ts';
 import { conform } from '../input/conform.ts';
 import { filesAt } from '../input/files.ts';
 import { readDocuments } from '../input/read-documents.ts';

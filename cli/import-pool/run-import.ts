@@ -1,6 +1,6 @@
-import { InputError } from '../../shared/errors.ts';
-import { normalizeLocation } from '../../shared/options/location.ts';
-import { writeVerbatimYaml } from '../../shared/verbatim-yaml.ts';
+import { InputError } from '../../shared/base/errors.ts';
+import { normalizeLocation } from '../../shared/base/location.ts';
+import { writeVerbatimYaml } from '../../shared/base/verbatim-yaml.ts';
 import { type Context, ExitCode } from '../context.ts';
 import { STDIN } from '../input/files.ts';
 import { colorsFor, countOf, formatCost, formatPercent, printable, writeJson, writeNotices } from '../output.ts';

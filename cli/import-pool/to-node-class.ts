@@ -1,6 +1,6 @@
-import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
 import { linuxOsConfigSchema } from '../../shared/api/aks-os-config.ts';
 import { apiVersionOf, Kinds } from '../../shared/api/kinds.ts';
+import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import { isRecord } from '../input/source.ts';
 import { fieldsAt } from '../input/suggest.ts';
 import type { AgentPool, DnsOverrides, PoolSettings } from './agent-pool.ts';

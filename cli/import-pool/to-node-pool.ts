@@ -1,12 +1,12 @@
-import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
 import { AzureLabel } from '../../shared/api/azure-labels.ts';
 import type { Taint } from '../../shared/api/core/meta.ts';
 import { apiVersionOf, Kinds } from '../../shared/api/kinds.ts';
 import { Label, ZONELESS } from '../../shared/api/labels.ts';
 import { poolLabelKeySchema } from '../../shared/api/requirements.ts';
-import { gpuSupportOf } from '../../shared/domain/offerings/size-rules.ts';
-import type { Requirement } from '../../shared/domain/pod-shape.ts';
-import { InputError } from '../../shared/errors.ts';
+import { InputError } from '../../shared/base/errors.ts';
+import { gpuSupportOf } from '../../shared/domain/catalogue/size-rules.ts';
+import type { Requirement } from '../../shared/domain/model/pod-shape.ts';
+import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import { type AgentPool, isSpot, type PoolSettings, parseTaint } from './agent-pool.ts';
 import { canonicalSize, comparableSizes } from './flexible.ts';
 import { compact } from './to-node-class.ts';

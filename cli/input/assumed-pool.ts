@@ -1,8 +1,8 @@
-import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
 import { AzureLabel } from '../../shared/api/azure-labels.ts';
 import { apiVersionOf, Kinds } from '../../shared/api/kinds.ts';
 import { Label } from '../../shared/api/labels.ts';
 import type { ClassRef } from '../../shared/api/node-class.ts';
+import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 
 const NAME = 'default';
 export const ASSUMED_POOL_SUMMARY = 'on-demand amd64 sizes of the D, E and F families';

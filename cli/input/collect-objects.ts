@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
+import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import { conform, problemAt } from './conform.ts';
 import { isOurs, KNOWN_KINDS, type KnownKind } from './known-kinds.ts';
 import { type Entry, ObjectSet, titleOf } from './object-set.ts';

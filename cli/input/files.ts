@@ -2,7 +2,7 @@ import { createReadStream } from 'node:fs';
 import { readdir, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
-import { InputError, messageOf } from '../../shared/errors.ts';
+import { InputError, messageOf } from '../../shared/base/errors.ts';
 import { Limits, MIB } from './limits.ts';
 
 export const STDIN = '-';

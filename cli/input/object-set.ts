@@ -1,4 +1,4 @@
-import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
+import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import type { KnownKind } from './known-kinds.ts';
 import type { Source } from './source.ts';
 

@@ -13,7 +13,7 @@ import {
   Parser,
   visit,
 } from 'yaml';
-import { InputError, messageOf } from '../../shared/errors.ts';
+import { InputError, messageOf } from '../../shared/base/errors.ts';
 import { Limits, MIB } from './limits.ts';
 import type { Path, Position, Source } from './source.ts';
 

@@ -1,5 +1,5 @@
 import type { Readable } from 'node:stream';
-import { InputError } from '../../shared/errors.ts';
+import { InputError } from '../../shared/base/errors.ts';
 import { nameOf, readText } from './files.ts';
 import { Limits } from './limits.ts';
 import { parseJson } from './parse-json.ts';

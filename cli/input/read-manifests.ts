@@ -1,10 +1,10 @@
 import type { Readable } from 'node:stream';
-import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
 import { aksNodeClassSchema } from '../../shared/api/aks-node-class.ts';
 import { classKey, classRefOf, type NodeClass } from '../../shared/api/node-class.ts';
 import type { NodeOverlay } from '../../shared/api/node-overlay.ts';
 import { LIMITED_RESOURCES, type NodePool, nodePoolSchema, unknownLimits } from '../../shared/api/node-pool.ts';
-import { InputError } from '../../shared/errors.ts';
+import { InputError } from '../../shared/base/errors.ts';
+import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import { countOf, formatNumber } from '../output.ts';
 import { Admission } from './admission.ts';
 import { ASSUMED_POOL_SUMMARY, assumedClass, assumedPool } from './assumed-pool.ts';

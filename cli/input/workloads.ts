@@ -1,5 +1,5 @@
-import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
 import type { ObjectMeta } from '../../shared/api/core/meta.ts';
+import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import { countOf } from '../output.ts';
 import type { Admission, RawPodSpec } from './admission.ts';
 import { Known } from './known-kinds.ts';

@@ -1,4 +1,3 @@
-import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
 import { type PodSpec, podSpecSchema } from '../../shared/api/core/pod.ts';
 import {
   type ClaimSpec,
@@ -9,10 +8,11 @@ import {
 import { apiVersionOf, Kinds, type ResourceKind } from '../../shared/api/kinds.ts';
 import type { NodeOverlay } from '../../shared/api/node-overlay.ts';
 import type { ResourceList } from '../../shared/api/quantity.ts';
-import { heaviestFirst } from '../../shared/domain/offerings/overlays.ts';
-import type { Labels } from '../../shared/domain/pod-shape.ts';
-import { nodeMeetsAll } from '../../shared/domain/scheduling/rules.ts';
+import { heaviestFirst } from '../../shared/domain/catalogue/overlays.ts';
+import type { Labels } from '../../shared/domain/model/pod-shape.ts';
+import { nodeMeetsAll } from '../../shared/domain/model/rules.ts';
 import { AZURE_DISK_DRIVER, assumedNeed } from '../../shared/domain/view/volumes.ts';
+import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import { Known } from '../input/known-kinds.ts';
 import { valueAt } from '../input/source.ts';
 

@@ -1,7 +1,7 @@
 import type { Writable } from 'node:stream';
 import { z } from 'zod';
-import type { Clock } from '../../shared/clock.ts';
-import { SECOND } from '../../shared/time.ts';
+import type { Clock } from '../../shared/base/clock.ts';
+import { SECOND } from '../../shared/base/time.ts';
 import { countOf, formatMoney, printable } from '../output.ts';
 
 /** A large plan would bury the story under a line for each node. */

@@ -1,8 +1,8 @@
 import type { World } from '../../local/world.ts';
-import { movablePods } from '../../shared/domain/claims/existing-nodes.ts';
+import { readCluster } from '../../shared/cluster/read-cluster.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
-import { totalCount } from '../../shared/domain/resources.ts';
-import { readCluster } from '../../shared/runtime/read-cluster.ts';
+import { movablePods } from '../../shared/domain/demand/existing-nodes.ts';
+import { totalCount } from '../../shared/domain/model/resources.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { readLastPlan } from '../../shared/state/last-plan.ts';
 import { countOf, formatCost, formatMoney, formatTable, printable, roundMoney } from '../output.ts';

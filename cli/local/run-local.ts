@@ -1,4 +1,4 @@
-import { InputError } from '../../shared/errors.ts';
+import { InputError } from '../../shared/base/errors.ts';
 import { type Context, ExitCode } from '../context.ts';
 import { readCatalogue } from '../input/read-catalogue.ts';
 import { readManifests } from '../input/read-manifests.ts';

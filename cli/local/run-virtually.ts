@@ -3,8 +3,8 @@ import { memoryDeadLetters } from '../../local/service-bus/memory-dead-letters.t
 import { FAULTS_LAST, FaultyWorld } from '../../local/simulation/faulty-world.ts';
 import { VirtualClock } from '../../local/virtual-clock.ts';
 import { VirtualWorld } from '../../local/virtual-world.ts';
-import { InputError } from '../../shared/errors.ts';
-import { SECOND } from '../../shared/time.ts';
+import { InputError } from '../../shared/base/errors.ts';
+import { SECOND } from '../../shared/base/time.ts';
 import { replayDeadLetters } from '../dlq/replay.ts';
 import { countOf } from '../output.ts';
 import { devicesOn, withAssumedClasses } from './assumptions.ts';

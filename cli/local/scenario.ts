@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import type { World } from '../../local/world.ts';
 import { durationSchema, parseDuration } from '../../shared/api/duration.ts';
-import type { Clock } from '../../shared/clock.ts';
-import { InputError } from '../../shared/errors.ts';
+import type { Clock } from '../../shared/base/clock.ts';
+import { InputError } from '../../shared/base/errors.ts';
 import { conform } from '../input/conform.ts';
 import { readDocuments } from '../input/read-documents.ts';
 

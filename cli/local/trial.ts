@@ -1,9 +1,9 @@
 import type { SimulatedAzure } from '../../local/azure/simulated-azure.ts';
 import type { WorldSettings } from '../../local/world.ts';
-import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
 import { objectMetaSchema } from '../../shared/api/core/meta.ts';
 import type { NodeClass } from '../../shared/api/node-class.ts';
 import type { NodePool } from '../../shared/api/node-pool.ts';
+import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import { titleOf } from '../input/object-set.ts';
 import type { Catalogue } from '../input/read-catalogue.ts';
 import type { Manifests } from '../input/read-manifests.ts';

@@ -1,6 +1,6 @@
-import { messageOf } from '../../shared/errors.ts';
+import { messageOf } from '../../shared/base/errors.ts';
+import { secureRandom } from '../../shared/base/random.ts';
 import { toMessage } from '../../shared/events/envelope.ts';
-import { secureRandom } from '../../shared/random.ts';
 import { type Controls, changeControls } from '../../shared/state/controls.ts';
 import type { Deployment } from '../connect.ts';
 import type { Context } from '../context.ts';

@@ -1,7 +1,7 @@
-import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
 import { qualifiedName } from '../../shared/api/core/fields.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import type { ViewBuilder } from '../../shared/domain/view/view-builder.ts';
+import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import { kindOf } from '../input/known-kinds.ts';
 import type { Manifests } from '../input/read-manifests.ts';
 import type { Workload } from '../input/workloads.ts';

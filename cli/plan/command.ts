@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import type { PlanSettings } from '../../shared/domain/scheduling/types.ts';
+import type { PlanSettings } from '../../shared/domain/planner/types.ts';
 import type { Context } from '../context.ts';
 import { addInputFlags, type InputFlags } from '../input/flags.ts';
 import { addOutputFlag, type OutputFlags } from '../output.ts';

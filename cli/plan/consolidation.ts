@@ -1,17 +1,17 @@
 // What consolidation would save on the nodes that a cluster has now, whoever made them.
 import { AzureLabel } from '../../shared/api/azure-labels.ts';
 import { Label } from '../../shared/api/labels.ts';
+import { type PriceTable, readPrices } from '../../shared/domain/catalogue/prices.ts';
 import { describeChoice } from '../../shared/domain/claims/claim.ts';
-import { movablePods } from '../../shared/domain/claims/existing-nodes.ts';
-import type { ClusterView, NodeView } from '../../shared/domain/cluster-view.ts';
+import { movablePods } from '../../shared/domain/demand/existing-nodes.ts';
 import { nodeBlocks, poolPolicyBlock } from '../../shared/domain/disruption/blocks.ts';
 import { DEFAULT_MINIMUM_SAVING } from '../../shared/domain/disruption/consolidate.ts';
 import { type Movable, previewConsolidation } from '../../shared/domain/disruption/preview.ts';
 import { withPlacements } from '../../shared/domain/disruption/simulate.ts';
-import { type PriceTable, readPrices } from '../../shared/domain/offerings/prices.ts';
-import { totalCount } from '../../shared/domain/resources.ts';
-import { nodeLabelOf } from '../../shared/domain/scheduling/rules.ts';
-import type { Plan, PlanInput } from '../../shared/domain/scheduling/types.ts';
+import type { ClusterView, NodeView } from '../../shared/domain/model/cluster-view.ts';
+import { totalCount } from '../../shared/domain/model/resources.ts';
+import { nodeLabelOf } from '../../shared/domain/model/rules.ts';
+import type { Plan, PlanInput } from '../../shared/domain/planner/types.ts';
 import { type Colors, countOf, formatCost, formatMoney, formatPercent, printable, roundMoney } from '../output.ts';
 import type { Prepared } from './plan-input.ts';
 

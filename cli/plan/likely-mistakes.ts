@@ -1,7 +1,7 @@
 import type { NodeOverlay } from '../../shared/api/node-overlay.ts';
-import { offerLabel } from '../../shared/domain/scheduling/market/offer.ts';
-import { nodeValueMeets } from '../../shared/domain/scheduling/rules.ts';
-import type { PlanInput, PlanPool } from '../../shared/domain/scheduling/types.ts';
+import { nodeValueMeets } from '../../shared/domain/model/rules.ts';
+import { offerLabel } from '../../shared/domain/planner/offers/offer.ts';
+import type { PlanInput, PlanPool } from '../../shared/domain/planner/types.ts';
 import { MIB } from '../input/limits.ts';
 
 // Input that is valid, and almost never what was meant.

@@ -1,12 +1,12 @@
 import type { Readable } from 'node:stream';
-import { type Kubernetes, listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { apiVersionOf, Kinds } from '../../shared/api/kinds.ts';
 import { Label } from '../../shared/api/labels.ts';
 import { classKey, classRefOf, type NodeClass } from '../../shared/api/node-class.ts';
-import type { ClusterView } from '../../shared/domain/cluster-view.ts';
+import { LastingError } from '../../shared/base/errors.ts';
+import { readCluster } from '../../shared/cluster/read-cluster.ts';
+import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
 import { ViewBuilder } from '../../shared/domain/view/view-builder.ts';
-import { LastingError } from '../../shared/errors.ts';
-import { readCluster } from '../../shared/runtime/read-cluster.ts';
+import { type Kubernetes, listAll } from '../../shared/ports/kubernetes.ts';
 import { ObjectCollector } from '../input/collect-objects.ts';
 import { Known } from '../input/known-kinds.ts';
 import type { ObjectSet } from '../input/object-set.ts';

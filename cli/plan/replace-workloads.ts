@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { ClusterView, PendingPods } from '../../shared/domain/cluster-view.ts';
-import type { PodShape } from '../../shared/domain/pod-shape.ts';
+import type { ClusterView, PendingPods } from '../../shared/domain/model/cluster-view.ts';
+import type { PodShape } from '../../shared/domain/model/pod-shape.ts';
 
 function needsSameNode(first: PodShape, second: PodShape): boolean {
   return (['requests', 'nodeSelector', 'nodeTerms'] as const).every((field) =>

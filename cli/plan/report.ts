@@ -1,6 +1,6 @@
-import type { CapacityType, InstanceType } from '../../shared/domain/offerings/instance-type.ts';
-import { type ShapeCounts, totalCount } from '../../shared/domain/resources.ts';
-import type { Plan, PlanInput, PlannedNode } from '../../shared/domain/scheduling/types.ts';
+import type { CapacityType, InstanceType } from '../../shared/domain/catalogue/instance-type.ts';
+import { type ShapeCounts, totalCount } from '../../shared/domain/model/resources.ts';
+import type { Plan, PlanInput, PlannedNode } from '../../shared/domain/planner/types.ts';
 import { HOURS_PER_MONTH, roundMoney } from '../output.ts';
 
 export interface WorkloadCount {

@@ -1,8 +1,8 @@
-import { firstFitCost } from '../../shared/domain/scheduling/first-fit.ts';
-import { lowerBound } from '../../shared/domain/scheduling/lower-bound.ts';
-import { plan } from '../../shared/domain/scheduling/plan.ts';
-import type { PlanInput } from '../../shared/domain/scheduling/types.ts';
-import { InputError } from '../../shared/errors.ts';
+import { InputError } from '../../shared/base/errors.ts';
+import { firstFitCost } from '../../shared/domain/planner/first-fit.ts';
+import { lowerBound } from '../../shared/domain/planner/lower-bound.ts';
+import { plan } from '../../shared/domain/planner/plan.ts';
+import type { PlanInput } from '../../shared/domain/planner/types.ts';
 import { type Context, ExitCode } from '../context.ts';
 import { colorsFor, countOf, writeJson, writeNotices } from '../output.ts';
 import type { PlanFlags } from './command.ts';

@@ -1,12 +1,12 @@
 import { classKey, classRefOf } from '../../shared/api/node-class.ts';
 import { type NodePool, poolHash } from '../../shared/api/node-pool.ts';
 import { toResourceList, toResources } from '../../shared/api/quantity.ts';
+import { toTimestamp } from '../../shared/base/time.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
-import { configurationOf, type PoolHealth, retryAt } from '../../shared/domain/claims/pool-health.ts';
 import { poolUsage, usageOf } from '../../shared/domain/claims/usage.ts';
+import { configurationOf, type PoolHealth, retryAt } from '../../shared/domain/demand/pool-health.ts';
 import type { Versioned } from '../../shared/state/collection.ts';
 import type { ResolvedClass } from '../../shared/state/resolved-classes.ts';
-import { toTimestamp } from '../../shared/time.ts';
 import { roundMoney } from '../output.ts';
 
 export interface PoolStatus {

@@ -1,4 +1,4 @@
-import { DAY, HOUR, MINUTE, SECOND } from '../../shared/time.ts';
+import { DAY, HOUR, MINUTE, SECOND } from '../../shared/base/time.ts';
 import { formatTable, printable } from '../output.ts';
 import type { Unread } from './sources.ts';
 

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { isSameId, nameOf, parseResourceId } from '../../shared/adapters/arm/resource-id.ts';
+import { isSameId, nameOf, parseResourceId } from '../../shared/base/resource-id.ts';
 import { readOwnTags } from '../../shared/domain/claims/tags.ts';
 import type { Outputs } from '../deploy/record.ts';
 import { argv, CommandError, type Shell } from '../deploy/shell.ts';

@@ -1,14 +1,14 @@
-import { type KubeObject, type Kubernetes, listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { FORWARDER_LEASE } from '../../shared/api/core/lease.ts';
 import { objectMetaSchema } from '../../shared/api/core/meta.ts';
 import { type Node, nodeSchema } from '../../shared/api/core/node.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Label, TaintKey, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
-import { retryOnConflict } from '../../shared/errors.ts';
-import { inParallel } from '../../shared/parallel.ts';
-import { listBootstrapTokens, removeBootstrapToken } from '../../shared/runtime/bootstrap-tokens.ts';
-import { liftGate } from '../../shared/runtime/gate.ts';
-import { type NodeChange, patchNode } from '../../shared/runtime/patch-node.ts';
+import { retryOnConflict } from '../../shared/base/errors.ts';
+import { inParallel } from '../../shared/base/parallel.ts';
+import { listBootstrapTokens, removeBootstrapToken } from '../../shared/cluster/bootstrap-tokens.ts';
+import { liftGate } from '../../shared/cluster/gate.ts';
+import { type NodeChange, patchNode } from '../../shared/cluster/patch-node.ts';
+import { type KubeObject, type Kubernetes, listAll } from '../../shared/ports/kubernetes.ts';
 import { type Access, PARALLEL_CALLS } from './retire-nodes.ts';
 
 type Metadata = Node['metadata'];

@@ -1,18 +1,18 @@
 import { pino } from 'pino';
-import type { ItemStore } from '../../shared/adapters/cosmos/port.ts';
 import { createEventRecorder } from '../../shared/adapters/kubernetes/event-recorder.ts';
-import type { Kubernetes } from '../../shared/adapters/kubernetes/port.ts';
-import type { Publisher } from '../../shared/adapters/service-bus/port.ts';
-import type { Clock } from '../../shared/clock.ts';
+import type { Clock } from '../../shared/base/clock.ts';
+import { inParallel } from '../../shared/base/parallel.ts';
+import { secureRandom as random } from '../../shared/base/random.ts';
+import { SECOND } from '../../shared/base/time.ts';
 import { type Claim, isEnding, isStarting } from '../../shared/domain/claims/claim.ts';
 import { toMessage } from '../../shared/events/envelope.ts';
+import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import type { Options } from '../../shared/options/types.ts';
-import { inParallel } from '../../shared/parallel.ts';
-import { secureRandom as random } from '../../shared/random.ts';
-import { terminateClaim } from '../../shared/runtime/terminate.ts';
+import type { Publisher } from '../../shared/ports/bus.ts';
+import type { Kubernetes } from '../../shared/ports/kubernetes.ts';
+import type { ItemStore } from '../../shared/ports/store.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { createMetrics } from '../../shared/telemetry/metrics.ts';
-import { SECOND } from '../../shared/time.ts';
 import { countOf } from '../output.ts';
 
 export interface Access {

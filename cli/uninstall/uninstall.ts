@@ -1,6 +1,6 @@
 import { connectKubeconfig } from '../../shared/adapters/kubernetes/kubeconfig.ts';
 import { durationSchema, parseDuration } from '../../shared/api/duration.ts';
-import { InputError } from '../../shared/errors.ts';
+import { InputError } from '../../shared/base/errors.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { changeControls } from '../../shared/state/controls.ts';
 import { askYesOrNo } from '../confirm.ts';

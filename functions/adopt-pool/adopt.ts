@@ -1,6 +1,6 @@
-import type { Kubernetes } from '../../shared/adapters/kubernetes/port.ts';
 import type { ResourceKind } from '../../shared/api/kinds.ts';
-import { LastingError, retryOnConflict } from '../../shared/errors.ts';
+import { LastingError, retryOnConflict } from '../../shared/base/errors.ts';
+import type { Kubernetes } from '../../shared/ports/kubernetes.ts';
 import { type AgentPool, foreignObjectSchema, parseForeign } from './agent-pool.ts';
 import { clusterNameOf } from './cluster-name.ts';
 import { ForeignKinds, servedKind } from './foreign-kinds.ts';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { type ObjectMeta, objectMetaSchema } from '../../shared/api/core/meta.ts';
-import { LastingError } from '../../shared/errors.ts';
+import { LastingError } from '../../shared/base/errors.ts';
 import type { ForeignKind } from './foreign-kinds.ts';
 
 export const foreignObjectSchema = z.object({

@@ -1,6 +1,6 @@
-import { isResourceOfType, isSameId } from '../../shared/adapters/arm/resource-id.ts';
-import { type Kubernetes, listAll } from '../../shared/adapters/kubernetes/port.ts';
-import { LastingError, TransientError } from '../../shared/errors.ts';
+import { LastingError, TransientError } from '../../shared/base/errors.ts';
+import { isResourceOfType, isSameId } from '../../shared/base/resource-id.ts';
+import { type Kubernetes, listAll } from '../../shared/ports/kubernetes.ts';
 import { type AgentPool, type ForeignObject, foreignObjectSchema, ownerNames, parseForeign } from './agent-pool.ts';
 import { type ForeignKind, ForeignKinds, servedKind } from './foreign-kinds.ts';
 

@@ -1,6 +1,6 @@
-import type { Kubernetes } from '../../shared/adapters/kubernetes/port.ts';
 import type { ResourceKind } from '../../shared/api/kinds.ts';
-import { LastingError } from '../../shared/errors.ts';
+import { LastingError } from '../../shared/base/errors.ts';
+import type { Kubernetes } from '../../shared/ports/kubernetes.ts';
 
 /** Another project's kind, whose version depends on the release that the cluster runs. */
 export interface ForeignKind extends Omit<ResourceKind, 'version'> {

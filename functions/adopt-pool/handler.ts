@@ -1,8 +1,8 @@
-import type { Kubernetes, ObjectRef } from '../../shared/adapters/kubernetes/port.ts';
 import type { ResourceKind } from '../../shared/api/kinds.ts';
 import { Annotation } from '../../shared/api/labels.ts';
-import { LastingError, messageOf } from '../../shared/errors.ts';
-import type { Handler, KubernetesEvent, Services } from '../../shared/runtime/services.ts';
+import { LastingError, messageOf } from '../../shared/base/errors.ts';
+import type { Kubernetes, ObjectRef } from '../../shared/ports/kubernetes.ts';
+import type { Handler, KubernetesEvent, Services } from '../../shared/ports/services.ts';
 import { adopt } from './adopt.ts';
 import { type AgentPool, agentPoolSchema, ownerNames, parseForeign } from './agent-pool.ts';
 import { OwnerNotReady } from './cluster-name.ts';

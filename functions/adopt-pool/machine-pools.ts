@@ -1,5 +1,5 @@
-import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
 import { apiVersionOf, type ResourceKind } from '../../shared/api/kinds.ts';
+import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import type { AgentPool } from './agent-pool.ts';
 
 /** Holds the pool's UID, which tells an object that an earlier delivery made from a stranger's of the same name. */

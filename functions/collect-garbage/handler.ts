@@ -1,9 +1,9 @@
+import { MINUTE } from '../../shared/base/time.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
-import { Purchasing } from '../../shared/runtime/purchasing.ts';
-import type { Handler, Services } from '../../shared/runtime/services.ts';
+import { Purchasing } from '../../shared/lifecycle/purchasing.ts';
+import type { Handler, Services } from '../../shared/ports/services.ts';
 import { Cuts } from '../../shared/state/cuts.ts';
 import { Supply } from '../../shared/state/supply.ts';
-import { MINUTE } from '../../shared/time.ts';
 import { collectAttachments, collectNodes, collectTokens } from './leftovers.ts';
 import { resumeStalled } from './stalled-claims.ts';
 import { reconcileVms } from './vms.ts';

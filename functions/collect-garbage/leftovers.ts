@@ -1,14 +1,14 @@
-import type { AzureResource } from '../../shared/adapters/arm/port.ts';
 import { isNodeReady } from '../../shared/api/core/node.ts';
 import { Label } from '../../shared/api/labels.ts';
+import { TransientError } from '../../shared/base/errors.ts';
+import { inParallel } from '../../shared/base/parallel.ts';
+import { listBootstrapTokens, removeBootstrapToken } from '../../shared/cluster/bootstrap-tokens.ts';
+import { readNode, removeNode } from '../../shared/cluster/remove-node.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { parseVmName } from '../../shared/domain/claims/names.ts';
-import type { ClusterView } from '../../shared/domain/cluster-view.ts';
-import { TransientError } from '../../shared/errors.ts';
-import { inParallel } from '../../shared/parallel.ts';
-import { listBootstrapTokens, removeBootstrapToken } from '../../shared/runtime/bootstrap-tokens.ts';
-import { readNode, removeNode } from '../../shared/runtime/remove-node.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
+import type { AzureResource } from '../../shared/ports/arm.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { isInUse, MOST_PER_SWEEP, namesInUse, PARALLEL_CALLS, readOwner, suspectsAmong } from './ownership.ts';
 
 /** NICs, disks and public addresses of ours that no VM holds and no claim will use. Returns how many it found. */

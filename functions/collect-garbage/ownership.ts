@@ -1,8 +1,8 @@
-import type { AzureResource } from '../../shared/adapters/arm/port.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { parseVmName, vmNameOf } from '../../shared/domain/claims/names.ts';
 import { readOwnTags } from '../../shared/domain/claims/tags.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+import type { AzureResource } from '../../shared/ports/arm.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { Claims } from '../../shared/state/claims.ts';
 
 /** Keeps one run inside ARM's rates and the function's time-out. The next run takes the rest. */

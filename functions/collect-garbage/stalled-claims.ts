@@ -1,10 +1,10 @@
+import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
-import type { ClusterView } from '../../shared/domain/cluster-view.ts';
+import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
 import type { JoinerEvent } from '../../shared/events/events.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { parkedClaims } from '../../shared/state/failures.ts';
-import { MINUTE, SECOND } from '../../shared/time.ts';
 
 const STALLED_AFTER = MINUTE;
 /** Spreads the wake-ups, which after an outage may be thousands, inside the rates of the topic and of ARM. */

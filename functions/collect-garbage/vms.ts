@@ -1,15 +1,15 @@
-import type { Vm } from '../../shared/adapters/arm/port.ts';
 import { Label } from '../../shared/api/labels.ts';
+import { inParallel } from '../../shared/base/parallel.ts';
+import { MINUTE } from '../../shared/base/time.ts';
+import { readNode } from '../../shared/cluster/remove-node.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { parseVmName, vmNameOf } from '../../shared/domain/claims/names.ts';
 import { readOwnTags } from '../../shared/domain/claims/tags.ts';
 import { REGISTRATION_TIMEOUT } from '../../shared/domain/claims/transitions.ts';
-import { inParallel } from '../../shared/parallel.ts';
-import { readNode } from '../../shared/runtime/remove-node.ts';
-import type { Services } from '../../shared/runtime/services.ts';
-import { terminateClaim } from '../../shared/runtime/terminate.ts';
+import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
+import type { Vm } from '../../shared/ports/arm.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import type { Supply } from '../../shared/state/supply.ts';
-import { MINUTE } from '../../shared/time.ts';
 import { Adopter } from './adopt-vm.ts';
 import { isInUse, MOST_PER_SWEEP, PARALLEL_CALLS, readOwner, suspectsAmong } from './ownership.ts';
 

@@ -1,11 +1,11 @@
-import { hasPrices, readPrices } from '../../shared/domain/offerings/prices.ts';
-import type { Reading } from '../../shared/domain/offerings/records.ts';
-import { readSizes } from '../../shared/domain/offerings/skus.ts';
-import { messageOf, TransientError } from '../../shared/errors.ts';
-import { stableHash } from '../../shared/hash.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+import { messageOf, TransientError } from '../../shared/base/errors.ts';
+import { stableHash } from '../../shared/base/hash.ts';
+import { HOUR } from '../../shared/base/time.ts';
+import { hasPrices, readPrices } from '../../shared/domain/catalogue/prices.ts';
+import type { Reading } from '../../shared/domain/catalogue/records.ts';
+import { readSizes } from '../../shared/domain/catalogue/skus.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { catalogues, REGION_KEY, type StoredCatalogue } from '../../shared/state/catalogue.ts';
-import { HOUR } from '../../shared/time.ts';
 import { readHead, updateHead } from './head.ts';
 
 const FRESH_FOR = 12 * HOUR;

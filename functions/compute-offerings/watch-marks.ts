@@ -1,6 +1,6 @@
-import type { Services } from '../../shared/runtime/services.ts';
+import { MINUTE, NEVER } from '../../shared/base/time.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { listMarks, removeMarksExpiredBy } from '../../shared/state/unavailable.ts';
-import { MINUTE, NEVER } from '../../shared/time.ts';
 
 const CLOCK_SKEW = MINUTE;
 

@@ -1,5 +1,5 @@
 import { isEnding } from '../../shared/domain/claims/claim.ts';
-import type { Handler, Services } from '../../shared/runtime/services.ts';
+import type { Handler, Services } from '../../shared/ports/services.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { Launcher } from './launch.ts';
 import { watchLaunch } from './watch-launch.ts';

@@ -1,8 +1,10 @@
-import { RequestRefused, type Vm } from '../../shared/adapters/arm/port.ts';
 import { classKey } from '../../shared/api/node-class.ts';
+import { MINUTE, SECOND } from '../../shared/base/time.ts';
+import { imageId } from '../../shared/domain/catalogue/images/image.ts';
+import type { QuotaHeadroom } from '../../shared/domain/catalogue/instance-type.ts';
+import type { ClassSupply } from '../../shared/domain/catalogue/instance-types.ts';
 import { type Attempt, type Choice, type Claim, describeChoice } from '../../shared/domain/claims/claim.ts';
 import { vmName } from '../../shared/domain/claims/names.ts';
-import { findOffer, nodeLabelsOf } from '../../shared/domain/claims/orders.ts';
 import {
   beginAttempt,
   markLaunched,
@@ -11,16 +13,14 @@ import {
   resumeAttempt,
   resumeLaunch,
 } from '../../shared/domain/claims/transitions.ts';
-import { imageId } from '../../shared/domain/images/image.ts';
-import type { QuotaHeadroom } from '../../shared/domain/offerings/instance-type.ts';
-import type { ClassSupply } from '../../shared/domain/offerings/instance-types.ts';
-import { checkAgain, checkAt } from '../../shared/runtime/check-again.ts';
-import type { Services } from '../../shared/runtime/services.ts';
-import { terminateClaim } from '../../shared/runtime/terminate.ts';
+import { findOffer, nodeLabelsOf } from '../../shared/domain/demand/orders.ts';
+import { checkAgain, checkAt } from '../../shared/lifecycle/check-again.ts';
+import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
+import { RequestRefused, type Vm } from '../../shared/ports/arm.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { readControls } from '../../shared/state/controls.ts';
 import { Supply } from '../../shared/state/supply.ts';
-import { MINUTE, SECOND } from '../../shared/time.ts';
 import { checkOf, schedulePoll } from './next-check.ts';
 import { handleRefusal } from './refusal.ts';
 import { requestVm } from './request-vm.ts';

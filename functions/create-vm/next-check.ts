@@ -1,8 +1,8 @@
+import { SECOND } from '../../shared/base/time.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import type { JoinerEvent } from '../../shared/events/events.ts';
-import { checkAgain } from '../../shared/runtime/check-again.ts';
-import type { Services } from '../../shared/runtime/services.ts';
-import { SECOND } from '../../shared/time.ts';
+import { checkAgain } from '../../shared/lifecycle/check-again.ts';
+import type { Services } from '../../shared/ports/services.ts';
 
 const EARLY_POLL = 6 * SECOND;
 const LATER_POLL = 20 * SECOND;

@@ -1,12 +1,12 @@
-import type { ArmFailure } from '../../shared/adapters/arm/port.ts';
+import { messageOf } from '../../shared/base/errors.ts';
+import { removeBootstrapToken } from '../../shared/cluster/bootstrap-tokens.ts';
 import { type Claim, describeChoice } from '../../shared/domain/claims/claim.ts';
 import { vmName } from '../../shared/domain/claims/names.ts';
 import { refuseAttempt } from '../../shared/domain/claims/transitions.ts';
-import { messageOf } from '../../shared/errors.ts';
-import { removeBootstrapToken } from '../../shared/runtime/bootstrap-tokens.ts';
-import { failLaunch } from '../../shared/runtime/fail-launch.ts';
-import type { Services } from '../../shared/runtime/services.ts';
-import { announceTermination } from '../../shared/runtime/terminate.ts';
+import { failLaunch } from '../../shared/lifecycle/fail-launch.ts';
+import { announceTermination } from '../../shared/lifecycle/terminate.ts';
+import type { ArmFailure } from '../../shared/ports/arm.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { markRefusal } from '../../shared/state/unavailable.ts';
 import { checkOf } from './next-check.ts';

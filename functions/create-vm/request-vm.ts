@@ -1,22 +1,15 @@
-import {
-  type Nic,
-  type NicSpec,
-  RequestRefused,
-  type Tags,
-  type Vm,
-  type VmSpec,
-} from '../../shared/adapters/arm/port.ts';
 import { usesTrustedLaunch } from '../../shared/api/aks-node-class.ts';
 import { ZONELESS } from '../../shared/api/labels.ts';
 import type { NodeClass } from '../../shared/api/node-class.ts';
+import { LastingError, TransientError } from '../../shared/base/errors.ts';
+import type { ClassSupply } from '../../shared/domain/catalogue/instance-types.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
-import { nodeLabelsOf, type Offer } from '../../shared/domain/claims/orders.ts';
 import { tagsFor, userTags } from '../../shared/domain/claims/tags.ts';
 import { LEASE_MARGIN } from '../../shared/domain/claims/transitions.ts';
-import type { ClassSupply } from '../../shared/domain/offerings/instance-types.ts';
-import { LastingError, TransientError } from '../../shared/errors.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+import { nodeLabelsOf, type Offer } from '../../shared/domain/demand/orders.ts';
+import { type Nic, type NicSpec, RequestRefused, type Tags, type Vm, type VmSpec } from '../../shared/ports/arm.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { prepareCustomData } from './bootstrap/prepare.ts';
 
 interface Machine extends Offer {

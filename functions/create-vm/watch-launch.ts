@@ -1,12 +1,12 @@
 import { Kinds } from '../../shared/api/kinds.ts';
+import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import type { Attempt, Claim } from '../../shared/domain/claims/claim.ts';
 import { vmName } from '../../shared/domain/claims/names.ts';
 import { markProvisioned, REGISTRATION_TIMEOUT } from '../../shared/domain/claims/transitions.ts';
-import { checkAt } from '../../shared/runtime/check-again.ts';
-import { failLaunch } from '../../shared/runtime/fail-launch.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+import { checkAt } from '../../shared/lifecycle/check-again.ts';
+import { failLaunch } from '../../shared/lifecycle/fail-launch.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { Claims } from '../../shared/state/claims.ts';
-import { MINUTE, SECOND } from '../../shared/time.ts';
 import { checkOf, schedulePoll } from './next-check.ts';
 import { fallBack, handleRefusal } from './refusal.ts';
 

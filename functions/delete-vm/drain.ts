@@ -1,17 +1,17 @@
 import { z } from 'zod';
-import { listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { namespaceOf } from '../../shared/api/core/fields.ts';
 import type { Node } from '../../shared/api/core/node.ts';
 import type { Pod } from '../../shared/api/core/pod.ts';
 import { persistentVolumeClaimSchema } from '../../shared/api/core/storage.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Label } from '../../shared/api/labels.ts';
+import { LastingError } from '../../shared/base/errors.ts';
+import { inParallel } from '../../shared/base/parallel.ts';
+import { evictPod, podsOn, pointerTo } from '../../shared/cluster/evict.ts';
+import { patchNode } from '../../shared/cluster/patch-node.ts';
 import { DISRUPTED_TAINT, type DrainStep, nextDrainStep } from '../../shared/domain/disruption/drain-step.ts';
-import { LastingError } from '../../shared/errors.ts';
-import { inParallel } from '../../shared/parallel.ts';
-import { evictPod, podsOn, pointerTo } from '../../shared/runtime/evict.ts';
-import { patchNode } from '../../shared/runtime/patch-node.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+import { listAll } from '../../shared/ports/kubernetes.ts';
+import type { Services } from '../../shared/ports/services.ts';
 
 const PARALLEL_EVICTIONS = 8;
 

@@ -1,16 +1,16 @@
-import type { AzureResource } from '../../shared/adapters/arm/port.ts';
 import { isNodeReady } from '../../shared/api/core/node.ts';
+import { LastingError, TransientError } from '../../shared/base/errors.ts';
+import { SECOND } from '../../shared/base/time.ts';
+import { removeBootstrapToken } from '../../shared/cluster/bootstrap-tokens.ts';
+import { readNode, removeNode } from '../../shared/cluster/remove-node.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
 import { readOwnTags } from '../../shared/domain/claims/tags.ts';
 import { isLeased, markDrained, markGone } from '../../shared/domain/claims/transitions.ts';
-import { LastingError, TransientError } from '../../shared/errors.ts';
-import { removeBootstrapToken } from '../../shared/runtime/bootstrap-tokens.ts';
-import { checkAgain } from '../../shared/runtime/check-again.ts';
-import { readNode, removeNode } from '../../shared/runtime/remove-node.ts';
-import type { Handler, Services } from '../../shared/runtime/services.ts';
+import { checkAgain } from '../../shared/lifecycle/check-again.ts';
+import type { AzureResource } from '../../shared/ports/arm.ts';
+import type { Handler, Services } from '../../shared/ports/services.ts';
 import { Claims } from '../../shared/state/claims.ts';
-import { SECOND } from '../../shared/time.ts';
 import { drain } from './drain.ts';
 
 const FIRST_DRAIN_CHECK = 5 * SECOND;

@@ -1,7 +1,7 @@
 import { Label } from '../../shared/api/labels.ts';
+import { inParallel } from '../../shared/base/parallel.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
-import type { ClusterView } from '../../shared/domain/cluster-view.ts';
-import { inParallel } from '../../shared/parallel.ts';
+import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import type { StateAccess } from '../../shared/state/collection.ts';
 

@@ -1,15 +1,15 @@
 // What a move holds outside its own item: a taint on each source, and room on each destination's claim.
 import { TaintKey } from '../../shared/api/labels.ts';
+import { inParallel } from '../../shared/base/parallel.ts';
+import { patchNode } from '../../shared/cluster/patch-node.ts';
+import { readNode } from '../../shared/cluster/remove-node.ts';
 import { type Claim, isEnding, isStarting } from '../../shared/domain/claims/claim.ts';
-import { hasTaint } from '../../shared/domain/claims/existing-nodes.ts';
+import { hasTaint } from '../../shared/domain/demand/existing-nodes.ts';
 import { DISRUPTED_TAINT } from '../../shared/domain/disruption/drain-step.ts';
 import { type Fleet, isLeaving } from '../../shared/domain/disruption/fleet.ts';
 import { type Move, sourceNames } from '../../shared/domain/disruption/move.ts';
-import { inParallel } from '../../shared/parallel.ts';
-import { patchNode } from '../../shared/runtime/patch-node.ts';
-import { readNode } from '../../shared/runtime/remove-node.ts';
-import type { Services } from '../../shared/runtime/services.ts';
-import { terminateClaim } from '../../shared/runtime/terminate.ts';
+import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { Claims } from '../../shared/state/claims.ts';
 
 export const PARALLEL_CALLS = 16;

@@ -1,8 +1,10 @@
 import { Kinds } from '../../shared/api/kinds.ts';
 import { TaintKey } from '../../shared/api/labels.ts';
+import { inParallel } from '../../shared/base/parallel.ts';
+import { MINUTE } from '../../shared/base/time.ts';
 import { type Claim, isEnding } from '../../shared/domain/claims/claim.ts';
-import { hasTaint, isReady } from '../../shared/domain/claims/existing-nodes.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
+import { hasTaint, isReady } from '../../shared/domain/demand/existing-nodes.ts';
 import { protectionBlock } from '../../shared/domain/disruption/blocks.ts';
 import { type Fleet, isLeaving, type Member } from '../../shared/domain/disruption/fleet.ts';
 import {
@@ -14,14 +16,12 @@ import {
 } from '../../shared/domain/disruption/move.ts';
 import { plannedPlacements, recheck } from '../../shared/domain/disruption/recheck.ts';
 import { afterStoppingHalfWay, laterAfter, nextStage } from '../../shared/domain/disruption/stages.ts';
-import { totalCount } from '../../shared/domain/resources.ts';
-import { inParallel } from '../../shared/parallel.ts';
-import type { Books, Purchasing } from '../../shared/runtime/purchasing.ts';
-import type { Services } from '../../shared/runtime/services.ts';
-import { terminateClaim } from '../../shared/runtime/terminate.ts';
+import { totalCount } from '../../shared/domain/model/resources.ts';
+import type { Books, Purchasing } from '../../shared/lifecycle/purchasing.ts';
+import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import type { MoveBook } from '../../shared/state/moves.ts';
-import { MINUTE } from '../../shared/time.ts';
 import { belongsTo, PARALLEL_CALLS, reserveRoom, taintNodes, untaintNodes } from './holds.ts';
 import { nextTransfers, ROUND_TIME, steer } from './steer.ts';
 

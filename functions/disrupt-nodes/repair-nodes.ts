@@ -1,9 +1,9 @@
 import { Kinds } from '../../shared/api/kinds.ts';
+import { inParallel } from '../../shared/base/parallel.ts';
+import { toTimestamp } from '../../shared/base/time.ts';
+import { readNode } from '../../shared/cluster/remove-node.ts';
 import { repairsDue } from '../../shared/domain/disruption/repair.ts';
-import { inParallel } from '../../shared/parallel.ts';
-import { readNode } from '../../shared/runtime/remove-node.ts';
-import { terminateClaim } from '../../shared/runtime/terminate.ts';
-import { toTimestamp } from '../../shared/time.ts';
+import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import { PARALLEL_CALLS } from './holds.ts';
 import type { Wake } from './mover.ts';
 

@@ -1,25 +1,25 @@
 // A controller's new pod is scheduled within milliseconds, and the scheduler spreads where a plan packs. So the
 // destinations are gated while a batch of pods is evicted, the new pods are nominated, and the gates are lifted.
 import type { Pod } from '../../shared/api/core/pod.ts';
+import { remembered } from '../../shared/base/memo.ts';
+import { inParallel } from '../../shared/base/parallel.ts';
+import { SECOND } from '../../shared/base/time.ts';
+import { evictPod, podsOn, pointerTo } from '../../shared/cluster/evict.ts';
+import { closeGate, liftGate } from '../../shared/cluster/gate.ts';
+import { nominatePod } from '../../shared/cluster/nominate.ts';
+import { patchNode } from '../../shared/cluster/patch-node.ts';
+import { readNode } from '../../shared/cluster/remove-node.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
 import { budgetsOver } from '../../shared/domain/disruption/blocks.ts';
 import { nextDrainStep } from '../../shared/domain/disruption/drain-step.ts';
 import type { Fleet, Member } from '../../shared/domain/disruption/fleet.ts';
 import { laterNodes, type Move, sourceNames } from '../../shared/domain/disruption/move.ts';
-import type { PodShape } from '../../shared/domain/pod-shape.ts';
-import { amountsBeyond, totalCount } from '../../shared/domain/resources.ts';
-import { remembered } from '../../shared/domain/scheduling/memo.ts';
+import type { PodShape } from '../../shared/domain/model/pod-shape.ts';
+import { amountsBeyond, totalCount } from '../../shared/domain/model/resources.ts';
 import { standingOf } from '../../shared/domain/view/pod-state.ts';
 import { schedulingKey } from '../../shared/domain/view/shape-of.ts';
-import { inParallel } from '../../shared/parallel.ts';
-import { evictPod, podsOn, pointerTo } from '../../shared/runtime/evict.ts';
-import { closeGate, liftGate } from '../../shared/runtime/gate.ts';
-import { nominatePod } from '../../shared/runtime/nominate.ts';
-import { patchNode } from '../../shared/runtime/patch-node.ts';
-import { readNode } from '../../shared/runtime/remove-node.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { Claims } from '../../shared/state/claims.ts';
-import { SECOND } from '../../shared/time.ts';
 import { PARALLEL_CALLS } from './holds.ts';
 
 /** The controller manager makes about 20 pods a second, so this many wait five seconds at most. */

@@ -1,10 +1,10 @@
-import { retryOnConflict } from '../../shared/errors.ts';
+import { retryOnConflict } from '../../shared/base/errors.ts';
+import { SECOND } from '../../shared/base/time.ts';
+import { requestSnapshot } from '../../shared/cluster/request-snapshot.ts';
 import type { CutPart } from '../../shared/events/cut-part.ts';
-import { checkAgain } from '../../shared/runtime/check-again.ts';
-import { requestSnapshot } from '../../shared/runtime/request-snapshot.ts';
-import type { Handler, Services } from '../../shared/runtime/services.ts';
-import { SituationReader } from '../../shared/runtime/situation.ts';
-import { SECOND } from '../../shared/time.ts';
+import { checkAgain } from '../../shared/lifecycle/check-again.ts';
+import { SituationReader } from '../../shared/lifecycle/situation.ts';
+import type { Handler, Services } from '../../shared/ports/services.ts';
 import { planRound } from './plan-round.ts';
 import { PlanReporter } from './report-plan.ts';
 

@@ -1,10 +1,10 @@
 import { Kinds } from '../../shared/api/kinds.ts';
-import { messageOf } from '../../shared/errors.ts';
-import { inParallel } from '../../shared/parallel.ts';
-import { findPendingPods } from '../../shared/runtime/pending-pods.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+import { messageOf } from '../../shared/base/errors.ts';
+import { inParallel } from '../../shared/base/parallel.ts';
+import { MINUTE, SECOND } from '../../shared/base/time.ts';
+import { findPendingPods } from '../../shared/cluster/pending-pods.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { type LastPlan, readLastPlan, writeLastPlan } from '../../shared/state/last-plan.ts';
-import { MINUTE, SECOND } from '../../shared/time.ts';
 import type { Round } from './plan-round.ts';
 import { summariseRound } from './summarise-round.ts';
 

@@ -1,15 +1,15 @@
 import type { Claim } from '../../shared/domain/claims/claim.ts';
-import { isReady, movablePods } from '../../shared/domain/claims/existing-nodes.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
-import { hasRecovered } from '../../shared/domain/claims/pool-health.ts';
-import type { NodeView } from '../../shared/domain/cluster-view.ts';
-import type { PodShape } from '../../shared/domain/pod-shape.ts';
-import { totalCount } from '../../shared/domain/resources.ts';
-import { barringTaint } from '../../shared/domain/scheduling/rules.ts';
-import type { Plan } from '../../shared/domain/scheduling/types.ts';
-import { failLaunch } from '../../shared/runtime/fail-launch.ts';
-import type { Services } from '../../shared/runtime/services.ts';
-import type { Situation } from '../../shared/runtime/situation.ts';
+import { isReady, movablePods } from '../../shared/domain/demand/existing-nodes.ts';
+import { hasRecovered } from '../../shared/domain/demand/pool-health.ts';
+import type { NodeView } from '../../shared/domain/model/cluster-view.ts';
+import type { PodShape } from '../../shared/domain/model/pod-shape.ts';
+import { totalCount } from '../../shared/domain/model/resources.ts';
+import { barringTaint } from '../../shared/domain/model/rules.ts';
+import type { Plan } from '../../shared/domain/planner/types.ts';
+import { failLaunch } from '../../shared/lifecycle/fail-launch.ts';
+import type { Situation } from '../../shared/lifecycle/situation.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { poolHealth } from '../../shared/state/pool-health.ts';
 
 function describeMisfit(claim: Claim, node: NodeView, shape: PodShape): string {

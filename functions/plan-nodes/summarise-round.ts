@@ -1,5 +1,5 @@
 import { describeChoice } from '../../shared/domain/claims/claim.ts';
-import type { ShapeCounts } from '../../shared/domain/resources.ts';
+import type { ShapeCounts } from '../../shared/domain/model/resources.ts';
 import type { LastPlan } from '../../shared/state/last-plan.ts';
 import type { Round } from './plan-round.ts';
 

@@ -1,9 +1,9 @@
-import { isAllowed, type PermissionScope, requiredPermissions } from '../../shared/adapters/arm/permissions.ts';
-import { fromProviderId, parentOf, parseResourceId, resourceGroupId } from '../../shared/adapters/arm/resource-id.ts';
-import { messageOf } from '../../shared/errors.ts';
+import { messageOf } from '../../shared/base/errors.ts';
+import { inParallel } from '../../shared/base/parallel.ts';
+import { fromProviderId, parentOf, parseResourceId, resourceGroupId } from '../../shared/base/resource-id.ts';
 import type { ClusterSettings, Options } from '../../shared/options/types.ts';
-import { inParallel } from '../../shared/parallel.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+import { isAllowed, type PermissionScope, requiredPermissions } from '../../shared/ports/arm-permissions.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { type Finding, failed, ok, warning } from '../../shared/telemetry/health.ts';
 import { subnetsInUse } from './azure-checks.ts';
 import type { Stored } from './run-checks.ts';

@@ -1,10 +1,10 @@
 import ipaddr from 'ipaddr.js';
-import type { Subnet } from '../../shared/adapters/arm/port.ts';
-import { nameOf } from '../../shared/adapters/arm/resource-id.ts';
 import type { NodeClass } from '../../shared/api/node-class.ts';
-import { maxPodsOf } from '../../shared/domain/offerings/class-rules.ts';
+import { nameOf } from '../../shared/base/resource-id.ts';
+import { maxPodsOf } from '../../shared/domain/catalogue/class-rules.ts';
 import type { ClusterSettings } from '../../shared/options/types.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+import type { Subnet } from '../../shared/ports/arm.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { type Finding, failed, ok, skipped, warning } from '../../shared/telemetry/health.ts';
 import type { Stored } from './run-checks.ts';
 

@@ -1,7 +1,7 @@
-import type { Handler, Services } from '../../shared/runtime/services.ts';
+import { SECOND } from '../../shared/base/time.ts';
+import type { Handler, Services } from '../../shared/ports/services.ts';
 import { Cuts } from '../../shared/state/cuts.ts';
 import { HEALTH_ROUTE, type HealthReport, keySettings } from '../../shared/telemetry/health.ts';
-import { SECOND } from '../../shared/time.ts';
 import { runChecks } from './run-checks.ts';
 
 export function createHandler(services: Services): Handler {

@@ -1,10 +1,10 @@
 import type { NodeClass } from '../../shared/api/node-class.ts';
-import type { ClusterView } from '../../shared/domain/cluster-view.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+import { SECOND } from '../../shared/base/time.ts';
+import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { Cuts } from '../../shared/state/cuts.ts';
 import { CLASSES_KEY, type ResolvedClass, resolvedClasses } from '../../shared/state/resolved-classes.ts';
 import { type Check, check, type Finding, failed, skipped } from '../../shared/telemetry/health.ts';
-import { SECOND } from '../../shared/time.ts';
 import { checkArmPermissions } from './arm-permissions.ts';
 import { checkDiscovery, checkLockdown, checkQuota, checkSubnets } from './azure-checks.ts';
 import { checkApiServer, checkClasses, checkCrds, checkPools } from './cluster-checks.ts';

@@ -1,11 +1,11 @@
 import { z } from 'zod';
+import { CLUSTER_TOKEN_SECRET } from '../../shared/adapters/cluster-access.ts';
 import { TALOSCONFIG_SECRET } from '../../shared/adapters/talos/talosconfig.ts';
-import { CLUSTER_TOKEN_SECRET } from '../../shared/runtime/cluster-access.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+import { HOUR } from '../../shared/base/time.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { Collection } from '../../shared/state/collection.ts';
 import containers from '../../shared/state/containers.json' with { type: 'json' };
 import { type Finding, failed, ok, skipped } from '../../shared/telemetry/health.ts';
-import { HOUR } from '../../shared/time.ts';
 import type { Stored } from './run-checks.ts';
 
 const CONTAINERS = Object.keys(containers) as (keyof typeof containers)[];

@@ -1,8 +1,8 @@
-import type { Region } from '../../shared/adapters/arm/port.ts';
-import { isSameId, parentOf, parseResourceId } from '../../shared/adapters/arm/resource-id.ts';
 import type { NodeClass } from '../../shared/api/node-class.ts';
-import { fails, holds, type Verdict } from '../../shared/domain/conditions.ts';
+import { isSameId, parentOf, parseResourceId } from '../../shared/base/resource-id.ts';
+import { fails, holds, type Verdict } from '../../shared/domain/model/conditions.ts';
 import type { ClusterSettings } from '../../shared/options/types.ts';
+import type { Region } from '../../shared/ports/arm.ts';
 
 export const SUBNETS_READY = 'SubnetsReady';
 

@@ -1,4 +1,7 @@
 import { z } from 'zod';
+import { messageOf } from '../../shared/base/errors.ts';
+import { stableHash } from '../../shared/base/hash.ts';
+import { DAY, HOUR } from '../../shared/base/time.ts';
 import {
   type ImageRequest,
   type ImageSource,
@@ -6,13 +9,10 @@ import {
   referenceTo,
   resolvedImageSchema,
   sourceName,
-} from '../../shared/domain/images/image.ts';
-import { chooseVersion, type ListedVersion } from '../../shared/domain/images/versions.ts';
-import { messageOf } from '../../shared/errors.ts';
-import { stableHash } from '../../shared/hash.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+} from '../../shared/domain/catalogue/images/image.ts';
+import { chooseVersion, type ListedVersion } from '../../shared/domain/catalogue/images/versions.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { Collection } from '../../shared/state/collection.ts';
-import { DAY, HOUR } from '../../shared/time.ts';
 
 const FRESH_FOR = HOUR;
 /** How long an outage can be bridged, and when the entry of a class that has gone is removed. */

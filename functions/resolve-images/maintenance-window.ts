@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { stringMapSchema } from '../../shared/api/core/meta.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
-import { messageOf } from '../../shared/errors.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+import { messageOf } from '../../shared/base/errors.ts';
+import type { Services } from '../../shared/ports/services.ts';
 
 const WINDOW = { namespace: 'kube-system', name: 'upcoming-maintenance-window' };
 const SCHEDULE = 'aksManagedNodeOSUpgradeSchedule';

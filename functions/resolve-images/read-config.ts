@@ -1,6 +1,6 @@
-import { type KubeObject, type Kubernetes, listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { apiVersionOf, Kinds, type ResourceKind } from '../../shared/api/kinds.ts';
 import { CLASS_KINDS } from '../../shared/api/node-class.ts';
+import { type KubeObject, type Kubernetes, listAll } from '../../shared/ports/kubernetes.ts';
 
 export interface Listed {
   /** In the version that the cluster serves. */

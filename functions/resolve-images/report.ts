@@ -1,9 +1,9 @@
 import { AzureLabel } from '../../shared/api/azure-labels.ts';
 import { Label } from '../../shared/api/labels.ts';
 import { nodeOverlaySchema } from '../../shared/api/node-overlay.ts';
-import { holds, invalid, readyFrom } from '../../shared/domain/conditions.ts';
-import { imageId, type ResolvedImage } from '../../shared/domain/images/image.ts';
-import { type StatusServices, writeStatus } from '../../shared/runtime/object-status.ts';
+import { type StatusServices, writeStatus } from '../../shared/cluster/object-status.ts';
+import { imageId, type ResolvedImage } from '../../shared/domain/catalogue/images/image.ts';
+import { holds, invalid, readyFrom } from '../../shared/domain/model/conditions.ts';
 import type { Listed } from './read-config.ts';
 import type { Resolution } from './resolve-class.ts';
 

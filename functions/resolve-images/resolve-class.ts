@@ -1,15 +1,19 @@
-import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
 import { ImageAnnotation } from '../../shared/api/aks-node-class.ts';
 import { classHash, type NodeClass, nodeClassSchema } from '../../shared/api/node-class.ts';
-import { unappliedFields } from '../../shared/domain/bootstrap-support.ts';
-import { fails, fieldsApplied, holds, invalid, readyFrom, type Verdict } from '../../shared/domain/conditions.ts';
-import type { ImageRequest } from '../../shared/domain/images/image.ts';
-import { imageRequestOf, kubeletVersionOf, unappliedImagePolicy } from '../../shared/domain/images/image-request.ts';
-import { compareVersions } from '../../shared/domain/images/versions.ts';
-import { messageOf } from '../../shared/errors.ts';
-import { stableHash } from '../../shared/hash.ts';
+import { messageOf } from '../../shared/base/errors.ts';
+import { stableHash } from '../../shared/base/hash.ts';
+import { unappliedFields } from '../../shared/domain/catalogue/bootstrap-support.ts';
+import type { ImageRequest } from '../../shared/domain/catalogue/images/image.ts';
+import {
+  imageRequestOf,
+  kubeletVersionOf,
+  unappliedImagePolicy,
+} from '../../shared/domain/catalogue/images/image-request.ts';
+import { compareVersions } from '../../shared/domain/catalogue/images/versions.ts';
+import { fails, fieldsApplied, holds, invalid, readyFrom, type Verdict } from '../../shared/domain/model/conditions.ts';
 import type { ClusterSettings } from '../../shared/options/types.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+import type { KubeObject } from '../../shared/ports/kubernetes.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import type { ResolvedClass } from '../../shared/state/resolved-classes.ts';
 import { checkSubnet, SUBNETS_READY } from './check-subnet.ts';
 import { ImageLookup, imageKeyOf } from './image-lookup.ts';

@@ -1,8 +1,8 @@
 import { Kinds } from '../../shared/api/kinds.ts';
+import { MINUTE } from '../../shared/base/time.ts';
 import { isEnding } from '../../shared/domain/claims/claim.ts';
-import { terminateClaim } from '../../shared/runtime/terminate.ts';
+import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import { Claims } from '../../shared/state/claims.ts';
-import { MINUTE } from '../../shared/time.ts';
 import { readIntent } from './deletion.ts';
 import { type Chore, forSome, type Wake } from './wake.ts';
 

@@ -1,12 +1,12 @@
 import { z } from 'zod';
-import { stableHash } from '../../shared/hash.ts';
-import { checkAgain } from '../../shared/runtime/check-again.ts';
-import type { Handler, Services } from '../../shared/runtime/services.ts';
-import { SituationReader } from '../../shared/runtime/situation.ts';
+import { stableHash } from '../../shared/base/hash.ts';
+import { MINUTE } from '../../shared/base/time.ts';
+import { checkAgain } from '../../shared/lifecycle/check-again.ts';
+import { SituationReader } from '../../shared/lifecycle/situation.ts';
+import type { Handler, Services } from '../../shared/ports/services.ts';
 import { Collection } from '../../shared/state/collection.ts';
 import { CLASSES_KEY, resolvedClasses } from '../../shared/state/resolved-classes.ts';
 import { Supply } from '../../shared/state/supply.ts';
-import { MINUTE } from '../../shared/time.ts';
 import { endDeletedPools } from './deleted-pools.ts';
 import { launchNodeClaims } from './direct-claims.ts';
 import { holdReplicas } from './fixed-pools.ts';

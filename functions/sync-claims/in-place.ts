@@ -1,11 +1,11 @@
-import type { AzureResource, Tags, Vm } from '../../shared/adapters/arm/port.ts';
 import { classKey, classRefOf } from '../../shared/api/node-class.ts';
+import { stableHash } from '../../shared/base/hash.ts';
+import { MINUTE } from '../../shared/base/time.ts';
 import { parseVmName } from '../../shared/domain/claims/names.ts';
 import { mergeTags, readOwnTags, userTags } from '../../shared/domain/claims/tags.ts';
-import { recordOfTags, withoutRecordedTags } from '../../shared/domain/user-tags.ts';
-import { stableHash } from '../../shared/hash.ts';
-import type { Services } from '../../shared/runtime/services.ts';
-import { MINUTE } from '../../shared/time.ts';
+import { recordOfTags, withoutRecordedTags } from '../../shared/domain/claims/user-tags.ts';
+import type { AzureResource, Tags, Vm } from '../../shared/ports/arm.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { type Chore, forSome, type Wake } from './wake.ts';
 
 /** A quarter of the 200 network writes a minute that Azure allows, so that launches keep the rest. */

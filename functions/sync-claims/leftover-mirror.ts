@@ -1,11 +1,11 @@
-import type { Vm } from '../../shared/adapters/arm/port.ts';
-import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
 import { Label } from '../../shared/api/labels.ts';
 import { nodeClaimSchema } from '../../shared/api/node-claim.ts';
+import { HOUR, MINUTE } from '../../shared/base/time.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { parseVmName } from '../../shared/domain/claims/names.ts';
-import { nodeClaimNameOf } from '../../shared/runtime/terminate.ts';
-import { HOUR, MINUTE } from '../../shared/time.ts';
+import { nodeClaimNameOf } from '../../shared/lifecycle/terminate.ts';
+import type { Vm } from '../../shared/ports/arm.ts';
+import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import { launchNodeClaim } from './direct-claims.ts';
 import { metaOf, release, remove } from './node-claim-object.ts';
 import { writeShown } from './sync-mirror.ts';

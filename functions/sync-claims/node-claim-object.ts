@@ -1,8 +1,8 @@
-import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
 import { type ObjectMeta, objectMetaSchema } from '../../shared/api/core/meta.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+import type { KubeObject } from '../../shared/ports/kubernetes.ts';
+import type { Services } from '../../shared/ports/services.ts';
 
 export function metaOf(object: KubeObject): ObjectMeta {
   return objectMetaSchema.parse(object.metadata);

@@ -1,8 +1,8 @@
 import { Label } from '../../shared/api/labels.ts';
 import type { NodePool } from '../../shared/api/node-pool.ts';
-import type { PoolHealth } from '../../shared/domain/claims/pool-health.ts';
+import { type PoolReport, writePoolStatus } from '../../shared/cluster/pool-status.ts';
 import { poolUsage } from '../../shared/domain/claims/usage.ts';
-import { type PoolReport, writePoolStatus } from '../../shared/runtime/pool-status.ts';
+import type { PoolHealth } from '../../shared/domain/demand/pool-health.ts';
 import { poolHealth } from '../../shared/state/pool-health.ts';
 import { type Chore, forSome, type Wake } from './wake.ts';
 

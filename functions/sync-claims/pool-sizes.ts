@@ -1,9 +1,9 @@
 import { classKey } from '../../shared/api/node-class.ts';
-import { toPlanPool } from '../../shared/domain/offerings/plan-pool.ts';
-import { whyPoolIsEmpty } from '../../shared/domain/scheduling/explain.ts';
-import { writePoolSizes } from '../../shared/runtime/pool-status.ts';
+import { HOUR } from '../../shared/base/time.ts';
+import { writePoolSizes } from '../../shared/cluster/pool-status.ts';
+import { toPlanPool } from '../../shared/domain/demand/plan-pool.ts';
+import { whyPoolIsEmpty } from '../../shared/domain/planner/explain.ts';
 import type { Supply } from '../../shared/state/supply.ts';
-import { HOUR } from '../../shared/time.ts';
 import { type Chore, forSome, SOON, soonest, type Wake } from './wake.ts';
 
 /** A region's sizes seldom change, and watching them would cost each wake a read. */

@@ -1,10 +1,10 @@
 // Which nodes count towards a pool's `replicas`, and which go first when there are too many.
 import { Label } from '../../shared/api/labels.ts';
 import { type Claim, isEnding, PHASES } from '../../shared/domain/claims/claim.ts';
-import { movablePods } from '../../shared/domain/claims/existing-nodes.ts';
 import { parseVmName } from '../../shared/domain/claims/names.ts';
-import type { ClusterView, NodeView } from '../../shared/domain/cluster-view.ts';
-import { totalCount } from '../../shared/domain/resources.ts';
+import { movablePods } from '../../shared/domain/demand/existing-nodes.ts';
+import type { ClusterView, NodeView } from '../../shared/domain/model/cluster-view.ts';
+import { totalCount } from '../../shared/domain/model/resources.ts';
 
 export interface Member {
   /** Of its claim. */

@@ -1,16 +1,16 @@
 // A claim as its NodeClaim shows it.
 
-import { toProviderId } from '../../shared/adapters/arm/resource-id.ts';
-import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Label, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
 import { toResourceList } from '../../shared/api/quantity.ts';
+import { stableHash } from '../../shared/base/hash.ts';
+import { toProviderId } from '../../shared/base/resource-id.ts';
+import { NEVER, SECOND } from '../../shared/base/time.ts';
 import type { Choice, Claim } from '../../shared/domain/claims/claim.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
-import { fails, holds, readyFrom, type Verdict } from '../../shared/domain/conditions.ts';
-import { stableHash } from '../../shared/hash.ts';
+import { fails, holds, readyFrom, type Verdict } from '../../shared/domain/model/conditions.ts';
+import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import type { Failure } from '../../shared/state/failures.ts';
-import { NEVER, SECOND } from '../../shared/time.ts';
 
 /** The phase, and a digest of all that is shown. A cut carries labels, so it tells which NodeClaims are behind. */
 export const SHOWN_LABEL = 'joiner.dev/shown';

@@ -1,8 +1,8 @@
-import type { PodShape } from '../../shared/domain/pod-shape.ts';
-import type { Resources } from '../../shared/domain/resources.ts';
-import { plan } from '../../shared/domain/scheduling/plan.ts';
-import type { PlannedNode, PlanPool } from '../../shared/domain/scheduling/types.ts';
-import type { Situation } from '../../shared/runtime/situation.ts';
+import type { PodShape } from '../../shared/domain/model/pod-shape.ts';
+import type { Resources } from '../../shared/domain/model/resources.ts';
+import { plan } from '../../shared/domain/planner/plan.ts';
+import type { PlannedNode, PlanPool } from '../../shared/domain/planner/types.ts';
+import type { Situation } from '../../shared/lifecycle/situation.ts';
 
 interface Wanted {
   pool: PlanPool;

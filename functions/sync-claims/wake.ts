@@ -1,13 +1,13 @@
 import { Label } from '../../shared/api/labels.ts';
-import type { ClusterView, NodeView } from '../../shared/domain/cluster-view.ts';
-import { messageOf, TransientError } from '../../shared/errors.ts';
-import { inParallel } from '../../shared/parallel.ts';
-import type { Books } from '../../shared/runtime/purchasing.ts';
-import type { Services } from '../../shared/runtime/services.ts';
-import type { SituationReader } from '../../shared/runtime/situation.ts';
+import { messageOf, TransientError } from '../../shared/base/errors.ts';
+import { inParallel } from '../../shared/base/parallel.ts';
+import { MINUTE, SECOND } from '../../shared/base/time.ts';
+import type { ClusterView, NodeView } from '../../shared/domain/model/cluster-view.ts';
+import type { Books } from '../../shared/lifecycle/purchasing.ts';
+import type { SituationReader } from '../../shared/lifecycle/situation.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { offeringsHeads, REGION_KEY } from '../../shared/state/catalogue.ts';
 import type { ResolvedClass } from '../../shared/state/resolved-classes.ts';
-import { MINUTE, SECOND } from '../../shared/time.ts';
 
 /** The most objects that one chore touches in one invocation. */
 export const MOST_PER_WAKE = 100;

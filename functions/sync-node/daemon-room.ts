@@ -1,13 +1,13 @@
 import { z } from 'zod';
-import { type KubeObject, listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { objectMetaSchema } from '../../shared/api/core/meta.ts';
 import type { Node } from '../../shared/api/core/node.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
-import type { PodShape } from '../../shared/domain/pod-shape.ts';
-import { daemonsFor } from '../../shared/domain/scheduling/rules.ts';
-import { nominatePod } from '../../shared/runtime/nominate.ts';
-import { labelSelectorOf } from '../../shared/runtime/pending-pods.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+import { nominatePod } from '../../shared/cluster/nominate.ts';
+import { labelSelectorOf } from '../../shared/cluster/pending-pods.ts';
+import type { PodShape } from '../../shared/domain/model/pod-shape.ts';
+import { daemonsFor } from '../../shared/domain/model/rules.ts';
+import { type KubeObject, listAll } from '../../shared/ports/kubernetes.ts';
+import type { Services } from '../../shared/ports/services.ts';
 
 /** A DaemonSet that had to wait for a startup taint makes its pod within moments of the taint going. */
 const PAUSES = [0, 100, 300, 600, 1000];

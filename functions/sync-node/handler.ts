@@ -1,10 +1,10 @@
-import { listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { nodeSchema } from '../../shared/api/core/node.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
+import { inParallel } from '../../shared/base/parallel.ts';
+import { readNode } from '../../shared/cluster/remove-node.ts';
 import { parseVmName, vmNameOf } from '../../shared/domain/claims/names.ts';
-import { inParallel } from '../../shared/parallel.ts';
-import { readNode } from '../../shared/runtime/remove-node.ts';
-import type { Handler, Services } from '../../shared/runtime/services.ts';
+import { listAll } from '../../shared/ports/kubernetes.ts';
+import type { Handler, Services } from '../../shared/ports/services.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { oneAtATime } from './one-at-a-time.ts';
 import { NodeSync } from './sync-node.ts';

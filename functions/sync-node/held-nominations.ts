@@ -1,14 +1,14 @@
-import { listAll } from '../../shared/adapters/kubernetes/port.ts';
 import type { Node } from '../../shared/api/core/node.ts';
 import { podSchema } from '../../shared/api/core/pod.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Annotation } from '../../shared/api/labels.ts';
+import { MINUTE } from '../../shared/base/time.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { markCounted } from '../../shared/domain/claims/transitions.ts';
 import { ownerOf } from '../../shared/domain/view/shape-of.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+import { listAll } from '../../shared/ports/kubernetes.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { Claims } from '../../shared/state/claims.ts';
-import { MINUTE } from '../../shared/time.ts';
 
 export const NOMINATIONS_SETTLE = MINUTE;
 /** The scheduler tries every pod within five minutes, unless it is far behind. */

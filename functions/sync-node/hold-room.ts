@@ -1,12 +1,12 @@
-import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
 import type { Node } from '../../shared/api/core/node.ts';
 import { podSchema } from '../../shared/api/core/pod.ts';
-import type { ClusterView } from '../../shared/domain/cluster-view.ts';
-import type { ShapeCounts } from '../../shared/domain/resources.ts';
+import { type NominationProgress, nominatePods } from '../../shared/cluster/nominate.ts';
+import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
+import type { ShapeCounts } from '../../shared/domain/model/resources.ts';
 import { standingOf } from '../../shared/domain/view/pod-state.ts';
 import { ownerOf, schedulingKey } from '../../shared/domain/view/shape-of.ts';
-import { type NominationProgress, nominatePods } from '../../shared/runtime/nominate.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+import type { KubeObject } from '../../shared/ports/kubernetes.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { keepRoomForDaemons } from './daemon-room.ts';
 
 /** Pods get there first when they tolerate a cordon, or when the gate has lifted on its deadline. */

@@ -1,17 +1,17 @@
 import { isNodeReady, type Node } from '../../shared/api/core/node.ts';
 import { Label, TaintKey } from '../../shared/api/labels.ts';
 import { toResources } from '../../shared/api/quantity.ts';
+import { messageOf } from '../../shared/base/errors.ts';
+import { MINUTE, SECOND } from '../../shared/base/time.ts';
+import { isGated, liftGate } from '../../shared/cluster/gate.ts';
+import { patchNode } from '../../shared/cluster/patch-node.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { INITIALIZATION_TIMEOUT, markOpen, markReady } from '../../shared/domain/claims/transitions.ts';
-import { isEphemeralTaint } from '../../shared/domain/scheduling/rules.ts';
-import { messageOf } from '../../shared/errors.ts';
-import { failLaunch } from '../../shared/runtime/fail-launch.ts';
-import { isGated, liftGate } from '../../shared/runtime/gate.ts';
-import { patchNode } from '../../shared/runtime/patch-node.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+import { isEphemeralTaint } from '../../shared/domain/model/rules.ts';
+import { failLaunch } from '../../shared/lifecycle/fail-launch.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { Cuts } from '../../shared/state/cuts.ts';
-import { MINUTE, SECOND } from '../../shared/time.ts';
 import { NOMINATIONS_SETTLE } from './held-nominations.ts';
 import { holdRoom } from './hold-room.ts';
 

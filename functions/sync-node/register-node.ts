@@ -1,11 +1,11 @@
 import type { Node } from '../../shared/api/core/node.ts';
 import { Label, TaintKey, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
+import { removeBootstrapToken } from '../../shared/cluster/bootstrap-tokens.ts';
+import { closeGate } from '../../shared/cluster/gate.ts';
+import { type NodeChange, patchNode } from '../../shared/cluster/patch-node.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { markRegistered } from '../../shared/domain/claims/transitions.ts';
-import { removeBootstrapToken } from '../../shared/runtime/bootstrap-tokens.ts';
-import { closeGate } from '../../shared/runtime/gate.ts';
-import { type NodeChange, patchNode } from '../../shared/runtime/patch-node.ts';
-import type { Services } from '../../shared/runtime/services.ts';
+import type { Services } from '../../shared/ports/services.ts';
 import { Claims } from '../../shared/state/claims.ts';
 
 function registration(node: Node, claim: Claim, isGateWanted: boolean): NodeChange {

@@ -1,4 +1,4 @@
-import { type Grant, matchesAction } from '../../shared/adapters/arm/permissions.ts';
+import { type Grant, matchesAction } from '../../shared/ports/arm-permissions.ts';
 import { ArmFault, type HttpRequest } from './protocol.ts';
 
 const VERBS: Readonly<Record<string, string>> = {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { ArmFailure } from '../../shared/adapters/arm/port.ts';
-import type { CapacityType } from '../../shared/domain/offerings/instance-type.ts';
-import { normalizeLocation } from '../../shared/options/location.ts';
+import { normalizeLocation } from '../../shared/base/location.ts';
+import type { CapacityType } from '../../shared/domain/catalogue/instance-type.ts';
+import type { ArmFailure } from '../../shared/ports/arm.ts';
 import { ArmFault, type Cloud, invalid } from './protocol.ts';
 
 const texts = z.array(z.string()).catch([]);

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { ArmFailure } from '../../shared/adapters/arm/port.ts';
-import { isSameId, nameOf, parentOf } from '../../shared/adapters/arm/resource-id.ts';
+import { isSameId, nameOf, parentOf } from '../../shared/base/resource-id.ts';
+import type { ArmFailure } from '../../shared/ports/arm.ts';
 import type { Capacity, Placement } from './capacity.ts';
 import type { Galleries } from './galleries.ts';
 import { checkProvisioned, type Network, type NicRecord } from './network.ts';

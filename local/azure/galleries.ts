@@ -1,6 +1,6 @@
-import type { ImageVersion } from '../../shared/adapters/arm/port.ts';
-import { parentOf } from '../../shared/adapters/arm/resource-id.ts';
-import { DAY } from '../../shared/time.ts';
+import { parentOf } from '../../shared/base/resource-id.ts';
+import { DAY } from '../../shared/base/time.ts';
+import type { ImageVersion } from '../../shared/ports/arm.ts';
 import { ArmFault, type Cloud } from './protocol.ts';
 
 const UBUNTU = ['2204', '2404'].flatMap((release) =>

@@ -1,4 +1,4 @@
-import { isSameId, nameOf, parentOf, resourceGroupId } from '../../shared/adapters/arm/resource-id.ts';
+import { isSameId, nameOf, parentOf, resourceGroupId } from '../../shared/base/resource-id.ts';
 import { LOCAL, LOCAL_CA_CERTIFICATE, LOCAL_SSH_PUBLIC_KEY } from './identities.ts';
 import type { Network } from './network.ts';
 import { type Cloud, notFound } from './protocol.ts';

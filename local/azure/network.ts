@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { isResourceOfType, isSameId, nameOf } from '../../shared/adapters/arm/resource-id.ts';
-import { SECOND } from '../../shared/time.ts';
+import { isResourceOfType, isSameId, nameOf } from '../../shared/base/resource-id.ts';
+import { SECOND } from '../../shared/base/time.ts';
 import {
   ArmFault,
   type Cloud,

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { ArmResponse } from '../../shared/adapters/arm/transport.ts';
-import type { Clock } from '../../shared/clock.ts';
+import type { Clock } from '../../shared/base/clock.ts';
 
 /** A request as ARM sees it, whether it came in memory or over the wire. */
 export interface HttpRequest {

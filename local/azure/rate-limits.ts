@@ -1,5 +1,5 @@
-import type { Clock } from '../../shared/clock.ts';
-import { MINUTE, SECOND } from '../../shared/time.ts';
+import type { Clock } from '../../shared/base/clock.ts';
+import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import { ArmFault } from './protocol.ts';
 
 /** Each bucket's capacity, and its refill in a minute. */

@@ -1,6 +1,6 @@
-import type { ImageVersion } from '../../shared/adapters/arm/port.ts';
-import { isSameId } from '../../shared/adapters/arm/resource-id.ts';
 import type { ArmResponse } from '../../shared/adapters/arm/transport.ts';
+import { isSameId } from '../../shared/base/resource-id.ts';
+import type { ImageVersion } from '../../shared/ports/arm.ts';
 import { type Access, typeOf } from './access.ts';
 import type { Capacity } from './capacity.ts';
 import type { Compute } from './compute.ts';

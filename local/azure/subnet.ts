@@ -1,4 +1,4 @@
-import { nameOf } from '../../shared/adapters/arm/resource-id.ts';
+import { nameOf } from '../../shared/base/resource-id.ts';
 import { invalid } from './protocol.ts';
 
 /** Azure keeps a subnet's first four addresses and its last. */

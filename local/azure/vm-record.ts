@@ -1,5 +1,5 @@
-import type { ArmFailure } from '../../shared/adapters/arm/port.ts';
-import type { CapacityType } from '../../shared/domain/offerings/instance-type.ts';
+import type { CapacityType } from '../../shared/domain/catalogue/instance-type.ts';
+import type { ArmFailure } from '../../shared/ports/arm.ts';
 import type { Placement } from './capacity.ts';
 import type { NicRecord } from './network.ts';
 import type { VmRequest } from './vm-request.ts';

@@ -1,10 +1,10 @@
-import type { Kubernetes } from '../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import type { ResourceList } from '../../shared/api/quantity.ts';
-import type { Clock } from '../../shared/clock.ts';
-import type { Labels } from '../../shared/domain/pod-shape.ts';
-import { InputError } from '../../shared/errors.ts';
-import type { Random } from '../../shared/random.ts';
+import type { Clock } from '../../shared/base/clock.ts';
+import { InputError } from '../../shared/base/errors.ts';
+import type { Random } from '../../shared/base/random.ts';
+import type { Labels } from '../../shared/domain/model/pod-shape.ts';
+import type { Kubernetes } from '../../shared/ports/kubernetes.ts';
 import { MemoryApi } from './api/memory-api.ts';
 import { Store } from './api/store.ts';
 import { Watches } from './api/watches.ts';

@@ -1,7 +1,7 @@
 import type { Condition, Taint } from '../../shared/api/core/meta.ts';
 import type { ResourceKind } from '../../shared/api/kinds.ts';
 import type { ResourceList } from '../../shared/api/quantity.ts';
-import type { Labels, Requirement, SpreadConstraint, Toleration } from '../../shared/domain/pod-shape.ts';
+import type { Labels, Requirement, SpreadConstraint, Toleration } from '../../shared/domain/model/pod-shape.ts';
 
 // The server's side of the API: the fields that the stand-in's own controllers read. Stored objects keep all the rest.
 

@@ -1,8 +1,8 @@
 import { checkId, checkItem } from '../../shared/adapters/cosmos/limits.ts';
-import type { ContainerName, Item, ItemStore, StoredItem } from '../../shared/adapters/cosmos/port.ts';
-import type { Clock } from '../../shared/clock.ts';
-import { ConflictError } from '../../shared/errors.ts';
-import { SECOND } from '../../shared/time.ts';
+import type { Clock } from '../../shared/base/clock.ts';
+import { ConflictError } from '../../shared/base/errors.ts';
+import { SECOND } from '../../shared/base/time.ts';
+import type { ContainerName, Item, ItemStore, StoredItem } from '../../shared/ports/store.ts';
 
 interface Row {
   container: ContainerName;

@@ -1,5 +1,5 @@
 import host from '../../host.json' with { type: 'json' };
-import { SECOND } from '../../shared/time.ts';
+import { SECOND } from '../../shared/base/time.ts';
 
 /** A .NET time span, `hh:mm:ss`. */
 function spanToMs(span: string): number {

@@ -8,7 +8,7 @@ import functions, {
   type ServiceBusTopicFunctionOptions,
   type TimerFunctionOptions,
 } from '@azure/functions';
-import type { Clock } from '../../shared/clock.ts';
+import type { Clock } from '../../shared/base/clock.ts';
 import { Agenda } from '../agenda.ts';
 import type { Broker } from '../service-bus/broker.ts';
 import type { Queue, Received } from '../service-bus/queue.ts';

@@ -1,6 +1,6 @@
 import type { Timer } from '@azure/functions';
 import { Cron } from 'croner';
-import type { Clock } from '../../shared/clock.ts';
+import type { Clock } from '../../shared/base/clock.ts';
 
 export interface TimerTrigger {
   schedule: Cron;

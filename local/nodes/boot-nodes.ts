@@ -1,9 +1,9 @@
-import { toProviderId } from '../../shared/adapters/arm/resource-id.ts';
 import { Label, ZONELESS } from '../../shared/api/labels.ts';
 import { toAmount } from '../../shared/api/quantity.ts';
-import { gpuSupportOf } from '../../shared/domain/offerings/size-rules.ts';
-import { describeSku, type Sku } from '../../shared/domain/offerings/skus.ts';
-import { addAmounts, amountsBeyond, type Resources } from '../../shared/domain/resources.ts';
+import { toProviderId } from '../../shared/base/resource-id.ts';
+import { gpuSupportOf } from '../../shared/domain/catalogue/size-rules.ts';
+import { describeSku, type Sku } from '../../shared/domain/catalogue/skus.ts';
+import { addAmounts, amountsBeyond, type Resources } from '../../shared/domain/model/resources.ts';
 import type { SimulatedAzure, StartedVm } from '../azure/simulated-azure.ts';
 import { type KubeletStart, readCustomData } from './read-custom-data.ts';
 import type { StandInNode, StandInNodes } from './stand-in-nodes.ts';

@@ -1,7 +1,7 @@
-import type { Kubernetes } from '../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
-import type { Clock } from '../../shared/clock.ts';
-import { SECOND } from '../../shared/time.ts';
+import type { Clock } from '../../shared/base/clock.ts';
+import { SECOND } from '../../shared/base/time.ts';
+import type { Kubernetes } from '../../shared/ports/kubernetes.ts';
 import { entryOf, type Pod } from '../cluster/objects.ts';
 
 interface Settings {

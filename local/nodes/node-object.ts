@@ -1,9 +1,9 @@
-import type { KubeObject } from '../../shared/adapters/kubernetes/port.ts';
 import type { Condition, Taint } from '../../shared/api/core/meta.ts';
 import { Label, TaintKey } from '../../shared/api/labels.ts';
 import { toResourceList } from '../../shared/api/quantity.ts';
-import type { Labels } from '../../shared/domain/pod-shape.ts';
-import type { Resources } from '../../shared/domain/resources.ts';
+import type { Labels } from '../../shared/domain/model/pod-shape.ts';
+import type { Resources } from '../../shared/domain/model/resources.ts';
+import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import type { Node } from '../cluster/objects.ts';
 
 /** Tells a stand-in node from a real one. */

@@ -2,8 +2,8 @@ import { parseAllDocuments } from 'yaml';
 import { z } from 'zod';
 import { stringMapSchema, type Taint, taintSchema } from '../../shared/api/core/meta.ts';
 import { toResources } from '../../shared/api/quantity.ts';
-import type { Reservations } from '../../shared/domain/offerings/instance-type.ts';
-import type { Resources } from '../../shared/domain/resources.ts';
+import type { Reservations } from '../../shared/domain/catalogue/instance-type.ts';
+import type { Resources } from '../../shared/domain/model/resources.ts';
 
 /** What a VM's kubelet learns from its custom data. */
 export interface KubeletStart {

@@ -1,10 +1,10 @@
 import pLimit from 'p-limit';
-import type { KubeObject, Kubernetes } from '../../shared/adapters/kubernetes/port.ts';
 import type { Condition } from '../../shared/api/core/meta.ts';
 import { Kinds, type ResourceKind } from '../../shared/api/kinds.ts';
-import { type Clock, systemClock } from '../../shared/clock.ts';
-import { ConflictError, LastingError, retryOnConflict } from '../../shared/errors.ts';
-import { SECOND, toTimestamp } from '../../shared/time.ts';
+import { type Clock, systemClock } from '../../shared/base/clock.ts';
+import { ConflictError, LastingError, retryOnConflict } from '../../shared/base/errors.ts';
+import { SECOND, toTimestamp } from '../../shared/base/time.ts';
+import type { KubeObject, Kubernetes } from '../../shared/ports/kubernetes.ts';
 import {
   conditionOf,
   controllerOf,

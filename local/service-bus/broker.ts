@@ -5,13 +5,13 @@ import {
   tooLarge,
   toRawMessage,
 } from '../../shared/adapters/service-bus/batches.ts';
-import { MAX_MESSAGE_BYTES, type OutgoingMessage, type Publisher } from '../../shared/adapters/service-bus/port.ts';
 import { THROTTLED_WAIT_MS } from '../../shared/adapters/service-bus/retries.ts';
-import type { Clock } from '../../shared/clock.ts';
-import { LastingError, TransientError } from '../../shared/errors.ts';
+import type { Clock } from '../../shared/base/clock.ts';
+import { LastingError, TransientError } from '../../shared/base/errors.ts';
+import { SECOND } from '../../shared/base/time.ts';
 import { matchesRule, type SubscriptionSpec, type Topology } from '../../shared/events/rules.ts';
 import joinerTopology from '../../shared/events/topology.json' with { type: 'json' };
-import { SECOND } from '../../shared/time.ts';
+import { MAX_MESSAGE_BYTES, type OutgoingMessage, type Publisher } from '../../shared/ports/bus.ts';
 import { Agenda } from '../agenda.ts';
 import { Credits } from './credits.ts';
 import { Queue, type QueuedMessage } from './queue.ts';

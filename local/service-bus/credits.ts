@@ -1,5 +1,5 @@
-import type { Clock } from '../../shared/clock.ts';
-import { SECOND } from '../../shared/time.ts';
+import type { Clock } from '../../shared/base/clock.ts';
+import { SECOND } from '../../shared/base/time.ts';
 
 /** A Standard namespace's allowance, which is granted afresh each second. */
 export class Credits {

@@ -1,10 +1,6 @@
-import type {
-  DeadLetterReader,
-  DeadLetters,
-  LockedLetter,
-} from '../../shared/adapters/service-bus/dead-letters-port.ts';
 import { withRetries } from '../../shared/adapters/service-bus/retries.ts';
-import { TransientError } from '../../shared/errors.ts';
+import { TransientError } from '../../shared/base/errors.ts';
+import type { DeadLetterReader, DeadLetters, LockedLetter } from '../../shared/ports/dead-letters.ts';
 import type { Broker } from './broker.ts';
 import type { Queue, Received } from './queue.ts';
 

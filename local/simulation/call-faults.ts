@@ -1,7 +1,7 @@
-import { TransientError } from '../../shared/errors.ts';
-import { currentInvocation, type Invocation } from '../../shared/runtime/invocation.ts';
-import type { Transports } from '../../shared/runtime/services.ts';
-import { SECOND } from '../../shared/time.ts';
+import { TransientError } from '../../shared/base/errors.ts';
+import { SECOND } from '../../shared/base/time.ts';
+import type { Transports } from '../../shared/ports/services.ts';
+import { currentInvocation, type Invocation } from '../../shared/telemetry/invocation.ts';
 import type { BrokerFaults } from '../service-bus/broker.ts';
 import type { Dice } from './dice.ts';
 import { type Call, intercept } from './intercept.ts';

@@ -1,4 +1,4 @@
-import type { Clock } from '../../shared/clock.ts';
+import type { Clock } from '../../shared/base/clock.ts';
 import type { SeededRandom } from '../seeded-random.ts';
 
 /** Decides when a fault strikes and which, and counts them by kind. */

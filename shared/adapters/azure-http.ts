@@ -1,7 +1,7 @@
 import type { TokenCredential } from '@azure/core-auth';
 import type { HttpClient, PipelineOptions, PipelineResponse } from '@azure/core-rest-pipeline';
-import { LastingError, messageOf, TransientError } from '../errors.ts';
-import { SECOND } from '../time.ts';
+import { LastingError, messageOf, TransientError } from '../base/errors.ts';
+import { SECOND } from '../base/time.ts';
 
 /** Passed on to Azure's SDK clients. */
 export interface AzureClientOptions extends PipelineOptions {

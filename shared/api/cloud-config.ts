@@ -1,5 +1,5 @@
-import { InputError } from '../errors.ts';
-import { isYamlMap, readVerbatimYaml, type YamlMap } from '../verbatim-yaml.ts';
+import { InputError } from '../base/errors.ts';
+import { isYamlMap, readVerbatimYaml, type YamlMap } from '../base/verbatim-yaml.ts';
 
 /** A user's cloud-config, with the two lists that Joiner adds to set apart. */
 export interface CloudConfig {

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { HOUR, MINUTE, NEVER, SECOND } from '../time.ts';
+import { HOUR, MINUTE, NEVER, SECOND } from '../base/time.ts';
 
 const UNITS: Record<string, number> = { h: HOUR, m: MINUTE, s: SECOND };
 const DURATION = /^([0-9]+[smh])+$/;

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { stableHash } from '../hash.ts';
+import { stableHash } from '../base/hash.ts';
 import { type AksNodeClass, aksNodeClassSchema } from './aks-node-class.ts';
 import { Kinds, type ResourceKind } from './kinds.ts';
 import { type VmNodeClass, vmNodeClassSchema } from './vm-node-class.ts';

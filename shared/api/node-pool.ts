@@ -1,7 +1,7 @@
 import { Cron } from 'croner';
 import { z } from 'zod';
-import { messageOf } from '../errors.ts';
-import { stableHash } from '../hash.ts';
+import { messageOf } from '../base/errors.ts';
+import { stableHash } from '../base/hash.ts';
 import { conditionSchema, type Taint } from './core/meta.ts';
 import { durationOrNeverSchema, parseDuration } from './duration.ts';
 import { Label } from './labels.ts';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { messageOf } from '../errors.ts';
+import { messageOf } from '../base/errors.ts';
 import { classStatusSchema } from './aks-node-class.ts';
 import { parseCloudConfig } from './cloud-config.ts';
 import { durationSchema } from './duration.ts';

@@ -1,7 +1,7 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { z } from 'zod';
-import { compiled } from '../compiled.ts';
-import { LastingError, messageOf } from '../errors.ts';
+import { compiled } from '../base/compiled.ts';
+import { LastingError, messageOf } from '../base/errors.ts';
 import type { CutPart } from './cut-part.ts';
 import { CUT_FORMAT_VERSION, type CutPayload, cutPayloadSchema } from './cut-payload.ts';
 

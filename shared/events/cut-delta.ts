@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { qualifiedName } from '../api/core/fields.ts';
-import type { ClusterView, NodeView } from '../domain/cluster-view.ts';
+import type { ClusterView, NodeView } from '../domain/model/cluster-view.ts';
 import { withoutAbsent } from '../domain/view/selectors.ts';
 import { type Changes, CUT_FORMAT_VERSION, type CutPayload } from './cut-payload.ts';
 

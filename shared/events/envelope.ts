@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import type { OutgoingMessage } from '../adapters/service-bus/port.ts';
-import { LastingError } from '../errors.ts';
-import { stableHash } from '../hash.ts';
-import { type Random, randomText } from '../random.ts';
+import { LastingError } from '../base/errors.ts';
+import { stableHash } from '../base/hash.ts';
+import { type Random, randomText } from '../base/random.ts';
+import type { OutgoingMessage } from '../ports/bus.ts';
 import { type EventType, eventSchemas, type JoinerEvent, type OutgoingEvent } from './events.ts';
 
 export const MESSAGE_FORMAT_VERSION = 1;

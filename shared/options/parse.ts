@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import { InputError } from '../errors.ts';
+import { InputError } from '../base/errors.ts';
 import { SETTINGS, type Setting, type SettingName } from './settings.ts';
 import type { Options } from './types.ts';
 

@@ -1,4 +1,4 @@
-import type { PlanSettings } from '../domain/scheduling/types.ts';
+import type { PlanSettings } from '../domain/planner/types.ts';
 
 export interface NetworkSettings {
   subnetId: string;

@@ -1,7 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { z } from 'zod';
-import { isResourceOfType } from '../adapters/arm/resource-id.ts';
-import { normalizeLocation } from './location.ts';
+import { normalizeLocation } from '../base/location.ts';
+import { isResourceOfType } from '../base/resource-id.ts';
 
 // The kinds of value that settings take. No message repeats the value, in case a secret was put in the wrong setting.
 

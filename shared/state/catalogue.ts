@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { priceTableSchema } from '../domain/offerings/prices.ts';
-import { skuSchema } from '../domain/offerings/skus.ts';
+import { priceTableSchema } from '../domain/catalogue/prices.ts';
+import { skuSchema } from '../domain/catalogue/skus.ts';
 import { Collection, type StateAccess } from './collection.ts';
 import { revisionFields } from './revisions.ts';
 

@@ -1,5 +1,5 @@
+import { DAY } from '../base/time.ts';
 import { type Claim, claimSchema } from '../domain/claims/claim.ts';
-import { DAY } from '../time.ts';
 import { Collection, type StateAccess, type Versioned } from './collection.ts';
 
 // Outlives a message replayed a week on, so that a claim that has gone is never expanded again.

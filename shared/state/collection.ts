@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import type { ContainerName, Item, ItemStore, StoredItem } from '../adapters/cosmos/port.ts';
-import type { Clock } from '../clock.ts';
-import { compiled } from '../compiled.ts';
-import { LastingError, retryOnConflict } from '../errors.ts';
-import { NEVER, SECOND } from '../time.ts';
+import type { Clock } from '../base/clock.ts';
+import { compiled } from '../base/compiled.ts';
+import { LastingError, retryOnConflict } from '../base/errors.ts';
+import { NEVER, SECOND } from '../base/time.ts';
+import type { ContainerName, Item, ItemStore, StoredItem } from '../ports/store.ts';
 
 /** One kind of item in Cosmos. A released format keeps opening: change it by raising the version and migrating. */
 export interface ItemKind<T> {

@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import type { ClusterView } from '../domain/cluster-view.ts';
-import { retryOnConflict } from '../errors.ts';
+import { retryOnConflict } from '../base/errors.ts';
+import { HOUR, SECOND } from '../base/time.ts';
+import type { ClusterView } from '../domain/model/cluster-view.ts';
 import { decodeCut, MAX_DELTA_PARTS, MAX_SNAPSHOT_PARTS, malformedCut, PART_LENGTH } from '../events/cut-codec.ts';
 import { applyPayload, EMPTY_VIEW } from '../events/cut-delta.ts';
 import { type CutPart, cutPartSchema } from '../events/cut-part.ts';
-import { HOUR, SECOND } from '../time.ts';
 import { Collection, type ItemKind, type StateAccess } from './collection.ts';
 
 /** `gap`: the delta's snapshot is not stored, so ask for a new one. */

@@ -1,6 +1,6 @@
 import { z } from 'zod';
+import { DAY, MINUTE } from '../base/time.ts';
 import type { Claim } from '../domain/claims/claim.ts';
-import { DAY, MINUTE } from '../time.ts';
 import { Collection, type StateAccess } from './collection.ts';
 
 /** A later delivery may yet complete the message, which leaves a record and nothing to replay. */

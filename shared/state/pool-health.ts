@@ -1,10 +1,10 @@
+import { DAY } from '../base/time.ts';
 import {
   type AvoidedSizes,
   avoidedSizesSchema,
   type PoolHealth,
   poolHealthSchema,
-} from '../domain/claims/pool-health.ts';
-import { DAY } from '../time.ts';
+} from '../domain/demand/pool-health.ts';
 import { Collection, type StateAccess } from './collection.ts';
 
 /** By pool name. */

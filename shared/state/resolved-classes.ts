@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { nodeClassSchema } from '../api/node-class.ts';
-import { resolvedImageSchema } from '../domain/images/image.ts';
+import { resolvedImageSchema } from '../domain/catalogue/images/image.ts';
 import { Collection, type StateAccess } from './collection.ts';
 import { revisionFields } from './revisions.ts';
 

@@ -1,12 +1,12 @@
 import { type ClassRef, classKey, classRefOf } from '../api/node-class.ts';
 import type { NodeOverlay } from '../api/node-overlay.ts';
-import type { NodeEnvironment } from '../domain/offerings/class-rules.ts';
-import { buildInstanceTypes, type ClassSupply } from '../domain/offerings/instance-types.ts';
-import { type Mark, withMarks } from '../domain/offerings/marks.ts';
-import { withOverlays } from '../domain/offerings/overlays.ts';
-import type { PriceTable } from '../domain/offerings/prices.ts';
-import type { Services } from '../runtime/services.ts';
-import { MINUTE } from '../time.ts';
+import { MINUTE } from '../base/time.ts';
+import type { NodeEnvironment } from '../domain/catalogue/class-rules.ts';
+import { buildInstanceTypes, type ClassSupply } from '../domain/catalogue/instance-types.ts';
+import { type Mark, withMarks } from '../domain/catalogue/marks.ts';
+import { withOverlays } from '../domain/catalogue/overlays.ts';
+import type { PriceTable } from '../domain/catalogue/prices.ts';
+import type { Services } from '../ports/services.ts';
 import {
   catalogues,
   type OfferingsHead,

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { ArmFailure } from '../adapters/arm/port.ts';
-import { addMark, type LaunchAttempt, type Mark, markFor, markSchema } from '../domain/offerings/marks.ts';
+import { addMark, type LaunchAttempt, type Mark, markFor, markSchema } from '../domain/catalogue/marks.ts';
+import type { ArmFailure } from '../ports/arm.ts';
 import { Collection, type StateAccess } from './collection.ts';
 
 const KEY = 'all';

@@ -1,8 +1,8 @@
 // What the health route and `joiner doctor` both speak.
 import { z } from 'zod';
-import { messageOf } from '../errors.ts';
+import { messageOf } from '../base/errors.ts';
+import { MINUTE } from '../base/time.ts';
 import type { Options } from '../options/types.ts';
-import { MINUTE } from '../time.ts';
 
 export const HEALTH_FUNCTION = 'report-health';
 export const HEALTH_ROUTE = 'health';

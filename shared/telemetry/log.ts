@@ -1,6 +1,6 @@
 import pino, { type DestinationStream, type Logger } from 'pino';
-import type { Clock } from '../clock.ts';
-import { currentInvocation } from '../runtime/invocation.ts';
+import type { Clock } from '../base/clock.ts';
+import { currentInvocation } from './invocation.ts';
 
 /** JSON lines, each with the function, message and trace of its invocation. */
 export function createLog(level: string, clock: Clock, destination?: DestinationStream): Logger {

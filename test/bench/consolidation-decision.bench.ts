@@ -3,11 +3,11 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { readPlanInput } from '../../cli/plan/plan-input.ts';
 import { seededRandom } from '../../local/seeded-random.ts';
+import { offlineSupply } from '../../shared/domain/catalogue/offline-supply.ts';
 import { decide } from '../../shared/domain/disruption/decide.ts';
 import { Fleet } from '../../shared/domain/disruption/fleet.ts';
-import { offlineSupply } from '../../shared/domain/offerings/offline-supply.ts';
-import { type ShapeCounts, totalCount } from '../../shared/domain/resources.ts';
-import { plan } from '../../shared/domain/scheduling/plan.ts';
+import { type ShapeCounts, totalCount } from '../../shared/domain/model/resources.ts';
+import { plan } from '../../shared/domain/planner/plan.ts';
 import { factsOf } from '../support/fleet-facts.ts';
 
 const NODES = 2000;

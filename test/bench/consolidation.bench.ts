@@ -3,8 +3,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { readPlanInput } from '../../cli/plan/plan-input.ts';
-import { plan } from '../../shared/domain/scheduling/plan.ts';
-import { DAY, MINUTE } from '../../shared/time.ts';
+import { DAY, MINUTE } from '../../shared/base/time.ts';
+import { plan } from '../../shared/domain/planner/plan.ts';
 import { loseHalf, startRig } from '../support/disruption-rig.ts';
 
 const TARGET = 1.1;

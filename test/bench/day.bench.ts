@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { readPlanInput } from '../../cli/plan/plan-input.ts';
 import { seededRandom } from '../../local/seeded-random.ts';
-import { plan } from '../../shared/domain/scheduling/plan.ts';
-import { DAY, HOUR, MINUTE, SECOND } from '../../shared/time.ts';
+import { DAY, HOUR, MINUTE, SECOND } from '../../shared/base/time.ts';
+import { plan } from '../../shared/domain/planner/plan.ts';
 import { followPods, type Rig, startRig } from '../support/disruption-rig.ts';
 
 const STEP = 20 * MINUTE;

@@ -8,9 +8,9 @@ import { pino } from 'pino';
 import { Forwarder } from '../../forwarder/forwarder.ts';
 import { seededRandom } from '../../local/seeded-random.ts';
 import { VirtualClock } from '../../local/virtual-clock.ts';
+import { stableHash } from '../../shared/base/hash.ts';
+import { HOUR, MINUTE, SECOND, toTimestamp } from '../../shared/base/time.ts';
 import topology from '../../shared/events/topology.json' with { type: 'json' };
-import { stableHash } from '../../shared/hash.ts';
-import { HOUR, MINUTE, SECOND, toTimestamp } from '../../shared/time.ts';
 import { boundPod, container, node, ownedBy, pod, T0 } from '../unit/view/objects.ts';
 
 const PODS_PER_NODE = 30;

@@ -2,8 +2,8 @@
 import { fileURLToPath } from 'node:url';
 import { MemoryCluster } from '../../local/cluster/memory-cluster.ts';
 import { seededRandom } from '../../local/seeded-random.ts';
-import { systemClock as clock } from '../../shared/clock.ts';
-import { HOUR, SECOND } from '../../shared/time.ts';
+import { systemClock as clock } from '../../shared/base/clock.ts';
+import { HOUR, SECOND } from '../../shared/base/time.ts';
 import { aDeployment } from '../simulation/support/workloads.ts';
 import { eventually } from '../support/eventually.ts';
 import { startWiredWorld } from '../support/wired-world.ts';

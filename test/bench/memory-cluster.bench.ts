@@ -3,7 +3,7 @@ import { MemoryCluster } from '../../local/cluster/memory-cluster.ts';
 import { StandInNodes } from '../../local/nodes/stand-in-nodes.ts';
 import { seededRandom } from '../../local/seeded-random.ts';
 import { VirtualClock } from '../../local/virtual-clock.ts';
-import { HOUR, MINUTE, SECOND } from '../../shared/time.ts';
+import { HOUR, MINUTE, SECOND } from '../../shared/base/time.ts';
 import { openNode, podSpec, workload } from '../support/cluster-objects.ts';
 
 async function fill(nodeCount: number) {

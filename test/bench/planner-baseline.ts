@@ -1,5 +1,5 @@
-import type { Resources } from '../../shared/domain/resources.ts';
-import type { PlanInput, PlanPool } from '../../shared/domain/scheduling/types.ts';
+import type { Resources } from '../../shared/domain/model/resources.ts';
+import type { PlanInput, PlanPool } from '../../shared/domain/planner/types.ts';
 import { holds } from '../support/plan-checker-rules.ts';
 
 type Amounts = { cpu: number; memory: number; pods: number };

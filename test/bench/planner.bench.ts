@@ -3,10 +3,10 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { readPlanInput } from '../../cli/plan/plan-input.ts';
-import { firstFitCost } from '../../shared/domain/scheduling/first-fit.ts';
-import { lowerBound } from '../../shared/domain/scheduling/lower-bound.ts';
-import { plan } from '../../shared/domain/scheduling/plan.ts';
-import type { PlanInput } from '../../shared/domain/scheduling/types.ts';
+import { firstFitCost } from '../../shared/domain/planner/first-fit.ts';
+import { lowerBound } from '../../shared/domain/planner/lower-bound.ts';
+import { plan } from '../../shared/domain/planner/plan.ts';
+import type { PlanInput } from '../../shared/domain/planner/types.ts';
 import { checkNodes } from '../support/plan-checker.ts';
 import { plainFirstFit } from './planner-baseline.ts';
 

@@ -1,6 +1,6 @@
 // What Joiner itself costs a month, from the messages, executions and Cosmos operations counted in a virtual hour.
 import { fileURLToPath } from 'node:url';
-import { HOUR, MINUTE } from '../../shared/time.ts';
+import { HOUR, MINUTE } from '../../shared/base/time.ts';
 import { grownWorld, measure, turnOver } from './scale-world.ts';
 
 const HOURS_PER_MONTH = 730;

@@ -1,6 +1,6 @@
 import { VirtualWorld } from '../../local/virtual-world.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
-import { SECOND } from '../../shared/time.ts';
+import { SECOND } from '../../shared/base/time.ts';
 import { aClass, aDeployment, aPool } from '../simulation/support/workloads.ts';
 
 export const PODS_PER_NODE = 30;

@@ -1,7 +1,7 @@
 // The whole pipeline in virtual time at 500 and at 5,000 nodes, each in a process of its own.
 import { execFileSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
-import { MINUTE, SECOND } from '../../shared/time.ts';
+import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import { aService, grownWorld, measure, turnOver } from './scale-world.ts';
 
 const BURST = 10_000;

@@ -5,7 +5,7 @@ import { createHandler } from '../../functions/resolve-images/handler.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { nodeClassSchema } from '../../shared/api/node-class.ts';
 import { nodePoolSchema } from '../../shared/api/node-pool.ts';
-import { writePoolStatus } from '../../shared/runtime/pool-status.ts';
+import { writePoolStatus } from '../../shared/cluster/pool-status.ts';
 import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';
 import { toolsOrSkip } from '../support/tools.ts';
 import { aksClass, CLASS_REF, oneOf, overlay, pool, SUBNET, vmClass } from '../unit/api/records.ts';

@@ -1,9 +1,9 @@
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vitest';
 import type { WorldSettings } from '../../local/world.ts';
-import { type Kubernetes, listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { type Node, nodeSchema } from '../../shared/api/core/node.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Annotation, Label, TaintKey } from '../../shared/api/labels.ts';
+import { type Kubernetes, listAll } from '../../shared/ports/kubernetes.ts';
 import { type ChartClients, installChart } from '../support/chart.ts';
 import { podSpec, workload } from '../support/cluster-objects.ts';
 import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { createHandler } from '../../functions/sync-claims/handler.ts';
-import { listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
+import { listAll } from '../../shared/ports/kubernetes.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { installChart } from '../support/chart.ts';
 import { conditionOf, gpuClaim, nodeClass, pool } from '../support/claim-world.ts';

@@ -10,12 +10,12 @@ import { MetadataSync } from '../../functions/sync-node/metadata/sync-metadata.t
 import { registerNode } from '../../functions/sync-node/register-node.ts';
 import { readCustomData } from '../../local/nodes/read-custom-data.ts';
 import { connectKubernetes } from '../../shared/adapters/kubernetes/connect.ts';
-import type { Kubernetes } from '../../shared/adapters/kubernetes/port.ts';
 import { nodeSchema } from '../../shared/api/core/node.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
-import { systemClock } from '../../shared/clock.ts';
-import { listBootstrapTokens, removeBootstrapToken } from '../../shared/runtime/bootstrap-tokens.ts';
-import { patchNode } from '../../shared/runtime/patch-node.ts';
+import { systemClock } from '../../shared/base/clock.ts';
+import { listBootstrapTokens, removeBootstrapToken } from '../../shared/cluster/bootstrap-tokens.ts';
+import { patchNode } from '../../shared/cluster/patch-node.ts';
+import type { Kubernetes } from '../../shared/ports/kubernetes.ts';
 import { installChart } from '../support/chart.ts';
 import { aClaim } from '../support/claims.ts';
 import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';

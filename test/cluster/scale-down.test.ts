@@ -1,11 +1,11 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import type { ConsolidationReport } from '../../cli/plan/consolidation.ts';
 import type { World } from '../../local/world.ts';
-import { type Clock, systemClock } from '../../shared/clock.ts';
+import { type Clock, systemClock } from '../../shared/base/clock.ts';
+import { SECOND } from '../../shared/base/time.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { changeControls } from '../../shared/state/controls.ts';
 import { Cuts } from '../../shared/state/cuts.ts';
-import { SECOND } from '../../shared/time.ts';
 import { installChart } from '../support/chart.ts';
 import { budget } from '../support/cluster-objects.ts';
 import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';

@@ -1,9 +1,9 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { type KubeObject, listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
-import { plan } from '../../shared/domain/scheduling/plan.ts';
-import type { PlanPool } from '../../shared/domain/scheduling/types.ts';
+import { plan } from '../../shared/domain/planner/plan.ts';
+import type { PlanPool } from '../../shared/domain/planner/types.ts';
 import { ViewBuilder } from '../../shared/domain/view/view-builder.ts';
+import { type KubeObject, listAll } from '../../shared/ports/kubernetes.ts';
 import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';
 import { eventually } from '../support/eventually.ts';
 import { launchedNode } from '../support/plan-checker.ts';

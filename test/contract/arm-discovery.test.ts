@@ -2,8 +2,8 @@ import { describe, expect, it } from 'vitest';
 import { LOCAL, LOCAL_CA_CERTIFICATE, LOCAL_SSH_PUBLIC_KEY } from '../../local/azure/identities.ts';
 import { USER_TOKEN } from '../../local/azure/managed-cluster.ts';
 import { clusterIdOf } from '../../shared/adapters/arm/discovery/cluster-id.ts';
-import { TransientError } from '../../shared/errors.ts';
-import { DAY } from '../../shared/time.ts';
+import { TransientError } from '../../shared/base/errors.ts';
+import { DAY } from '../../shared/base/time.ts';
 import { armError, CONNECTIONS, identityId, NODE_GROUP, OTHER_GROUP, startAzure } from '../support/azure-rig.ts';
 
 const OWN_SUBNET = `${OTHER_GROUP}/providers/Microsoft.Network/virtualNetworks/hub/subnets/nodes`;

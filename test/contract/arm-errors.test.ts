@@ -3,8 +3,8 @@ import { createServer } from 'node:net';
 import { inspect } from 'node:util';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { connectArm } from '../../shared/adapters/arm/connect.ts';
-import { TransientError } from '../../shared/errors.ts';
-import { MINUTE, SECOND } from '../../shared/time.ts';
+import { TransientError } from '../../shared/base/errors.ts';
+import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import {
   armError,
   CONNECTIONS,

@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import type { StartedVm } from '../../local/azure/simulated-azure.ts';
-import type { VmSpec } from '../../shared/adapters/arm/port.ts';
-import { MINUTE, SECOND } from '../../shared/time.ts';
+import { MINUTE, SECOND } from '../../shared/base/time.ts';
+import type { VmSpec } from '../../shared/ports/arm.ts';
 import {
   CONNECTIONS,
   CUSTOM_DATA,

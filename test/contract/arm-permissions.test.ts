@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { LOCAL, LOCAL_SSH_PUBLIC_KEY } from '../../local/azure/identities.ts';
 import { connectAgentPools } from '../../shared/adapters/arm/agent-pools.ts';
-import { isAllowed, requiredPermissions } from '../../shared/adapters/arm/permissions.ts';
+import { isAllowed, requiredPermissions } from '../../shared/ports/arm-permissions.ts';
 import { CONNECTIONS, identityId, NODE_GROUP, OTHER_GROUP, startAzure, UBUNTU_GALLERY } from '../support/azure-rig.ts';
 
 const COMPUTE = `${OTHER_GROUP}/providers/Microsoft.Compute`;

@@ -1,7 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
 import type { VirtualClock } from '../../local/virtual-clock.ts';
-import { SECOND } from '../../shared/time.ts';
+import { SECOND } from '../../shared/base/time.ts';
 import { CONNECTIONS, NODE_GROUP, startAzure, vmSpec } from '../support/azure-rig.ts';
 
 const NIC_ID = `${NODE_GROUP}/providers/Microsoft.Network/networkInterfaces/a`;

@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { LOCAL } from '../../local/azure/identities.ts';
 import { connectAgentPools } from '../../shared/adapters/arm/agent-pools.ts';
-import { isAllowed } from '../../shared/adapters/arm/permissions.ts';
 import { GET_SECRET_ACTION } from '../../shared/adapters/key-vault/read-secret.ts';
+import { isAllowed } from '../../shared/ports/arm-permissions.ts';
 import {
   CONNECTIONS,
   NODE_GROUP,

@@ -1,11 +1,11 @@
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { Broker } from '../../local/service-bus/broker.ts';
 import { memoryDeadLetters } from '../../local/service-bus/memory-dead-letters.ts';
-import { serveBroker } from '../../local/service-bus/wire.ts';
 import { connectPublisher } from '../../shared/adapters/service-bus/connect.ts';
-import { systemClock } from '../../shared/clock.ts';
+import { systemClock } from '../../shared/base/clock.ts';
 import topology from '../../shared/events/topology.json' with { type: 'json' };
 import { connectBus, failEverything, message, messages, waitingIn } from '../support/bus.ts';
+import { serveBroker } from '../wire/servers/service-bus.ts';
 
 async function inMemory(options = {}) {
   const broker = new Broker({ clock: systemClock, creditsPerSecond: Number.POSITIVE_INFINITY, ...options });

@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { hostSettings } from '../../local/host/host-settings.ts';
+import { HOUR, SECOND } from '../../shared/base/time.ts';
 import topology from '../../shared/events/topology.json' with { type: 'json' };
-import { HOUR, SECOND } from '../../shared/time.ts';
 
 describe('host.json', () => {
   // The host counts the renewal from when it accepts a session, not from each message, and a cluster's never ends.

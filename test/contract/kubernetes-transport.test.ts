@@ -7,9 +7,9 @@ import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { connectKubernetes } from '../../shared/adapters/kubernetes/connect.ts';
 import { connectKubeconfig } from '../../shared/adapters/kubernetes/kubeconfig.ts';
-import type { Kubernetes } from '../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
-import { InputError, TransientError } from '../../shared/errors.ts';
+import { InputError, TransientError } from '../../shared/base/errors.ts';
+import type { Kubernetes } from '../../shared/ports/kubernetes.ts';
 
 // Failures that a healthy API server cannot be made to show.
 

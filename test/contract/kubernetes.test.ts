@@ -6,10 +6,10 @@ import { STAND_IN_LABEL, StandInNodes } from '../../local/nodes/stand-in-nodes.t
 import { seededRandom } from '../../local/seeded-random.ts';
 import { createEventRecorder } from '../../shared/adapters/kubernetes/event-recorder.ts';
 import { connectKubeconfig } from '../../shared/adapters/kubernetes/kubeconfig.ts';
-import { type KubeObject, type Kubernetes, listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
-import { systemClock } from '../../shared/clock.ts';
-import { ConflictError, retryOnConflict } from '../../shared/errors.ts';
+import { systemClock } from '../../shared/base/clock.ts';
+import { ConflictError, retryOnConflict } from '../../shared/base/errors.ts';
+import { type KubeObject, type Kubernetes, listAll } from '../../shared/ports/kubernetes.ts';
 import { barePod, budget, openNode, podSpec, workload } from '../support/cluster-objects.ts';
 import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';
 import { eventually } from '../support/eventually.ts';

@@ -2,10 +2,10 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished } from 'vitest';
 import { MemoryStore } from '../../local/cosmos/memory-store.ts';
-import { serveCosmos } from '../../local/cosmos/wire.ts';
 import { VirtualClock } from '../../local/virtual-clock.ts';
 import { connectStore } from '../../shared/adapters/cosmos/connect.ts';
-import { ConflictError } from '../../shared/errors.ts';
+import { ConflictError } from '../../shared/base/errors.ts';
+import { serveCosmos } from '../wire/servers/cosmos.ts';
 
 const item = (id, more = {}) => ({ id, kind: 'thing', formatVersion: 1, value: { n: 1 }, ...more });
 const ids = (items) => items.map(({ id }) => id).sort();

@@ -3,10 +3,10 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, it } from 'vitest';
 import { VirtualClock } from '../../local/virtual-clock.ts';
 import { VirtualWorld } from '../../local/virtual-world.ts';
+import { stableHash } from '../../shared/base/hash.ts';
 import { readOwnTags } from '../../shared/domain/claims/tags.ts';
 import { openMessage } from '../../shared/events/envelope.ts';
 import { eventSchemas } from '../../shared/events/events.ts';
-import { stableHash } from '../../shared/hash.ts';
 import { Cuts } from '../../shared/state/cuts.ts';
 import { failures } from '../../shared/state/failures.ts';
 

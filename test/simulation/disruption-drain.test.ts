@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { Kinds } from '../../shared/api/kinds.ts';
-import { LastingError } from '../../shared/errors.ts';
-import { MINUTE } from '../../shared/time.ts';
+import { LastingError } from '../../shared/base/errors.ts';
+import { MINUTE } from '../../shared/base/time.ts';
 import { runningWorld } from '../support/claim-world.ts';
 import { barePod, budget, podSpec, workload } from '../support/cluster-objects.ts';
 import { deployment, pool, type Rig, startRig } from '../support/disruption-rig.ts';

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { VirtualClock } from '../../local/virtual-clock.ts';
-import { HOUR, MINUTE } from '../../shared/time.ts';
+import { HOUR, MINUTE } from '../../shared/base/time.ts';
 import { deployment, pool, type Rig, startRig } from '../support/disruption-rig.ts';
 
 const SATURDAY = Date.UTC(2026, 0, 3);

@@ -2,10 +2,10 @@ import { describe, expect, it } from 'vitest';
 import { createHandler } from '../../functions/disrupt-nodes/handler.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { TaintKey } from '../../shared/api/labels.ts';
-import { ConflictError } from '../../shared/errors.ts';
+import { ConflictError } from '../../shared/base/errors.ts';
+import { HOUR, MINUTE, SECOND } from '../../shared/base/time.ts';
 import { changeControls } from '../../shared/state/controls.ts';
 import { readMoves } from '../../shared/state/moves.ts';
-import { HOUR, MINUTE, SECOND } from '../../shared/time.ts';
 import { budget, workload } from '../support/cluster-objects.ts';
 import { deployment, loseHalf, pool, type Rig, startRig } from '../support/disruption-rig.ts';
 

@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
-import { listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
-import { DAY, HOUR, MINUTE, SECOND } from '../../shared/time.ts';
+import { DAY, HOUR, MINUTE, SECOND } from '../../shared/base/time.ts';
+import { listAll } from '../../shared/ports/kubernetes.ts';
 import { budget } from '../support/cluster-objects.ts';
 import { deployment, pool, startRig } from '../support/disruption-rig.ts';
 

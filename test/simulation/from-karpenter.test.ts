@@ -1,16 +1,16 @@
 import { readFileSync } from 'node:fs';
 import { expect, it } from 'vitest';
 import { parseAllDocuments } from 'yaml';
-import { registerPipeline } from '../../functions/pipeline.ts';
+import { registerPipeline } from '../../functions/host/pipeline.ts';
 import { LocalHost } from '../../local/host/local-host.ts';
 import { VirtualWorld } from '../../local/virtual-world.ts';
-import { toProviderId } from '../../shared/adapters/arm/resource-id.ts';
-import { listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Label } from '../../shared/api/labels.ts';
-import type { Transports } from '../../shared/runtime/services.ts';
+import { toProviderId } from '../../shared/base/resource-id.ts';
+import { HOUR, MINUTE, SECOND } from '../../shared/base/time.ts';
+import { listAll } from '../../shared/ports/kubernetes.ts';
+import type { Transports } from '../../shared/ports/services.ts';
 import { readLastPlan } from '../../shared/state/last-plan.ts';
-import { HOUR, MINUTE, SECOND } from '../../shared/time.ts';
 import { budget, openNode, podSpec, workload } from '../support/cluster-objects.ts';
 
 const POOL = readFileSync(new URL('../../examples/quickstart/pool.yaml', import.meta.url), 'utf8');

@@ -1,9 +1,9 @@
 import { describe, expect, it } from 'vitest';
 import { Kinds } from '../../shared/api/kinds.ts';
+import { TransientError } from '../../shared/base/errors.ts';
+import { MINUTE } from '../../shared/base/time.ts';
 import { usageOf } from '../../shared/domain/claims/usage.ts';
-import { TransientError } from '../../shared/errors.ts';
 import { changeControls } from '../../shared/state/controls.ts';
-import { MINUTE } from '../../shared/time.ts';
 import { type ClaimWorld, conditionOf, gpuClaim, isIn, nodeClass, pool, runningWorld } from '../support/claim-world.ts';
 import { budget, podSpec, workload } from '../support/cluster-objects.ts';
 

@@ -1,9 +1,9 @@
 import { describe, expect, it } from 'vitest';
 import { Kinds } from '../../shared/api/kinds.ts';
+import { TransientError } from '../../shared/base/errors.ts';
+import { ensureBootstrapToken, listBootstrapTokens } from '../../shared/cluster/bootstrap-tokens.ts';
 import { tagsFor } from '../../shared/domain/claims/tags.ts';
-import { TransientError } from '../../shared/errors.ts';
-import { ensureBootstrapToken, listBootstrapTokens } from '../../shared/runtime/bootstrap-tokens.ts';
-import { terminateClaim } from '../../shared/runtime/terminate.ts';
+import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import { ClaimWorld, nodeClass, pool, runningWorld } from '../support/claim-world.ts';
 import { aClaim } from '../support/claims.ts';
 import { podSpec, workload } from '../support/cluster-objects.ts';

@@ -21,7 +21,7 @@ const GUARDS = [
     violation: 'the limit of pool capped is passed',
     breakages: [
       {
-        file: 'shared/runtime/situation.ts',
+        file: 'shared/lifecycle/situation.ts',
         from: 'usageWithNodes(recorded.usage, recorded.active, view.nodes, prices)',
         to: 'recorded.ledger.value.census.usage',
       },
@@ -30,14 +30,14 @@ const GUARDS = [
   {
     guard: 'the ceilings reach the ledger and the planner',
     violation: 'the vCPU ceiling is passed',
-    breakages: [{ file: 'shared/runtime/situation.ts', from: 'ceilings: options.limits', to: 'ceilings: {}' }],
+    breakages: [{ file: 'shared/lifecycle/situation.ts', from: 'ceilings: options.limits', to: 'ceilings: {}' }],
   },
   {
     guard: 'a drain uses the Eviction API',
     violation: 'a pod was deleted past its budget',
     breakages: [
       {
-        file: 'shared/runtime/evict.ts',
+        file: 'shared/cluster/evict.ts',
         from: 'kubernetes.evict(pointerTo(pod))',
         to: 'kubernetes.delete(Kinds.pod, pointerTo(pod))',
       },

@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { createHandler } from '../../functions/sync-claims/handler.ts';
 import { LOCAL } from '../../local/azure/identities.ts';
 import { localSettings } from '../../local/settings.ts';
-import { LastingError } from '../../shared/errors.ts';
+import { LastingError } from '../../shared/base/errors.ts';
 import { parseOptions } from '../../shared/options/parse.ts';
 import { type ClaimWorld, nodeClass, pool, runningWorld } from '../support/claim-world.ts';
 

@@ -1,12 +1,12 @@
 import { describe, expect, it } from 'vitest';
 import { createHandler } from '../../functions/sync-claims/handler.ts';
 import { seededRandom } from '../../local/seeded-random.ts';
-import { listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
+import { TransientError } from '../../shared/base/errors.ts';
+import { MINUTE } from '../../shared/base/time.ts';
 import { isEnding } from '../../shared/domain/claims/claim.ts';
-import { TransientError } from '../../shared/errors.ts';
+import { listAll } from '../../shared/ports/kubernetes.ts';
 import { changeControls } from '../../shared/state/controls.ts';
-import { MINUTE } from '../../shared/time.ts';
 import { ClaimWorld, conditionOf, gpuClaim, isIn, nodeClass, pool, runningWorld } from '../support/claim-world.ts';
 import { barePod, podSpec } from '../support/cluster-objects.ts';
 

@@ -1,11 +1,11 @@
 import { describe, expect, it } from 'vitest';
 import { readIntent } from '../../functions/sync-claims/deletion.ts';
-import { generateCrds } from '../../shared/api/crds.ts';
+import { generateCrds } from '../../scripts/crds.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
+import { TransientError } from '../../shared/base/errors.ts';
+import { DAY } from '../../shared/base/time.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
-import { TransientError } from '../../shared/errors.ts';
 import { changeControls } from '../../shared/state/controls.ts';
-import { DAY } from '../../shared/time.ts';
 import { ClaimWorld, conditionOf, isIn, nodeClass, pool, runningWorld } from '../support/claim-world.ts';
 import { budget, podSpec, workload } from '../support/cluster-objects.ts';
 

@@ -1,15 +1,15 @@
 import { describe, expect, it } from 'vitest';
 import { intercept } from '../../local/simulation/intercept.ts';
 import { VirtualWorld } from '../../local/virtual-world.ts';
-import { listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
-import { TransientError } from '../../shared/errors.ts';
+import { TransientError } from '../../shared/base/errors.ts';
+import { DAY, MINUTE } from '../../shared/base/time.ts';
+import { listAll } from '../../shared/ports/kubernetes.ts';
 import { changeControls } from '../../shared/state/controls.ts';
 import { failures, parkedClaims } from '../../shared/state/failures.ts';
 import { readLastPlan } from '../../shared/state/last-plan.ts';
 import { poolHealth } from '../../shared/state/pool-health.ts';
 import { listUnavailable } from '../../shared/state/unavailable.ts';
-import { DAY, MINUTE } from '../../shared/time.ts';
 import { aClass, aDeployment, aPool } from './support/workloads.ts';
 
 function start(objects, settings = {}, prepare = (_world) => {}) {

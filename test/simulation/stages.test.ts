@@ -1,8 +1,8 @@
 import { expect, it } from 'vitest';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { TaintKey } from '../../shared/api/labels.ts';
+import { HOUR, MINUTE } from '../../shared/base/time.ts';
 import { readMoves } from '../../shared/state/moves.ts';
-import { HOUR, MINUTE } from '../../shared/time.ts';
 import { deployment, pool, type Rig, startRig } from '../support/disruption-rig.ts';
 
 const poolWith = (nodes: string) => pool({ cpus: ['2', '4'], spec: { disruption: { budgets: [{ nodes }] } } });

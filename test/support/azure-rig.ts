@@ -5,16 +5,16 @@ import {
   SimulatedAzure,
   type SimulatedAzureSettings,
 } from '../../local/azure/simulated-azure.ts';
-import { serveAzure } from '../../local/azure/wire.ts';
 import { MemoryStore } from '../../local/cosmos/memory-store.ts';
 import { seededRandom } from '../../local/seeded-random.ts';
 import { localSettings } from '../../local/settings.ts';
 import { VirtualClock } from '../../local/virtual-clock.ts';
 import { connectArm } from '../../shared/adapters/arm/connect.ts';
-import type { NicSpec, VmSpec } from '../../shared/adapters/arm/port.ts';
 import { connectSecrets } from '../../shared/adapters/key-vault/connect.ts';
 import { connectPrices } from '../../shared/adapters/prices/connect.ts';
 import { parseOptions } from '../../shared/options/parse.ts';
+import type { NicSpec, VmSpec } from '../../shared/ports/arm.ts';
+import { serveAzure } from '../wire/servers/arm.ts';
 
 export const CONNECTIONS = ['in memory', 'through the SDKs'] as const;
 export const SUBSCRIPTION = `/subscriptions/${LOCAL.subscriptionId}`;

@@ -4,10 +4,10 @@ import { register } from '../../cli/dlq/command.ts';
 import type { DlqAccess } from '../../cli/dlq/find.ts';
 import { run } from '../../cli/run.ts';
 import type { Broker } from '../../local/service-bus/broker.ts';
-import type { ServedBroker } from '../../local/service-bus/wire.ts';
 import { createServiceBusClient } from '../../shared/adapters/service-bus/client.ts';
 import { connectDeadLetters } from '../../shared/adapters/service-bus/dead-letters.ts';
-import type { OutgoingMessage } from '../../shared/adapters/service-bus/port.ts';
+import type { OutgoingMessage } from '../../shared/ports/bus.ts';
+import type { ServedBroker } from '../wire/servers/service-bus.ts';
 
 export function message(
   messageId: string,

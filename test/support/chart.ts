@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { fileURLToPath } from 'node:url';
 import { parseAllDocuments } from 'yaml';
 import { connectKubernetes } from '../../shared/adapters/kubernetes/connect.ts';
-import type { KubeObject, Kubernetes } from '../../shared/adapters/kubernetes/port.ts';
+import type { KubeObject, Kubernetes } from '../../shared/ports/kubernetes.ts';
 import type { ControlPlane } from './control-plane.ts';
 import { eventually } from './eventually.ts';
 import { toolsOrSkip } from './tools.ts';

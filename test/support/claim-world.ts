@@ -1,10 +1,10 @@
 import { type Call, intercept } from '../../local/simulation/intercept.ts';
 import { VirtualWorld, type VirtualWorldSettings } from '../../local/virtual-world.ts';
-import { listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { nodeClaimSchema } from '../../shared/api/node-claim.ts';
-import { currentInvocation } from '../../shared/runtime/invocation.ts';
-import { MINUTE } from '../../shared/time.ts';
+import { MINUTE } from '../../shared/base/time.ts';
+import { listAll } from '../../shared/ports/kubernetes.ts';
+import { currentInvocation } from '../../shared/telemetry/invocation.ts';
 
 const nodeClassRef = { group: 'karpenter.azure.com', kind: 'AKSNodeClass', name: 'default' };
 

@@ -1,6 +1,6 @@
+import { NEVER } from '../../shared/base/time.ts';
 import type { Choice, Claim, Order } from '../../shared/domain/claims/claim.ts';
 import { newClaim } from '../../shared/domain/claims/transitions.ts';
-import { NEVER } from '../../shared/time.ts';
 
 export function aChoice(vcpus = 4, overrides: Partial<Choice> = {}): Choice {
   const price = vcpus * 0.05;

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { connectKubernetes } from '../../shared/adapters/kubernetes/connect.ts';
-import type { Kubernetes } from '../../shared/adapters/kubernetes/port.ts';
+import type { Kubernetes } from '../../shared/ports/kubernetes.ts';
 import { toolsOrSkip } from './tools.ts';
 
 const SCRIPT = fileURLToPath(new URL('../../scripts/control-plane.sh', import.meta.url));

@@ -1,10 +1,10 @@
 import { seededRandom } from '../../local/seeded-random.ts';
 import { VirtualWorld, type VirtualWorldSettings } from '../../local/virtual-world.ts';
-import { type Kubernetes, listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
+import { HOUR, MINUTE } from '../../shared/base/time.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
+import { type Kubernetes, listAll } from '../../shared/ports/kubernetes.ts';
 import { readMoves } from '../../shared/state/moves.ts';
-import { HOUR, MINUTE } from '../../shared/time.ts';
 import { podSpec, workload } from './cluster-objects.ts';
 
 export interface LogLine {

@@ -1,9 +1,9 @@
 import { parse } from 'yaml';
 import type { NewNode } from '../../functions/create-vm/bootstrap/prepare.ts';
 import { type NodeClass, nodeClassSchema } from '../../shared/api/node-class.ts';
-import type { InstanceType } from '../../shared/domain/offerings/instance-type.ts';
-import { offlineSupply } from '../../shared/domain/offerings/offline-supply.ts';
-import { labelsOfNewNode } from '../../shared/domain/scheduling/node-labels.ts';
+import type { InstanceType } from '../../shared/domain/catalogue/instance-type.ts';
+import { offlineSupply } from '../../shared/domain/catalogue/offline-supply.ts';
+import { labelsOfNewNode } from '../../shared/domain/planner/node-labels.ts';
 import { CATALOGUE } from './node-rig.ts';
 
 export const PROVIDERS = '/subscriptions/00000000-0000-4000-8000-000000000001/resourceGroups/own/providers';

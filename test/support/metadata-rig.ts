@@ -1,13 +1,13 @@
 import { NO_PLATFORM, NO_SYSTEM } from '../../functions/sync-node/metadata/facts.ts';
 import { RULES_CACHE_TIME } from '../../functions/sync-node/metadata/rule-source.ts';
 import { MetadataSync } from '../../functions/sync-node/metadata/sync-metadata.ts';
-import type { LinkAddress, PlatformMetadata, SystemInformation, Talos } from '../../shared/adapters/talos/port.ts';
 import type { Taint } from '../../shared/api/core/meta.ts';
 import { type Node, nodeSchema } from '../../shared/api/core/node.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { TaintKey } from '../../shared/api/labels.ts';
-import { TransientError } from '../../shared/errors.ts';
-import { toTimestamp } from '../../shared/time.ts';
+import { TransientError } from '../../shared/base/errors.ts';
+import { toTimestamp } from '../../shared/base/time.ts';
+import type { LinkAddress, PlatformMetadata, SystemInformation, Talos } from '../../shared/ports/talos.ts';
 import { createNodeRig, SELF_MANAGED } from './node-rig.ts';
 
 export const UNINITIALIZED: Taint = { key: TaintKey.uninitialized, value: 'true', effect: 'NoSchedule' };

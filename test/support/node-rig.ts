@@ -8,7 +8,7 @@ import { seededRandom } from '../../local/seeded-random.ts';
 import { localSettings } from '../../local/settings.ts';
 import { VirtualClock } from '../../local/virtual-clock.ts';
 import { parseOptions } from '../../shared/options/parse.ts';
-import type { KubernetesEvent } from '../../shared/runtime/services.ts';
+import type { KubernetesEvent } from '../../shared/ports/services.ts';
 
 export const LOCATION = 'westeurope';
 export const CATALOGUE = { location: LOCATION, skus: sampleSkus(LOCATION), prices: samplePrices(LOCATION) };

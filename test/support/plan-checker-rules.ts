@@ -1,6 +1,6 @@
 // kube-scheduler's filters, written plainly and apart from the planner, so that the two cannot share a mistake.
 import type { Taint } from '../../shared/api/core/meta.ts';
-import type { Labels, PodAffinityTerm, PodShape, Requirement } from '../../shared/domain/pod-shape.ts';
+import type { Labels, PodAffinityTerm, PodShape, Requirement } from '../../shared/domain/model/pod-shape.ts';
 
 export const ZONE = 'topology.kubernetes.io/zone';
 export const HOSTNAME = 'kubernetes.io/hostname';

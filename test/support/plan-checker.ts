@@ -1,7 +1,7 @@
 // Checks a plan against its input. It imports nothing of the planner but types.
-import type { Labels } from '../../shared/domain/pod-shape.ts';
-import type { ShapeCounts } from '../../shared/domain/resources.ts';
-import type { ExistingNode, LaunchChoice, Plan, PlanInput, PlannedNode } from '../../shared/domain/scheduling/types.ts';
+import type { Labels } from '../../shared/domain/model/pod-shape.ts';
+import type { ShapeCounts } from '../../shared/domain/model/resources.ts';
+import type { ExistingNode, LaunchChoice, Plan, PlanInput, PlannedNode } from '../../shared/domain/planner/types.ts';
 import { type CheckedNode, canBindAll, faultsOfNode, HOSTNAME, holds, mayRunOn, read } from './plan-checker-rules.ts';
 
 function podsOf(input: PlanInput, counts: ShapeCounts = {}) {

@@ -1,6 +1,6 @@
 // `joiner dlq replay` on the broker whose connection string is its argument, in a process that a test can kill.
 import { MemoryStore } from '../../local/cosmos/memory-store.ts';
-import { systemClock as clock } from '../../shared/clock.ts';
+import { systemClock as clock } from '../../shared/base/clock.ts';
 import { connectBus, dlq } from './bus.ts';
 
 const { deadLetters } = connectBus({ connectionString: process.argv[2] });

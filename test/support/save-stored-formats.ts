@@ -1,8 +1,8 @@
 // Saves what this release stores, for test/contract/stored-formats.test.ts: npx tsx test/support/save-stored-formats.ts FILE
 import { writeFileSync } from 'node:fs';
 import { VirtualWorld } from '../../local/virtual-world.ts';
+import { MINUTE } from '../../shared/base/time.ts';
 import { changeControls } from '../../shared/state/controls.ts';
-import { MINUTE } from '../../shared/time.ts';
 import { aClass, aDeployment, aPool } from '../simulation/support/workloads.ts';
 
 const world = new VirtualWorld();

@@ -1,11 +1,11 @@
 import { samplePrices, sampleSkus } from '../../local/sample-catalogue.ts';
 import { seededRandom } from '../../local/seeded-random.ts';
 import { World, type WorldSettings } from '../../local/world.ts';
-import { listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
-import { systemClock as clock } from '../../shared/clock.ts';
+import { systemClock as clock } from '../../shared/base/clock.ts';
+import { SECOND } from '../../shared/base/time.ts';
+import { listAll } from '../../shared/ports/kubernetes.ts';
 import { changeControls } from '../../shared/state/controls.ts';
-import { SECOND } from '../../shared/time.ts';
 import type { ChartClients } from './chart.ts';
 import type { ControlPlane } from './control-plane.ts';
 

@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, readlinkSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { stableHash } from '../../shared/hash.ts';
+import { stableHash } from '../../shared/base/hash.ts';
 
 /** Real servers and validators, as conda-forge packages. */
 export const TOOL_SETS = {

@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { type NewNode, prepareCustomData } from '../../functions/create-vm/bootstrap/prepare.ts';
 import { LOCAL, LOCAL_CA_CERTIFICATE } from '../../local/azure/identities.ts';
 import { linuxOsConfigSchema } from '../../shared/api/aks-os-config.ts';
-import { unappliedFields } from '../../shared/domain/bootstrap-support.ts';
+import { unappliedFields } from '../../shared/domain/catalogue/bootstrap-support.ts';
 import { aksContract, sysctlContract } from '../support/aks-contract.ts';
 import { aksClass, aksConfigIn, EVERY_KUBELET_SETTING, launchOf, PROVIDERS, talosClass } from '../support/launches.ts';
 import { createNodeRig } from '../support/node-rig.ts';

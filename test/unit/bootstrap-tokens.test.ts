@@ -1,14 +1,14 @@
 import { describe, expect, it } from 'vitest';
 import { prepareCustomData } from '../../functions/create-vm/bootstrap/prepare.ts';
 import { readCustomData } from '../../local/nodes/read-custom-data.ts';
-import { listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
+import { MINUTE, toTimestamp } from '../../shared/base/time.ts';
 import {
   ensureBootstrapToken,
   listBootstrapTokens,
   removeBootstrapToken,
-} from '../../shared/runtime/bootstrap-tokens.ts';
-import { MINUTE, toTimestamp } from '../../shared/time.ts';
+} from '../../shared/cluster/bootstrap-tokens.ts';
+import { listAll } from '../../shared/ports/kubernetes.ts';
 import { kubeadmClass, launchOf } from '../support/launches.ts';
 import { createNodeRig, SELF_MANAGED } from '../support/node-rig.ts';
 

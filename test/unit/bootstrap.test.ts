@@ -3,9 +3,9 @@ import { describe, expect, it } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { MAX_CUSTOM_DATA_BYTES, prepareCustomData } from '../../functions/create-vm/bootstrap/prepare.ts';
 import { readCustomData } from '../../local/nodes/read-custom-data.ts';
-import { listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
-import { readVerbatimYaml, writeVerbatimYaml } from '../../shared/verbatim-yaml.ts';
+import { readVerbatimYaml, writeVerbatimYaml } from '../../shared/base/verbatim-yaml.ts';
+import { listAll } from '../../shared/ports/kubernetes.ts';
 import { aksClass, joinFileIn, kubeadmClass, launchOf, talosClass, WORKER_CONFIG } from '../support/launches.ts';
 import { createNodeRig, SELF_MANAGED } from '../support/node-rig.ts';
 

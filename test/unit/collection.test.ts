@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { z } from 'zod';
 import { MemoryStore } from '../../local/cosmos/memory-store.ts';
 import { VirtualClock } from '../../local/virtual-clock.ts';
-import { ConflictError } from '../../shared/errors.ts';
+import { ConflictError } from '../../shared/base/errors.ts';
 import { Collection } from '../../shared/state/collection.ts';
 
 function setUp() {

@@ -12,8 +12,8 @@ import { Broker } from '../../local/service-bus/broker.ts';
 import { memoryDeadLetters } from '../../local/service-bus/memory-dead-letters.ts';
 import { localSettings } from '../../local/settings.ts';
 import { VirtualClock } from '../../local/virtual-clock.ts';
+import { DAY, HOUR, MINUTE } from '../../shared/base/time.ts';
 import { failureKey, failures } from '../../shared/state/failures.ts';
-import { DAY, HOUR, MINUTE } from '../../shared/time.ts';
 import { dlq, failEverything, message, messages, waitingIn } from '../support/bus.ts';
 
 async function scratchFile(name) {

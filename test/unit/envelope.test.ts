@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { seededRandom } from '../../local/seeded-random.ts';
-import { LastingError } from '../../shared/errors.ts';
+import { LastingError } from '../../shared/base/errors.ts';
 import { openMessage, toMessage } from '../../shared/events/envelope.ts';
 import { eventSchemas } from '../../shared/events/events.ts';
 import { matchesRule, ruleText } from '../../shared/events/rules.ts';

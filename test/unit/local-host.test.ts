@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { LocalHost } from '../../local/host/local-host.ts';
 import { Broker } from '../../local/service-bus/broker.ts';
 import { VirtualClock } from '../../local/virtual-clock.ts';
-import { MINUTE } from '../../shared/time.ts';
+import { MINUTE } from '../../shared/base/time.ts';
 import { message, messages, waitingIn } from '../support/bus.ts';
 
 function setUp(faults = {}) {

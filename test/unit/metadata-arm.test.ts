@@ -1,11 +1,11 @@
 import { describe, expect, it } from 'vitest';
 import { MetadataSync } from '../../functions/sync-node/metadata/sync-metadata.ts';
 import { LOCAL } from '../../local/azure/identities.ts';
-import { toProviderId } from '../../shared/adapters/arm/resource-id.ts';
 import type { Taint } from '../../shared/api/core/meta.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
-import { TransientError } from '../../shared/errors.ts';
-import { HOUR, MINUTE, SECOND } from '../../shared/time.ts';
+import { TransientError } from '../../shared/base/errors.ts';
+import { toProviderId } from '../../shared/base/resource-id.ts';
+import { HOUR, MINUTE, SECOND } from '../../shared/base/time.ts';
 import {
   addressesOf,
   createMetadataRig,

@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
 import { MetadataSync } from '../../functions/sync-node/metadata/sync-metadata.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
-import { MINUTE } from '../../shared/time.ts';
+import { MINUTE } from '../../shared/base/time.ts';
 import { createMetadataRig, initialisedOnTalos, NCP, taintsOf, UNINITIALIZED } from '../support/metadata-rig.ts';
 
 const MACHINE = {

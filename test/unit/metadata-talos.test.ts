@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { TransientError } from '../../shared/errors.ts';
+import { TransientError } from '../../shared/base/errors.ts';
 import { addressesOf, createMetadataRig, initialisedOnTalos, NCP, UNINITIALIZED } from '../support/metadata-rig.ts';
 
 const vmId = (subscription: string, group: string, name: string) =>

@@ -5,7 +5,7 @@ import { NO_PLATFORM, NO_SYSTEM } from '../../functions/sync-node/metadata/facts
 import { Patterns } from '../../functions/sync-node/metadata/patterns.ts';
 import { parseRules } from '../../functions/sync-node/metadata/rules.ts';
 import { compileTemplate } from '../../functions/sync-node/metadata/template.ts';
-import { InputError } from '../../shared/errors.ts';
+import { InputError } from '../../shared/base/errors.ts';
 
 function render(source: string, hostname = 'web-7a-x'): string {
   const variables = { ...NO_PLATFORM, ...NO_SYSTEM, hostname, region: 'Eu', uuid: 'u-1', skuNumber: 'k' };

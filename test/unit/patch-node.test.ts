@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { Kinds } from '../../shared/api/kinds.ts';
-import { patchNode } from '../../shared/runtime/patch-node.ts';
+import { patchNode } from '../../shared/cluster/patch-node.ts';
 import { createMetadataRig } from '../support/metadata-rig.ts';
 import { intercepting } from '../support/node-rig.ts';
 

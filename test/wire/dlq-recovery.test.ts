@@ -1,6 +1,6 @@
 import { pino } from 'pino';
 import { expect, it, onTestFinished } from 'vitest';
-import { registerPipeline } from '../../functions/pipeline.ts';
+import { registerPipeline } from '../../functions/host/pipeline.ts';
 import { SimulatedAzure } from '../../local/azure/simulated-azure.ts';
 import { MemoryCluster } from '../../local/cluster/memory-cluster.ts';
 import { MemoryStore } from '../../local/cosmos/memory-store.ts';
@@ -8,16 +8,16 @@ import { LocalHost } from '../../local/host/local-host.ts';
 import { samplePrices, sampleSkus } from '../../local/sample-catalogue.ts';
 import { seededRandom } from '../../local/seeded-random.ts';
 import { Broker } from '../../local/service-bus/broker.ts';
-import { serveBroker } from '../../local/service-bus/wire.ts';
 import { localSettings } from '../../local/settings.ts';
 import { connectPublisher } from '../../shared/adapters/service-bus/connect.ts';
-import { systemClock as clock } from '../../shared/clock.ts';
+import { systemClock as clock } from '../../shared/base/clock.ts';
 import { toMessage } from '../../shared/events/envelope.ts';
 import { parseOptions } from '../../shared/options/parse.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { Supply } from '../../shared/state/supply.ts';
 import { connectBus, dlq } from '../support/bus.ts';
 import { aChoice, aClaim } from '../support/claims.ts';
+import { serveBroker } from './servers/service-bus.ts';
 
 const WRITE = 'Microsoft.Compute/virtualMachines/write';
 const location = 'westeurope';

@@ -2,13 +2,13 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { MemoryStore } from '../../local/cosmos/memory-store.ts';
-import { serveCosmos } from '../../local/cosmos/wire.ts';
 import { Broker } from '../../local/service-bus/broker.ts';
-import { serveBroker } from '../../local/service-bus/wire.ts';
 import { connectStore } from '../../shared/adapters/cosmos/connect.ts';
-import { systemClock as clock } from '../../shared/clock.ts';
+import { systemClock as clock } from '../../shared/base/clock.ts';
 import { failureKey, failures } from '../../shared/state/failures.ts';
 import { connectBus, dlq, failEverything, messages, waitingIn } from '../support/bus.ts';
+import { serveCosmos } from './servers/cosmos.ts';
+import { serveBroker } from './servers/service-bus.ts';
 
 async function setUp() {
   // At the Standard tier's rate these would take a minute. The same logic meets that limit in virtual time.

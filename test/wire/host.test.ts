@@ -4,12 +4,12 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { build } from 'esbuild';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { BundleHost, collectFunctions } from '../../local/host/bundle-host.ts';
 import { LocalHost } from '../../local/host/local-host.ts';
 import { Broker } from '../../local/service-bus/broker.ts';
-import { serveBroker } from '../../local/service-bus/wire.ts';
-import { systemClock as clock } from '../../shared/clock.ts';
+import { systemClock as clock } from '../../shared/base/clock.ts';
 import { message, messages } from '../support/bus.ts';
+import { BundleHost, collectFunctions } from './servers/bundle-host.ts';
+import { serveBroker } from './servers/service-bus.ts';
 
 const APP = `
   import { app as real } from '@azure/functions';

@@ -7,7 +7,7 @@ import protobuf from 'protobufjs';
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from 'vitest';
 import { MetadataSync } from '../../functions/sync-node/metadata/sync-metadata.ts';
 import { connectTalos } from '../../shared/adapters/talos/connect.ts';
-import { MINUTE } from '../../shared/time.ts';
+import { MINUTE } from '../../shared/base/time.ts';
 import { createMetadataRig, NCP } from '../support/metadata-rig.ts';
 
 const folder = mkdtempSync(join(tmpdir(), 'joiner-talos-'));

@@ -8,10 +8,10 @@ import { promisify } from 'node:util';
 import { metrics } from '@opentelemetry/api';
 import { generate } from 'selfsigned';
 import { expect, it, onTestFinished } from 'vitest';
-import { collectFunctions } from '../../local/host/functions-core.ts';
-import { MINUTE } from '../../shared/time.ts';
+import { MINUTE } from '../../shared/base/time.ts';
 import { folderOf } from '../unit/input/harness.ts';
 import { down, started } from '../unit/operations/rig.ts';
+import { collectFunctions } from './servers/functions-core.ts';
 
 const HOST = '127.0.0.1';
 

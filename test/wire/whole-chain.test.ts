@@ -3,10 +3,10 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { build } from 'esbuild';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
-import { listAll } from '../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Label } from '../../shared/api/labels.ts';
 import topology from '../../shared/events/topology.json' with { type: 'json' };
+import { listAll } from '../../shared/ports/kubernetes.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { changeControls } from '../../shared/state/controls.ts';
 import { dlq } from '../support/bus.ts';
@@ -122,7 +122,7 @@ describe.runIf(tools)('the whole chain, with nothing of ours mocked', () => {
   it("loads Azure's entry point on Node 22, which registers a trigger for every subscription", async () => {
     const outfile = join(world.bundleFolder, 'load.js');
     const contents = `
-      import { collectFunctions } from '../../local/host/functions-core.ts';
+      import { collectFunctions } from './servers/functions-core.ts';
       const functions = await collectFunctions(() => import(process.argv[2]));
       console.log(JSON.stringify([process.version, functions.flatMap(({ trigger }) => trigger.subscriptionName ?? [])]));`;
     const stdin = { contents, resolveDir: import.meta.dirname };

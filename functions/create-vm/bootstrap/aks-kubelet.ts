@@ -1,5 +1,5 @@
 import type { AksNodeClassSpec } from '../../../shared/api/aks-node-class.ts';
-import { appliesLocalDns } from '../../../shared/domain/bootstrap-support.ts';
+import { appliesLocalDns } from '../../../shared/domain/catalogue/bootstrap-support.ts';
 import { type Launch, minorVersion } from './bootstrapper.ts';
 import { type Flags, kubeletTaints, reservationFlags, settingFlags, taintsFlag } from './kubelet.ts';
 

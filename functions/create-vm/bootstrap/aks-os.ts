@@ -1,7 +1,7 @@
 import type { AksNodeClassSpec } from '../../../shared/api/aks-node-class.ts';
 import { parseDuration } from '../../../shared/api/duration.ts';
 import { toAmount } from '../../../shared/api/quantity.ts';
-import { SECOND } from '../../../shared/time.ts';
+import { SECOND } from '../../../shared/base/time.ts';
 
 type LocalDns = NonNullable<AksNodeClassSpec['localDNS']>;
 

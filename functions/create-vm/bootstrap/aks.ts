@@ -1,10 +1,14 @@
-import { parseResourceId } from '../../../shared/adapters/arm/resource-id.ts';
 import type { AksNodeClass } from '../../../shared/api/aks-node-class.ts';
 import { Label } from '../../../shared/api/labels.ts';
-import { appliesArtifactStreaming, appliesLocalDns, runsUbuntu2004 } from '../../../shared/domain/bootstrap-support.ts';
-import { classLabels } from '../../../shared/domain/offerings/class-rules.ts';
-import type { Labels } from '../../../shared/domain/pod-shape.ts';
-import { LastingError } from '../../../shared/errors.ts';
+import { LastingError } from '../../../shared/base/errors.ts';
+import { parseResourceId } from '../../../shared/base/resource-id.ts';
+import {
+  appliesArtifactStreaming,
+  appliesLocalDns,
+  runsUbuntu2004,
+} from '../../../shared/domain/catalogue/bootstrap-support.ts';
+import { classLabels } from '../../../shared/domain/catalogue/class-rules.ts';
+import type { Labels } from '../../../shared/domain/model/pod-shape.ts';
 import type { AksNetwork, ClusterSettings } from '../../../shared/options/types.ts';
 import { aksKubeletFlags, PAUSE_IMAGE } from './aks-kubelet.ts';
 import { linuxOsConfig, localDnsProfile } from './aks-os.ts';

@@ -1,6 +1,6 @@
 import type { Taint } from '../../../shared/api/core/meta.ts';
-import type { InstanceType, Offering } from '../../../shared/domain/offerings/instance-type.ts';
-import type { Labels } from '../../../shared/domain/pod-shape.ts';
+import type { InstanceType, Offering } from '../../../shared/domain/catalogue/instance-type.ts';
+import type { Labels } from '../../../shared/domain/model/pod-shape.ts';
 
 /** The node that a launch is to become. */
 export interface Launch {

@@ -1,7 +1,7 @@
 import { parseCloudConfig } from '../../../shared/api/cloud-config.ts';
 import type { KubeletSettings } from '../../../shared/api/vm-node-class.ts';
+import { isYamlMap, writeVerbatimYaml } from '../../../shared/base/verbatim-yaml.ts';
 import type { ClusterSettings } from '../../../shared/options/types.ts';
-import { isYamlMap, writeVerbatimYaml } from '../../../shared/verbatim-yaml.ts';
 import { type Bootstrapper, type Launch, minorVersion, toBase64 } from './bootstrapper.ts';
 import { CONTAINERD_CONFIG, JOIN_DIRECTORY, JOIN_SCRIPT } from './kubeadm-script.ts';
 import { joinPairs, kubeletLabels, kubeletTaints, reservationFlags, settingFlags } from './kubelet.ts';

@@ -4,10 +4,10 @@ import { Label } from '../../../shared/api/labels.ts';
 import { labelKeySchema, labelValueSchema } from '../../../shared/api/manifest-fields.ts';
 import { toResourceList } from '../../../shared/api/quantity.ts';
 import type { KubeletSettings } from '../../../shared/api/vm-node-class.ts';
-import type { Reservations } from '../../../shared/domain/offerings/instance-type.ts';
-import type { Labels } from '../../../shared/domain/pod-shape.ts';
-import type { Resources } from '../../../shared/domain/resources.ts';
-import { LastingError } from '../../../shared/errors.ts';
+import { LastingError } from '../../../shared/base/errors.ts';
+import type { Reservations } from '../../../shared/domain/catalogue/instance-type.ts';
+import type { Labels } from '../../../shared/domain/model/pod-shape.ts';
+import type { Resources } from '../../../shared/domain/model/resources.ts';
 
 /** Flag names without their dashes. */
 export type Flags = Record<string, string>;

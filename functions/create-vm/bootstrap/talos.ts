@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { type Taint, taintSchema } from '../../../shared/api/core/meta.ts';
 import type { KubeletSettings } from '../../../shared/api/vm-node-class.ts';
-import { InputError } from '../../../shared/errors.ts';
-import { isYamlMap, readVerbatimYaml, writeVerbatimYaml, type YamlMap } from '../../../shared/verbatim-yaml.ts';
+import { InputError } from '../../../shared/base/errors.ts';
+import { isYamlMap, readVerbatimYaml, writeVerbatimYaml, type YamlMap } from '../../../shared/base/verbatim-yaml.ts';
 import type { Bootstrapper, Launch } from './bootstrapper.ts';
 import { featureGates, joinPairs, kubeletLabels, kubeletTaints, reservedList, SETTING_FLAGS } from './kubelet.ts';
 

@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import ipaddr from 'ipaddr.js';
-import type { LinkAddress } from '../../../shared/adapters/talos/port.ts';
 import type { Node, NodeAddress } from '../../../shared/api/core/node.ts';
+import type { LinkAddress } from '../../../shared/ports/talos.ts';
 import type { Facts } from './facts.ts';
 import type { Outcome } from './rules.ts';
 

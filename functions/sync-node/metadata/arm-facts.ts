@@ -1,9 +1,9 @@
-import type { Instance } from '../../../shared/adapters/arm/port.ts';
-import { fromProviderId, resourceGroupId, toProviderId } from '../../../shared/adapters/arm/resource-id.ts';
 import type { Node } from '../../../shared/api/core/node.ts';
-import { InputError } from '../../../shared/errors.ts';
-import { normalizeLocation } from '../../../shared/options/location.ts';
-import type { Services } from '../../../shared/runtime/services.ts';
+import { InputError } from '../../../shared/base/errors.ts';
+import { normalizeLocation } from '../../../shared/base/location.ts';
+import { fromProviderId, resourceGroupId, toProviderId } from '../../../shared/base/resource-id.ts';
+import type { Instance } from '../../../shared/ports/arm.ts';
+import type { Services } from '../../../shared/ports/services.ts';
 import { canonicalIps, providedIps } from './addresses.ts';
 import { type Facts, NO_SYSTEM } from './facts.ts';
 

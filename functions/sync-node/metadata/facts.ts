@@ -1,4 +1,4 @@
-import type { LinkAddress, PlatformMetadata, SystemInformation } from '../../../shared/adapters/talos/port.ts';
+import type { LinkAddress, PlatformMetadata, SystemInformation } from '../../../shared/ports/talos.ts';
 
 /** What is known of a node's machine, from ARM or from Talos, before any rule is applied. */
 export interface Facts {

@@ -1,9 +1,9 @@
-import type { Instance } from '../../../shared/adapters/arm/port.ts';
-import { fromProviderId } from '../../../shared/adapters/arm/resource-id.ts';
 import { isNodeReady, type Node } from '../../../shared/api/core/node.ts';
 import { TaintKey } from '../../../shared/api/labels.ts';
-import type { Services } from '../../../shared/runtime/services.ts';
-import { MINUTE, SECOND } from '../../../shared/time.ts';
+import { fromProviderId } from '../../../shared/base/resource-id.ts';
+import { MINUTE, SECOND } from '../../../shared/base/time.ts';
+import type { Instance } from '../../../shared/ports/arm.ts';
+import type { Services } from '../../../shared/ports/services.ts';
 import { isUnmanaged } from './arm-facts.ts';
 import { PlatformLabel } from './facts.ts';
 

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { stringMapSchema, type Taint } from '../../../shared/api/core/meta.ts';
 import type { Node, NodeAddress } from '../../../shared/api/core/node.ts';
-import { stableHash } from '../../../shared/hash.ts';
-import type { NodeChange } from '../../../shared/runtime/patch-node.ts';
+import { stableHash } from '../../../shared/base/hash.ts';
+import type { NodeChange } from '../../../shared/cluster/patch-node.ts';
 import { isReservedKey } from './rules.ts';
 
 export const RECORD_ANNOTATION = 'joiner.dev/metadata';

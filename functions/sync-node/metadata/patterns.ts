@@ -1,5 +1,5 @@
 import { RE2JS } from 're2js';
-import { InputError, messageOf } from '../../../shared/errors.ts';
+import { InputError, messageOf } from '../../../shared/base/errors.ts';
 
 const MAX_PATTERN_LENGTH = 1024;
 const MAX_CACHED_PATTERNS = 500;

@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { stringMapSchema } from '../../../shared/api/core/meta.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
-import { InputError } from '../../../shared/errors.ts';
-import type { Services } from '../../../shared/runtime/services.ts';
+import { InputError } from '../../../shared/base/errors.ts';
+import { SECOND } from '../../../shared/base/time.ts';
+import type { Services } from '../../../shared/ports/services.ts';
 import { Collection } from '../../../shared/state/collection.ts';
-import { SECOND } from '../../../shared/time.ts';
 import { parseRules, type Rules } from './rules.ts';
 
 export type RuleSourceServices = Pick<Services, 'options' | 'clock' | 'kubernetes' | 'store' | 'log' | 'recordEvent'>;

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { InputError } from '../../../shared/errors.ts';
-import { isYamlMap, readVerbatimYaml, Verbatim } from '../../../shared/verbatim-yaml.ts';
+import { InputError } from '../../../shared/base/errors.ts';
+import { isYamlMap, readVerbatimYaml, Verbatim } from '../../../shared/base/verbatim-yaml.ts';
 
 export const MAX_FILE_BYTES = 128 * 1024;
 

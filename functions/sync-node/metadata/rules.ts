@@ -1,10 +1,10 @@
 import type { z } from 'zod';
-import type { PlatformMetadata } from '../../../shared/adapters/talos/port.ts';
 import { type Taint, taintSchema } from '../../../shared/api/core/meta.ts';
 import { TaintKey } from '../../../shared/api/labels.ts';
 import { labelKeySchema, labelValueSchema } from '../../../shared/api/manifest-fields.ts';
-import { InputError } from '../../../shared/errors.ts';
-import { stableHash } from '../../../shared/hash.ts';
+import { InputError } from '../../../shared/base/errors.ts';
+import { stableHash } from '../../../shared/base/hash.ts';
+import type { PlatformMetadata } from '../../../shared/ports/talos.ts';
 import { type Facts, platformField } from './facts.ts';
 import { Patterns } from './patterns.ts';
 import { type RuleEntry, readRulesFile } from './rules-file.ts';

@@ -1,7 +1,7 @@
-import { fromProviderId, parseResourceId, toProviderId } from '../../../shared/adapters/arm/resource-id.ts';
-import type { PlatformMetadata, Talos } from '../../../shared/adapters/talos/port.ts';
 import type { Node } from '../../../shared/api/core/node.ts';
-import { InputError, TransientError } from '../../../shared/errors.ts';
+import { InputError, TransientError } from '../../../shared/base/errors.ts';
+import { fromProviderId, parseResourceId, toProviderId } from '../../../shared/base/resource-id.ts';
+import type { PlatformMetadata, Talos } from '../../../shared/ports/talos.ts';
 import { providedIps } from './addresses.ts';
 import { type Facts, NO_SYSTEM } from './facts.ts';
 import type { Rules } from './rules.ts';

@@ -1,4 +1,4 @@
-import { InputError } from '../../../shared/errors.ts';
+import { InputError } from '../../../shared/base/errors.ts';
 import type { Patterns } from './patterns.ts';
 
 export type Value = string | number | boolean;

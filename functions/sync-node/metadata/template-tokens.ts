@@ -1,4 +1,4 @@
-import { InputError } from '../../../shared/errors.ts';
+import { InputError } from '../../../shared/base/errors.ts';
 
 /** Literal text, or the words of one `{{ action }}`. A string keeps its quotes. */
 export type Piece = string | string[];

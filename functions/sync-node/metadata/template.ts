@@ -1,4 +1,4 @@
-import { InputError } from '../../../shared/errors.ts';
+import { InputError } from '../../../shared/base/errors.ts';
 import { VARIABLES, type Variables } from './facts.ts';
 import type { Patterns } from './patterns.ts';
 import {

@@ -1,6 +1,6 @@
-import type { PlatformMetadata } from '../../../shared/adapters/talos/port.ts';
 import { Label } from '../../../shared/api/labels.ts';
 import { labelValueSchema } from '../../../shared/api/manifest-fields.ts';
+import type { PlatformMetadata } from '../../../shared/ports/talos.ts';
 import { nodeAddresses } from './addresses.ts';
 import { type Facts, PlatformLabel } from './facts.ts';
 import type { Wanted } from './ownership.ts';

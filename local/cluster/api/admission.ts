@@ -1,7 +1,7 @@
 import { toError } from '../../../shared/adapters/kubernetes/errors.ts';
 import { Kinds, type ResourceKind } from '../../../shared/api/kinds.ts';
 import { TaintKey } from '../../../shared/api/labels.ts';
-import { tolerates } from '../../../shared/domain/scheduling/rules.ts';
+import { tolerates } from '../../../shared/domain/model/rules.ts';
 import { ClusterKinds, type Container, type Node, type Pod, type PodSpec, type Stored } from '../objects.ts';
 import type { Store } from './store.ts';
 

@@ -1,4 +1,8 @@
 import { toError } from '../../../shared/adapters/kubernetes/errors.ts';
+import { apiVersionOf, Kinds, type ResourceKind } from '../../../shared/api/kinds.ts';
+import { type Random, randomText } from '../../../shared/base/random.ts';
+import type { Selector } from '../../../shared/domain/model/pod-shape.ts';
+import { matchesSelector } from '../../../shared/domain/model/rules.ts';
 import type {
   KubeObject,
   Kubernetes,
@@ -6,11 +10,7 @@ import type {
   ListPage,
   ObjectRef,
   WatchEvent,
-} from '../../../shared/adapters/kubernetes/port.ts';
-import { apiVersionOf, Kinds, type ResourceKind } from '../../../shared/api/kinds.ts';
-import type { Selector } from '../../../shared/domain/pod-shape.ts';
-import { matchesSelector } from '../../../shared/domain/scheduling/rules.ts';
-import { type Random, randomText } from '../../../shared/random.ts';
+} from '../../../shared/ports/kubernetes.ts';
 import type { Budgets } from '../controllers/budgets.ts';
 import type { Metadata, Node, Pod, Stored } from '../objects.ts';
 import { admit, withNotReadyTaint, withSecretData } from './admission.ts';

@@ -1,6 +1,6 @@
 import { toError } from '../../../shared/adapters/kubernetes/errors.ts';
 import type { ResourceKind } from '../../../shared/api/kinds.ts';
-import type { Labels, Requirement, Selector } from '../../../shared/domain/pod-shape.ts';
+import type { Labels, Requirement, Selector } from '../../../shared/domain/model/pod-shape.ts';
 import type { LabelSelector, Stored } from '../objects.ts';
 import { isLabelKey, isLabelValue } from './validation.ts';
 

@@ -1,7 +1,7 @@
-import type { ObjectRef } from '../../../shared/adapters/kubernetes/port.ts';
 import { Kinds, type ResourceKind } from '../../../shared/api/kinds.ts';
-import type { Clock } from '../../../shared/clock.ts';
-import { SECOND, toTimestamp } from '../../../shared/time.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
+import { SECOND, toTimestamp } from '../../../shared/base/time.ts';
+import type { ObjectRef } from '../../../shared/ports/kubernetes.ts';
 import { entryOf, isFinished, type Pod, type Stored } from '../objects.ts';
 import { deepFreeze, mergePatch } from './json.ts';
 

@@ -1,5 +1,5 @@
-import type { WatchEvent } from '../../../shared/adapters/kubernetes/port.ts';
 import type { ResourceKind } from '../../../shared/api/kinds.ts';
+import type { WatchEvent } from '../../../shared/ports/kubernetes.ts';
 import { entryOf, type Stored } from '../objects.ts';
 import type { Store } from './store.ts';
 

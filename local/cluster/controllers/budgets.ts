@@ -1,6 +1,6 @@
 import { Kinds } from '../../../shared/api/kinds.ts';
-import type { Selector } from '../../../shared/domain/pod-shape.ts';
-import { matchesSelector } from '../../../shared/domain/scheduling/rules.ts';
+import type { Selector } from '../../../shared/domain/model/pod-shape.ts';
+import { matchesSelector } from '../../../shared/domain/model/rules.ts';
 import { toSelector } from '../api/selectors.ts';
 import {
   addCount,

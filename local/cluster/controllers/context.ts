@@ -1,5 +1,5 @@
-import type { Clock } from '../../../shared/clock.ts';
-import type { Random } from '../../../shared/random.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
+import type { Random } from '../../../shared/base/random.ts';
 import type { Store } from '../api/store.ts';
 
 const REACTION_MS = 50;

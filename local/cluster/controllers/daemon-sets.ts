@@ -1,7 +1,7 @@
 import { Kinds } from '../../../shared/api/kinds.ts';
 import { TaintKey } from '../../../shared/api/labels.ts';
-import type { PodShape, Toleration } from '../../../shared/domain/pod-shape.ts';
-import { admitsNode } from '../../../shared/domain/scheduling/rules.ts';
+import type { PodShape, Toleration } from '../../../shared/domain/model/pod-shape.ts';
+import { admitsNode } from '../../../shared/domain/model/rules.ts';
 import { controllerOf, entryOf, type Node, type Pod, type PodSpec, type Workload } from '../objects.ts';
 import { needsOf, pinnedNodeOf } from '../scheduler/pod-needs.ts';
 import type { OwnedPods } from './owned-pods.ts';

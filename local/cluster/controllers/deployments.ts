@@ -1,5 +1,5 @@
 import { Kinds } from '../../../shared/api/kinds.ts';
-import { stableHash } from '../../../shared/hash.ts';
+import { stableHash } from '../../../shared/base/hash.ts';
 import { ClusterKinds, referenceTo, scaled, type Workload } from '../objects.ts';
 import type { OwnedPods } from './owned-pods.ts';
 

@@ -1,8 +1,8 @@
 import type { Taint } from '../../../shared/api/core/meta.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
 import { TaintKey } from '../../../shared/api/labels.ts';
-import { tolerates } from '../../../shared/domain/scheduling/rules.ts';
-import { SECOND } from '../../../shared/time.ts';
+import { SECOND } from '../../../shared/base/time.ts';
+import { tolerates } from '../../../shared/domain/model/rules.ts';
 import { conditionOf, isHealthy, type Node, type Pod, withCondition } from '../objects.ts';
 import type { Context } from './context.ts';
 

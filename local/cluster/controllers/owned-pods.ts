@@ -1,6 +1,6 @@
 import { Kinds, type ResourceKind } from '../../../shared/api/kinds.ts';
-import { LastingError } from '../../../shared/errors.ts';
-import { randomText } from '../../../shared/random.ts';
+import { LastingError } from '../../../shared/base/errors.ts';
+import { randomText } from '../../../shared/base/random.ts';
 import { admitPodSpec } from '../api/admission.ts';
 import {
   ClusterKinds,

@@ -1,6 +1,6 @@
 import { Kinds } from '../../../shared/api/kinds.ts';
 import { toResources } from '../../../shared/api/quantity.ts';
-import type { PodShape } from '../../../shared/domain/pod-shape.ts';
+import type { PodShape } from '../../../shared/domain/model/pod-shape.ts';
 import type { Store } from '../api/store.ts';
 import { entryOf, isFinished, type Node, type Pod, type Stored } from '../objects.ts';
 import { NodeState } from './node-state.ts';

@@ -1,6 +1,6 @@
-import type { PodShape } from '../../../shared/domain/pod-shape.ts';
-import { fitsWithin } from '../../../shared/domain/resources.ts';
-import { admitsNode } from '../../../shared/domain/scheduling/rules.ts';
+import type { PodShape } from '../../../shared/domain/model/pod-shape.ts';
+import { fitsWithin } from '../../../shared/domain/model/resources.ts';
+import { admitsNode } from '../../../shared/domain/model/rules.ts';
 import type { Pod } from '../objects.ts';
 import type { SchedulerCache } from './cache.ts';
 import type { NodeState } from './node-state.ts';

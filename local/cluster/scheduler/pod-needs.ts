@@ -1,7 +1,7 @@
 import { toResources } from '../../../shared/api/quantity.ts';
-import type { Labels, PodAffinityTerm, PodShape, Selector } from '../../../shared/domain/pod-shape.ts';
-import { addAmounts, maxAmounts, type Resources } from '../../../shared/domain/resources.ts';
-import { labelOf } from '../../../shared/domain/scheduling/rules.ts';
+import type { Labels, PodAffinityTerm, PodShape, Selector } from '../../../shared/domain/model/pod-shape.ts';
+import { addAmounts, maxAmounts, type Resources } from '../../../shared/domain/model/resources.ts';
+import { labelOf } from '../../../shared/domain/model/rules.ts';
 import { toSelector } from '../api/selectors.ts';
 import type { AffinityTerm, Pod, PodAffinity, PodSpec } from '../objects.ts';
 

@@ -1,5 +1,5 @@
 import { Kinds } from '../../../shared/api/kinds.ts';
-import { MINUTE, SECOND } from '../../../shared/time.ts';
+import { MINUTE, SECOND } from '../../../shared/base/time.ts';
 import type { Context } from '../controllers/context.ts';
 import { addCount, conditionOf, entryOf, isActive, type Pod, withCondition } from '../objects.ts';
 import { SchedulerCache } from './cache.ts';

@@ -1,6 +1,6 @@
-import type { PodShape } from '../../../shared/domain/pod-shape.ts';
-import { nodeMeetsAll, tolerates } from '../../../shared/domain/scheduling/rules.ts';
-import type { Random } from '../../../shared/random.ts';
+import type { Random } from '../../../shared/base/random.ts';
+import type { PodShape } from '../../../shared/domain/model/pod-shape.ts';
+import { nodeMeetsAll, tolerates } from '../../../shared/domain/model/rules.ts';
 import type { NodeState } from './node-state.ts';
 import type { Score, TopologyRules } from './topology.ts';
 

@@ -1,5 +1,5 @@
-import type { Labels, PodAffinityTerm, PodShape, SpreadConstraint } from '../../../shared/domain/pod-shape.ts';
-import { barringTaint, labelOf, matchesSelector, selectsNode } from '../../../shared/domain/scheduling/rules.ts';
+import type { Labels, PodAffinityTerm, PodShape, SpreadConstraint } from '../../../shared/domain/model/pod-shape.ts';
+import { barringTaint, labelOf, matchesSelector, selectsNode } from '../../../shared/domain/model/rules.ts';
 import { addCount, entryOf } from '../objects.ts';
 import type { NodeState, Resident } from './node-state.ts';
 

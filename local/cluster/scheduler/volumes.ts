@@ -1,7 +1,7 @@
 import { Kinds } from '../../../shared/api/kinds.ts';
 import { Label } from '../../../shared/api/labels.ts';
-import type { Labels, PodShape, Selector } from '../../../shared/domain/pod-shape.ts';
-import { labelOf } from '../../../shared/domain/scheduling/rules.ts';
+import type { Labels, PodShape, Selector } from '../../../shared/domain/model/pod-shape.ts';
+import { labelOf } from '../../../shared/domain/model/rules.ts';
 import type { Store } from '../api/store.ts';
 import type { ClaimSpec, NodeTerm, Pod, Stored } from '../objects.ts';
 

@@ -1,13 +1,13 @@
 import { z } from 'zod';
-import type { Clock } from '../../clock.ts';
+import type { Clock } from '../../base/clock.ts';
 import type { Discovery, Options } from '../../options/types.ts';
-import type { ItemStore } from '../cosmos/port.ts';
+import type { Inspection, Machines, Region } from '../../ports/arm.ts';
+import type { ItemStore } from '../../ports/store.ts';
 import { listOrEmpty } from './answers.ts';
 import { ArmClient, pathOf } from './arm-client.ts';
 import { createDiscovery } from './discovery/discovery.ts';
 import { readManagedCluster } from './discovery/managed-cluster.ts';
 import { createMachines } from './machines.ts';
-import type { Inspection, Machines, Region } from './port.ts';
 import { createRegion } from './region.ts';
 import type { ArmTransport } from './transport.ts';
 

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import type { ImageReference } from '../../domain/offerings/instance-type.ts';
-import { normalizeLocation } from '../../options/location.ts';
-import type { ArmFailure, AzureResource, Disk, Instance, Nic, Tags, Vm } from './port.ts';
+import { normalizeLocation } from '../../base/location.ts';
+import type { ImageReference } from '../../domain/catalogue/instance-type.ts';
+import type { ArmFailure, AzureResource, Disk, Instance, Nic, Tags, Vm } from '../../ports/arm.ts';
 import { withoutCustomData } from './translate-error.ts';
 
 // What Joiner reads of ARM's resources. ARM writes some absent fields as null.

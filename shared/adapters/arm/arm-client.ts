@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { LastingError, TransientError } from '../../errors.ts';
-import { isPathSegment } from './resource-id.ts';
+import { LastingError, TransientError } from '../../base/errors.ts';
+import { isPathSegment } from '../../base/resource-id.ts';
 import { isAbsent, translateError } from './translate-error.ts';
 import type { ArmRequest, ArmResponse, ArmTransport } from './transport.ts';
 

@@ -1,5 +1,5 @@
-import type { ImageReference } from '../../domain/offerings/instance-type.ts';
-import type { NicSpec, Tags, VmSpec } from './port.ts';
+import type { ImageReference } from '../../domain/catalogue/instance-type.ts';
+import type { NicSpec, Tags, VmSpec } from '../../ports/arm.ts';
 
 // Request bodies, as ARM's REST API has them.
 

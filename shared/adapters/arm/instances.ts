@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { LastingError } from '../../errors.ts';
+import { LastingError } from '../../base/errors.ts';
+import { parentOf, parseResourceId } from '../../base/resource-id.ts';
+import type { Machines } from '../../ports/arm.ts';
 import { instanceSchema, nicProperties, optional, scaleSetIsSpotSchema, text } from './answers.ts';
 import type { ArmClient } from './arm-client.ts';
-import type { Machines } from './port.ts';
-import { parentOf, parseResourceId } from './resource-id.ts';
 
 const VM_CALLS = { vm: 'getInstanceVm', nic: 'getInstanceNic', publicIp: 'getInstancePublicIp' } as const;
 const SCALE_SET_CALLS = { vm: 'getScaleSetVm', nic: 'getScaleSetNic', publicIp: 'getScaleSetPublicIp' } as const;

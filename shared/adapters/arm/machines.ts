@@ -1,13 +1,13 @@
 import { z } from 'zod';
-import type { Clock } from '../../clock.ts';
+import type { Clock } from '../../base/clock.ts';
+import { resourceGroupId } from '../../base/resource-id.ts';
 import type { Discovery } from '../../options/types.ts';
+import { type Machines, RequestRefused, type Vm } from '../../ports/arm.ts';
 import { diskSchema, identitySchema, nicSchema, publicIpSchema, vmSchema } from './answers.ts';
 import { type ArmClient, pathOf } from './arm-client.ts';
 import { BILLING_EXTENSION, billingExtensionBody, identityBody, nicBody, publicIpBody, vmBody } from './bodies.ts';
 import { createInstances } from './instances.ts';
-import { type Machines, RequestRefused, type Vm } from './port.ts';
 import { untilProvisioned } from './provisioned.ts';
-import { resourceGroupId } from './resource-id.ts';
 
 const VMS = 'Microsoft.Compute/virtualMachines';
 const DISKS = 'Microsoft.Compute/disks';

@@ -1,7 +1,7 @@
-import type { Clock } from '../../clock.ts';
-import { TransientError } from '../../errors.ts';
-import { SECOND } from '../../time.ts';
-import type { AzureResource } from './port.ts';
+import type { Clock } from '../../base/clock.ts';
+import { TransientError } from '../../base/errors.ts';
+import { SECOND } from '../../base/time.ts';
+import type { AzureResource } from '../../ports/arm.ts';
 
 /** 15 s in all, so that a public IP and a NIC both fit in a launch's lease. */
 const WAITS = [0.5, 0.5, 1, 1, 2, 2, 4, 4].map((seconds) => seconds * SECOND);

@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import { LastingError } from '../../errors.ts';
+import { LastingError } from '../../base/errors.ts';
+import { isResourceOfType } from '../../base/resource-id.ts';
 import type { Discovery } from '../../options/types.ts';
+import type { ImageVersion, Region, Subnet } from '../../ports/arm.ts';
 import { listOrEmpty, optional, text, time } from './answers.ts';
 import { type ArmClient, pathOf } from './arm-client.ts';
-import type { ImageVersion, Region, Subnet } from './port.ts';
-import { isResourceOfType } from './resource-id.ts';
 
 /** Compute has written these figures both as numbers and as text. */
 const count = z.union([z.number(), z.string().regex(/^\d+$/).transform(Number)]);

@@ -2,7 +2,7 @@ import type { ComputeManagementClient } from '@azure/arm-compute';
 import type { ContainerServiceClient } from '@azure/arm-containerservice';
 import type { NetworkManagementClient } from '@azure/arm-network';
 import type { PipelineResponse } from '@azure/core-rest-pipeline';
-import type { CallName } from './permissions.ts';
+import type { CallName } from '../../ports/arm-permissions.ts';
 import type { ArmRequest } from './transport.ts';
 
 export interface CallOptions {

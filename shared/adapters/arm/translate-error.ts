@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { LastingError, TransientError } from '../../errors.ts';
+import { LastingError, TransientError } from '../../base/errors.ts';
+import { type ArmFailure, RequestRefused } from '../../ports/arm.ts';
+import { ARM_CALLS, type CallName } from '../../ports/arm-permissions.ts';
 import { isPassingStatus, retryAfterMs } from '../azure-http.ts';
-import { ARM_CALLS, type CallName } from './permissions.ts';
-import { type ArmFailure, RequestRefused } from './port.ts';
 import type { ArmRequest, ArmResponse } from './transport.ts';
 
 const detailSchema = z.object({ code: z.string(), message: z.string().default('') });

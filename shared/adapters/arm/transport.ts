@@ -1,4 +1,4 @@
-import type { CallName } from './permissions.ts';
+import type { CallName } from '../../ports/arm-permissions.ts';
 
 /** One request, in the terms of ARM's REST API. */
 export interface ArmRequest {

@@ -1,10 +1,10 @@
 import type { TokenCredential } from '@azure/core-auth';
 import type { Container, CosmosClientOptions, Database, RequestOptions } from '@azure/cosmos';
 import { z } from 'zod';
-import { ConflictError, LastingError } from '../../errors.ts';
-import { SECOND } from '../../time.ts';
+import { ConflictError, LastingError } from '../../base/errors.ts';
+import { SECOND } from '../../base/time.ts';
+import type { ContainerName, Item, ItemStore, StoredItem } from '../../ports/store.ts';
 import { checkId, checkItem } from './limits.ts';
-import type { ContainerName, Item, ItemStore, StoredItem } from './port.ts';
 import { isMissingItem, translateError } from './translate-error.ts';
 
 export type StoreAccess = {

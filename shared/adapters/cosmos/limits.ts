@@ -1,5 +1,5 @@
-import { LastingError } from '../../errors.ts';
-import type { Item } from './port.ts';
+import { LastingError } from '../../base/errors.ts';
+import type { Item } from '../../ports/store.ts';
 
 export const MAX_ITEM_BYTES = 2 * 1024 * 1024;
 const MAX_ID_BYTES = 1023;

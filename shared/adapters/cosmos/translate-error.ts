@@ -1,4 +1,4 @@
-import { ConflictError, LastingError, messageOf, TransientError } from '../../errors.ts';
+import { ConflictError, LastingError, messageOf, TransientError } from '../../base/errors.ts';
 
 const REFUSALS = new Map<unknown, { code: string; advice?: string }>([
   [400, { code: 'CosmosBadRequest' }],

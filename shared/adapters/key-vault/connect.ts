@@ -1,4 +1,5 @@
 import type { TokenCredential } from '@azure/core-auth';
+import type { Secrets } from '../../ports/secrets.ts';
 import {
   type AzureClientOptions,
   type HttpAnswer,
@@ -8,7 +9,6 @@ import {
   unanswered,
   withoutRetries,
 } from '../azure-http.ts';
-import type { Secrets } from './port.ts';
 import { secretsOver } from './read-secret.ts';
 
 export interface VaultConnection {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { LastingError, TransientError } from '../../errors.ts';
+import { LastingError, TransientError } from '../../base/errors.ts';
+import type { Secrets } from '../../ports/secrets.ts';
 import { type HttpAnswer, isPassingStatus, retryAfterMs } from '../azure-http.ts';
-import type { Secrets } from './port.ts';
 
 /** A data action, which the Key Vault Secrets User role holds. */
 export const GET_SECRET_ACTION = 'Microsoft.KeyVault/vaults/secrets/getSecret/action';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { TransientError } from '../../errors.ts';
-import { MINUTE, SECOND } from '../../time.ts';
+import { TransientError } from '../../base/errors.ts';
+import { MINUTE, SECOND } from '../../base/time.ts';
 import { ApiConnection, type ClusterAccess } from './http.ts';
 
 /** A request's attributes, as a SelfSubjectAccessReview takes them. */

@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import { apiVersionOf, Kinds, type ResourceKind } from '../../api/kinds.ts';
-import { TransientError } from '../../errors.ts';
-import { MINUTE, SECOND } from '../../time.ts';
+import { TransientError } from '../../base/errors.ts';
+import { MINUTE, SECOND } from '../../base/time.ts';
+import type { KubeObject, Kubernetes, ListOptions, ListPage, ObjectRef, WatchEvent } from '../../ports/kubernetes.ts';
 import { toError } from './errors.ts';
 import { type Answer, ApiConnection, type Call, type ClusterAccess, type Refusal, type Timeouts } from './http.ts';
-import type { KubeObject, Kubernetes, ListOptions, ListPage, ObjectRef, WatchEvent } from './port.ts';
 import { kubeObjectSchema, streamWatch } from './watch.ts';
 
 export type { ClusterAccess } from './http.ts';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { ConflictError, LastingError, TransientError } from '../../errors.ts';
-import { SECOND } from '../../time.ts';
+import { ConflictError, LastingError, TransientError } from '../../base/errors.ts';
+import { SECOND } from '../../base/time.ts';
 
 /** The body of a refusal. */
 export const statusSchema = z.object({

@@ -1,11 +1,11 @@
 import type { Logger } from 'pino';
 import { apiVersionOf, Kinds } from '../../api/kinds.ts';
-import type { Clock } from '../../clock.ts';
-import { messageOf } from '../../errors.ts';
-import { type Random, randomText } from '../../random.ts';
-import type { KubernetesEvent, Services } from '../../runtime/services.ts';
-import { MINUTE, toTimestamp } from '../../time.ts';
-import type { KubeObject, Kubernetes } from './port.ts';
+import type { Clock } from '../../base/clock.ts';
+import { messageOf } from '../../base/errors.ts';
+import { type Random, randomText } from '../../base/random.ts';
+import { MINUTE, toTimestamp } from '../../base/time.ts';
+import type { KubeObject, Kubernetes } from '../../ports/kubernetes.ts';
+import type { KubernetesEvent, Services } from '../../ports/services.ts';
 
 const REPEAT_WINDOW = 2 * MINUTE;
 const LONGEST_MESSAGE = 1024;

@@ -1,7 +1,7 @@
 import { Agent, type Dispatcher, request } from 'undici';
-import { systemClock } from '../../clock.ts';
-import { LastingError, messageOf, TransientError } from '../../errors.ts';
-import { SECOND } from '../../time.ts';
+import { systemClock } from '../../base/clock.ts';
+import { LastingError, messageOf, TransientError } from '../../base/errors.ts';
+import { SECOND } from '../../base/time.ts';
 import { type Status, statusSchema, toError } from './errors.ts';
 
 export interface ClusterAccess {

@@ -1,8 +1,8 @@
 import type { RequestOptions } from 'node:https';
 import type { KubeConfig } from '@kubernetes/client-node';
-import { InputError, messageOf, TransientError } from '../../errors.ts';
+import { InputError, messageOf, TransientError } from '../../base/errors.ts';
+import type { Kubernetes } from '../../ports/kubernetes.ts';
 import { type ClusterAccess, connectKubernetes } from './connect.ts';
-import type { Kubernetes } from './port.ts';
 
 async function loadConfig(source: string, load: (config: KubeConfig) => void): Promise<KubeConfig> {
   // Importing the package's index here would keep every generated client in the bundle.

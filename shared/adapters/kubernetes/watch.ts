@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { SECOND } from '../../time.ts';
+import { SECOND } from '../../base/time.ts';
+import type { KubeObject, WatchEvent } from '../../ports/kubernetes.ts';
 import { statusSchema, toError } from './errors.ts';
 import { type ApiConnection, type Call, readRefusal, toNetworkError } from './http.ts';
-import type { KubeObject, WatchEvent } from './port.ts';
 
 /** Checks the envelope and copies nothing: callers parse the fields that they use. */
 export const kubeObjectSchema = z.custom<KubeObject>(

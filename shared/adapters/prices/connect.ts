@@ -1,6 +1,6 @@
+import type { Prices } from '../../ports/prices.ts';
 import { type AzureClientOptions, createJsonGetter, lazily, unanswered } from '../azure-http.ts';
 import { pricesOver } from './list-prices.ts';
-import type { Prices } from './port.ts';
 
 /** Azure's Retail Prices API, which takes no credential. */
 export function connectPrices({

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { TransientError } from '../../errors.ts';
+import { TransientError } from '../../base/errors.ts';
+import type { Prices } from '../../ports/prices.ts';
 import { checkNextLink, type HttpAnswer, retryAfterMs } from '../azure-http.ts';
-import type { Prices } from './port.ts';
 
 export const RETAIL_PRICES_URL = 'https://prices.azure.com/api/retail/prices';
 /** A large region has about 20 pages. */

@@ -1,6 +1,6 @@
-import type { Clock } from '../../clock.ts';
-import { LastingError } from '../../errors.ts';
-import { MAX_MESSAGE_BYTES, type OutgoingMessage } from './port.ts';
+import type { Clock } from '../../base/clock.ts';
+import { LastingError } from '../../base/errors.ts';
+import { MAX_MESSAGE_BYTES, type OutgoingMessage } from '../../ports/bus.ts';
 import { withRetries } from './retries.ts';
 
 /** A message as the topic holds it. One that Joiner did not send may have any body and properties. */

@@ -1,9 +1,9 @@
 import type { ServiceBusClient, ServiceBusMessage, ServiceBusSender } from '@azure/service-bus';
-import { type Clock, systemClock } from '../../clock.ts';
+import { type Clock, systemClock } from '../../base/clock.ts';
+import { SECOND } from '../../base/time.ts';
 import topology from '../../events/topology.json' with { type: 'json' };
-import { SECOND } from '../../time.ts';
+import type { Publisher } from '../../ports/bus.ts';
 import { type RawMessage, sendInBatches, toRawMessage } from './batches.ts';
-import type { Publisher } from './port.ts';
 import { translated } from './translate-error.ts';
 
 /** The SDK would wait a minute for an answer. */

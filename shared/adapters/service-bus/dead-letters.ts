@@ -5,12 +5,12 @@ import type {
   ServiceBusReceiver,
 } from '@azure/service-bus';
 import Long from 'long';
-import { systemClock } from '../../clock.ts';
+import { systemClock } from '../../base/clock.ts';
+import { SECOND } from '../../base/time.ts';
 import { subscriptionNames } from '../../events/rules.ts';
 import topology from '../../events/topology.json' with { type: 'json' };
-import { SECOND } from '../../time.ts';
+import type { DeadLetter, DeadLetterReader, DeadLetters, LockedLetter, QueueDepth } from '../../ports/dead-letters.ts';
 import { connectPublisher } from './connect.ts';
-import type { DeadLetter, DeadLetterReader, DeadLetters, LockedLetter, QueueDepth } from './dead-letters-port.ts';
 import { withRetries } from './retries.ts';
 import { translated } from './translate-error.ts';
 

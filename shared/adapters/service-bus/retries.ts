@@ -1,6 +1,6 @@
-import type { Clock } from '../../clock.ts';
-import { TransientError } from '../../errors.ts';
-import { SECOND } from '../../time.ts';
+import type { Clock } from '../../base/clock.ts';
+import { TransientError } from '../../base/errors.ts';
+import { SECOND } from '../../base/time.ts';
 
 const TRIES = 4;
 const FIRST_RETRY_MS = 250;

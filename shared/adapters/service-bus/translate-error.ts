@@ -1,4 +1,4 @@
-import { LastingError, messageOf, TransientError } from '../../errors.ts';
+import { LastingError, messageOf, TransientError } from '../../base/errors.ts';
 import { THROTTLED_WAIT_MS } from './retries.ts';
 
 const MISSING_ROLE = 'Sending needs the role Azure Service Bus Data Sender, and receiving needs Data Receiver.';

@@ -1,10 +1,10 @@
 import { isIP } from 'node:net';
-import type { Clock } from '../../clock.ts';
-import { InputError, LastingError, TransientError } from '../../errors.ts';
-import { MINUTE } from '../../time.ts';
-import type { Secrets } from '../key-vault/port.ts';
+import type { Clock } from '../../base/clock.ts';
+import { InputError, LastingError, TransientError } from '../../base/errors.ts';
+import { MINUTE } from '../../base/time.ts';
+import type { Secrets } from '../../ports/secrets.ts';
+import type { Talos } from '../../ports/talos.ts';
 import type { Query } from './cosi.ts';
-import type { Talos } from './port.ts';
 import { parseTalosconfig, TALOSCONFIG_SECRET, type Talosconfig } from './talosconfig.ts';
 
 type Cosi = typeof import('./cosi.ts');

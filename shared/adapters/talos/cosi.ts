@@ -4,9 +4,9 @@ import { Client, credentials, Metadata, status } from '@grpc/grpc-js';
 import ipaddr from 'ipaddr.js';
 import protobuf from 'protobufjs';
 import { z } from 'zod';
-import { LastingError, messageOf, TransientError } from '../../errors.ts';
-import { SECOND } from '../../time.ts';
-import type { LinkAddress, PlatformMetadata, SystemInformation } from './port.ts';
+import { LastingError, messageOf, TransientError } from '../../base/errors.ts';
+import { SECOND } from '../../base/time.ts';
+import type { LinkAddress, PlatformMetadata, SystemInformation } from '../../ports/talos.ts';
 import type { Endpoint, Talosconfig } from './talosconfig.ts';
 
 /** Only the fields that are read. Protobuf goes by number, so the names are ours. */

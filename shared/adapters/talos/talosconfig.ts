@@ -1,8 +1,8 @@
 import { isIP } from 'node:net';
 import { createSecureContext, type SecureContext } from 'node:tls';
 import { z } from 'zod';
-import { InputError, LastingError } from '../../errors.ts';
-import { readVerbatimYaml, Verbatim } from '../../verbatim-yaml.ts';
+import { InputError, LastingError } from '../../base/errors.ts';
+import { readVerbatimYaml, Verbatim } from '../../base/verbatim-yaml.ts';
 
 export const TALOSCONFIG_SECRET = 'talosconfig';
 

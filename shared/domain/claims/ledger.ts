@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { SECOND } from '../../time.ts';
+import { SECOND } from '../../base/time.ts';
 import { type Claim, isEnding, type Order, orderSchema } from './claim.ts';
 import { claimName } from './names.ts';
 import { newClaim } from './transitions.ts';

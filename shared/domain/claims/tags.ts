@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { recordOfTags } from '../user-tags.ts';
 import type { Claim } from './claim.ts';
+import { recordOfTags } from './user-tags.ts';
 
 type Tags = Readonly<Record<string, string>>;
 

@@ -1,5 +1,5 @@
 // Every step of a claim's life. Each returns undefined where it does not apply, which makes a repeat harmless.
-import { MINUTE, SECOND } from '../../time.ts';
+import { MINUTE, SECOND } from '../../base/time.ts';
 import { type Attempt, type Choice, type Claim, describeChoice, isEnding, isStarting, type Order } from './claim.ts';
 
 export const LAUNCH_LEASE = 2 * MINUTE;

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { QuotaHeadroom } from '../offerings/instance-type.ts';
-import { addAmounts, maxAmounts, type Resources } from '../resources.ts';
+import type { QuotaHeadroom } from '../catalogue/instance-type.ts';
+import { addAmounts, maxAmounts, type Resources } from '../model/resources.ts';
 import type { Charge, Claim, Order } from './claim.ts';
 
 /** What claims take from the limits, in all and for each pool. */

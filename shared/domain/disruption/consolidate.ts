@@ -1,9 +1,10 @@
 // Which sets of nodes are worth trying, and whether a trial saves enough.
-import { requestsOf } from '../claims/existing-nodes.ts';
-import type { PodShape } from '../pod-shape.ts';
-import { type ShapeCounts, totalCount } from '../resources.ts';
-import { compareText, remembered } from '../scheduling/memo.ts';
-import type { ExistingNode, Plan, PlanInput } from '../scheduling/types.ts';
+
+import { compareText, remembered } from '../../base/memo.ts';
+import { requestsOf } from '../demand/existing-nodes.ts';
+import type { PodShape } from '../model/pod-shape.ts';
+import { type ShapeCounts, totalCount } from '../model/resources.ts';
+import type { ExistingNode, Plan, PlanInput } from '../planner/types.ts';
 import { mixesOf } from './mixes.ts';
 import type { Simulator, Source } from './simulate.ts';
 

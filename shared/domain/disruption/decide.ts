@@ -1,8 +1,8 @@
-import { stableHash } from '../../hash.ts';
-import { HOUR, MINUTE } from '../../time.ts';
-import type { InstanceType } from '../offerings/instance-type.ts';
-import { totalCount } from '../resources.ts';
-import { remembered } from '../scheduling/memo.ts';
+import { stableHash } from '../../base/hash.ts';
+import { remembered } from '../../base/memo.ts';
+import { HOUR, MINUTE } from '../../base/time.ts';
+import type { InstanceType } from '../catalogue/instance-type.ts';
+import { totalCount } from '../model/resources.ts';
 import { consolidationReason } from './blocks.ts';
 import { bestOf, type Candidate, type Consolidation, TRIALS_TO_COMPARE, takeWithin, trialsOf } from './consolidate.ts';
 import type { Fleet, Member } from './fleet.ts';

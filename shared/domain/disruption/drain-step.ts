@@ -1,9 +1,9 @@
 import type { Taint } from '../../api/core/meta.ts';
 import type { Pod } from '../../api/core/pod.ts';
 import { TaintKey } from '../../api/labels.ts';
-import { MINUTE, SECOND } from '../../time.ts';
-import type { PodShape } from '../pod-shape.ts';
-import { tolerates } from '../scheduling/rules.ts';
+import { MINUTE, SECOND } from '../../base/time.ts';
+import type { PodShape } from '../model/pod-shape.ts';
+import { tolerates } from '../model/rules.ts';
 import { protectedUntil, standingOf } from '../view/pod-state.ts';
 import { ownerOf, shapeFieldsOf } from '../view/shape-of.ts';
 

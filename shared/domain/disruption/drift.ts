@@ -1,11 +1,11 @@
 import { type NodePool, poolHash } from '../../api/node-pool.ts';
-import { NEVER } from '../../time.ts';
+import { remembered } from '../../base/memo.ts';
+import { NEVER } from '../../base/time.ts';
+import { imageId } from '../catalogue/images/image.ts';
+import type { ClassSupply } from '../catalogue/instance-types.ts';
 import type { Claim } from '../claims/claim.ts';
-import { findOffer, nodeLabelsOf } from '../claims/orders.ts';
-import { imageId } from '../images/image.ts';
-import type { ClassSupply } from '../offerings/instance-types.ts';
-import { remembered } from '../scheduling/memo.ts';
-import { nodeMeetsAll } from '../scheduling/rules.ts';
+import { findOffer, nodeLabelsOf } from '../demand/orders.ts';
+import { nodeMeetsAll } from '../model/rules.ts';
 
 const poolHashes = new WeakMap<NodePool, string>();
 

@@ -1,18 +1,18 @@
 // Joiner's open nodes, with all that disruption needs to know of each.
 import { classKey } from '../../api/node-class.ts';
 import type { NodePool } from '../../api/node-pool.ts';
+import { remembered } from '../../base/memo.ts';
+import type { InstanceType } from '../catalogue/instance-type.ts';
+import { UNPRICED } from '../catalogue/prices.ts';
 import { type Claim, isEnding } from '../claims/claim.ts';
-import type { Demand } from '../claims/demand.ts';
-import { isReady, movablePods } from '../claims/existing-nodes.ts';
-import type { Market } from '../claims/market.ts';
 import { vmNameOf } from '../claims/names.ts';
-import { type Classes, findOffer } from '../claims/orders.ts';
-import type { ClusterView, NodeView } from '../cluster-view.ts';
-import type { InstanceType } from '../offerings/instance-type.ts';
-import { UNPRICED } from '../offerings/prices.ts';
-import type { ShapeCounts } from '../resources.ts';
-import { remembered } from '../scheduling/memo.ts';
-import type { PlanInput } from '../scheduling/types.ts';
+import type { Demand } from '../demand/demand.ts';
+import { isReady, movablePods } from '../demand/existing-nodes.ts';
+import type { Market } from '../demand/growable-pools.ts';
+import { type Classes, findOffer } from '../demand/orders.ts';
+import type { ClusterView, NodeView } from '../model/cluster-view.ts';
+import type { ShapeCounts } from '../model/resources.ts';
+import type { PlanInput } from '../planner/types.ts';
 import { budgetLimit, DEFAULT_BUDGETS } from './budgets.ts';
 import type { MinimumSaving } from './consolidate.ts';
 import { driftOf, expiresAt } from './drift.ts';

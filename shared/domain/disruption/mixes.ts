@@ -1,6 +1,6 @@
 // In a small pool one missed merge is a large share of the bill, and the nodes that merge well need not rank together.
-import { stableHash } from '../../hash.ts';
-import type { ShapeCounts } from '../resources.ts';
+import { stableHash } from '../../base/hash.ts';
+import type { ShapeCounts } from '../model/resources.ts';
 
 const SMALL_POOL = 12;
 const MOST_NODES_IN_MIX = 4;

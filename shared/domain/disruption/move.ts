@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { HOUR, MINUTE } from '../../time.ts';
+import { HOUR, MINUTE } from '../../base/time.ts';
 import { orderSchema } from '../claims/claim.ts';
 
 const placementsSchema = z.record(z.string(), z.record(z.string(), z.number()));

@@ -1,8 +1,8 @@
 // Where consolidation would take a cluster if no budget or waiting time held it back.
 import { Label } from '../../api/labels.ts';
-import { addAmounts, type Resources } from '../resources.ts';
-import { labelsOfNewNode } from '../scheduling/node-labels.ts';
-import type { ExistingNode, PlanInput, PlannedNode } from '../scheduling/types.ts';
+import { addAmounts, type Resources } from '../model/resources.ts';
+import { labelsOfNewNode } from '../planner/node-labels.ts';
+import type { ExistingNode, PlanInput, PlannedNode } from '../planner/types.ts';
 import {
   bestOf,
   type Candidate,

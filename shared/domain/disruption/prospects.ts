@@ -1,13 +1,13 @@
 // What could be done with the fleet as it stands: who may go, where their pods may land, and what each trial gives.
 import { Label } from '../../api/labels.ts';
-import { NEVER } from '../../time.ts';
+import { remembered } from '../../base/memo.ts';
+import { NEVER } from '../../base/time.ts';
 import { describeChoice } from '../claims/claim.ts';
-import { ordersFor } from '../claims/orders.ts';
-import type { PodShape } from '../pod-shape.ts';
-import { amountsBeyond, type ShapeCounts, totalCount } from '../resources.ts';
-import { remembered } from '../scheduling/memo.ts';
-import { plan } from '../scheduling/plan.ts';
-import type { ExistingNode, Plan } from '../scheduling/types.ts';
+import { ordersFor } from '../demand/orders.ts';
+import type { PodShape } from '../model/pod-shape.ts';
+import { amountsBeyond, type ShapeCounts, totalCount } from '../model/resources.ts';
+import { plan } from '../planner/plan.ts';
+import type { ExistingNode, Plan } from '../planner/types.ts';
 import {
   blocksOf,
   consolidationReason,

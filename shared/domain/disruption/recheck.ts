@@ -1,12 +1,12 @@
 // The check just before a move acts, on a cut that shows its sources closed and its replacements open.
 import { TaintKey } from '../../api/labels.ts';
 import type { Claim } from '../claims/claim.ts';
-import { existingNodeOf, hasTaint } from '../claims/existing-nodes.ts';
 import { vmNameOf } from '../claims/names.ts';
-import type { ClusterView, NodeView } from '../cluster-view.ts';
-import { amountsBeyond, type ShapeCounts, totalCount } from '../resources.ts';
-import { admitsNode } from '../scheduling/rules.ts';
-import type { ExistingNode, Plan } from '../scheduling/types.ts';
+import { existingNodeOf, hasTaint } from '../demand/existing-nodes.ts';
+import type { ClusterView, NodeView } from '../model/cluster-view.ts';
+import { amountsBeyond, type ShapeCounts, totalCount } from '../model/resources.ts';
+import { admitsNode } from '../model/rules.ts';
+import type { ExistingNode, Plan } from '../planner/types.ts';
 import { nodesInMoves, quietAt, standingBlocks } from './blocks.ts';
 import { leastSaving } from './consolidate.ts';
 import { type Fleet, isLeaving, type Member } from './fleet.ts';

@@ -1,5 +1,5 @@
-import { MINUTE } from '../../time.ts';
-import type { NodeView } from '../cluster-view.ts';
+import { MINUTE } from '../../base/time.ts';
+import type { NodeView } from '../model/cluster-view.ts';
 import type { Fleet, Member } from './fleet.ts';
 
 const POLICIES = [

@@ -1,8 +1,8 @@
-import { requestsOf } from '../claims/existing-nodes.ts';
-import type { PodShape } from '../pod-shape.ts';
-import { addAmounts, amountsBeyond, type Resources, type ShapeCounts } from '../resources.ts';
-import { plan } from '../scheduling/plan.ts';
-import type { ExistingNode, Plan, PlanInput } from '../scheduling/types.ts';
+import { requestsOf } from '../demand/existing-nodes.ts';
+import type { PodShape } from '../model/pod-shape.ts';
+import { addAmounts, amountsBeyond, type Resources, type ShapeCounts } from '../model/resources.ts';
+import { plan } from '../planner/plan.ts';
+import type { ExistingNode, Plan, PlanInput } from '../planner/types.ts';
 
 /** A node that might go. */
 export interface Source {

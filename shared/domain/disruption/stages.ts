@@ -1,9 +1,9 @@
 // A small pool's budget is often one node, which would rule out every merge. So a consolidation may take more nodes
 // than the budget allows at once, in stages: the first buys all the replacements, and each is a move within the budget.
 import { Label } from '../../api/labels.ts';
-import { DAY, MINUTE } from '../../time.ts';
-import type { PodShape } from '../pod-shape.ts';
-import { amountsBeyond, totalCount } from '../resources.ts';
+import { DAY, MINUTE } from '../../base/time.ts';
+import type { PodShape } from '../model/pod-shape.ts';
+import { amountsBeyond, totalCount } from '../model/resources.ts';
 import { type Candidate, trialsOf } from './consolidate.ts';
 import { type Fleet, isLeaving } from './fleet.ts';
 import { type Move, type Moves, newMove, type Proposal } from './move.ts';

@@ -1,5 +1,5 @@
 import { Label } from '../../api/labels.ts';
-import { toTimestamp } from '../../time.ts';
+import { toTimestamp } from '../../base/time.ts';
 import { consolidationReason, drainBlocks, isTooOld } from './blocks.ts';
 import { dollars } from './consolidate.ts';
 import { type DisruptionFacts, Fleet, isLeaving, type Member } from './fleet.ts';

@@ -12,8 +12,8 @@ import {
 import { apiVersionOf, type ResourceKind } from '../../api/kinds.ts';
 import { Annotation, Label } from '../../api/labels.ts';
 import { toResources } from '../../api/quantity.ts';
-import type { DisruptionBudgetView, MirroredClaim, NodeView } from '../cluster-view.ts';
-import type { Labels } from '../pod-shape.ts';
+import type { DisruptionBudgetView, MirroredClaim, NodeView } from '../model/cluster-view.ts';
+import type { Labels } from '../model/pod-shape.ts';
 import { toSelector, withoutAbsent } from './selectors.ts';
 import type { NodeUsage } from './tallies.ts';
 import type { Workload } from './templates.ts';

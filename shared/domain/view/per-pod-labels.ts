@@ -1,5 +1,5 @@
 import { Label } from '../../api/labels.ts';
-import type { Labels, Selector } from '../pod-shape.ts';
+import type { Labels, Selector } from '../model/pod-shape.ts';
 
 /** Labels that tell replicas apart. Keeping them would give every pod a shape of its own. */
 export const PER_POD_LABELS: ReadonlySet<string> = new Set([

@@ -1,7 +1,7 @@
 import { namespaceOf } from '../../api/core/fields.ts';
 import { type PodSpec, podSchema, podStateSchema } from '../../api/core/pod.ts';
-import { SECOND } from '../../time.ts';
-import type { Labels, PodShape, Selector } from '../pod-shape.ts';
+import { SECOND } from '../../base/time.ts';
+import type { Labels, PodShape, Selector } from '../model/pod-shape.ts';
 import { SelectedLabels } from './per-pod-labels.ts';
 import { protectedUntil, type Standing, standingOf } from './pod-state.ts';
 import { shapeFieldsOf, withId } from './shape-of.ts';

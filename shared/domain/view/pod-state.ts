@@ -1,7 +1,7 @@
 import type { PodState } from '../../api/core/pod.ts';
 import { parseDuration } from '../../api/duration.ts';
 import { Annotation } from '../../api/labels.ts';
-import { NEVER } from '../../time.ts';
+import { NEVER } from '../../base/time.ts';
 
 /** `refused` and `untried` are unbound. `aside` is unbound too, but no new node is wanted for it. */
 export type Standing = 'running' | 'terminating' | 'refused' | 'untried' | 'aside';

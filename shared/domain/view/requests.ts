@@ -1,6 +1,6 @@
 import type { Container, PodSpec, PodStatus } from '../../api/core/pod.ts';
 import { toResources } from '../../api/quantity.ts';
-import { addAmounts, amountsBeyond, maxAmounts, type Resources } from '../resources.ts';
+import { addAmounts, amountsBeyond, maxAmounts, type Resources } from '../model/resources.ts';
 
 export function isSidecar(container: Container): boolean {
   return container.restartPolicy === 'Always';

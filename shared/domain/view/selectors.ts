@@ -6,7 +6,7 @@ import type {
   PodTerm,
   TopologySpread,
 } from '../../api/core/affinity.ts';
-import type { Labels, PodAffinityTerm, Requirement, Selector, SpreadConstraint } from '../pod-shape.ts';
+import type { Labels, PodAffinityTerm, Requirement, Selector, SpreadConstraint } from '../model/pod-shape.ts';
 
 /** Sorted and without repeats, so that every spelling of a selector gives one shape. */
 export function toRequirements(expressions: readonly Expression[] = []): Selector {

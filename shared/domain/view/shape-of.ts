@@ -1,7 +1,7 @@
 import { namespaceOf } from '../../api/core/fields.ts';
 import { DELETION_COST_ANNOTATION, type Pod, type PodSpec } from '../../api/core/pod.ts';
-import { stableHash } from '../../hash.ts';
-import type { HostPort, PodShape, Toleration } from '../pod-shape.ts';
+import { stableHash } from '../../base/hash.ts';
+import type { HostPort, PodShape, Toleration } from '../model/pod-shape.ts';
 import { sharedLabels } from './per-pod-labels.ts';
 import { effectiveRequests, isSidecar } from './requests.ts';
 import { toAffinityTerms, toNodeTerms, toRequirements, toSpread, withoutAbsent } from './selectors.ts';

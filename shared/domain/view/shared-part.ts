@@ -1,5 +1,5 @@
 import { DELETION_COST_ANNOTATION } from '../../api/core/pod.ts';
-import type { Labels } from '../pod-shape.ts';
+import type { Labels } from '../model/pod-shape.ts';
 import { PER_POD_LABELS } from './per-pod-labels.ts';
 
 type Fields = Record<string, unknown>;

@@ -1,5 +1,5 @@
-import type { NodeView, PendingPods } from '../cluster-view.ts';
-import type { PodShape } from '../pod-shape.ts';
+import type { NodeView, PendingPods } from '../model/cluster-view.ts';
+import type { PodShape } from '../model/pod-shape.ts';
 import { withoutAbsent } from './selectors.ts';
 
 function add<K>(counts: Map<K, number>, key: K, step: number): void {

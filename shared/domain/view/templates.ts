@@ -3,7 +3,7 @@ import { namespaceOf, optional, optionalList, qualifiedName, textSchema } from '
 import { type PodSpec, podTemplateSchema } from '../../api/core/pod.ts';
 import { claimTemplateSchema } from '../../api/core/storage.ts';
 import { TaintKey } from '../../api/labels.ts';
-import type { PodShape, Toleration } from '../pod-shape.ts';
+import type { PodShape, Toleration } from '../model/pod-shape.ts';
 import type { Surroundings } from './pod-index.ts';
 import { shapeFieldsOf, withId } from './shape-of.ts';
 import { resolveVolumes, volumeUses } from './volumes.ts';

@@ -6,7 +6,7 @@ import {
   type PersistentVolumeClaim,
   type StorageClass,
 } from '../../api/core/storage.ts';
-import type { PodShape, Selector } from '../pod-shape.ts';
+import type { PodShape, Selector } from '../model/pod-shape.ts';
 import { toNodeTerms, toRequirements } from './selectors.ts';
 
 export const AZURE_DISK_DRIVER = 'disk.csi.azure.com';

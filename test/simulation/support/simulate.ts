@@ -2,10 +2,10 @@ import { replayDeadLetters } from '../../../cli/dlq/replay.ts';
 import { samplePrices } from '../../../local/sample-catalogue.ts';
 import { memoryDeadLetters } from '../../../local/service-bus/memory-dead-letters.ts';
 import { FAULTS_LAST, FaultyWorld } from '../../../local/simulation/faulty-world.ts';
-import { listAll } from '../../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
-import { readPrices } from '../../../shared/domain/offerings/prices.ts';
-import { MINUTE } from '../../../shared/time.ts';
+import { MINUTE } from '../../../shared/base/time.ts';
+import { readPrices } from '../../../shared/domain/catalogue/prices.ts';
+import { listAll } from '../../../shared/ports/kubernetes.ts';
 import { Watchman } from './watchman.ts';
 import { CAPPED_CPU, clusterOf, POOL_BUDGET, VARIANTS } from './workloads.ts';
 

@@ -2,8 +2,8 @@
 import { gunzipSync } from 'node:zlib';
 import { readCustomData } from '../../../local/nodes/read-custom-data.ts';
 import { intercept } from '../../../local/simulation/intercept.ts';
-import { listAll } from '../../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
+import { listAll } from '../../../shared/ports/kubernetes.ts';
 import { POD_SECRET } from './workloads.ts';
 
 const VOLUNTARY = new Set(['Empty', 'Underutilized', 'Drifted', 'Expired']);

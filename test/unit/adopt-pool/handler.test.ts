@@ -3,7 +3,7 @@ import { createHandler } from '../../../functions/adopt-pool/handler.ts';
 import { MemoryCluster } from '../../../local/cluster/memory-cluster.ts';
 import { seededRandom } from '../../../local/seeded-random.ts';
 import { VirtualClock } from '../../../local/virtual-clock.ts';
-import { listAll } from '../../../shared/adapters/kubernetes/port.ts';
+import { listAll } from '../../../shared/ports/kubernetes.ts';
 import {
   ADOPT,
   agentPool,

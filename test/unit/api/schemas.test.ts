@@ -3,12 +3,12 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
 import type { z } from 'zod';
-import { generateCrds } from '../../../shared/api/crds.ts';
+import { generateCrds } from '../../../scripts/crds.ts';
 import { parseDuration } from '../../../shared/api/duration.ts';
 import { classHash, nodeClassSchema } from '../../../shared/api/node-class.ts';
 import { nodeOverlaySchema } from '../../../shared/api/node-overlay.ts';
 import { nodePoolSchema, poolHash } from '../../../shared/api/node-pool.ts';
-import { NEVER } from '../../../shared/time.ts';
+import { NEVER } from '../../../shared/base/time.ts';
 import { aksClass, oneOf, overlay, pool, SUBNET, vmClass } from './records.ts';
 
 function refusedFields(schema: z.ZodType, object: unknown) {

@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { samplePrices, sampleSkus } from '../../../local/sample-catalogue.ts';
 import { aksNodeClassSchema } from '../../../shared/api/aks-node-class.ts';
-import { demandOf } from '../../../shared/domain/claims/demand.ts';
-import { offlineSupply } from '../../../shared/domain/offerings/offline-supply.ts';
+import { offlineSupply } from '../../../shared/domain/catalogue/offline-supply.ts';
+import { demandOf } from '../../../shared/domain/demand/demand.ts';
 import { aClass } from '../../simulation/support/workloads.ts';
 import { aChoice, aClaim } from '../../support/claims.ts';
 

@@ -3,11 +3,11 @@ import { describe, expect, it } from 'vitest';
 import { MemoryStore } from '../../../local/cosmos/memory-store.ts';
 import { seededRandom } from '../../../local/seeded-random.ts';
 import { VirtualClock } from '../../../local/virtual-clock.ts';
+import { ConflictError, TransientError } from '../../../shared/base/errors.ts';
 import { addCommit, admit, EMPTY_LEDGER, expandCommit } from '../../../shared/domain/claims/ledger.ts';
 import { markGone, terminate } from '../../../shared/domain/claims/transitions.ts';
 import { NO_USAGE, quotaLeft } from '../../../shared/domain/claims/usage.ts';
-import { ConflictError, TransientError } from '../../../shared/errors.ts';
-import { Purchasing } from '../../../shared/runtime/purchasing.ts';
+import { Purchasing } from '../../../shared/lifecycle/purchasing.ts';
 import { Claims } from '../../../shared/state/claims.ts';
 import { aChoice, aClaim, anOrder } from '../../support/claims.ts';
 

@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { claimName, parseVmName, vmName } from '../../../shared/domain/claims/names.ts';
-import { addFailure, hasLapsed, probesAllowed, retryAt } from '../../../shared/domain/claims/pool-health.ts';
 import { readOwnTags, tagsFor, userTags } from '../../../shared/domain/claims/tags.ts';
 import * as step from '../../../shared/domain/claims/transitions.ts';
+import { addFailure, hasLapsed, probesAllowed, retryAt } from '../../../shared/domain/demand/pool-health.ts';
 import { aChoice, aClaim } from '../../support/claims.ts';
 
 const why = { reason: 'Empty', message: 'it is empty' };

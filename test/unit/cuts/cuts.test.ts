@@ -5,11 +5,11 @@ import { MemoryStore } from '../../../local/cosmos/memory-store.ts';
 import { seededRandom } from '../../../local/seeded-random.ts';
 import { Broker } from '../../../local/service-bus/broker.ts';
 import { VirtualClock } from '../../../local/virtual-clock.ts';
+import { DAY, HOUR, MINUTE, toTimestamp } from '../../../shared/base/time.ts';
 import { decodeCut, encodeCut, MAX_DECOMPRESSED_BYTES, toParts } from '../../../shared/events/cut-codec.ts';
 import { applyPayload, diffViews, EMPTY_VIEW } from '../../../shared/events/cut-delta.ts';
 import { toMessage } from '../../../shared/events/envelope.ts';
 import { Cuts } from '../../../shared/state/cuts.ts';
-import { DAY, HOUR, MINUTE, toTimestamp } from '../../../shared/time.ts';
 import { boundPod, CLAIM_SPEC, node, object, pod, pool, T0, viewOf } from '../view/objects.ts';
 
 const packed = (json) => gzipSync(typeof json === 'string' ? json : JSON.stringify(json)).toString('base64');

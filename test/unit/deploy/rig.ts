@@ -5,7 +5,7 @@ import { register as deploy } from '../../../cli/deploy/command.ts';
 import { run } from '../../../cli/run.ts';
 import { register as uninstall } from '../../../cli/uninstall/command.ts';
 import { LOCAL_CA_CERTIFICATE, LOCAL_SSH_PUBLIC_KEY } from '../../../local/azure/identities.ts';
-import type { Clock } from '../../../shared/clock.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
 import { contextOf, fileOf, folderOf } from '../input/harness.ts';
 import { API_SERVER, FakeAzure, readJson } from './fake-azure.ts';
 import { type FakeCommand, fakeTools } from './fake-tools.ts';

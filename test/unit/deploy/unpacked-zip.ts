@@ -7,7 +7,7 @@ import { build } from 'esbuild';
 import { unzipSync } from 'fflate';
 import { localSettings } from '../../../local/settings.ts';
 
-const CORE = fileURLToPath(new URL('../../../local/host/functions-core.ts', import.meta.url));
+const CORE = fileURLToPath(new URL('../../wire/servers/functions-core.ts', import.meta.url));
 
 /** Finds the entry point as the worker does, and times its import. */
 const WORKER = `

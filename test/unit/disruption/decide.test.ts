@@ -1,12 +1,12 @@
 import { describe, expect, it } from 'vitest';
 import { nodeOverlaySchema } from '../../../shared/api/node-overlay.ts';
-import type { ClusterView } from '../../../shared/domain/cluster-view.ts';
+import { HOUR, MINUTE, NEVER } from '../../../shared/base/time.ts';
 import { decide } from '../../../shared/domain/disruption/decide.ts';
 import { type DisruptionFacts, Fleet } from '../../../shared/domain/disruption/fleet.ts';
 import { NO_MOVES, newMove, withSetback } from '../../../shared/domain/disruption/move.ts';
 import { recheck } from '../../../shared/domain/disruption/recheck.ts';
 import { whatKeeps } from '../../../shared/domain/disruption/what-keeps.ts';
-import { HOUR, MINUTE, NEVER } from '../../../shared/time.ts';
+import type { ClusterView } from '../../../shared/domain/model/cluster-view.ts';
 import { isIn } from '../../support/claim-world.ts';
 import { aPool, aShape, factsOf, NOW, type NodeSketch, nodeName, sampleClasses } from '../../support/fleet-facts.ts';
 

@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { Kinds } from '../../../shared/api/kinds.ts';
-import { readCluster } from '../../../shared/runtime/read-cluster.ts';
-import { requestSnapshot } from '../../../shared/runtime/request-snapshot.ts';
-import { HOUR, MINUTE, SECOND } from '../../../shared/time.ts';
+import { HOUR, MINUTE, SECOND } from '../../../shared/base/time.ts';
+import { readCluster } from '../../../shared/cluster/read-cluster.ts';
+import { requestSnapshot } from '../../../shared/cluster/request-snapshot.ts';
 import { container, pendingCount, pod, pool } from '../view/objects.ts';
 import { SETTINGS } from './receiver.ts';
 import { createRig, runningRig } from './rig.ts';

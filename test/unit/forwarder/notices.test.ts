@@ -3,7 +3,7 @@ import { NoticeFilter } from '../../../forwarder/notices.ts';
 import { AGENT_POOL, watchedKinds } from '../../../forwarder/watched-kinds.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
 import { TaintKey } from '../../../shared/api/labels.ts';
-import { MINUTE, SECOND } from '../../../shared/time.ts';
+import { MINUTE, SECOND } from '../../../shared/base/time.ts';
 import { node, pool } from '../view/objects.ts';
 import { runningRig } from './rig.ts';
 

@@ -1,5 +1,5 @@
 import { MemoryStore } from '../../../local/cosmos/memory-store.ts';
-import { TransientError } from '../../../shared/errors.ts';
+import { TransientError } from '../../../shared/base/errors.ts';
 import { openMessage } from '../../../shared/events/envelope.ts';
 import { Cuts } from '../../../shared/state/cuts.ts';
 

@@ -4,8 +4,8 @@ import { Forwarder } from '../../../forwarder/forwarder.ts';
 import { MemoryCluster } from '../../../local/cluster/memory-cluster.ts';
 import { seededRandom } from '../../../local/seeded-random.ts';
 import { VirtualClock } from '../../../local/virtual-clock.ts';
-import { TransientError } from '../../../shared/errors.ts';
-import { SECOND } from '../../../shared/time.ts';
+import { TransientError } from '../../../shared/base/errors.ts';
+import { SECOND } from '../../../shared/base/time.ts';
 import { T0 } from '../view/objects.ts';
 import { Receiver, SETTINGS } from './receiver.ts';
 

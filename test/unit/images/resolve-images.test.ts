@@ -3,10 +3,10 @@ import { createHandler } from '../../../functions/resolve-images/handler.ts';
 import type { Condition } from '../../../shared/api/core/meta.ts';
 import { Kinds, type ResourceKind } from '../../../shared/api/kinds.ts';
 import { nodePoolSchema } from '../../../shared/api/node-pool.ts';
-import { imageId } from '../../../shared/domain/images/image.ts';
-import { writePoolStatus } from '../../../shared/runtime/pool-status.ts';
+import { DAY, HOUR, MINUTE, toTimestamp } from '../../../shared/base/time.ts';
+import { writePoolStatus } from '../../../shared/cluster/pool-status.ts';
+import { imageId } from '../../../shared/domain/catalogue/images/image.ts';
 import { CLASSES_KEY, resolvedClasses } from '../../../shared/state/resolved-classes.ts';
-import { DAY, HOUR, MINUTE, toTimestamp } from '../../../shared/time.ts';
 import { aksClass, oneOf, overlay, pool, SUBNET, VNET, vmClass } from '../api/records.ts';
 import { createRig } from '../offerings/rig.ts';
 

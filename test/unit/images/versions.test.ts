@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { nodeClassSchema } from '../../../shared/api/node-class.ts';
-import { imageRequestOf } from '../../../shared/domain/images/image-request.ts';
-import { chooseVersion, compareVersions } from '../../../shared/domain/images/versions.ts';
-import { DAY } from '../../../shared/time.ts';
+import { DAY } from '../../../shared/base/time.ts';
+import { imageRequestOf } from '../../../shared/domain/catalogue/images/image-request.ts';
+import { chooseVersion, compareVersions } from '../../../shared/domain/catalogue/images/versions.ts';
 import { aksClass } from '../api/records.ts';
 
 const NOW = Date.UTC(2026, 0, 10);

@@ -6,9 +6,9 @@ import { canonicalSize } from '../../../cli/import-pool/flexible.ts';
 import { runImport } from '../../../cli/import-pool/run-import.ts';
 import { LOCAL } from '../../../local/azure/identities.ts';
 import { SimulatedAzure } from '../../../local/azure/simulated-azure.ts';
-import { serveAzure } from '../../../local/azure/wire.ts';
 import { seededRandom } from '../../../local/seeded-random.ts';
-import { systemClock } from '../../../shared/clock.ts';
+import { systemClock } from '../../../shared/base/clock.ts';
+import { serveAzure } from '../../wire/servers/arm.ts';
 import { contextOf, deployment, fileOf, joiner, node, podSpec, replica, smallCatalogue } from '../input/harness.ts';
 import { azPool, SUBNET, tunedPool } from './fixtures.ts';
 

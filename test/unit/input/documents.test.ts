@@ -6,7 +6,7 @@ import { stringify } from 'yaml';
 import { filesAt } from '../../../cli/input/files.ts';
 import { Limits } from '../../../cli/input/limits.ts';
 import { parseDocuments, readDocuments } from '../../../cli/input/read-documents.ts';
-import { InputError } from '../../../shared/errors.ts';
+import { InputError } from '../../../shared/base/errors.ts';
 import { fileOf, folderOf, problemsOf } from './harness.ts';
 
 const valuesOf = async (name, content) => (await readDocuments(fileOf(name, content))).map(({ value }) => value);

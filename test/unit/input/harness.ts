@@ -6,7 +6,7 @@ import { onTestFinished } from 'vitest';
 import { register as importPool } from '../../../cli/import-pool/command.ts';
 import { register as plan } from '../../../cli/plan/command.ts';
 import { run } from '../../../cli/run.ts';
-import { InputError } from '../../../shared/errors.ts';
+import { InputError } from '../../../shared/base/errors.ts';
 
 /** A folder of files that is removed after the test. Anything but text and bytes is written as JSON. */
 export function folderOf(files) {

@@ -7,7 +7,7 @@ import { text } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { formatBar, formatMoney, formatTable } from '../../../cli/output.ts';
 import manifest from '../../../package.json' with { type: 'json' };
-import { InputError } from '../../../shared/errors.ts';
+import { InputError } from '../../../shared/base/errors.ts';
 import { deployment, joiner, podSpec, smallCatalogue } from './harness.ts';
 
 const failing = (error) => [(program) => program.command('x').action(() => Promise.reject(error))];

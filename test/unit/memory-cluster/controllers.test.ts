@@ -1,10 +1,10 @@
 import { describe, expect, it } from 'vitest';
 import { conditionOf, type Node } from '../../../local/cluster/objects.ts';
 import { StandInNodes } from '../../../local/nodes/stand-in-nodes.ts';
-import { type Kubernetes, listAll } from '../../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
-import { TransientError } from '../../../shared/errors.ts';
-import { MINUTE, SECOND } from '../../../shared/time.ts';
+import { TransientError } from '../../../shared/base/errors.ts';
+import { MINUTE, SECOND } from '../../../shared/base/time.ts';
+import { type Kubernetes, listAll } from '../../../shared/ports/kubernetes.ts';
 import { barePod, openNode, podSpec, workload } from '../../support/cluster-objects.ts';
 import { createRig } from './rig.ts';
 

@@ -3,10 +3,10 @@ import type { Pod } from '../../../local/cluster/objects.ts';
 import { type StandInNode, StandInNodes } from '../../../local/nodes/stand-in-nodes.ts';
 import { seededRandom } from '../../../local/seeded-random.ts';
 import { VirtualClock } from '../../../local/virtual-clock.ts';
-import { listAll } from '../../../shared/adapters/kubernetes/port.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
 import { Label } from '../../../shared/api/labels.ts';
-import { SECOND } from '../../../shared/time.ts';
+import { SECOND } from '../../../shared/base/time.ts';
+import { listAll } from '../../../shared/ports/kubernetes.ts';
 import { openNode } from '../../support/cluster-objects.ts';
 
 export function inZone(name: string, zone: string, rest: Partial<StandInNode> = {}) {

@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { Kinds } from '../../../shared/api/kinds.ts';
 import { Label } from '../../../shared/api/labels.ts';
-import { MINUTE, SECOND } from '../../../shared/time.ts';
+import { MINUTE, SECOND } from '../../../shared/base/time.ts';
 import { barePod, openNode, podSpec, workload } from '../../support/cluster-objects.ts';
 import { createRig, inZone } from './rig.ts';
 

@@ -3,7 +3,7 @@ import { expect, it } from 'vitest';
 import { mergePatch } from '../../../local/cluster/api/json.ts';
 import { parseFieldSelector, parseLabelSelector } from '../../../local/cluster/api/selectors.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
-import { LastingError } from '../../../shared/errors.ts';
+import { LastingError } from '../../../shared/base/errors.ts';
 
 const word = fc.stringMatching(/^[a-z][a-z0-9.-]{0,5}[a-z]$/);
 const written = fc.tuple(word, word, word, fc.nat(5)).map(

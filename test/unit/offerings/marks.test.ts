@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { addMark, type LaunchAttempt, type Mark, markFor, withMarks } from '../../../shared/domain/offerings/marks.ts';
-import { HOUR, MINUTE } from '../../../shared/time.ts';
+import { HOUR, MINUTE } from '../../../shared/base/time.ts';
+import { addMark, type LaunchAttempt, type Mark, markFor, withMarks } from '../../../shared/domain/catalogue/marks.ts';
 import { LOCATION, sku, typesOf } from './records.ts';
 
 const twoZones = { locationInfo: [{ location: LOCATION, zones: ['1', '2'] }] };

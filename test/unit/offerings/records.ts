@@ -1,6 +1,6 @@
 import { nodeClassSchema } from '../../../shared/api/node-class.ts';
 import { nodeOverlaySchema } from '../../../shared/api/node-overlay.ts';
-import { offlineSupply } from '../../../shared/domain/offerings/offline-supply.ts';
+import { offlineSupply } from '../../../shared/domain/catalogue/offline-supply.ts';
 import { aksClass } from '../api/records.ts';
 
 export const LOCATION = 'westeurope';

@@ -5,12 +5,12 @@ import { samplePrices, sampleSkus } from '../../../local/sample-catalogue.ts';
 import { seededRandom } from '../../../local/seeded-random.ts';
 import { localSettings } from '../../../local/settings.ts';
 import { VirtualClock } from '../../../local/virtual-clock.ts';
-import type { ImageVersion } from '../../../shared/adapters/arm/port.ts';
-import { generateCrds } from '../../../shared/api/crds.ts';
-import { TransientError } from '../../../shared/errors.ts';
+import { generateCrds } from '../../../scripts/crds.ts';
+import { TransientError } from '../../../shared/base/errors.ts';
 import type { OutgoingEvent } from '../../../shared/events/events.ts';
 import { parseOptions } from '../../../shared/options/parse.ts';
-import type { Services } from '../../../shared/runtime/services.ts';
+import type { ImageVersion } from '../../../shared/ports/arm.ts';
+import type { Services } from '../../../shared/ports/services.ts';
 import { SUBNET } from '../api/records.ts';
 import { LOCATION } from './records.ts';
 

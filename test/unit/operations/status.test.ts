@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
+import { MINUTE, SECOND } from '../../../shared/base/time.ts';
 import { writeLastPlan } from '../../../shared/state/last-plan.ts';
-import { MINUTE, SECOND } from '../../../shared/time.ts';
 import { podSpec } from '../../support/cluster-objects.ts';
 import { poolAndClass } from '../../support/served-cluster.ts';
 import { down, operate, started, WRITE_VM, web, withoutKind } from './rig.ts';

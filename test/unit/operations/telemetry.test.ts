@@ -2,10 +2,10 @@ import { createHttpHeaders } from '@azure/core-rest-pipeline';
 import { metrics } from '@opentelemetry/api';
 import { afterEach, describe, expect, it } from 'vitest';
 import { registerFunctions } from '../../../functions/register.ts';
+import { MINUTE, SECOND } from '../../../shared/base/time.ts';
 import { createMetricExport } from '../../../shared/telemetry/metric-export.ts';
 import { startMetricSdk } from '../../../shared/telemetry/metric-sdk.ts';
 import { createMetrics } from '../../../shared/telemetry/metrics.ts';
-import { MINUTE, SECOND } from '../../../shared/time.ts';
 import { eventually } from '../../support/eventually.ts';
 import { down, operate, started, web } from './rig.ts';
 

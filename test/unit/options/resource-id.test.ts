@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { fromProviderId, parseResourceId, toProviderId } from '../../../shared/adapters/arm/resource-id.ts';
+import { fromProviderId, parseResourceId, toProviderId } from '../../../shared/base/resource-id.ts';
 
 const VM = '/subscriptions/s/resourceGroups/MC_Group/providers/Microsoft.Compute/virtualMachines/Node';
 

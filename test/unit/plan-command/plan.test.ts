@@ -3,7 +3,7 @@ import { readInputs, toPlanInput } from '../../../cli/plan/plan-input.ts';
 import { MemoryCluster } from '../../../local/cluster/memory-cluster.ts';
 import { seededRandom } from '../../../local/seeded-random.ts';
 import { VirtualClock } from '../../../local/virtual-clock.ts';
-import { totalCount } from '../../../shared/domain/resources.ts';
+import { totalCount } from '../../../shared/domain/model/resources.ts';
 import {
   deployment,
   joiner,

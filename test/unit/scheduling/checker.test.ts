@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import type { PodShape } from '../../../shared/domain/pod-shape.ts';
-import type { PlannedNode } from '../../../shared/domain/scheduling/types.ts';
+import type { PodShape } from '../../../shared/domain/model/pod-shape.ts';
+import type { PlannedNode } from '../../../shared/domain/planner/types.ts';
 import { checkPlan } from '../../support/plan-checker.ts';
 import {
   daemon,

@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
-import { firstFitCost } from '../../../shared/domain/scheduling/first-fit.ts';
-import { lowerBound } from '../../../shared/domain/scheduling/lower-bound.ts';
-import { plan } from '../../../shared/domain/scheduling/plan.ts';
+import { firstFitCost } from '../../../shared/domain/planner/first-fit.ts';
+import { lowerBound } from '../../../shared/domain/planner/lower-bound.ts';
+import { plan } from '../../../shared/domain/planner/plan.ts';
 import { checkNodes } from '../../support/plan-checker.ts';
 import {
   CAPACITY_TYPE,

@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { firstFitCost } from '../../../shared/domain/scheduling/first-fit.ts';
-import { lowerBound } from '../../../shared/domain/scheduling/lower-bound.ts';
-import { plan } from '../../../shared/domain/scheduling/plan.ts';
-import type { PlanInput } from '../../../shared/domain/scheduling/types.ts';
+import { firstFitCost } from '../../../shared/domain/planner/first-fit.ts';
+import { lowerBound } from '../../../shared/domain/planner/lower-bound.ts';
+import { plan } from '../../../shared/domain/planner/plan.ts';
+import type { PlanInput } from '../../../shared/domain/planner/types.ts';
 import { checkNodes, checkPlan } from '../../support/plan-checker.ts';
 import { crowded, large, tangled, unlimited } from './random-inputs.ts';
 

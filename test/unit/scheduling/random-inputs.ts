@@ -1,6 +1,6 @@
 import fc from 'fast-check';
-import type { PodShape } from '../../../shared/domain/pod-shape.ts';
-import type { PlanInput } from '../../../shared/domain/scheduling/types.ts';
+import type { PodShape } from '../../../shared/domain/model/pod-shape.ts';
+import type { PlanInput } from '../../../shared/domain/planner/types.ts';
 import {
   ARCH,
   CAPACITY_TYPE,

@@ -1,8 +1,13 @@
 import { expect } from 'vitest';
-import type { CapacityType, InstanceType } from '../../../shared/domain/offerings/instance-type.ts';
-import type { PodAffinityTerm, PodShape, Requirement, SpreadConstraint } from '../../../shared/domain/pod-shape.ts';
-import { plan } from '../../../shared/domain/scheduling/plan.ts';
-import type { ExistingNode, Plan, PlanInput, PlanPool } from '../../../shared/domain/scheduling/types.ts';
+import type { CapacityType, InstanceType } from '../../../shared/domain/catalogue/instance-type.ts';
+import type {
+  PodAffinityTerm,
+  PodShape,
+  Requirement,
+  SpreadConstraint,
+} from '../../../shared/domain/model/pod-shape.ts';
+import { plan } from '../../../shared/domain/planner/plan.ts';
+import type { ExistingNode, Plan, PlanInput, PlanPool } from '../../../shared/domain/planner/types.ts';
 import { checkPlan } from '../../support/plan-checker.ts';
 
 export { HOSTNAME, ZONE } from '../../support/plan-checker-rules.ts';

@@ -1,12 +1,12 @@
 import { describe, expect, it } from 'vitest';
-import type { PodShape } from '../../../shared/domain/pod-shape.ts';
+import type { PodShape } from '../../../shared/domain/model/pod-shape.ts';
 import {
   admitsNode,
   isEphemeralTaint,
   matchesSelector,
   portsClash,
   tolerates,
-} from '../../../shared/domain/scheduling/rules.ts';
+} from '../../../shared/domain/model/rules.ts';
 import {
   ARCH,
   DISK_ZONE,

@@ -2,11 +2,11 @@ import { describe, expect, it } from 'vitest';
 import { MemoryCluster } from '../../../local/cluster/memory-cluster.ts';
 import { seededRandom } from '../../../local/seeded-random.ts';
 import { VirtualClock } from '../../../local/virtual-clock.ts';
-import { type Kubernetes, listAll } from '../../../shared/adapters/kubernetes/port.ts';
 import { podSchema } from '../../../shared/api/core/pod.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
+import { nominatePods } from '../../../shared/cluster/nominate.ts';
 import { shapeFieldsOf, withId } from '../../../shared/domain/view/shape-of.ts';
-import { nominatePods } from '../../../shared/runtime/nominate.ts';
+import { type Kubernetes, listAll } from '../../../shared/ports/kubernetes.ts';
 import { podSpec } from '../../support/cluster-objects.ts';
 
 function pod(name: string, rest: object = {}) {

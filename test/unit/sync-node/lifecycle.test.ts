@@ -1,15 +1,15 @@
 import { describe, expect, it } from 'vitest';
 import { createHandler } from '../../../functions/sync-node/handler.ts';
 import { VirtualWorld, type VirtualWorldSettings } from '../../../local/virtual-world.ts';
-import { type Kubernetes, listAll } from '../../../shared/adapters/kubernetes/port.ts';
 import { nodeSchema } from '../../../shared/api/core/node.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
 import { Annotation, Label, TaintKey } from '../../../shared/api/labels.ts';
-import { TransientError } from '../../../shared/errors.ts';
-import { closeGate, isGated } from '../../../shared/runtime/gate.ts';
-import { patchNode } from '../../../shared/runtime/patch-node.ts';
+import { TransientError } from '../../../shared/base/errors.ts';
+import { HOUR, MINUTE, SECOND } from '../../../shared/base/time.ts';
+import { closeGate, isGated } from '../../../shared/cluster/gate.ts';
+import { patchNode } from '../../../shared/cluster/patch-node.ts';
+import { type Kubernetes, listAll } from '../../../shared/ports/kubernetes.ts';
 import { changeControls } from '../../../shared/state/controls.ts';
-import { HOUR, MINUTE, SECOND } from '../../../shared/time.ts';
 import { barePod, podSpec, workload } from '../../support/cluster-objects.ts';
 import { poolAndClass } from '../../support/served-cluster.ts';
 

@@ -2,8 +2,8 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { Kinds } from '../../../shared/api/kinds.ts';
 import { Annotation, Label } from '../../../shared/api/labels.ts';
+import { HOUR, MINUTE, NEVER, toTimestamp } from '../../../shared/base/time.ts';
 import { PRIORITY_CLASS, ViewBuilder } from '../../../shared/domain/view/view-builder.ts';
-import { HOUR, MINUTE, NEVER, toTimestamp } from '../../../shared/time.ts';
 import {
   boundPod,
   builderOf,

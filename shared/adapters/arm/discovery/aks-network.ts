@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { LastingError } from '../../../errors.ts';
+import { LastingError } from '../../../base/errors.ts';
+import { parentOf, resourceGroupId } from '../../../base/resource-id.ts';
 import type { AksNetwork, ClusterSettings } from '../../../options/types.ts';
 import { listOrEmpty, optional, reference, text } from '../answers.ts';
 import type { ArmClient } from '../arm-client.ts';
-import { parentOf, resourceGroupId } from '../resource-id.ts';
 import { clusterIdOf } from './cluster-id.ts';
 import { MANAGED_SUBNET } from './managed-cluster.ts';
 

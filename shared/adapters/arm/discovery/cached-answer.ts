@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import type { Clock } from '../../../clock.ts';
-import { TransientError } from '../../../errors.ts';
+import type { Clock } from '../../../base/clock.ts';
+import { TransientError } from '../../../base/errors.ts';
+import { MINUTE } from '../../../base/time.ts';
+import type { ItemStore } from '../../../ports/store.ts';
 import { Collection } from '../../../state/collection.ts';
-import { MINUTE } from '../../../time.ts';
-import type { ItemStore } from '../../cosmos/port.ts';
 
 interface Dated<T> {
   readAt: number;

@@ -1,4 +1,4 @@
-import { LastingError } from '../../../errors.ts';
+import { LastingError } from '../../../base/errors.ts';
 import type { SettingName } from '../../../options/settings.ts';
 import type { ClusterSettings, Options } from '../../../options/types.ts';
 import type { ClusterFacts } from './managed-cluster.ts';

@@ -1,7 +1,7 @@
-import { LastingError } from '../../../errors.ts';
-import { stableHash } from '../../../hash.ts';
+import { LastingError } from '../../../base/errors.ts';
+import { stableHash } from '../../../base/hash.ts';
+import { HOUR, MINUTE } from '../../../base/time.ts';
 import type { ClusterSettings, Discovery } from '../../../options/types.ts';
-import { HOUR, MINUTE } from '../../../time.ts';
 import type { ArmContext } from '../adapters.ts';
 import type { ArmClient } from '../arm-client.ts';
 import { aksNetworkSchema, readAksNetwork } from './aks-network.ts';

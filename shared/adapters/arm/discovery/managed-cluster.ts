@@ -1,11 +1,11 @@
 import { parse as parseYaml } from 'yaml';
 import { z } from 'zod';
-import { LastingError } from '../../../errors.ts';
-import { normalizeLocation } from '../../../options/location.ts';
+import { LastingError } from '../../../base/errors.ts';
+import { normalizeLocation } from '../../../base/location.ts';
+import { resourceGroupId } from '../../../base/resource-id.ts';
 import type { Options } from '../../../options/types.ts';
 import { listOrEmpty, optional, reference, text } from '../answers.ts';
 import { type ArmClient, pathOf } from '../arm-client.ts';
-import { resourceGroupId } from '../resource-id.ts';
 
 const sshSchema = z.object({ publicKeys: listOrEmpty(z.object({ keyData: z.string() })) });
 const managedClusterSchema = z.object({

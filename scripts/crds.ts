@@ -1,0 +1,128 @@
+import type { z } from 'zod';
+import { aksNodeClassSchema } from '../shared/api/aks-node-class.ts';
+import { Kinds, type ResourceKind } from '../shared/api/kinds.ts';
+import { Label } from '../shared/api/labels.ts';
+import { nodeClaimSchema } from '../shared/api/node-claim.ts';
+import { nodeOverlaySchema } from '../shared/api/node-overlay.ts';
+import { nodePoolSchema } from '../shared/api/node-pool.ts';
+import { vmNodeClassSchema } from '../shared/api/vm-node-class.ts';
+import type { KubeObject } from '../shared/ports/kubernetes.ts';
+import { toStructuralSchema } from './structural-schema.ts';
+
+interface Column {
+  name: string;
+  type: 'string' | 'integer' | 'date';
+  jsonPath: string;
+  priority?: number;
+}
+
+interface Definition {
+  kind: ResourceKind;
+  schema: z.ZodObject;
+  columns: Column[];
+  shortNames?: string[];
+  deprecatedVersion?: string;
+  scale?: { specReplicasPath: string; statusReplicasPath: string };
+}
+
+const column = (name: string, jsonPath: string, type: Column['type'] = 'string'): Column => ({ name, type, jsonPath });
+const label = (name: string, key: string): Column => column(name, `.metadata.labels.${key.replaceAll('.', '\\.')}`);
+const wide = (shown: Column): Column => ({ ...shown, priority: 1 });
+
+const READY = column('Ready', '.status.conditions[?(@.type=="Ready")].status');
+const REASON = wide(column('Reason', '.status.conditions[?(@.type=="Ready")].reason'));
+const KUBERNETES = column('Kubernetes', '.status.kubernetesVersion');
+const AGE = column('Age', '.metadata.creationTimestamp', 'date');
+
+const DEFINITIONS: readonly Definition[] = [
+  {
+    kind: Kinds.nodePool,
+    schema: nodePoolSchema,
+    scale: { specReplicasPath: '.spec.replicas', statusReplicasPath: '.status.nodes' },
+    columns: [
+      column('NodeClass', '.spec.template.spec.nodeClassRef.name'),
+      column('Nodes', '.status.nodes', 'integer'),
+      column('CPU', '.status.resources.cpu'),
+      READY,
+      AGE,
+      wide(column('Memory', '.status.resources.memory')),
+      wide(column('Weight', '.spec.weight', 'integer')),
+      REASON,
+    ],
+  },
+  {
+    kind: Kinds.nodeClaim,
+    schema: nodeClaimSchema,
+    columns: [
+      label('Type', Label.instanceType),
+      label('Capacity', Label.capacityType),
+      label('Zone', Label.zone),
+      column('Node', '.status.nodeName'),
+      READY,
+      column('Price', '.status.pricePerHour'),
+      AGE,
+      wide(label('NodePool', Label.nodePool)),
+      wide(column('Image', '.status.imageID')),
+      REASON,
+    ],
+  },
+  {
+    kind: Kinds.nodeOverlay,
+    schema: nodeOverlaySchema,
+    shortNames: ['overlays'],
+    columns: [
+      column('Price', '.spec.price'),
+      column('Adjustment', '.spec.priceAdjustment'),
+      column('Weight', '.spec.weight', 'integer'),
+      READY,
+      AGE,
+    ],
+  },
+  {
+    kind: Kinds.aksNodeClass,
+    schema: aksNodeClassSchema,
+    shortNames: ['aksnc', 'aksncs'],
+    deprecatedVersion: 'v1alpha2',
+    columns: [column('ImageFamily', '.spec.imageFamily'), KUBERNETES, READY, AGE, REASON],
+  },
+  {
+    kind: Kinds.vmNodeClass,
+    schema: vmNodeClassSchema,
+    shortNames: ['vmnc'],
+    columns: [KUBERNETES, READY, AGE, REASON],
+  },
+];
+
+function toCrd({ kind, schema, columns, shortNames, deprecatedVersion, scale }: Definition): KubeObject {
+  const version = {
+    served: true,
+    schema: { openAPIV3Schema: toStructuralSchema(schema) },
+    subresources: { status: {}, ...(scale && { scale }) },
+    additionalPrinterColumns: columns,
+  };
+  return {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: `${kind.plural}.${kind.group}` },
+    spec: {
+      group: kind.group,
+      scope: 'Cluster',
+      names: {
+        kind: kind.kind,
+        listKind: `${kind.kind}List`,
+        plural: kind.plural,
+        singular: kind.kind.toLowerCase(),
+        categories: ['joiner', 'karpenter'],
+        ...(shortNames && { shortNames }),
+      },
+      versions: [
+        { name: kind.version, storage: true, ...version },
+        ...(deprecatedVersion ? [{ name: deprecatedVersion, storage: false, deprecated: true, ...version }] : []),
+      ],
+    },
+  };
+}
+
+export function generateCrds(): KubeObject[] {
+  return DEFINITIONS.map(toCrd);
+}

@@ -1,0 +1,32 @@
+import { namespaceOf } from '../api/core/fields.ts';
+import { type Pod, podSchema } from '../api/core/pod.ts';
+import { Kinds } from '../api/kinds.ts';
+import { listAll } from '../ports/kubernetes.ts';
+import type { Services } from '../ports/services.ts';
+
+export function pointerTo({ metadata }: Pod): { name: string; namespace: string; uid: string } {
+  return { name: metadata.name, namespace: namespaceOf(metadata), uid: metadata.uid ?? '' };
+}
+
+/** With an empty name, the pods that are bound to no node. */
+export async function podsOn(
+  { kubernetes }: Pick<Services, 'kubernetes'>,
+  node: string,
+  namespace?: string,
+): Promise<Pod[]> {
+  const items = await listAll(kubernetes, Kinds.pod, { namespace, fieldSelector: `spec.nodeName=${node}` });
+  return items.map((item) => podSchema.parse(item));
+}
+
+export async function evictPod(
+  { kubernetes, recordEvent }: Pick<Services, 'kubernetes' | 'recordEvent'>,
+  pod: Pod,
+  reason: string,
+): Promise<'evicted' | 'gone' | 'blocked'> {
+  const outcome = await kubernetes.evict(pointerTo(pod));
+  if (outcome === 'evicted') {
+    const about = { kind: Kinds.pod, ...pointerTo(pod) };
+    await recordEvent({ about, type: 'Normal', reason: 'Evicted', message: `Evicted from its node: ${reason}` });
+  }
+  return outcome;
+}

@@ -1,0 +1,90 @@
+import { remembered } from '../../base/memo.ts';
+import { marketFor } from './offers/market-cache.ts';
+import type { Item } from './packing/items.ts';
+import { mostValueOn } from './packing/knapsack-bound.ts';
+import { type Kind, type Pattern, type Problem, problemsOf } from './packing/problem.ts';
+import { MAX_ROWS, relax } from './packing/relaxation.ts';
+import { resourcePrices } from './packing/resource-prices.ts';
+import { fullStock, startSearch } from './packing/search.ts';
+import { Work } from './packing/work.ts';
+import { pendingShapes } from './placing/draft.ts';
+import type { Plan, PlanInput } from './types.ts';
+import { dot, toVector } from './vector.ts';
+
+/** A bound this close to the plan is not worth sharpening. */
+const CLOSE_ENOUGH = 1.03;
+const STEPS = 6_000_000;
+/** How often the values are worked out again with the fillings that the proof turned up. */
+const ROUNDS = 6;
+
+/** The pods on the plan's new nodes, bound by nothing but their size and their own required rules about nodes. */
+function itemsOnNewNodes(input: PlanInput, plan: Plan): Item[] {
+  const counts = new Map<string, number>();
+  for (const { pods } of plan.nodes) for (const id in pods) counts.set(id, (counts.get(id) ?? 0) + (pods[id] ?? 0));
+  const pending = pendingShapes(input).filter(({ shape }) => shape.blocked === undefined);
+  const market = marketFor(
+    input,
+    pending.map(({ shape }) => shape),
+  );
+  const items = new Map<string, Item>();
+  for (const { id, shape } of pending.filter(({ id }) => counts.has(id))) {
+    const size = toVector(market.dimensions, shape.requests, shape.disks);
+    const offers = market.admitting(shape).and(market.available).and(market.viable);
+    const item = remembered(items, `${size}|${offers.id}`, () => ({
+      size,
+      offers,
+      count: 0,
+      adds: [],
+      caps: [],
+      units: [],
+    }));
+    item.count += counts.get(id) ?? 0;
+  }
+  return [...items.values()];
+}
+
+function boundByResources({ items, kinds }: Problem): number {
+  const prices = resourcePrices(items, kinds);
+  const byResources = items.reduce((sum, { size, count }) => sum + dot(prices, size) * count, 0);
+  return items.reduce((most, _, at) => Math.max(most, kinds.find(({ takes }) => takes[at])?.cost ?? 0), byResources);
+}
+
+/**
+ * Farley's bound: give the items any values, and no packing costs less than their total, divided by the most value
+ * per dollar that one node can hold. The values come from a heuristic, but that most is proved.
+ */
+function boundByValues(problem: Problem, work: Work): number {
+  const { items, kinds } = problem;
+  if (items.length > MAX_ROWS || kinds.some(({ cost }) => cost <= 0)) return 0;
+  const search = startSearch(problem);
+  const counts = items.map(({ count }) => count);
+  let known: Pattern[] = [];
+  let bound = 0;
+  for (let round = 0; round < ROUNDS && !work.isDone; round++) {
+    const { values, uses, isSolved } = relax(search, fullStock(problem), known, work.share(0.5));
+    if (!isSolved) break;
+    const proving = work.share(0.5);
+    const results = kinds.map((kind, at) =>
+      mostValueOn(problem, kind, values, proving.share(Math.min(1, 2 / (kinds.length - at + 1)))),
+    );
+    const mostYield = Math.max(...results.map(({ most }, at) => most / (kinds[at] as Kind).cost));
+    bound = Math.max(bound, dot(values, counts) / mostYield);
+    if (mostYield < 1.002) break;
+    known = [...known, ...uses.map(({ source }) => source), ...results.flatMap(({ pattern }) => pattern ?? [])];
+  }
+  return bound;
+}
+
+/** No set of new nodes runs the pods that the plan put on new nodes for less, in USD per hour. */
+export function lowerBound(input: PlanInput, plan: Plan): number {
+  const problems = problemsOf(itemsOnNewNodes(input, plan), undefined, Number.POSITIVE_INFINITY) ?? [];
+  const rough = problems.map(boundByResources);
+  const total = (bounds: number[]): number => bounds.reduce((sum, bound) => sum + bound, 0);
+  if (total(rough) * CLOSE_ENOUGH >= plan.costPerHour) return total(rough);
+  const work = new Work(STEPS);
+  return total(
+    problems.map((problem, at) =>
+      Math.max(rough[at] ?? 0, boundByValues(problem, work.share(1 / (problems.length - at)))),
+    ),
+  );
+}

@@ -1,0 +1,187 @@
+import { AzureLabel } from '../../../api/azure-labels.ts';
+import type { Taint } from '../../../api/core/meta.ts';
+import { ZONELESS } from '../../../api/labels.ts';
+import { compareText, remembered } from '../../../base/memo.ts';
+import type { InstanceType } from '../../catalogue/instance-type.ts';
+import type { Labels, PodShape, Requirement, Selector } from '../../model/pod-shape.ts';
+import { addAmounts, type Resources } from '../../model/resources.ts';
+import { asRequirements, barringTaint, canonicalKey, isZoneKey, nodeValueMeets } from '../../model/rules.ts';
+import { amountOf, toVector } from '../vector.ts';
+import { type Offer, offerLabel, type PoolTemplate } from './offer.ts';
+import { type OfferSet, OfferSets } from './offer-set.ts';
+
+export interface MarketTerms {
+  pools: readonly { pool: PoolTemplate; labellings: Labels[] }[];
+  daemonSets: readonly PodShape[];
+  dimensions: readonly string[];
+  nodeFixedPrice: number;
+}
+
+export function asksForZoneless(requirements: readonly Requirement[]): boolean {
+  return requirements.some(({ key, operator, values = [] }) => {
+    if (key === AzureLabel.placementScope) return values.includes(operator === 'In' ? 'regional' : 'zonal');
+    return operator === 'In' && isZoneKey(key) && (values.includes(ZONELESS) || values.includes(''));
+  });
+}
+
+function offersOf(pool: PoolTemplate, custom: Labels, nodeFixedPrice: number): Offer[] {
+  const requirements = [...pool.requirements, ...asRequirements(pool.labels)];
+  const offers: Offer[] = [];
+  for (const type of pool.instanceTypes) {
+    for (const offering of type.offerings) {
+      const cost = offering.price + nodeFixedPrice;
+      const offer: Offer = { index: 0, bit: 0, pool, type, offering, custom, cost, daemons: [], room: [] };
+      if (requirements.every((rule) => nodeValueMeets(rule, offerLabel(offer, rule.key)))) offers.push(offer);
+    }
+  }
+  return offers;
+}
+
+function byCost(first: Offer, second: Offer): number {
+  return (
+    first.cost - second.cost ||
+    compareText(second.offering.capacityType, first.offering.capacityType) ||
+    compareText(second.pool.name, first.pool.name) ||
+    amountOf(second.type.allocatable, 'cpu') - amountOf(first.type.allocatable, 'cpu') ||
+    amountOf(second.type.allocatable, 'memory') - amountOf(first.type.allocatable, 'memory') ||
+    compareText(first.type.name, second.type.name) ||
+    compareText(first.offering.zone, second.offering.zone)
+  );
+}
+
+/** A DaemonSet that asks for a device never runs on a node without one. */
+export function hasDevicesFor(daemon: PodShape, allocatable: Resources): boolean {
+  for (const name in daemon.requests) {
+    if (name.includes('/') && amountOf(daemon.requests, name) > 0 && amountOf(allocatable, name) === 0) return false;
+  }
+  return true;
+}
+
+/** Every node that the pools could buy, and the sets of them that rules select. */
+export class Market {
+  readonly sets: OfferSets;
+  readonly pools: readonly PoolTemplate[];
+  readonly dimensions: readonly string[];
+  readonly available: OfferSet;
+  readonly zoneless: OfferSet;
+  /** Zoneless offers of sizes that have zones, in pools that did not ask for them. */
+  readonly onRequest: OfferSet;
+  /** Offers that have room for their own daemons. */
+  readonly viable: OfferSet;
+  /** In the order in which they are tried: by pool weight, and sizes with no price last. */
+  readonly tiers: readonly OfferSet[];
+  readonly hasMinValues: boolean;
+  private readonly byPool = new Map<PoolTemplate, OfferSet>();
+  private readonly byKey = new Map<string, Map<string | undefined, OfferSet>>();
+  private readonly byRequirement = new Map<string, OfferSet>();
+  private readonly byDaemon = new Map<string, OfferSet>();
+
+  constructor({ pools, daemonSets, dimensions, nodeFixedPrice }: MarketTerms) {
+    const offers = pools.flatMap(({ pool, labellings }) =>
+      labellings.flatMap((custom) => offersOf(pool, custom, nodeFixedPrice).sort(byCost)),
+    );
+    offers.forEach((offer, bit) => {
+      offer.bit = bit;
+    });
+    offers.toSorted(byCost).forEach((offer, index) => {
+      offer.index = index;
+    });
+    this.sets = new OfferSets(offers);
+    this.pools = pools.map(({ pool }) => pool);
+    this.dimensions = dimensions;
+    this.hasMinValues = this.pools.some((pool) => pool.requirements.some(({ minValues = 1 }) => minValues > 1));
+    const { all } = this.sets;
+    this.available = all.where(({ offering }) => offering.unavailable === undefined);
+    this.zoneless = all.where(({ offering }) => offering.zone === ZONELESS);
+    this.onRequest = this.zoneless.where(
+      ({ type, pool }) =>
+        type.offerings.some(({ zone }) => zone !== ZONELESS) &&
+        !asksForZoneless([...pool.requirements, ...asRequirements(pool.labels)]),
+    );
+    this.viable = this.reserveForDaemons(daemonSets);
+    const weights = [...new Set(this.pools.map(({ weight }) => weight))].sort((a, b) => b - a);
+    const byWeight = weights.map((weight) => all.where(({ pool }) => pool.weight === weight));
+    const unpriced = all.where(({ offering }) => offering.unpriced === true);
+    this.tiers = [...byWeight.map((set) => set.without(unpriced)), ...byWeight.map((set) => set.and(unpriced))];
+  }
+
+  ofPool(pool: PoolTemplate): OfferSet {
+    return remembered(this.byPool, pool, () => this.sets.all.where((offer) => offer.pool === pool));
+  }
+
+  /** The offers by their value of a label. Those that lack it are under undefined. */
+  byLabel(key: string): ReadonlyMap<string | undefined, OfferSet> {
+    return remembered(this.byKey, canonicalKey(key), () => {
+      const lists = new Map<string | undefined, Offer[]>();
+      for (const offer of this.sets.offers) remembered(lists, offerLabel(offer, key), () => []).push(offer);
+      return new Map([...lists].map(([value, list]) => [value, this.sets.of(list)]));
+    });
+  }
+
+  meeting(selector: Selector): OfferSet {
+    return selector.reduce((set, requirement) => set.and(this.meetingOne(requirement)), this.sets.all);
+  }
+
+  meetingAny(terms: readonly Selector[] | undefined): OfferSet {
+    if (!terms?.length) return this.sets.all;
+    return terms.reduce((set, term) => (term.length > 0 ? set.or(this.meeting(term)) : set), this.sets.none);
+  }
+
+  selectedBy({ nodeSelector, nodeTerms }: PodShape): OfferSet {
+    return this.meeting(asRequirements(nodeSelector)).and(this.meetingAny(nodeTerms));
+  }
+
+  reaching({ volumeTerms = [] }: PodShape): OfferSet {
+    return volumeTerms.reduce((set, terms) => set.and(this.meetingAny(terms)), this.sets.all);
+  }
+
+  toleratedBy(shape: PodShape): OfferSet {
+    return this.withTaints((taints) => barringTaint(shape, taints) === undefined);
+  }
+
+  withTaints(accepts: (taints: Taint[]) => boolean): OfferSet {
+    return this.pools.reduce(
+      (set, pool) => (accepts(pool.taints) ? set : set.without(this.ofPool(pool))),
+      this.sets.all,
+    );
+  }
+
+  admitting(shape: PodShape): OfferSet {
+    return this.toleratedBy(shape).and(this.selectedBy(shape)).and(this.reaching(shape));
+  }
+
+  running(daemon: PodShape): OfferSet {
+    return remembered(this.byDaemon, daemon.id, () =>
+      this.admitting(daemon).where(({ type }) => hasDevicesFor(daemon, type.allocatable)),
+    );
+  }
+
+  private meetingOne(requirement: Requirement): OfferSet {
+    const { key, operator, values } = requirement;
+    return remembered(this.byRequirement, JSON.stringify([key, operator, values]), () => {
+      const passing = [...this.byLabel(key)].filter(([value]) => nodeValueMeets(requirement, value));
+      return this.sets.of(passing.flatMap(([, set]) => set.members));
+    });
+  }
+
+  /** Gives each offer its daemons and room. Returns the offers on which the daemons fit. */
+  private reserveForDaemons(daemonSets: readonly PodShape[]): OfferSet {
+    const running = daemonSets.map((daemon) => this.running(daemon));
+    const known = new Map<InstanceType, Map<string, Pick<Offer, 'daemons' | 'room'> & { viable: boolean }>>();
+    return this.sets.all.where((offer) => {
+      const { allocatable, maxDataDisks } = offer.type;
+      const runs = running.map((set) => set.has(offer));
+      const ofType = remembered(known, offer.type, () => new Map());
+      const { daemons, room, viable } = remembered(ofType, runs.join(), () => {
+        const daemons = daemonSets.filter((_, at) => runs[at]);
+        const left = daemons.reduce((rest, { requests }) => addAmounts(rest, requests, -1), allocatable);
+        const disksLeft = daemons.reduce((rest, { disks = 0 }) => rest - disks, maxDataDisks);
+        const room = toVector(this.dimensions, left, disksLeft).map((amount) => Math.max(0, amount));
+        return { daemons, room, viable: Object.keys(allocatable).every((name) => amountOf(left, name) >= 0) };
+      });
+      offer.daemons = daemons;
+      offer.room = room;
+      return viable;
+    });
+  }
+}

@@ -1,0 +1,57 @@
+import { Label } from '../../../api/labels.ts';
+import type { InstanceType, Offering } from '../../catalogue/instance-type.ts';
+import type { Labels, PodShape } from '../../model/pod-shape.ts';
+import { canonicalKey, labelOf } from '../../model/rules.ts';
+import type { PlanPool } from '../types.ts';
+import { fits, type Vector } from '../vector.ts';
+
+/** A pool without what changes from plan to plan. */
+export type PoolTemplate = Omit<PlanPool, 'remaining'>;
+
+/** One node that could be bought, with everything about it decided. */
+export interface Offer {
+  /** Its place in the market, which is ordered by cost. */
+  index: number;
+  /** Its place in a set. The offers of one pool and labelling are neighbours, which keeps most sets short. */
+  bit: number;
+  pool: PoolTemplate;
+  type: InstanceType;
+  offering: Offering;
+  custom: Labels;
+  /** USD per hour, with the fixed price of a node. */
+  cost: number;
+  daemons: readonly PodShape[];
+  /** Allocatable, less the daemons' requests. */
+  room: Vector;
+}
+
+/** No selector can name a node that does not exist yet, and this is no valid label value. */
+const FUTURE_HOSTNAME = '(new node)';
+
+/** One of the labels that `labelsOfNewNode` gives, without the cost of merging them all. */
+export function offerLabel(
+  offer: Pick<Offer, 'pool' | 'type' | 'offering' | 'custom'>,
+  key: string,
+): string | undefined {
+  if (key === Label.hostname) return FUTURE_HOSTNAME;
+  const stable = canonicalKey(key);
+  return (
+    labelOf(offer.offering.labels, stable) ??
+    labelOf(offer.type.labels, stable) ??
+    labelOf(offer.pool.labels, stable) ??
+    labelOf(offer.custom, stable)
+  );
+}
+
+/** Of offers in order of cost, those with room that no earlier one has. */
+export function undominated(offers: readonly Offer[], accepts: (offer: Offer) => boolean = () => true): Offer[] {
+  const kept: Offer[] = [];
+  let roomiest: Offer[] = [];
+  for (const offer of offers) {
+    if (roomiest.some((other) => fits(offer.room, other.room)) || !accepts(offer)) continue;
+    kept.push(offer);
+    roomiest = roomiest.filter((other) => !fits(other.room, offer.room));
+    roomiest.push(offer);
+  }
+  return kept;
+}

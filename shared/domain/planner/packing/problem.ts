@@ -1,0 +1,126 @@
+import { remembered } from '../../../base/memo.ts';
+import type { Budget } from '../offers/budget.ts';
+import { type Offer, undominated } from '../offers/offer.ts';
+import type { OfferSet } from '../offers/offer-set.ts';
+import { minValuesOf, unmetMinValues } from '../offers/sizing.ts';
+import { addTo, fits, type Vector } from '../vector.ts';
+import type { Item } from './items.ts';
+
+/** An offer worth packing into. */
+export interface Kind {
+  offer: Offer;
+  cost: number;
+  room: Vector;
+  /** By item: whether it may go here, and fits. */
+  takes: boolean[];
+}
+
+/** Items that compete for the same kinds, which are in order of cost. */
+export interface Problem {
+  items: Item[];
+  kinds: Kind[];
+}
+
+/** The contents of one node: `counts[i]` of item number `items[i]`. */
+export interface Pattern {
+  kind: Kind;
+  items: number[];
+  counts: number[];
+}
+
+export interface Batch {
+  pattern: Pattern;
+  times: number;
+}
+
+export function costOfBatches(batches: readonly Batch[]): number {
+  return batches.reduce((sum, { pattern, times }) => sum + pattern.kind.cost * times, 0);
+}
+
+export function valueOfPattern({ items, counts }: Omit<Pattern, 'kind'>, values: ArrayLike<number>): number {
+  let value = 0;
+  for (let at = 0; at < items.length; at++) value += (values[items[at] as number] as number) * (counts[at] as number);
+  return value;
+}
+
+export function loadOf(problem: Problem, { items, counts }: Omit<Pattern, 'kind'>): Vector {
+  const load = (problem.items[0] as Item).size.map(() => 0);
+  for (let at = 0; at < items.length; at++) addTo(load, (problem.items[items[at] as number] as Item).size, counts[at]);
+  return load;
+}
+
+/** The contents on the cheapest kind that holds them. */
+export function rightSized(problem: Problem, contents: Omit<Pattern, 'kind'>): Pattern | undefined {
+  const { items, counts } = contents;
+  const load = loadOf(problem, contents);
+  const kind = problem.kinds.find(({ room, takes }) => fits(load, room) && items.every((item) => takes[item]));
+  return kind && { kind, items, counts };
+}
+
+/** Items whose offers overlap, directly or through others. Each such family is packed on its own. */
+function familiesOf(items: readonly Item[]): Item[][] {
+  const bySet = new Map<OfferSet, Item[]>();
+  for (const item of items) remembered(bySet, item.offers, () => []).push(item);
+  let families: { offers: OfferSet; items: Item[] }[] = [];
+  for (const [offers, members] of bySet) {
+    const touching = families.filter((family) => family.offers.meets(offers));
+    families = families.filter((family) => !touching.includes(family));
+    families.push({
+      offers: touching.reduce((union, family) => union.or(family.offers), offers),
+      items: [...touching.flatMap((family) => family.items), ...members],
+    });
+  }
+  return families.map((family) => family.items);
+}
+
+/** Splits the offers into parts that the same sets hold. */
+function partsOf(sets: readonly OfferSet[]): OfferSet[] {
+  return sets.reduce(
+    (parts, set) =>
+      parts
+        .flatMap((part) => (part.meets(set) ? [part.and(set), part.without(set)] : [part]))
+        .filter(({ isEmpty }) => !isEmpty),
+    [sets.reduce((union, set) => union.or(set))],
+  );
+}
+
+function worthPacking(part: OfferSet, sets: readonly OfferSet[], budget: Budget | undefined): readonly Offer[] {
+  if (!budget) return part.efficient;
+  const isFree = (offer: Offer): boolean => budget.affords(offer) && minValuesOf(offer.pool).length === 0;
+  if (part.efficient.every(isFree)) return part.efficient;
+  const shared = sets.filter((set) => set.meets(part)).reduce((common, set) => common.and(set));
+  return undominated(part.members, (offer) => budget.affords(offer) && !unmetMinValues(offer, shared, offer.room));
+}
+
+function kindsFor(items: Item[], budget: Budget | undefined, mostCost: number): Kind[] {
+  const sets = [...new Set(items.map(({ offers }) => offers))];
+  const offers = partsOf(sets)
+    .flatMap((part) => worthPacking(part, sets, budget))
+    .filter(({ cost }) => cost <= mostCost)
+    .sort((first, second) => first.index - second.index);
+  const kinds: Kind[] = [];
+  for (const offer of offers) {
+    const { cost, room } = offer;
+    const isBeatenBy = (other: Kind): boolean =>
+      fits(room, other.room) && sets.every((set) => !set.has(offer) || set.has(other.offer));
+    if (sets.length > 1 && kinds.some(isBeatenBy)) continue;
+    const takes = items.map((item) => item.offers.has(offer) && fits(item.size, room));
+    if (takes.includes(true)) kinds.push({ offer, cost, room, takes });
+  }
+  return kinds;
+}
+
+/**
+ * Undefined when some item has no offer left that may be bought for at most `mostCost`. Without a budget, neither
+ * limits nor `minValues` apply.
+ */
+export function problemsOf(
+  items: readonly Item[],
+  budget: Budget | undefined,
+  mostCost: number,
+): Problem[] | undefined {
+  const problems = familiesOf(items).map((family) => ({ items: family, kinds: kindsFor(family, budget, mostCost) }));
+  const isSolvable = ({ items, kinds }: Problem): boolean =>
+    items.every((_, at) => kinds.some(({ takes }) => takes[at]));
+  return problems.every(isSolvable) ? problems : undefined;
+}

@@ -1,0 +1,124 @@
+import { compareText } from '../../../base/memo.ts';
+import type { PodShape } from '../../model/pod-shape.ts';
+import { Budget } from '../offers/budget.ts';
+import { marketFor } from '../offers/market-cache.ts';
+import type { OfferSet } from '../offers/offer-set.ts';
+import type { PlanInput } from '../types.ts';
+import { amountOf } from '../vector.ts';
+import type { Bin } from './bin.ts';
+import { inForeignDomains } from './domains.ts';
+import { type Host, surveyNodes } from './hosts.ts';
+import { type Group, Topology } from './topology.ts';
+import { stepsOfRelaxation, type Variant, type VariantContext, variantOf } from './variant.ts';
+
+/** The pods of one shape that want a node. */
+export interface Demand {
+  id: string;
+  shape: PodShape;
+  left: number;
+  relaxed: number;
+  /** From all preferences to none. */
+  variants: Variant[];
+  /** The last of them. */
+  strict: Variant;
+}
+
+/** A plan in the making. */
+export interface Draft extends VariantContext {
+  demands: Demand[];
+  hosts: Host[];
+  bins: Bin[];
+  budget: Budget;
+  /** The market's, with offers that would upset a spread constraint put last. */
+  tiers: OfferSet[];
+  /** Pods pinned to each domain so far, to settle ties evenly. */
+  pinned: Map<string, number>;
+}
+
+export function pendingShapes({ demand, shapes }: PlanInput): { id: string; shape: PodShape; count: number }[] {
+  return Object.entries(demand)
+    .flatMap(([id, count]) => (count > 0 && shapes[id] ? [{ id, shape: shapes[id], count }] : []))
+    .sort((first, second) => compareText(first.id, second.id));
+}
+
+export function startDraft(input: PlanInput): Draft {
+  const pending = pendingShapes(input).filter(({ shape }) => shape.blocked === undefined);
+  const shapes = pending.map(({ shape }) => shape);
+  const market = marketFor(input, shapes);
+  const topology = new Topology(input, market);
+  const hasSoftTaints = [...input.pools, ...input.nodes].some(({ taints }) =>
+    taints.some(({ effect }) => effect === 'PreferNoSchedule'),
+  );
+  const context = { input, market, topology, hasSoftTaints };
+  const steps = shapes.map((shape) => stepsOfRelaxation(context, shape));
+  // Every group must exist before any pod is counted.
+  shapes.forEach((shape, at) => {
+    topology.requiredRules(shape);
+    for (const preferences of steps[at]?.slice(0, 1) ?? []) topology.preferredRules(shape, preferences);
+  });
+  const hosts = surveyNodes(context, shapes);
+  const demands = pending.map(({ id, shape, count }, at): Demand => {
+    const variants = (steps[at] ?? []).map((preferences, step) => variantOf(context, shape, preferences, step));
+    return { id, shape, left: count, relaxed: 0, variants, strict: variants.at(-1) as Variant };
+  });
+  for (const demand of demands) addSpreadDomains(demand);
+  const foreign = inForeignDomains(requiredSpreads(demands), market.sets.none);
+  const tiers = [
+    ...market.tiers.map((tier) => tier.without(foreign)),
+    ...market.tiers.map((tier) => tier.and(foreign)),
+  ];
+  return {
+    ...context,
+    demands: inPlacingOrder(demands),
+    hosts,
+    bins: [],
+    budget: new Budget(input),
+    tiers: tiers.filter((tier) => !tier.isEmpty),
+    pinned: new Map(),
+  };
+}
+
+/** The required spread constraints that are wider than a node. */
+export function requiredSpreads(demands: readonly Demand[]): Group[] {
+  const groups = demands.flatMap(({ strict }) => strict.rules.map(({ group }) => group));
+  return [...new Set(groups)].filter(({ kind, isPerNode }) => kind === 'spread' && !isPerNode);
+}
+
+/** The scheduler counts every domain that has a node. To those a plan adds the ones that the pod can really use. */
+function addSpreadDomains({ variants, strict }: Demand): void {
+  const [fussiest = strict] = variants;
+  for (const { group, required } of fussiest.rules) {
+    if (group.kind !== 'spread' || group.isPerNode) continue;
+    const { offers, size } = required ? strict : fussiest;
+    const priced = offers.efficient.some(({ offering }) => offering.unpriced)
+      ? offers.where(({ offering }) => !offering.unpriced)
+      : offers;
+    const usable = priced.holds(size) ? priced : offers;
+    for (const domain of group.division.existing()) group.domains.add(domain);
+    for (const [domain, within] of group.division.offers()) {
+      if (domain !== undefined && usable.and(within).holds(size)) group.domains.add(domain);
+    }
+  }
+}
+
+function dependsOnOrder({ kind, isPerNode }: Group): boolean {
+  return kind === 'affinity' || (kind === 'spread' && !isPerNode);
+}
+
+/** Pods that others' rules look for go first, then those that must share a node, then the rest: largest first. */
+function inPlacingOrder(demands: Demand[]): Demand[] {
+  const rankOf = ({ variants: [variant] }: Demand): number => {
+    const own = variant?.rules.map(({ group }) => group) ?? [];
+    if (variant?.countedBy.some((group) => dependsOnOrder(group) && !own.includes(group))) return 0;
+    return own.some(({ kind, isPerNode }) => kind === 'affinity' && isPerNode) ? 1 : 2;
+  };
+  return demands
+    .map((demand) => ({ demand, rank: rankOf(demand), requests: demand.shape.requests }))
+    .sort(
+      (first, second) =>
+        first.rank - second.rank ||
+        amountOf(second.requests, 'cpu') - amountOf(first.requests, 'cpu') ||
+        amountOf(second.requests, 'memory') - amountOf(first.requests, 'memory'),
+    )
+    .map(({ demand }) => demand);
+}

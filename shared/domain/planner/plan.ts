@@ -1,0 +1,140 @@
+import { remembered } from '../../base/memo.ts';
+import type { ShapeCounts } from '../model/resources.ts';
+import { whyBought, whyUnplaced } from './explain.ts';
+import { firstFit } from './first-fit.ts';
+import { fallbacksOf, spreadOverZones } from './launch-choices.ts';
+import { labelsOfNewNode } from './node-labels.ts';
+import type { Offer } from './offers/offer.ts';
+import type { OfferSet } from './offers/offer-set.ts';
+import { unmetMinValues } from './offers/sizing.ts';
+import { economise, workFor } from './packing/economise.ts';
+import type { Work } from './packing/work.ts';
+import { type Bin, choiceKey, costOf } from './placing/bin.ts';
+import { inForeignDomains } from './placing/domains.ts';
+import { type Demand, type Draft, pendingShapes, requiredSpreads, startDraft } from './placing/draft.ts';
+import { placeDemands, placeDespiteEmptyDomains } from './placing/place.ts';
+import type { ExistingNode, LaunchChoice, Plan, PlanInput, PlannedNode, UnplacedPods } from './types.ts';
+import { amountOf, DISKS } from './vector.ts';
+
+/** No plan costs more than this times first-fit. */
+const FIRST_FIT_MARGIN = 1.005;
+/** The share of the spot bill that may go on buying several sizes. */
+const SPOT_VARIETY_SHARE = 0.015;
+/** How often the room that repacking frees under a limit is filled again. */
+const REFILLS = 3;
+/** How often a plan is made again because its own nodes gave a spread constraint a new domain. */
+const REPLANS = 4;
+
+/** Decides where pending pods go and which nodes to buy. Pure and deterministic; see docs/planning.md. */
+export function plan(input: PlanInput): Plan {
+  let assumed = input;
+  for (let replans = 0; ; replans++) {
+    const { draft, mostCost } = draftPlan(assumed);
+    const strained = requiredSpreads(draft.demands).filter(({ peak, maxSkew }) => peak > maxSkew);
+    const unsafe = inForeignDomains(strained, draft.market.sets.none);
+    const spotCost = costOf(draft.bins.filter(({ offer }) => offer.offering.capacityType === 'spot'));
+    spreadOverZones(draft, unsafe, Math.max(0, Math.min(spotCost * SPOT_VARIETY_SHARE, mostCost - costOf(draft.bins))));
+    const upsetting = draft.bins.filter(({ offer }) => unsafe.has(offer));
+    if (upsetting.length === 0 || replans === REPLANS) return describe(draft, unsafe);
+    assumed = { ...input, nodes: [...assumed.nodes, ...upsetting.map(asClosedNode)] };
+  }
+}
+
+/** First-fit settles which pods can be placed and in which domains. Repacking then lowers the bill. */
+function draftPlan(input: PlanInput): { draft: Draft; mostCost: number } {
+  const fitted = firstFit(input);
+  const work = workFor(fitted);
+  const firstFitCost = costOf(fitted.bins);
+  const isContested = fitted.demands.some(({ left, strict }) => left > 0 && strict.offers.holds(strict.size));
+  const hasRanks = new Set(fitted.demands.map(({ shape }) => shape.priority)).size > 1;
+  const isShort = isContested || (hasRanks && fitted.demands.some(({ left }) => left > 0) && fitted.hosts.length > 0);
+  const draft = isShort ? placeByPriority(input, work) : fitted;
+  economise(draft, work);
+  const placesTheSame = draft.demands.every(({ left }, at) => left === fitted.demands[at]?.left);
+  const mostCost = firstFitCost * FIRST_FIT_MARGIN;
+  return { draft: placesTheSame && costOf(draft.bins) > mostCost ? fitted : draft, mostCost };
+}
+
+/** When not every pod can have a node, each priority gets all that it can before the next has its turn. */
+function placeByPriority(input: PlanInput, work: Work): Draft {
+  const draft = startDraft(input);
+  const priorities = [...new Set(draft.demands.map(({ shape }) => shape.priority))].sort((a, b) => b - a);
+  const isWanting = ({ left, strict }: Demand): boolean => left > 0 && strict.offers.holds(strict.size);
+  for (const priority of priorities) {
+    const demands = draft.demands.filter(({ shape }) => shape.priority === priority);
+    let progressed = placeDemands(draft, demands);
+    for (let refills = 0; progressed && refills < REFILLS && demands.some(isWanting); refills++) {
+      progressed = economise(draft, work) && placeDemands(draft, demands);
+    }
+    placeDespiteEmptyDomains(draft, demands);
+  }
+  // A pod may have been waiting for one of lower priority to keep it company.
+  placeDemands(
+    draft,
+    draft.demands.toSorted((first, second) => second.shape.priority - first.shape.priority),
+  );
+  return draft;
+}
+
+function asClosedNode({ offer: { pool, type, offering, custom } }: Bin): ExistingNode {
+  const labels = labelsOfNewNode(pool, type, offering, custom);
+  return { name: '', labels, taints: pool.taints, allocatable: {}, pods: {}, closed: true };
+}
+
+function toChoice({ type, offering: { zone, capacityType, price } }: Offer): LaunchChoice {
+  return { instanceType: type.name, zone, capacityType, price };
+}
+
+function describeBin(draft: Draft, bin: Bin, fallbacks: LaunchChoice[]): PlannedNode {
+  const { offer } = bin;
+  const pods = new Map<string, number>();
+  for (const { variant, count } of bin.parts) pods.set(variant.shape.id, (pods.get(variant.shape.id) ?? 0) + count);
+  const requests = new Map(draft.market.dimensions.map((name, at) => [name, bin.load[at] ?? 0]));
+  for (const daemon of offer.daemons) {
+    for (const name in daemon.requests) requests.set(name, (requests.get(name) ?? 0) + amountOf(daemon.requests, name));
+  }
+  const isRelaxed = bin.ignoresMinValues && unmetMinValues(offer, bin.offers, bin.load) !== undefined;
+  return {
+    pool: offer.pool.name,
+    choice: toChoice(offer),
+    fallbacks,
+    labels: offer.custom,
+    pods: Object.fromEntries(pods),
+    requests: Object.fromEntries([...requests].filter(([name, amount]) => amount > 0 && name !== DISKS)),
+    reason: whyBought(draft, bin),
+    ...(isRelaxed && { minValuesRelaxed: true }),
+  };
+}
+
+function describeUnplaced(draft: Draft): UnplacedPods[] {
+  const blocked = pendingShapes(draft.input).flatMap(({ id, shape, count }) =>
+    shape.blocked === undefined ? [] : [{ shape: id, count, reason: shape.blocked }],
+  );
+  const refused = draft.demands
+    .filter(({ left }) => left > 0)
+    .map(({ id, left, strict }) => ({ shape: id, count: left, reason: whyUnplaced(draft, strict) }));
+  return [...refused, ...blocked];
+}
+
+function describe(draft: Draft, unsafe: OfferSet): Plan {
+  const priorityOf = ({ parts }: Bin): number =>
+    parts.reduce((most, { variant }) => Math.max(most, variant.shape.priority), Number.NEGATIVE_INFINITY);
+  // A caller that can commit only some of the nodes takes them from the front.
+  const bins = draft.bins
+    .map((bin) => ({ bin, priority: priorityOf(bin) }))
+    .sort((first, second) => second.priority - first.priority || second.bin.offer.index - first.bin.offer.index);
+  const known = new Map<string, LaunchChoice[]>();
+  const fallbacksFor = (bin: Bin): LaunchChoice[] =>
+    remembered(known, choiceKey(bin), () => fallbacksOf(draft, bin, unsafe).map(toChoice));
+  const placements = draft.hosts.flatMap(({ node, placed }): [string, ShapeCounts][] =>
+    placed ? [[node.name, Object.fromEntries(placed)]] : [],
+  );
+  const relaxed = draft.demands.filter((demand) => demand.relaxed > 0).map((demand) => [demand.id, demand.relaxed]);
+  return {
+    nodes: bins.map(({ bin }) => describeBin(draft, bin, fallbacksFor(bin))),
+    placements: Object.fromEntries(placements),
+    unplaced: describeUnplaced(draft),
+    ...(relaxed.length > 0 && { relaxed: Object.fromEntries(relaxed) }),
+    costPerHour: costOf(draft.bins),
+  };
+}

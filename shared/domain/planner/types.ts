@@ -1,0 +1,97 @@
+import type { Taint } from '../../api/core/meta.ts';
+import type { CapacityType, InstanceType, QuotaHeadroom } from '../catalogue/instance-type.ts';
+import type { Labels, PodShape, Requirement } from '../model/pod-shape.ts';
+import type { Resources, ShapeCounts } from '../model/resources.ts';
+
+/** A pool that may grow. */
+export interface PlanPool {
+  name: string;
+  weight: number;
+  /** The template's labels, with the pool's and the class's own. */
+  labels: Labels;
+  requirements: Requirement[];
+  taints: Taint[];
+  startupTaints: Taint[];
+  /** What is left of the pool's limits, in capacity; may hold `nodes`. An absent resource has no limit. */
+  remaining: Resources;
+  /** Everything that the pool's class can run. The planner applies the requirements. */
+  instanceTypes: readonly InstanceType[];
+}
+
+/** A node that exists or is on its way. */
+export interface ExistingNode {
+  name: string;
+  labels: Labels;
+  /** Only those that will last: the caller leaves out the startup taints of a node that is still starting. */
+  taints: Taint[];
+  allocatable: Resources;
+  /** Pods bound to it or already planned for it. DaemonSets that have no pod here yet keep their room. */
+  pods: ShapeCounts;
+  /** Room held by pods that count for no topology rule, such as terminating ones. */
+  held?: Resources;
+  diskLimit?: number;
+  /** Its pods count for topology rules, but it takes no more. */
+  closed?: boolean;
+}
+
+export interface PlanSettings {
+  /** USD per hour that each node costs beyond its VM. */
+  nodeFixedPrice: number;
+  preferencePolicy: 'Respect' | 'Ignore';
+  minValuesPolicy: 'Strict' | 'BestEffort';
+  /** Scales the search for a cheaper packing; 1 when absent. At 0 the plan is first-fit's. */
+  effort?: number;
+}
+
+export interface PlanInput {
+  shapes: Readonly<Record<string, PodShape>>;
+  demand: ShapeCounts;
+  nodes: readonly ExistingNode[];
+  daemonSets: readonly PodShape[];
+  pools: readonly PlanPool[];
+  namespaces: Readonly<Record<string, Labels>>;
+  /** What is left under the deployment's ceilings and the subscription's quota. An absent figure is no limit. */
+  headroom: { vcpus?: number; hourlyCost?: number; quota?: QuotaHeadroom };
+  settings: PlanSettings;
+}
+
+export interface LaunchChoice {
+  instanceType: string;
+  zone: string;
+  capacityType: CapacityType;
+  /** USD per hour for the VM alone. */
+  price: number;
+}
+
+export interface PlannedNode {
+  pool: string;
+  choice: LaunchChoice;
+  /** Other offerings on which the same pods fit and every rule still holds, best first. */
+  fallbacks: LaunchChoice[];
+  /** Values chosen for custom keys that the pool's requirements leave open. */
+  labels: Labels;
+  pods: ShapeCounts;
+  /** The pods' requests and the DaemonSets'. */
+  requests: Resources;
+  /** One sentence on why this size was bought. */
+  reason: string;
+  minValuesRelaxed?: boolean;
+}
+
+export interface UnplacedPods {
+  shape: string;
+  count: number;
+  /** The rule that removed the last candidates, and the nearest miss. */
+  reason: string;
+}
+
+export interface Plan {
+  nodes: PlannedNode[];
+  /** Demand that fits on existing nodes, by node name. */
+  placements: Readonly<Record<string, ShapeCounts>>;
+  unplaced: UnplacedPods[];
+  /** Pods that were placed only by giving up one of their preferences. */
+  relaxed?: ShapeCounts;
+  /** New nodes only, with their fixed price. */
+  costPerHour: number;
+}

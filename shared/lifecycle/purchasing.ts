@@ -1,0 +1,161 @@
+import { ConflictError, retryOnConflict } from '../base/errors.ts';
+import { inParallel } from '../base/parallel.ts';
+import { randomText } from '../base/random.ts';
+import { type Claim, describeChoice, type Order } from '../domain/claims/claim.ts';
+import {
+  type Admission,
+  addCommit,
+  admit,
+  currentUsage,
+  EMPTY_LEDGER,
+  expandCommit,
+  type Ledger,
+  ledgerSchema,
+  MAX_CLAIMS_PER_COMMIT,
+  withoutIdleSlots,
+} from '../domain/claims/ledger.ts';
+import { vmNameOf } from '../domain/claims/names.ts';
+import { settle } from '../domain/claims/transitions.ts';
+import { type Limits, type Usage, usageOf } from '../domain/claims/usage.ts';
+import { totalCount } from '../domain/model/resources.ts';
+import type { Services } from '../ports/services.ts';
+import { Claims } from '../state/claims.ts';
+import { Collection, type Versioned } from '../state/collection.ts';
+import { currentInvocation } from '../telemetry/invocation.ts';
+
+const KEY = 'ledger';
+const COMMIT_ID_LENGTH = 7;
+const PARALLEL_WRITES = 16;
+// A message costs a credit and one more for each subscription's rule, of the 1,000 a second that all senders share.
+const ANNOUNCE_BATCH = 50;
+const ANNOUNCE_PAUSE = 750;
+
+type Needs = Pick<Services, 'store' | 'clock' | 'random' | 'publish' | 'log'>;
+
+/** The state that a purchase is decided on. A commit made from it fails if anyone has bought since. */
+export interface Books {
+  ledger: Versioned<Ledger>;
+  /** Claims that are starting, newly open or terminating. */
+  active: Claim[];
+  usage: Usage;
+}
+
+export interface Purchase {
+  claims: Claim[];
+  refused: Admission['refused'];
+}
+
+/** The one way to buy a node, whatever the cause. */
+export class Purchasing {
+  readonly #services: Needs;
+  readonly #ledger: Collection<Ledger>;
+  readonly #claims: Claims;
+
+  constructor(services: Needs) {
+    this.#services = services;
+    this.#claims = new Claims(services);
+    this.#ledger = new Collection(services, {
+      container: 'state',
+      kind: 'ledger',
+      formatVersion: 1,
+      schema: ledgerSchema,
+    });
+  }
+
+  /** The ledger is read before the claims, so its etag vouches for them. */
+  async openBooks(): Promise<Books> {
+    const ledger = await this.#readFinished();
+    const active = await this.#claims.listActive();
+    return { ledger, active, usage: currentUsage(ledger.value, active) };
+  }
+
+  /**
+   * Buys what the limits allow; with `allOrNothing`, nothing unless they allow it all. ConflictError means that someone
+   * else bought first: open the books and decide again. A large purchase is several commits, and may stop between two.
+   */
+  async buy(books: Books, orders: readonly Order[], limits: Limits, { allOrNothing = false } = {}): Promise<Purchase> {
+    const { admitted, refused } = admit(orders, books.usage, limits);
+    const claims: Claim[] = [];
+    if (allOrNothing && refused.length > 0) return { claims, refused };
+    const { clock, random } = this.#services;
+    let ledger = { ...books.ledger, value: withoutIdleSlots(books.ledger.value, books.active) };
+    for (let start = 0; start < admitted.length; start += MAX_CLAIMS_PER_COMMIT) {
+      if (start > 0) await clock.sleep(ANNOUNCE_PAUSE);
+      const commit = {
+        id: randomText(random, COMMIT_ID_LENGTH),
+        now: clock.now(),
+        traceparent: currentInvocation()?.traceparent,
+      };
+      const next = addCommit(ledger.value, admitted.slice(start, start + MAX_CLAIMS_PER_COMMIT), commit);
+      const finished = await this.#finish(await this.#ledger.replace(ledger, next));
+      claims.push(...finished.claims);
+      ledger = finished.ledger;
+    }
+    return { claims, refused };
+  }
+
+  /** Counts every claim afresh, which frees the room of those that have gone, and settles those that are old enough. */
+  async takeCensus(): Promise<Claim[]> {
+    const { clock } = this.#services;
+    const { live, asOf } = await retryOnConflict(async () => {
+      const ledger = await this.#readFinished();
+      const claims = await this.#claims.listLive();
+      const { census } = ledger.value;
+      const usage = usageOf(claims);
+      const newest = claims.reduce((latest, claim) => Math.max(latest, claim.createdAt + 1), census.asOf);
+      const next = { asOf: newest, usage };
+      if (JSON.stringify(next) !== JSON.stringify(census))
+        await this.#ledger.replace(ledger, { ...ledger.value, census: next });
+      return { live: claims, asOf: newest };
+    });
+    const replaced = new Set(live.map((claim) => vmNameOf(claim)));
+    const due = live.filter(
+      (claim) =>
+        claim.createdAt < asOf && settle(claim, clock.now()) && !claim.replaces?.some((node) => replaced.has(node)),
+    );
+    await inParallel(due, PARALLEL_WRITES, ({ name }) =>
+      this.#claims.change(name, (claim) => settle(claim, clock.now())),
+    );
+    return live;
+  }
+
+  #readFinished(): Promise<Versioned<Ledger>> {
+    return retryOnConflict(async () => {
+      const ledger = (await this.#ledger.get(KEY)) ?? (await this.#ledger.create(KEY, EMPTY_LEDGER));
+      return (await this.#finish(ledger)).ledger;
+    });
+  }
+
+  /** Expands the open commit, announces its claims, and only then closes it, so a crash at any point loses nothing. */
+  async #finish(ledger: Versioned<Ledger>): Promise<{ ledger: Versioned<Ledger>; claims: Claim[] }> {
+    const { openCommit, ...closed } = ledger.value;
+    if (!openCommit) return { ledger, claims: [] };
+    const claims = expandCommit(openCommit);
+    await inParallel(claims, PARALLEL_WRITES, (claim) => this.#create(claim));
+    for (let start = 0; start < claims.length; start += ANNOUNCE_BATCH) {
+      if (start > 0) await this.#services.clock.sleep(ANNOUNCE_PAUSE);
+      await this.#services.publish(
+        ...claims.slice(start, start + ANNOUNCE_BATCH).map(({ name, notBefore }) => ({
+          type: 'claim.planned' as const,
+          data: { claim: name },
+          at: notBefore,
+          key: name,
+        })),
+      );
+    }
+    return { ledger: await this.#ledger.replace(ledger, closed), claims };
+  }
+
+  async #create(claim: Claim): Promise<void> {
+    try {
+      await this.#claims.create(claim);
+    } catch (error) {
+      if (error instanceof ConflictError) return;
+      throw error;
+    }
+    const { name, pool, choice, pods, reason, traceparent } = claim;
+    const offering = describeChoice(choice);
+    const fields = { event: 'claim-planned', claim: name, pool, offering, price: choice.price, pods: totalCount(pods) };
+    this.#services.log.info({ ...fields, reason, traceparent }, `Bought ${name}: ${offering}`);
+  }
+}

@@ -1,0 +1,177 @@
+import type { CapacityType, ImageReference } from '../domain/catalogue/instance-type.ts';
+import type { Grant } from './arm-permissions.ts';
+
+export type Tags = Readonly<Record<string, string>>;
+
+export interface NicSpec {
+  name: string;
+  tags: Tags;
+  subnetId: string;
+  securityGroupId?: string;
+  backendPoolIds: readonly string[];
+  acceleratedNetworking: boolean;
+  /** Extra addresses for pods, where they come from the node's subnet. */
+  secondaryAddresses: number;
+  publicIpId?: string;
+}
+
+export interface VmSpec {
+  /** Also the computer's and the OS disk's name. */
+  name: string;
+  tags: Tags;
+  size: string;
+  /** ARM's zone, such as `1`. Absent for a zoneless VM. */
+  zone?: string;
+  capacityType: CapacityType;
+  image: ImageReference;
+  nicId: string;
+  identityIds: readonly string[];
+  osDisk: { sizeGb: number; ephemeral?: 'NvmeDisk' | 'CacheDisk' | 'ResourceDisk'; encryptionSetId?: string };
+  adminUsername: string;
+  sshPublicKey: string;
+  /** Plain text, which holds a token: it must reach no log, item or message. */
+  customData: string;
+  encryptionAtHost?: boolean;
+  trustedLaunch?: { secureBoot: boolean; vtpm: boolean };
+  ultraSsd?: boolean;
+}
+
+/** ARM's own error, at once or from an async operation. */
+export interface ArmFailure {
+  code: string;
+  message: string;
+}
+
+/** A create that ARM answered with a definite no, such as `SkuNotAvailable` or `SubnetIsFull`: nothing was made. */
+export class RequestRefused extends Error implements ArmFailure {
+  override readonly name = 'RequestRefused';
+  readonly code: string;
+
+  constructor(failure: ArmFailure) {
+    super(failure.message);
+    this.code = failure.code;
+  }
+}
+
+export interface AzureResource {
+  id: string;
+  name: string;
+  tags: Tags;
+  /** `Creating`, `Updating`, `Succeeded`, `Failed` or `Deleting`. */
+  provisioningState: string;
+}
+
+export interface Nic extends AzureResource {
+  /** The VM that it is attached to. */
+  vmId?: string;
+  privateAddresses: string[];
+}
+
+export interface Disk extends AzureResource {
+  vmId?: string;
+  createdAt: number;
+}
+
+export interface Vm extends AzureResource {
+  size: string;
+  zone?: string;
+  capacityType: CapacityType;
+  image?: ImageReference;
+  identityIds: string[];
+  createdAt: number;
+  /** From the instance view, which `getVm` reads and `listVms` does not. Such as `running` or `deallocated`. */
+  powerState?: string;
+  /** From the instance view: why provisioning failed. */
+  failure?: ArmFailure;
+}
+
+/** A VM or scale set instance anywhere, as a cloud node controller needs it. */
+export interface Instance {
+  id: string;
+  computerName?: string;
+  size: string;
+  location: string;
+  zone?: string;
+  faultDomain?: number;
+  spot: boolean;
+  provisioningState: string;
+  powerState?: string;
+}
+
+export interface InstanceAddresses {
+  /** The primary NIC's, primary first; without those that are held for pods. */
+  privateAddresses: string[];
+  publicAddresses: string[];
+  internalDnsName?: string;
+  externalDnsName?: string;
+}
+
+export interface ImageVersion {
+  name: string;
+  publishedAt?: number;
+  excludeFromLatest: boolean;
+}
+
+export interface Subnet {
+  id: string;
+  addressPrefixes: string[];
+  usedAddresses: number;
+}
+
+/**
+ * Calls that take a name act in the node resource group. Only the creates of a NIC and a public IP wait for their
+ * async operation, which is brief.
+ * A get returns undefined, and an update or delete succeeds, when the resource is not there. Every call throws TransientError
+ * (with `retryAfterMs` on a 429) or LastingError (naming the missing permission on a 403); creates also throw RequestRefused.
+ */
+export interface Machines {
+  createPublicIp(spec: { name: string; tags: Tags; zone?: string }): Promise<AzureResource>;
+  listPublicIps(): Promise<(AzureResource & { attached: boolean })[]>;
+  deletePublicIp(name: string): Promise<void>;
+
+  createNic(spec: NicSpec): Promise<Nic>;
+  getNic(name: string): Promise<Nic | undefined>;
+  listNics(): Promise<Nic[]>;
+  updateNicTags(name: string, tags: Tags): Promise<void>;
+  /** TransientError while a VM holds or reserves it. */
+  deleteNic(name: string): Promise<void>;
+
+  /** Create-only: a VM that already has the name is returned as it is. */
+  createVm(spec: VmSpec): Promise<Vm>;
+  getVm(name: string): Promise<Vm | undefined>;
+  /** May lag: confirm an absence with `getVm`. */
+  listVms(): Promise<Vm[]>;
+  /** `tags` replaces all tags; identities are added. */
+  updateVm(name: string, change: { tags?: Tags; identityIds?: readonly string[] }): Promise<void>;
+  /** AKS's billing extension. Repeating it is harmless. */
+  addBillingExtension(vmName: string, tags: Tags): Promise<void>;
+  deleteVm(name: string): Promise<void>;
+
+  listDisks(): Promise<Disk[]>;
+  deleteDisk(name: string): Promise<void>;
+
+  getInstance(resourceId: string): Promise<Instance | undefined>;
+  getInstanceAddresses(resourceId: string): Promise<InstanceAddresses | undefined>;
+}
+
+/** What the region offers. Errors are as for Machines. */
+export interface Region {
+  /** Resource SKUs of all pages, in the shape of the REST response's `value`. */
+  listSkus(): Promise<unknown[]>;
+  listUsages(): Promise<{ name: string; used: number; limit: number }[]>;
+  /** Undefined when the gallery has no such definition. */
+  listCommunityImageVersions(gallery: string, definition: string): Promise<ImageVersion[] | undefined>;
+  /** Versions of an image definition in an Azure Compute Gallery, by its ARM ID. */
+  listGalleryImageVersions(definitionId: string): Promise<ImageVersion[] | undefined>;
+  listMarketplaceImageVersions(image: { publisher: string; offer: string; sku: string }): Promise<string[] | undefined>;
+  listNodeImageVersions(): Promise<{ os: string; sku: string; version: string }[]>;
+  getSubnet(id: string): Promise<Subnet | undefined>;
+}
+
+/** What `joiner doctor` asks. Errors are as for Machines. */
+export interface Inspection {
+  /** The caller's rights on a resource group or a resource, by its ARM ID. Deny assignments are not reflected. */
+  listPermissions(scope: string): Promise<Grant[]>;
+  /** Whether AKS denies writes in the node resource group to all but itself. Always read afresh. */
+  isNodeGroupLockedDown(): Promise<boolean>;
+}

@@ -1,0 +1,72 @@
+import type { Logger } from 'pino';
+import type { Authorizer } from '../adapters/kubernetes/authorizer.ts';
+import type { ResourceKind } from '../api/kinds.ts';
+import type { Clock } from '../base/clock.ts';
+import type { Random } from '../base/random.ts';
+import type { JoinerEvent, OutgoingEvent } from '../events/events.ts';
+import type { Discovery, Options } from '../options/types.ts';
+import type { Metrics } from '../telemetry/metrics.ts';
+import type { Inspection, Machines, Region } from './arm.ts';
+import type { Publisher } from './bus.ts';
+import type { Kubernetes } from './kubernetes.ts';
+import type { Prices } from './prices.ts';
+import type { Secrets } from './secrets.ts';
+import type { ItemStore } from './store.ts';
+import type { Talos } from './talos.ts';
+
+/** Every way out of the process. Azure's entry point passes real ones; `joiner local` and the tests pass theirs. */
+export interface Transports {
+  publisher: Publisher;
+  store: ItemStore;
+  machines: Machines;
+  region: Region;
+  discovery: Discovery;
+  inspection: Inspection;
+  prices: Prices;
+  kubernetes: Kubernetes;
+  /** Absent for a cluster without access control, such as the one in memory. */
+  authorizer?: Authorizer;
+  secrets: Secrets;
+  talos: Talos;
+}
+
+export interface KubernetesEvent {
+  about: { kind: ResourceKind; name: string; namespace?: string; uid?: string };
+  type: 'Normal' | 'Warning';
+  reason: string;
+  message: string;
+}
+
+/** What a function is built from, once for each process. Code takes a `Pick` of what it uses. */
+export interface Services extends Omit<Transports, 'publisher'> {
+  options: Options;
+  clock: Clock;
+  random: Random;
+  /** Lines carry the running invocation's function, message and trace. */
+  log: Logger;
+  metrics: Metrics;
+  /** Carries the running invocation's trace on. */
+  publish(...events: OutgoingEvent[]): Promise<void>;
+  /** Best effort, and repeats are dropped for two minutes: it never throws. */
+  recordEvent(event: KubernetesEvent): Promise<void>;
+}
+
+export interface Delivery {
+  messageId: string;
+  /** The dead letter that this message replays. */
+  replayOf?: string;
+  /** How many times a passing failure has rescheduled it. */
+  retries: number;
+  traceparent: string;
+}
+
+/**
+ * A function's work. A TransientError reschedules the event with backoff. Any other error is stored as the cause
+ * and dead-letters the message, without the handler running again.
+ */
+export interface Handler {
+  onEvent?(event: JoinerEvent, delivery: Delivery): Promise<void>;
+  timer?: { everyMinutes: number; run(): Promise<void> };
+  /** A GET under /api/, always behind a function key. */
+  route?: { path: string; respond(query: URLSearchParams): Promise<{ status: number; body: object }> };
+}

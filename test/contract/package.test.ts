@@ -14,6 +14,22 @@ import { folderOf } from '../unit/input/harness.ts';
 const REPOSITORY = fileURLToPath(new URL('../..', import.meta.url));
 const exec = promisify(execFile);
 
+// On the registry, the name `joiner` belongs to an unrelated package, which would run as the subscription's Owner.
+it('nowhere tells a user to fetch the command by its name', () => {
+  const fetches = /\b(npx|bunx|dlx|npm (exec|x|i|install|add))\s+(-\S*\s+)*(azure-)?joiner\b/;
+  const files = readdirSync(REPOSITORY, { withFileTypes: true })
+    .filter(({ name }) => !['node_modules', 'dist', '.git'].includes(name))
+    .flatMap((entry) => {
+      return entry.isDirectory()
+        ? readdirSync(join(REPOSITORY, entry.name), { recursive: true, withFileTypes: true })
+        : entry;
+    })
+    .filter((entry) => entry.isFile())
+    .map(({ parentPath, name }) => join(parentPath, name));
+  expect(files).toContain(join(REPOSITORY, 'docs/deploy.md'));
+  expect(files.filter((path) => fetches.test(readFileSync(path, 'utf8')))).toEqual([]);
+});
+
 // The tarball is unpacked with no dependency beside it. test/live/install-package.sh has npm install it, and from git too.
 describe('the package', () => {
   const work = mkdtempSync(join(tmpdir(), 'joiner-package-'));

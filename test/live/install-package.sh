@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the last commit as a user would, from a git URL and from npm pack, and runs it. It needs the npm registry
+# Installs the last commit as a user would, from a clone and from a git URL, and runs it. It needs the npm registry
 # and some minutes, so npm test does not run it.
 set -euo pipefail
 
@@ -7,22 +7,21 @@ repository=$(git -C "$(dirname "$0")" rev-parse --show-toplevel)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
+# The README's line, with a prefix of its own.
 try() {
-  mkdir "$work/$1"
-  cd "$work/$1"
-  echo '{}' >package.json
-  npm install --no-audit --no-fund --prefer-offline "$2"
-  node_modules/.bin/joiner local -f node_modules/azure-joiner/examples/quickstart -o json >local.json
+  local prefix=$work/$1
+  mkdir "$prefix"
+  cd "$prefix"
+  npm install --global --prefix "$prefix" --no-audit --no-fund --prefer-offline "$(npm pack --silent "$2")"
+  bin/joiner local -f lib/node_modules/azure-joiner/examples/quickstart -o json >local.json
   grep -q '"pending": 0' local.json
-  node_modules/.bin/joiner deploy --dry-run --cluster shop --cluster-resource-group shop \
+  bin/joiner deploy --dry-run --cluster shop --cluster-resource-group shop \
     --max-vcpus 400 --max-hourly-cost 25 >deploy.txt
   grep -q '^az functionapp deployment source config-zip' deploy.txt
   echo "The package works when installed from $1."
 }
 
+git clone --quiet "$repository" "$work/source"
+(cd "$work/source" && npm ci --no-audit --no-fund --prefer-offline && npm start)
+try clone "$work/source"
 try git "git+file://$repository"
-
-git clone --quiet "$repository" "$work/clone"
-ln -s "$repository/node_modules" "$work/clone/node_modules"
-(cd "$work/clone" && npm pack --silent --pack-destination "$work")
-try pack "$work"/azure-joiner-*.tgz

@@ -1,6 +1,6 @@
 import { parentOf } from '../../shared/base/resource-id.ts';
 import { DAY } from '../../shared/base/time.ts';
-import type { ImageVersion } from '../../shared/ports/arm.ts';
+import type { ImageFeatures, ImageVersion } from '../../shared/ports/arm.ts';
 import { ArmFault, type Cloud } from './protocol.ts';
 
 const UBUNTU = ['2204', '2404'].flatMap((release) =>
@@ -27,6 +27,7 @@ const AKS_GALLERIES = [
 ];
 const AKS_SHARED =
   /^\/subscriptions\/[^/]+\/resourcegroups\/aks-\w+\/providers\/microsoft\.compute\/galleries\/(aks\w+)\/images\//;
+const ALL_CONTROLLERS: ImageFeatures['diskControllers'] = ['SCSI', 'NVMe'];
 const FIRST_AKS_VERSION = '202601.13.0';
 
 export interface NewImageVersion {
@@ -37,6 +38,8 @@ export interface NewImageVersion {
   definition?: string;
   version: string;
   excludeFromLatest?: boolean;
+  /** The definition's, from now on. As in Azure, an image that names no disk controller boots only on SCSI. */
+  features?: ImageFeatures;
 }
 
 export interface ImageRequest {
@@ -55,6 +58,7 @@ function keyOf(definition: string): string {
 }
 
 export class Galleries {
+  readonly #features = new Map<string, ImageFeatures>();
   readonly #cloud: Cloud;
   readonly #versions = new Map<string, ImageVersion[]>();
 
@@ -62,13 +66,17 @@ export class Galleries {
     this.#cloud = cloud;
     const earlier = cloud.clock.now() - 10 * DAY;
     this.publish({ version: FIRST_AKS_VERSION }, earlier);
-    for (const sku of ['server', 'server-arm64']) {
-      this.publish({ definition: `Canonical:ubuntu-24_04-lts:${sku}`, version: '24.04.202601130' }, earlier);
+    for (const [sku, architecture] of [
+      ['server', 'amd64'],
+      ['server-arm64', 'arm64'],
+    ] as const) {
+      const features = { architecture, hyperVGeneration: 2, diskControllers: ALL_CONTROLLERS } as const;
+      this.publish({ definition: `Canonical:ubuntu-24_04-lts:${sku}`, version: '24.04.202601130', features }, earlier);
     }
   }
 
   publish(
-    { definition, version, excludeFromLatest = false }: NewImageVersion,
+    { definition, version, excludeFromLatest = false, features }: NewImageVersion,
     publishedAt = this.#cloud.clock.now(),
   ): void {
     const ofAks = AKS_GALLERIES.flatMap(({ os, community, definitions, fips }) => [
@@ -76,6 +84,7 @@ export class Galleries {
       ...[...definitions, ...fips].map((name) => `${os}/${name}`),
     ]);
     for (const key of (definition ? [definition] : ofAks).map(keyOf)) {
+      if (features) this.#features.set(key, features);
       const others = (this.#versions.get(key) ?? []).filter(({ name }) => name !== version);
       this.#versions.set(key, [...others, { name: version, publishedAt, excludeFromLatest }]);
     }
@@ -88,6 +97,29 @@ export class Galleries {
     throw new ArmFault(404, 'NotFound', `The image definition '${definition}' was not found.`);
   }
 
+  features(definition: string): ImageFeatures {
+    const key = keyOf(definition);
+    if (/^(\/communitygalleries\/)?aks(ubuntu|azurelinux)/.test(key)) {
+      const architecture = key.includes('arm64') ? 'arm64' : 'amd64';
+      if (!key.includes('gen2')) return { architecture, hyperVGeneration: 1 };
+      return { architecture, hyperVGeneration: 2, diskControllers: ALL_CONTROLLERS };
+    }
+    return this.#features.get(key) ?? {};
+  }
+
+  /** A definition's properties, or a marketplace version's, whose plan has another name. */
+  render(definition: string, planField: 'purchasePlan' | 'plan'): object {
+    this.versions(definition);
+    const { diskControllers, securityType, architecture, hyperVGeneration, plan } = this.features(definition);
+    const features = { DiskControllerTypes: diskControllers?.join(', '), SecurityType: securityType };
+    return {
+      features: Object.entries(features).flatMap(([name, value]) => (value ? [{ name, value }] : [])),
+      architecture: architecture && { amd64: 'x64', arm64: 'Arm64' }[architecture],
+      hyperVGeneration: hyperVGeneration && `V${hyperVGeneration}`,
+      [planField]: plan,
+    };
+  }
+
   nodeImageVersions(): object[] {
     return AKS_GALLERIES.flatMap(({ os, definitions, fips }) =>
       [...definitions, ...fips].flatMap((sku) =>
@@ -96,8 +128,8 @@ export class Galleries {
     );
   }
 
-  /** Throws unless the image exists. Says what it boots on, where AKS's name for it tells. */
-  check(image: ImageRequest): { architecture: string; generation: string } | undefined {
+  /** Throws unless the image exists. Says what it boots on, unless it is only assumed to exist. */
+  check(image: ImageRequest): ImageFeatures | undefined {
     const id = image.communityGalleryImageId ?? image.sharedGalleryImageId ?? image.id;
     const version = id ? /\/versions\/([^/]+)$/i.exec(id)?.[1] : image.version;
     const definition = id ? (version ? parentOf(id) : id) : `${image.publisher}:${image.offer}:${image.sku}`;
@@ -113,7 +145,6 @@ export class Galleries {
         `The image ${id ?? `${definition}:${version}`} is not available in ${this.#cloud.location}.`,
       );
     }
-    if (!/^(\/communitygalleries\/)?aks(ubuntu|azurelinux)/.test(key)) return undefined;
-    return { architecture: key.includes('arm64') ? 'Arm64' : 'x64', generation: key.includes('gen2') ? 'V2' : 'V1' };
+    return versions && this.features(definition);
   }
 }

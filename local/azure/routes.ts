@@ -8,6 +8,7 @@ import type { Galleries } from './galleries.ts';
 import type { ManagedCluster } from './managed-cluster.ts';
 import { type Network, renderNic, renderPublicIp } from './network.ts';
 import {
+  ArmFault,
   type Cloud,
   checkLocation,
   checkTags,
@@ -92,6 +93,13 @@ const COMPUTE: Record<string, Route> = {
     ok(renderVm(compute.patch(path, body), cloud.location)),
   'DELETE virtualMachines': ({ compute }, { path }) => deletion(compute.vms, path, (vm) => compute.delete(vm)),
   'PUT virtualMachines/extensions': ({ compute }, { path, body }) => created(compute.putExtension(path, body)),
+  'POST virtualMachines/retrieveBootDiagnosticsData': ({ compute }, { origin, path }) => {
+    const vm = compute.vms.get(holderOf(path));
+    if (!vm.request?.properties.diagnosticsProfile?.bootDiagnostics.enabled) {
+      throw new ArmFault(409, 'OperationNotAllowed', 'Boot diagnostics is not enabled for the VM.');
+    }
+    return ok({ serialConsoleLogBlobUri: `${origin}/bootdiagnostics/${vm.name}?sig=stub` });
+  },
   'LIST disks': paged(({ compute }, path) => compute.disks.list(path), renderDisk),
   'DELETE disks': ({ compute }, { path }) => deletion(compute.disks, path, (disk) => compute.deleteDisk(disk)),
   'GET virtualMachineScaleSets': ({ compute }, { path }) => {
@@ -112,6 +120,16 @@ const COMPUTE: Record<string, Route> = {
       galleries.versions(`/CommunityGalleries/${after('communityGalleries', path)}/images/${after('images', path)}`),
     (version) => ({ name: version.name, properties: publishing(version) }),
   ),
+  'GET locations/communityGalleries/images': ({ galleries }, { path }) => {
+    const definition = `/CommunityGalleries/${after('communityGalleries', path)}/images/${after('images', path)}`;
+    return ok({ properties: galleries.render(definition, 'purchasePlan') });
+  },
+  'GET galleries/images': ({ galleries }, { path }) => ok({ properties: galleries.render(path, 'purchasePlan') }),
+  'GET locations/publishers/artifacttypes/offers/skus/versions': ({ galleries }, { path }) => {
+    const definition = ['publishers', 'offers', 'skus'].map((word) => after(word, path)).join(':');
+    if (!galleries.versions(definition).some(({ name }) => name === after('versions', path))) throw notFound(path);
+    return ok({ properties: galleries.render(definition, 'plan') });
+  },
   'LIST galleries/images/versions': paged(
     ({ galleries }, path) => galleries.versions(holderOf(path)),
     (version) => ({

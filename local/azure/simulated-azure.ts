@@ -114,7 +114,11 @@ export class SimulatedAzure {
   connect(options: Options, store?: ItemStore): AzureConnection {
     const context = { options, store, clock: this.#model.cloud.clock };
     return {
-      ...armOver(async (request) => this.handle(toHttpRequest(request)), context),
+      ...armOver(
+        async (request) =>
+          request.blob ? this.handleBootLog(new URL(request.blob)) : this.handle(toHttpRequest(request)),
+        context,
+      ),
       prices: pricesOver(async (url) => this.handlePrices(new URL(url)), 'https://prices.invalid/api/retail/prices'),
       secrets: secretsOver(options.services.keyVaultUrl ? async (name) => this.handleSecret(name) : undefined),
     };
@@ -132,6 +136,11 @@ export class SimulatedAzure {
 
   handlePrices(url: URL): HttpAnswer {
     return pricePage(url, this.#prices, this.#model.pageSize);
+  }
+
+  handleBootLog(url: URL): HttpAnswer {
+    const log = this.#model.compute.vms.list().find(({ name }) => name === nameOf(url.pathname))?.bootLog;
+    return log === undefined ? new ArmFault(404, 'BlobNotFound', 'No such blob.').response : { status: 200, body: log };
   }
 
   handleSecret(name: string): HttpAnswer {
@@ -229,6 +238,11 @@ export class SimulatedAzure {
 
   setPowerState(name: string, state: PowerState): void {
     this.#model.compute.setPowerState(this.#vm(name), state);
+  }
+
+  /** What the VM has written to its serial console. */
+  setBootLog(name: string, text: string): void {
+    this.#vm(name).bootLog = text;
   }
 
   addForeignVm(spec: ForeignVm): SimulatedVm {

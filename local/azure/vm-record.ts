@@ -20,6 +20,7 @@ export interface VmRecord extends Placement {
   extensions: string[];
   nic: NicRecord;
   disk?: DiskRecord;
+  bootLog?: string;
   /** Absent for a VM that someone else made. */
   request?: VmRequest;
 }

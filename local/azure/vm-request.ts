@@ -1,4 +1,6 @@
+import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
+import type { ImageFeatures } from '../../shared/ports/arm.ts';
 import type { Size } from './capacity.ts';
 import { invalid, reference } from './protocol.ts';
 
@@ -49,11 +51,13 @@ export const vmRequest = z.strictObject({
   tags: z.unknown().optional(),
   zones: z.array(z.string()).max(1).default([]),
   identity: identityRequest.optional(),
+  plan: z.strictObject({ publisher: z.string(), product: z.string(), name: z.string() }).optional(),
   properties: z.strictObject({
     hardwareProfile: z.strictObject({ vmSize: z.string() }),
     storageProfile: z.strictObject({ imageReference, osDisk }),
     networkProfile: z.strictObject({ networkInterfaces: z.tuple([nic]) }),
     osProfile,
+    diagnosticsProfile: z.strictObject({ bootDiagnostics: z.strictObject({ enabled: z.boolean() }) }).optional(),
     priority: z.enum(['Regular', 'Spot']).default('Regular'),
     evictionPolicy: z.enum(['Delete', 'Deallocate']).optional(),
     billingProfile: z.strictObject({ maxPrice: z.number() }).optional(),
@@ -102,12 +106,32 @@ function checkOsDisk(disk: z.infer<typeof osDisk>, size: Size): void {
   if (disk.caching !== 'ReadOnly') throw invalid('An ephemeral OS disk needs ReadOnly caching.');
 }
 
+function checkImage({ plan, properties }: VmRequest, size: Size, image: ImageFeatures): void {
+  const controllers = (size.capabilities.get('DiskControllerTypes') ?? 'SCSI').toLowerCase();
+  if (!(image.diskControllers ?? ['SCSI']).some((name) => controllers.includes(name.toLowerCase()))) {
+    throw invalid(
+      `The VM size '${size.name}' cannot boot with OS image or disk. Please check that disk controller types supported by the OS image or disk is one of the supported disk controller types for the VM size '${size.name}'.`,
+    );
+  }
+  if (!isDeepStrictEqual(plan, image.plan)) {
+    const message = image.plan
+      ? 'Creating a virtual machine from this image requires its Plan information in the request.'
+      : 'This image does not need Plan information in the request.';
+    throw invalid(message, 'VMMarketplaceInvalidInput');
+  }
+  if (image.securityType === 'TrustedLaunch' && properties.securityProfile?.securityType !== 'TrustedLaunch') {
+    throw invalid("The image supports only the security type 'TrustedLaunch'.", 'BadRequest');
+  }
+}
+
 /** Throws unless the size can do all that the request asks. */
 export function checkVmFits(
-  { properties }: VmRequest,
+  request: VmRequest,
   size: Size,
-  uses: { acceleratedNic: boolean; image?: { architecture: string; generation: string } },
+  { acceleratedNic, image }: { acceleratedNic: boolean; image?: ImageFeatures },
 ): void {
+  const { properties } = request;
+  if (image) checkImage(request, size, image);
   if (Buffer.byteLength(properties.osProfile.customData, 'base64') > MAX_CUSTOM_DATA_BYTES) {
     throw invalid('Custom data in OSProfile must be in Base64 encoding and with a maximum length of 87380 characters.');
   }
@@ -117,11 +141,12 @@ export function checkVmFits(
   const architecture = size.capabilities.get('CpuArchitectureType') ?? 'x64';
   const lacks = {
     spot: properties.priority === 'Spot' && !has(size, 'LowPriorityCapable'),
-    'accelerated networking': uses.acceleratedNic && !has(size, 'AcceleratedNetworkingEnabled'),
+    'accelerated networking': acceleratedNic && !has(size, 'AcceleratedNetworkingEnabled'),
     'encryption at host': security?.encryptionAtHost && !has(size, 'EncryptionAtHostSupported'),
     'trusted launch': security?.securityType && (has(size, 'TrustedLaunchDisabled') || !generations.includes('V2')),
-    "the image's hypervisor generation": uses.image && !generations.includes(uses.image.generation),
-    "the image's CPU architecture": uses.image && architecture.toLowerCase() !== uses.image.architecture.toLowerCase(),
+    "the image's hypervisor generation": image?.hyperVGeneration && !generations.includes(`V${image.hyperVGeneration}`),
+    "the image's CPU architecture":
+      image?.architecture && /arm/i.test(architecture) !== (image.architecture === 'arm64'),
   };
   const lacking = Object.entries(lacks).find(([, isLacking]) => isLacking);
   if (lacking) throw invalid(`The VM size ${size.name} does not support ${lacking[0]}.`, 'BadRequest');

@@ -82,6 +82,7 @@ export const ARM_CALLS = {
   patchVm: write('PATCH', VM, [ASSIGN_IDENTITY]),
   putExtension: write('PUT', `${VM}/extensions`),
   deleteVm: remove(VM),
+  getBootLog: { method: 'POST', action: `${VM}/retrieveBootDiagnosticsData/action`, scope: NODE_GROUP },
   listDisks: read('Microsoft.Compute/disks', NODE_GROUP),
   deleteDisk: remove('Microsoft.Compute/disks'),
 
@@ -97,6 +98,9 @@ export const ARM_CALLS = {
   listUsages: read(`${LOCATION}/usages`, 'subscription'),
   listCommunityImageVersions: read(`${LOCATION}/communityGalleries/images/versions`, 'subscription'),
   listMarketplaceImageVersions: read(`${LOCATION}/publishers/artifacttypes/offers/skus/versions`, 'subscription'),
+  getCommunityImage: read(`${LOCATION}/communityGalleries/images`, 'subscription'),
+  getMarketplaceImage: read(`${LOCATION}/publishers/artifacttypes/offers/skus/versions`, 'subscription'),
+  getGalleryImage: read('Microsoft.Compute/galleries/images', 'image'),
   listGalleryImageVersions: { method: 'GET', ...READ_GALLERY },
   listNodeImageVersions: read('Microsoft.ContainerService/locations/nodeImageVersions', 'subscription'),
   getSubnet: read(`${VNET}/subnets`, 'vnet'),

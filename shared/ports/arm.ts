@@ -13,6 +13,15 @@ export interface NicSpec {
   /** Extra addresses for pods, where they come from the node's subnet. */
   secondaryAddresses: number;
   publicIpId?: string;
+  /** For a CNI that routes pods' packets without a tunnel. */
+  ipForwarding?: boolean;
+}
+
+/** A marketplace image's terms, which a VM must name, also when its image was made from that one. */
+export interface PurchasePlan {
+  publisher: string;
+  product: string;
+  name: string;
 }
 
 export interface VmSpec {
@@ -24,6 +33,7 @@ export interface VmSpec {
   zone?: string;
   capacityType: CapacityType;
   image: ImageReference;
+  plan?: PurchasePlan;
   nicId: string;
   identityIds: readonly string[];
   osDisk: { sizeGb: number; ephemeral?: 'NvmeDisk' | 'CacheDisk' | 'ResourceDisk'; encryptionSetId?: string };
@@ -112,6 +122,16 @@ export interface ImageVersion {
   excludeFromLatest: boolean;
 }
 
+/** What an image says of itself. It says nothing of a field that is absent. */
+export interface ImageFeatures {
+  diskControllers?: ('SCSI' | 'NVMe')[];
+  /** Such as `TrustedLaunchSupported`, or `TrustedLaunch`, which boots in no other way. */
+  securityType?: string;
+  architecture?: 'amd64' | 'arm64';
+  hyperVGeneration?: 1 | 2;
+  plan?: PurchasePlan;
+}
+
 export interface Subnet {
   id: string;
   addressPrefixes: string[];
@@ -146,6 +166,8 @@ export interface Machines {
   /** AKS's billing extension. Repeating it is harmless. */
   addBillingExtension(vmName: string, tags: Tags): Promise<void>;
   deleteVm(name: string): Promise<void>;
+  /** The serial console's text, which may hold secrets. Undefined when there is no VM, or no log yet. */
+  getBootLog(vmName: string): Promise<string | undefined>;
 
   listDisks(): Promise<Disk[]>;
   deleteDisk(name: string): Promise<void>;
@@ -164,6 +186,11 @@ export interface Region {
   /** Versions of an image definition in an Azure Compute Gallery, by its ARM ID. */
   listGalleryImageVersions(definitionId: string): Promise<ImageVersion[] | undefined>;
   listMarketplaceImageVersions(image: { publisher: string; offer: string; sku: string }): Promise<string[] | undefined>;
+  /**
+   * Of a gallery's definition or version, or of an exact marketplace version. Undefined when it is not there.
+   * A managed image, or one under `/SharedGalleries`, says nothing.
+   */
+  getImageFeatures(image: ImageReference): Promise<ImageFeatures | undefined>;
   listNodeImageVersions(): Promise<{ os: string; sku: string; version: string }[]>;
   getSubnet(id: string): Promise<Subnet | undefined>;
 }

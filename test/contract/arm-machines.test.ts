@@ -12,6 +12,7 @@ import {
   vmSpec,
 } from '../support/azure-rig.ts';
 
+const OWN_IMAGE = `${NODE_GROUP}/providers/Microsoft.Compute/galleries/own/images/talos`;
 const EMPTY = { vms: [], nics: [], disks: [], publicIps: [] };
 const refused = (code: string, text = '') => ({ name: 'RequestRefused', code, message: expect.stringContaining(text) });
 const passing = (text: string) => ({ name: 'TransientError', message: expect.stringContaining(text) });
@@ -154,6 +155,49 @@ describe.each(CONNECTIONS)('machines %s', (connection) => {
     expect(azure.inventory().vms).toEqual([]);
     await launch('fits', { customData: 'x'.repeat(65_535), osDisk: { sizeGb: 150, ephemeral: 'ResourceDisk' } });
     expect(azure.inventory()).toMatchObject({ vms: [{ name: 'fits' }], disks: [] });
+  });
+
+  it.each([
+    ['own gallery', { kind: 'resource', id: `${OWN_IMAGE}/versions/1.0.0` }, OWN_IMAGE],
+    [
+      'community',
+      { kind: 'community', id: '/CommunityGalleries/g/images/i/versions/1.0.0' },
+      '/CommunityGalleries/g/images/i',
+    ],
+    ['marketplace', { kind: 'marketplace', publisher: 'p', offer: 'o', sku: 's', version: '1.0.0' }, 'p:o:s'],
+  ] as const)(
+    'reads what an image of the %s kind needs, and is refused a VM without it',
+    async (_, image, definition) => {
+      const { azure, region, launch } = await startAzure(connection);
+      expect(await region.getImageFeatures(image)).toBeUndefined();
+      azure.publishImageVersion({ definition, version: '1.0.0' });
+      expect(await region.getImageFeatures(image)).toEqual({});
+      const size = 'Standard_D2s_v6';
+      await expect(launch('a', { image, size })).rejects.toMatchObject(refused('InvalidParameter', 'disk controller'));
+
+      const plan = { publisher: 'p', product: 'o', name: 's' };
+      const features = {
+        diskControllers: ['SCSI', 'NVMe'],
+        securityType: 'TrustedLaunch',
+        architecture: 'amd64',
+        hyperVGeneration: 2,
+        plan,
+      };
+      azure.publishImageVersion({ definition, version: '1.0.0', features });
+      expect(await region.getImageFeatures(image)).toEqual(features);
+      await expect(launch('a', { image, size })).rejects.toMatchObject(refused('VMMarketplaceInvalidInput'));
+      await expect(launch('a', { image, size, plan })).rejects.toMatchObject(refused('BadRequest', 'TrustedLaunch'));
+      await launch('a', { image, size, plan, trustedLaunch: { secureBoot: false, vtpm: true } });
+    },
+  );
+
+  it("reads a VM's boot log once it has one", async () => {
+    const { azure, machines, launch } = await startAzure(connection);
+    expect(await machines.getBootLog('a')).toBeUndefined();
+    await launch('a');
+    expect(await machines.getBootLog('a')).toBeUndefined();
+    azure.setBootLog('a', 'cloud-init: failed\n');
+    expect(await machines.getBootLog('a')).toBe('cloud-init: failed\n');
   });
 
   it('lists every page, and lags when told to', async () => {

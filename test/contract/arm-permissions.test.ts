@@ -2,7 +2,15 @@ import { describe, expect, it } from 'vitest';
 import { LOCAL, LOCAL_SSH_PUBLIC_KEY } from '../../local/azure/identities.ts';
 import { connectAgentPools } from '../../shared/adapters/arm/agent-pools.ts';
 import { isAllowed, requiredPermissions } from '../../shared/ports/arm-permissions.ts';
-import { CONNECTIONS, identityId, NODE_GROUP, OTHER_GROUP, startAzure, UBUNTU_GALLERY } from '../support/azure-rig.ts';
+import {
+  CONNECTIONS,
+  IMAGE_ID,
+  identityId,
+  NODE_GROUP,
+  OTHER_GROUP,
+  startAzure,
+  UBUNTU_GALLERY,
+} from '../support/azure-rig.ts';
 
 const COMPUTE = `${OTHER_GROUP}/providers/Microsoft.Compute`;
 
@@ -48,6 +56,11 @@ async function useEverything(connection: (typeof CONNECTIONS)[number]) {
     listCommunityImageVersions: [[UBUNTU_GALLERY, '2204containerd']],
     listGalleryImageVersions: [[`${COMPUTE}/galleries/own/images/talos`]],
     listMarketplaceImageVersions: [[{ publisher: 'p', offer: 'o', sku: 's' }]],
+    getImageFeatures: [
+      [{ kind: 'community', id: IMAGE_ID }],
+      [{ kind: 'resource', id: `${COMPUTE}/galleries/own/images/talos` }],
+      [{ kind: 'marketplace', publisher: 'p', offer: 'o', sku: 's', version: '1.0.0' }],
+    ],
     getSubnet: [[azure.subnetId]],
     listPermissions: [[NODE_GROUP]],
   };
@@ -125,6 +138,7 @@ describe('requests', () => {
           ...{ encryptionAtHost: true, securityType: 'TrustedLaunch' },
           uefiSettings: { secureBootEnabled: true, vTpmEnabled: false },
         },
+        diagnosticsProfile: { bootDiagnostics: { enabled: true } },
         additionalCapabilities: { ultraSSDEnabled: true },
       },
     });

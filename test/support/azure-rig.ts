@@ -52,6 +52,7 @@ export const SKUS = [
   sku('Standard_B2s', 'standardBSFamily', { vCPUs: '2' }, [
     { type: 'Zone', values: ['westeurope'], restrictionInfo: { zones: ['3'] } },
   ]),
+  sku('Standard_D2s_v6', 'StandardDsv6Family', { vCPUs: '2', DiskControllerTypes: 'NVMe' }),
   sku('Standard_D2ps_v5', 'standardDPSv5Family', { vCPUs: '2', CpuArchitectureType: 'Arm64' }),
 ];
 

@@ -37,7 +37,7 @@ export function nicBody(spec: NicSpec, location: string): object {
     tags: spec.tags,
     properties: {
       enableAcceleratedNetworking: spec.acceleratedNetworking,
-      enableIPForwarding: false,
+      enableIPForwarding: spec.ipForwarding ?? false,
       networkSecurityGroup: reference(spec.securityGroupId),
       ipConfigurations: [primary, ...forPods],
     },
@@ -105,6 +105,7 @@ export function vmBody(spec: VmSpec, location: string): object {
     tags: spec.tags,
     zones: spec.zone ? [spec.zone] : undefined,
     identity: identityBody(spec.identityIds),
+    plan: spec.plan,
     properties: {
       hardwareProfile: { vmSize: spec.size },
       storageProfile: { imageReference: imageBody(spec.image), osDisk: osDiskBody(spec) },
@@ -112,6 +113,7 @@ export function vmBody(spec: VmSpec, location: string): object {
         networkInterfaces: [{ id: spec.nicId, properties: { primary: true, deleteOption: 'Delete' } }],
       },
       osProfile: osProfileBody(spec),
+      diagnosticsProfile: { bootDiagnostics: { enabled: true } },
       securityProfile: securityBody(spec),
       additionalCapabilities: spec.ultraSsd ? { ultraSSDEnabled: true } : undefined,
       ...(spec.capacityType === 'spot' ? SPOT : { priority: 'Regular' }),

@@ -3,7 +3,7 @@ import type { Clock } from '../../base/clock.ts';
 import { resourceGroupId } from '../../base/resource-id.ts';
 import type { Discovery } from '../../options/types.ts';
 import { type Machines, RequestRefused, type Vm } from '../../ports/arm.ts';
-import { diskSchema, identitySchema, nicSchema, publicIpSchema, vmSchema } from './answers.ts';
+import { diskSchema, identitySchema, nicSchema, publicIpSchema, text, vmSchema } from './answers.ts';
 import { type ArmClient, pathOf } from './arm-client.ts';
 import { BILLING_EXTENSION, billingExtensionBody, identityBody, nicBody, publicIpBody, vmBody } from './bodies.ts';
 import { createInstances } from './instances.ts';
@@ -80,6 +80,11 @@ export function createMachines(arm: ArmClient, subscriptionId: string, discovery
     },
     async deleteVm(name) {
       await arm.change({ call: 'deleteVm', path: await at(VMS, name), query: { forceDeletion: 'true' } });
+    },
+    async getBootLog(name) {
+      const request = { call: 'getBootLog', path: await at(VMS, name, 'retrieveBootDiagnosticsData') } as const;
+      const blob = (await arm.find(request, z.object({ serialConsoleLogBlobUri: text })))?.serialConsoleLogBlobUri;
+      return blob && arm.find({ ...request, blob }, z.string());
     },
 
     listDisks: async () => arm.list({ call: 'listDisks', path: await at(DISKS) }, diskSchema),

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { LastingError } from '../../base/errors.ts';
 import { isResourceOfType } from '../../base/resource-id.ts';
 import type { Discovery } from '../../options/types.ts';
-import type { ImageVersion, Region, Subnet } from '../../ports/arm.ts';
+import type { ImageFeatures, ImageVersion, Region, Subnet } from '../../ports/arm.ts';
 import { listOrEmpty, optional, text, time } from './answers.ts';
 import { type ArmClient, pathOf } from './arm-client.ts';
 
@@ -33,6 +33,32 @@ const galleryVersionSchema = z
       ? []
       : [toVersion(name, properties.publishingProfile)],
   );
+
+const planSchema = optional(z.object({ publisher: z.string(), product: z.string(), name: z.string() }));
+const featuresSchema = z
+  .object({
+    properties: z.object({
+      features: listOrEmpty(z.object({ name: z.string(), value: z.string() })),
+      architecture: text,
+      hyperVGeneration: text,
+      purchasePlan: planSchema,
+      plan: planSchema,
+    }),
+  })
+  .transform(({ properties: image }): ImageFeatures => {
+    const feature = (name: string) => image.features.find((each) => each.name.toLowerCase() === name)?.value;
+    const controllers = feature('diskcontrollertypes')?.toLowerCase();
+    return {
+      diskControllers: controllers ? CONTROLLERS.filter((name) => controllers.includes(name.toLowerCase())) : undefined,
+      securityType: feature('securitytype'),
+      architecture: ARCHITECTURES[image.architecture?.toLowerCase() ?? ''],
+      hyperVGeneration: GENERATIONS[image.hyperVGeneration ?? ''],
+      plan: image.purchasePlan ?? image.plan,
+    };
+  });
+const CONTROLLERS = ['SCSI', 'NVMe'] as const;
+const ARCHITECTURES: Record<string, ImageFeatures['architecture']> = { x64: 'amd64', arm64: 'arm64' };
+const GENERATIONS: Record<string, ImageFeatures['hyperVGeneration']> = { V1: 1, V2: 2 };
 
 const marketplaceSchema = z.array(z.object({ name: z.string() }).transform(({ name }) => name));
 const nodeImageSchema = z.object({ os: z.string(), sku: z.string(), version: z.string() });
@@ -85,6 +111,30 @@ export function createRegion(arm: ArmClient, subscriptionId: string, discovery: 
       const names = ['publishers', publisher, 'artifacttypes', 'vmimage', 'offers', offer, 'skus', sku, 'versions'];
       const path = await at('Microsoft.Compute', ...names);
       return arm.find({ call: 'listMarketplaceImageVersions', path }, marketplaceSchema);
+    },
+    async getImageFeatures(image) {
+      if (image.kind === 'marketplace') {
+        const names = [
+          'publishers',
+          image.publisher,
+          'artifacttypes',
+          'vmimage',
+          'offers',
+          image.offer,
+          'skus',
+          image.sku,
+        ];
+        const path = await at('Microsoft.Compute', ...names, 'versions', image.version);
+        return arm.find({ call: 'getMarketplaceImage', path }, featuresSchema);
+      }
+      const definition = image.id.replace(/\/versions\/[^/]+$/i, '');
+      if (image.kind === 'community') {
+        const [, , gallery = '', , name = ''] = definition.split('/');
+        const path = await at('Microsoft.Compute', 'communityGalleries', gallery, 'images', name);
+        return arm.find({ call: 'getCommunityImage', path }, featuresSchema);
+      }
+      if (!isResourceOfType(definition, 'Microsoft.Compute/galleries/images')) return {};
+      return arm.find({ call: 'getGalleryImage', path: definition }, featuresSchema);
     },
     async listNodeImageVersions() {
       const path = await at('Microsoft.ContainerService', 'nodeImageVersions');

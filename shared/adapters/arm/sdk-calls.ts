@@ -65,6 +65,12 @@ export const COMPUTE_CALLS: SdkCalls<ComputeManagementClient> = {
   },
   deleteVm: (sdk, [group, name], options, { query }) =>
     sdk.virtualMachines.delete(group, name, { ...options, forceDeletion: query?.forceDeletion === 'true' }),
+  getBootLog: (sdk, [group, name], options) => sdk.virtualMachines.retrieveBootDiagnosticsData(group, name, options),
+  getCommunityImage: (sdk, [location, gallery, image], options) =>
+    sdk.communityGalleryImages.get(location, gallery, image, options),
+  getGalleryImage: (sdk, [group, gallery, image], options) => sdk.galleryImages.get(group, gallery, image, options),
+  getMarketplaceImage: (sdk, [location, publisher, , offer, sku, version], options) =>
+    sdk.virtualMachineImages.get(location, publisher, offer, sku, version, options),
   listDisks: (sdk, [group], options) => sdk.disks.listByResourceGroup(group, options).next(),
   deleteDisk: (sdk, [group, name], options) => sdk.disks.delete(group, name, options),
   getScaleSet: (sdk, [group, name], options) => sdk.virtualMachineScaleSets.get(group, name, options),

@@ -97,6 +97,13 @@ export function createSdkTransport(credential: TokenCredential, clientOptions?: 
   }
 
   return async (request) => {
+    if (request.blob) {
+      const core = await import('@azure/core-rest-pipeline');
+      const blob = core.createPipelineRequest({ url: request.blob, abortSignal: timeoutSignal(options) });
+      const answer = await core.createPipelineFromOptions(options).sendRequest(core.createDefaultHttpClient(), blob);
+      if (answer.status === 404) return { status: 404, body: { code: 'BlobNotFound' } };
+      return { status: answer.status, body: answer.bodyAsText };
+    }
     if (request.nextLink) return get(checkNextLink(request.nextLink, endpoint));
     // The few reads that these SDKs do not cover give their own API version.
     const plain = (): Promise<ArmResponse> =>

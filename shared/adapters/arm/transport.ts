@@ -11,6 +11,8 @@ export interface ArmRequest {
   createOnly?: boolean;
   /** Set for each page after the first. */
   nextLink?: string;
+  /** A signed link to a blob, whose text is the answer's body. */
+  blob?: string;
 }
 
 export interface ArmResponse {

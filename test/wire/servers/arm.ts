@@ -50,6 +50,7 @@ async function reply(azure: SimulatedAzure, request: IncomingMessage): Promise<R
   const body = await text(request);
   const path = decodeURIComponent(url.pathname);
   if (path === PRICES_PATH) return azure.handlePrices(url);
+  if (path.startsWith('/bootdiagnostics/')) return azure.handleBootLog(url);
   const secret = /^\/+secrets\/([^/]+)/.exec(path)?.[1];
   if (secret) return replyAsVault(azure, request, secret);
   if (!hasToken(request, ARM_SCOPE))
@@ -84,7 +85,7 @@ export async function serveAzure(azure: SimulatedAzure): Promise<AzureServer> {
     );
     if (retryAfter) response.setHeader('retry-after', retryAfter);
     if (body !== undefined) response.setHeader('content-type', 'application/json; charset=utf-8');
-    response.writeHead(status, headers).end(JSON.stringify(body));
+    response.writeHead(status, headers).end(typeof body === 'string' ? body : JSON.stringify(body));
   });
   // The client closes an idle connection, never the server, so that no request meets one that is closing.
   server.keepAliveTimeout = 0;

@@ -1,9 +1,9 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Context } from '../context.ts';
-import { addInputFlags, type InputFlags } from '../input/flags.ts';
+import { addInputFlags, addSetFlag, type InputFlags, type SetFlags } from '../input/flags.ts';
 import { addOutputFlag, type OutputFlags } from '../output.ts';
 
-export interface LocalFlags extends InputFlags, OutputFlags {
+export interface LocalFlags extends InputFlags, SetFlags, OutputFlags {
   scenario?: string;
   faults?: number;
   seed: number;
@@ -23,6 +23,7 @@ function parseSeed(text: string): number {
 export function register(program: Command, context: Context): void {
   const command = program.command('local').description('run the whole pipeline on simulated Azure, until it settles');
   addInputFlags(command, 'serve this real test cluster with stand-in nodes, in real time, until stopped');
+  addSetFlag(command);
   addOutputFlag(command)
     .option('--scenario <file>', 'outages, quota, ceilings and changes of load (default: none)')
     .addOption(

@@ -2,6 +2,7 @@ import { InputError } from '../../shared/base/errors.ts';
 import { type Context, ExitCode } from '../context.ts';
 import { readCatalogue } from '../input/read-catalogue.ts';
 import { readManifests } from '../input/read-manifests.ts';
+import { readSettings } from '../input/settings.ts';
 import { writeJson, writeNotices } from '../output.ts';
 import type { LocalFlags } from './command.ts';
 import { renderOutcome } from './outcome.ts';
@@ -14,13 +15,14 @@ export async function runLocal(flags: LocalFlags, context: Context): Promise<voi
     throw new InputError('There is nothing to run. Give manifests with -f, or a test cluster with --kubeconfig');
   }
   const { stdin, stdout, stderr } = context;
+  const settings = readSettings(flags.set);
   const scenario = await readScenario(flags.scenario);
   const catalogue = await readCatalogue(flags, { stdin });
   const cluster = flags.kubeconfig === undefined ? undefined : await openTestCluster(flags.kubeconfig);
   const manifests = await readManifests(flags.filename ?? [], { stdin, beside: cluster });
   writeNotices(stderr, [...manifests.notices, ...catalogue.notices]);
 
-  const trial = { manifests, catalogue, scenario };
+  const trial = { manifests, catalogue, scenario, settings };
   const outcome = cluster ? await serveCluster(cluster, trial, stderr) : await runVirtually(trial, flags, stderr);
   if (flags.output === 'json') writeJson(stdout, outcome);
   else stdout.write(renderOutcome(outcome));

@@ -15,17 +15,19 @@ export interface Trial {
   manifests: Manifests;
   catalogue: Catalogue;
   scenario: Scenario;
+  /** From `--set`. */
+  settings: Record<string, string>;
 }
 
 /** Users' manifests name their own subnets, images and agents, which the simulation takes to exist. */
 export function worldSettingsOf(
-  { catalogue, scenario }: Trial,
+  { catalogue, scenario, settings }: Trial,
   pools: readonly NodePool[],
 ): Pick<WorldSettings, 'catalogue' | 'settings' | 'azure' | 'nodes'> {
   const startupTaints = pools.flatMap((pool) => pool.spec.template.spec.startupTaints ?? []);
   return {
     catalogue,
-    settings: settingsOf(scenario),
+    settings: { ...settingsOf(scenario), ...settings },
     azure: { assumeResources: true },
     nodes: { assumedAgents: startupTaints.map(({ key }) => key) },
   };

@@ -1,12 +1,12 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { PlanSettings } from '../../shared/domain/planner/types.ts';
 import type { Context } from '../context.ts';
-import { addInputFlags, type InputFlags } from '../input/flags.ts';
+import { addInputFlags, addSetFlag, type InputFlags, type SetFlags } from '../input/flags.ts';
 import { addOutputFlag, type OutputFlags } from '../output.ts';
 
-export interface PlanFlags extends InputFlags, OutputFlags, PlanSettings {}
+export interface PlanFlags extends InputFlags, SetFlags, OutputFlags, PlanSettings {}
 
-export const DEFAULT_SETTINGS: PlanSettings = {
+const DEFAULT_SETTINGS: PlanSettings = {
   nodeFixedPrice: 0,
   preferencePolicy: 'Respect',
   minValuesPolicy: 'Strict',
@@ -28,6 +28,7 @@ function policyOption(flags: string, description: string, choices: string[]): Op
 export function register(program: Command, context: Context): void {
   const command = program.command('plan').description('show the nodes that Joiner would buy, and change nothing');
   addInputFlags(command, 'also read this live cluster, without changing it');
+  addSetFlag(command);
   addOutputFlag(command)
     .option(
       '--node-fixed-price <usd>',

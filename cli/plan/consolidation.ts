@@ -5,7 +5,6 @@ import { type PriceTable, readPrices } from '../../shared/domain/catalogue/price
 import { describeChoice } from '../../shared/domain/claims/claim.ts';
 import { movablePods } from '../../shared/domain/demand/existing-nodes.ts';
 import { nodeBlocks, poolPolicyBlock } from '../../shared/domain/disruption/blocks.ts';
-import { DEFAULT_MINIMUM_SAVING } from '../../shared/domain/disruption/consolidate.ts';
 import { type Movable, previewConsolidation } from '../../shared/domain/disruption/preview.ts';
 import { withPlacements } from '../../shared/domain/disruption/simulate.ts';
 import type { ClusterView, NodeView } from '../../shared/domain/model/cluster-view.ts';
@@ -72,7 +71,7 @@ function whyKept(node: NodeView, view: ClusterView): string | undefined {
 
 /** Waiting pods come first: they keep the room that `plan` gives them. */
 export function toConsolidationReport(
-  { input, subject: { view }, catalogue }: Prepared,
+  { input, subject: { view }, catalogue, options }: Prepared,
   plan: Plan,
 ): ConsolidationReport {
   const table = readPrices(catalogue.prices, catalogue.location, view.takenAt).value;
@@ -88,7 +87,7 @@ export function toConsolidationReport(
     else movable.set(name, { pool: labels[Label.nodePool] ?? '', price, isSpot: isSpot(node), capacity });
   }
   const start = { ...input, nodes: withPlacements(input.nodes, plan.placements) };
-  const { removed, added, saving, isComplete } = previewConsolidation(start, movable, DEFAULT_MINIMUM_SAVING);
+  const { removed, added, saving, isComplete } = previewConsolidation(start, movable, options.planning);
   const names = new Set(removed);
   const gone = view.nodes.filter(({ name }) => names.has(name));
   return {

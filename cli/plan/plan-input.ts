@@ -5,16 +5,19 @@ import { type NodePool, unappliedPoolFields } from '../../shared/api/node-pool.t
 import { systemClock } from '../../shared/base/clock.ts';
 import { InputError } from '../../shared/base/errors.ts';
 import { offlineSupply } from '../../shared/domain/catalogue/offline-supply.ts';
+import { readPrices } from '../../shared/domain/catalogue/prices.ts';
 import { existingNodeOf } from '../../shared/domain/demand/existing-nodes.ts';
 import { toPlanPool } from '../../shared/domain/demand/plan-pool.ts';
 import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
 import { addAmounts, type Resources } from '../../shared/domain/model/resources.ts';
+import { nodeLabelOf } from '../../shared/domain/model/rules.ts';
 import { whyPoolIsEmpty } from '../../shared/domain/planner/explain.ts';
 import type { PlanInput, PlanPool, PlanSettings } from '../../shared/domain/planner/types.ts';
-import type { InputFlags } from '../input/flags.ts';
+import type { Options } from '../../shared/options/types.ts';
+import type { InputFlags, SetFlags } from '../input/flags.ts';
 import { type Catalogue, readCatalogue } from '../input/read-catalogue.ts';
+import { optionsWith, readSettings } from '../input/settings.ts';
 import { collecting } from '../input/source.ts';
-import { DEFAULT_SETTINGS } from './command.ts';
 import { idleOverlays, tinyMemoryRequests } from './likely-mistakes.ts';
 import { connectCluster, readSubject, type Subject, type SubjectSources } from './read-subject.ts';
 
@@ -22,6 +25,7 @@ export interface Prepared {
   input: PlanInput;
   subject: Subject;
   catalogue: Catalogue;
+  options: Options;
   notices: string[];
 }
 
@@ -34,6 +38,7 @@ function usedBy(pool: NodePool, view: ClusterView): Resources {
 function growingPools(
   { view, classes, kubernetesVersion }: Subject,
   catalogue: Catalogue,
+  options: Options,
   notices: string[],
 ): PlanPool[] {
   const { skus, prices, location } = catalogue;
@@ -45,6 +50,8 @@ function growingPools(
     overlays: view.overlays,
     kubernetesVersion,
     now: view.takenAt,
+    memoryOverhead: options.nodes.memoryOverhead,
+    network: options.network,
   });
   return view.pools.flatMap((pool) => {
     const key = classKey(pool.spec.template.spec.nodeClassRef);
@@ -69,23 +76,48 @@ function growingPools(
   });
 }
 
-/** What the planner needs. Quota and the deployment's ceilings are not known here, so they limit nothing. */
-export function toPlanInput(subject: Subject, catalogue: Catalogue, settings: Partial<PlanSettings> = {}): Prepared {
+/** What the ceilings leave beside the nodes that Joiner has already. */
+function headroomOf(view: ClusterView, catalogue: Catalogue, { limits }: Options): PlanInput['headroom'] {
+  const own = view.nodes.filter(({ labels }) => labels[Label.claim]);
+  const headroom: PlanInput['headroom'] = {};
+  if (limits.maxVcpus !== undefined) {
+    headroom.vcpus = own.reduce((left, { capacity }) => left - (capacity.cpu ?? 0) / 1000, limits.maxVcpus);
+  }
+  if (limits.maxHourlyCost !== undefined) {
+    const table = readPrices(catalogue.prices, catalogue.location, view.takenAt).value;
+    headroom.hourlyCost = own.reduce((left, { labels }) => {
+      const prices = table[labels[Label.capacityType] === 'spot' ? 'spot' : 'on-demand'];
+      return left - (prices[nodeLabelOf(labels, Label.instanceType)?.toLowerCase() ?? ''] ?? 0);
+    }, limits.maxHourlyCost);
+  }
+  return headroom;
+}
+
+function optionsOf(flags: SetFlags & Partial<PlanSettings>): Options {
+  return optionsWith({
+    NODE_FIXED_PRICE: String(flags.nodeFixedPrice ?? ''),
+    PREFERENCE_POLICY: flags.preferencePolicy ?? '',
+    MIN_VALUES_POLICY: flags.minValuesPolicy ?? '',
+    ...readSettings(flags.set),
+  });
+}
+
+/** What the planner needs. Quota is not known here, so it limits nothing. */
+export function toPlanInput(subject: Subject, catalogue: Catalogue, options = optionsWith({})): Prepared {
   const { view } = subject;
   const notices = [...subject.notices, ...catalogue.notices];
-  const { nodeFixedPrice, preferencePolicy, minValuesPolicy } = { ...DEFAULT_SETTINGS, ...settings };
   const input = {
     shapes: view.shapes,
     demand: Object.fromEntries(Object.entries(view.pending).map(([id, { count }]) => [id, count])),
     nodes: view.nodes.map((node) => existingNodeOf(node, view.shapes)),
     daemonSets: view.daemonSets,
-    pools: growingPools(subject, catalogue, notices),
+    pools: growingPools(subject, catalogue, options, notices),
     namespaces: view.namespaces,
-    headroom: {},
-    settings: { nodeFixedPrice, preferencePolicy, minValuesPolicy },
+    headroom: headroomOf(view, catalogue, options),
+    settings: options.planning,
   };
   notices.push(...idleOverlays(view.overlays, input.pools), ...tinyMemoryRequests(input));
-  return { input, subject, catalogue, notices };
+  return { input, subject, catalogue, options, notices };
 }
 
 /** Reads the subject and the catalogue, and reports the problems of both at once. */
@@ -106,7 +138,11 @@ export async function readInputs(
 }
 
 /** From the flags of `joiner plan` to the planner's input. */
-export async function readPlanInput(flags: InputFlags & Partial<PlanSettings>, stdin?: Readable): Promise<Prepared> {
+export async function readPlanInput(
+  flags: InputFlags & SetFlags & Partial<PlanSettings>,
+  stdin?: Readable,
+): Promise<Prepared> {
+  const options = optionsOf(flags);
   const { subject, catalogue } = await readInputs(flags, { stdin });
-  return toPlanInput(subject, catalogue, flags);
+  return toPlanInput(subject, catalogue, options);
 }

@@ -57,6 +57,11 @@ describe('joiner local', () => {
     expect(JSON.parse(out).unschedulable[0].reason).toContain('ceiling');
   });
 
+  it('takes any option from --set, over the scenario', async () => {
+    const { code } = await local(...scenario('ceilings: { vcpus: 400 }'), '--set', 'MAX_VCPUS=4');
+    expect(code).toBe(3);
+  });
+
   it('recovers from faults, with the same output for the same seed', async () => {
     const withSeed = (seed) => local('--faults', '0.2', '--seed', seed, '-o', 'json');
     const [first, again, other] = [await withSeed('7'), await withSeed('7'), await withSeed('8')];

@@ -22,6 +22,9 @@ export interface OfflineInput {
   kubernetesVersion?: string;
   /** Decides which prices are in effect. Without it, the latest ones are. */
   now?: number;
+  /** What is known of the cluster. The rest is assumed. */
+  memoryOverhead?: number;
+  network?: Partial<NodeEnvironment['network']>;
 }
 
 const ASSUMED_KUBERNETES_VERSION = '1.34.0';
@@ -57,7 +60,14 @@ function assumedImages(nodeClass: NodeClass, kubernetesVersion: string): Resolve
 /** What each class could run, by class key, from SKU and price lists alone. Throws InputError when they are bad. */
 export function offlineSupply(input: OfflineInput): Map<string, ClassSupply> {
   const catalogue = readCatalogue(input);
-  const environment = { ...ASSUMED_CLUSTER, location: normalizeLocation(input.location) };
+  const assumed = ASSUMED_CLUSTER.network;
+  const { plugin = assumed.plugin, overlay = assumed.overlay, dataplane = assumed.dataplane } = input.network ?? {};
+  const environment = {
+    ...ASSUMED_CLUSTER,
+    location: normalizeLocation(input.location),
+    memoryOverhead: input.memoryOverhead ?? ASSUMED_CLUSTER.memoryOverhead,
+    network: { plugin, overlay, dataplane },
+  };
   return new Map(
     input.classes.map((nodeClass) => {
       const kubernetesVersion = kubeletVersionOf(nodeClass, input.kubernetesVersion ?? ASSUMED_KUBERNETES_VERSION);

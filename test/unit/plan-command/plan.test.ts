@@ -45,6 +45,25 @@ describe('joiner plan', () => {
     expect(json().lowerBoundPerHour).toBeLessThanOrEqual(0.4);
   });
 
+  it('takes any option from --set, and refuses a wrong name or value', async () => {
+    const input = [...inZoneOne, deployment('web', 2, large)];
+    const placed = async (setting) => (await planJson(input, '--set', setting)).pods.placed;
+    expect(await placed('MAX_VCPUS=16')).toBe(2);
+    expect(await placed('MAX_VCPUS=8')).toBe(1);
+    expect(await placed('MAX_HOURLY_COST=0.5')).toBe(1);
+    expect(await placed('VM_MEMORY_OVERHEAD_PERCENT=0.95')).toBe(0);
+    for (const [setting, message] of [
+      ['MAX_VCPU=8', 'MAX_VCPUS'],
+      ['MAX_VCPUS', 'expected NAME=value'],
+      ['MAX_VCPUS=many', 'MAX_VCPUS: must be a whole number'],
+    ]) {
+      expect(await planText(input, '--set', setting)).toMatchObject({
+        code: 2,
+        stderr: expect.stringContaining(message),
+      });
+    }
+  });
+
   it('shows people identical nodes in one row, the costs, and why a pod has no place', async () => {
     const { code, stdout } = await planText([
       ...inZoneOne,

@@ -1,4 +1,4 @@
-# Everyday nodes: the cheapest D or E size that fits, on spot where Azure has it.
+# Everyday nodes for any cluster: the cheapest amd64 D or E size that fits, on demand.
 apiVersion: karpenter.azure.com/v1beta1
 kind: AKSNodeClass
 metadata:
@@ -31,15 +31,13 @@ spec:
         group: karpenter.azure.com
         kind: AKSNodeClass
         name: general
-      # Only where the dataplane is Cilium, whose agent lifts it. Elsewhere, remove this.
-      startupTaints:
-        - key: node.cilium.io/agent-not-ready
-          value: "true"
-          effect: NoExecute
       requirements:
         - key: karpenter.azure.com/sku-family
           operator: In
           values: [D, E]
+        - key: kubernetes.io/arch
+          operator: In
+          values: [amd64]
         - key: karpenter.sh/capacity-type
           operator: In
-          values: [spot, on-demand]
+          values: [on-demand]

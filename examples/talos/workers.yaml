@@ -36,9 +36,10 @@ spec:
         - key: karpenter.azure.com/sku-family
           operator: In
           values: [D, E]
+        # Add arm64 once every image that you run is built for it.
         - key: kubernetes.io/arch
           operator: In
-          values: [amd64, arm64]
+          values: [amd64]
         - key: karpenter.sh/capacity-type
           operator: In
-          values: [spot, on-demand]
+          values: [on-demand]

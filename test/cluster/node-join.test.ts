@@ -162,7 +162,14 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))('a node on a real API serve
   });
 
   it('has classes and pools that the CRDs take as the examples write them', async () => {
-    const files = ['aks/general.yaml', 'aks/gpu.yaml', 'talos/workers.yaml', 'kubeadm/workers.yaml'];
+    const files = [
+      'aks/general.yaml',
+      'aks/gpu.yaml',
+      'aks/spot.yaml',
+      'aks/arm64.yaml',
+      'talos/workers.yaml',
+      'kubeadm/workers.yaml',
+    ];
     await plane.apply(files.flatMap(example));
     expect(await plane.admin.get(Kinds.vmNodeClass, { name: 'talos' })).toMatchObject({ spec: { publicIP: false } });
     await expect(plane.apply([vmClassManifest({ bootstrap: {} })])).rejects.toThrow(

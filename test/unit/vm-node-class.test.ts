@@ -57,6 +57,8 @@ describe('the examples', () => {
   it.each([
     ['aks/general.yaml', {}],
     ['aks/gpu.yaml', {}],
+    ['aks/spot.yaml', {}],
+    ['aks/arm64.yaml', {}],
     ['talos/workers.yaml', SELF_MANAGED],
     ['kubeadm/workers.yaml', SELF_MANAGED],
   ])('%s has a pool whose class can launch a node', async (file, settings) => {

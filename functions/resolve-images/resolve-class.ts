@@ -94,6 +94,9 @@ export class ClassResolver {
 
   #checkUse({ kind, metadata }: NodeClass): Verdict {
     if (metadata.deletionTimestamp) return fails('ValidationSucceeded', 'Terminating', 'The class is being deleted');
+    const { unsupported = [] } = this.#settings;
+    if (unsupported[0])
+      return fails('ValidationSucceeded', unsupported[0].code, unsupported.map(({ message }) => message).join('. '));
     return kind === 'AKSNodeClass' && this.#services.options.cluster.kind !== 'aks'
       ? fails('ValidationSucceeded', 'NotAnAksCluster', 'An AKSNodeClass needs an AKS cluster: use a VMNodeClass')
       : holds('ValidationSucceeded');

@@ -70,6 +70,8 @@ export class ManagedCluster {
       nodeResourceGroupProfile: { restrictionLevel: isLockedDown ? 'ReadOnly' : 'Unrestricted' },
       linuxProfile: { adminUsername: 'azureuser', ssh: { publicKeys: [{ keyData: `${LOCAL_SSH_PUBLIC_KEY}\n` }] } },
       identityProfile: { kubeletidentity: { resourceId: this.kubeletIdentityId, clientId: LOCAL.kubeletClientId } },
+      servicePrincipalProfile: { clientId: 'msi' },
+      bootstrapProfile: { artifactSource: 'Direct' },
       agentPoolProfiles: [{ name: 'system', mode: 'System', vnetSubnetID: this.#shape.subnetId }],
       networkProfile: {
         networkPlugin: 'azure',
@@ -77,6 +79,8 @@ export class ManagedCluster {
         networkDataplane: 'azure',
         networkPolicy: 'none',
         dnsServiceIP: '10.0.0.10',
+        outboundType: 'loadBalancer',
+        ipFamilies: ['IPv4'],
       },
       ...this.#shape.properties,
     };

@@ -1,3 +1,4 @@
+import type { ClusterRefusal } from '../domain/catalogue/unsupported-cluster.ts';
 import type { PlanSettings } from '../domain/planner/types.ts';
 
 export interface NetworkSettings {
@@ -81,6 +82,11 @@ export interface ClusterSettings {
   /** A self-managed cluster may have no subnet of its own, since each VMNodeClass names one. */
   network: Omit<NetworkSettings, 'subnetId'> & { subnetId?: string };
   nodes: NodeSettings;
+  /** An AKS cluster's. Certificates are base64 of PEM. */
+  proxy?: { httpUrl?: string; httpsUrl?: string; exceptions: string[]; trustedCa?: string };
+  customCas?: string[];
+  /** Why no new node can work. Not an error, since the nodes that there are must still be tended and deleted. */
+  unsupported?: ClusterRefusal[];
 }
 
 /** What an AKSNodeClass's nodes need of the cluster's network. A VMNodeClass uses none of it. */

@@ -34,6 +34,7 @@ describe.each(CONNECTIONS)('discovery %s', (connection) => {
         identityIds: [expect.stringMatching(/local-agentpool$/)],
         kubeletIdentityClientId: LOCAL.kubeletClientId,
       },
+      unsupported: [],
     });
     expect(await discovery.aksNetwork()).toEqual({
       clusterId: LOCAL.clusterId,
@@ -113,7 +114,6 @@ describe.each(CONNECTIONS)('discovery %s', (connection) => {
   it.each([
     [{ name: 'other' }, 'CLUSTER_NAME'],
     [{ properties: { linuxProfile: null } }, 'SSH_PUBLIC_KEY'],
-    [{ properties: { networkProfile: { networkPlugin: 'kubenet' } } }, 'kubenet'],
     [{ securityGroupNames: ['aks-agentpool-11111111-nsg', 'aks-agentpool-22222222-nsg'] }, 'only one of'],
   ])('says what a person must mend in the cluster %j', async (cluster, text) => {
     const { discovery } = await startAzure(connection, { cluster });
@@ -121,6 +121,29 @@ describe.each(CONNECTIONS)('discovery %s', (connection) => {
       name: 'LastingError',
       message: expect.stringContaining(text),
     });
+  });
+
+  it.each([
+    ['Kubenet', { networkProfile: { networkPlugin: 'kubenet' } }],
+    ['NetworkIsolated', { bootstrapProfile: { artifactSource: 'Cache' } }],
+    ['NetworkIsolated', { networkProfile: { outboundType: 'block' } }],
+    ['PodSubnet', { agentPoolProfiles: [{ mode: 'System' }, { mode: 'User', podSubnetID: OWN_SUBNET }] }],
+    ['DualStack', { networkProfile: { ipFamilies: ['IPv4', 'IPv6'] } }],
+    ['ServicePrincipal', { servicePrincipalProfile: { clientId: LOCAL.tenantId }, identityProfile: null }],
+    ['ProxyLogin', { httpProxyConfig: { httpProxy: 'http://me:hunter2@proxy.invalid:3128/' } }],
+  ])('names a cluster whose nodes could not work: %s', async (code, properties) => {
+    const { discovery, store } = await startAzure(connection, { cluster: { properties } });
+    expect((await discovery.settings()).unsupported).toMatchObject([{ code }]);
+    expect(JSON.stringify(await store.list('state', 'aks-cluster'))).not.toContain('hunter2');
+  });
+
+  it.each([
+    [{ NETWORK_PLUGIN: 'none' }, { networkProfile: { networkPlugin: 'kubenet' } }],
+    [{ NODE_IDENTITIES: identityId('one') }, { servicePrincipalProfile: { clientId: LOCAL.tenantId } }],
+    [{}, { httpProxyConfig: { enabled: false, httpProxy: 'http://me@proxy.invalid:3128/' } }],
+  ])('with %j accepts the cluster %j', async (env, properties) => {
+    const { discovery } = await startAzure(connection, { cluster: { properties }, env });
+    expect(await discovery.settings()).toMatchObject({ unsupported: [], proxy: undefined });
   });
 
   it('needs no node settings to adopt pools', async () => {

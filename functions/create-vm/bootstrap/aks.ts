@@ -32,7 +32,7 @@ const AZURE_CNI = 'v1.4.32';
 const CREDENTIAL_PROVIDERS: Record<number, string> = { 30: 'v1.30.12', 31: 'v1.31.6', 32: 'v1.32.5' };
 const NEWEST_CREDENTIAL_PROVIDER = 'v1.33.0';
 
-/** The contract has no value for Cilium, which enforces policy without the image's help. */
+/** Cilium enforces policy without the image's help, and older images do not know its value. */
 const NETWORK_POLICIES = { azure: 'AZURE', calico: 'CALICO', cilium: 'NONE', none: 'NONE' };
 
 function subnetOf(id: string | undefined): Subnet {
@@ -124,6 +124,15 @@ function authConfig({ subscriptionId, settings }: AksCluster): object {
   };
 }
 
+function proxyConfig(proxy: NonNullable<ClusterSettings['proxy']>): object {
+  return {
+    http_proxy: proxy.httpUrl,
+    https_proxy: proxy.httpsUrl,
+    no_proxy_entries: proxy.exceptions,
+    proxy_trusted_ca: proxy.trustedCa,
+  };
+}
+
 /** An `aksnodeconfig.v1.Configuration`, in protobuf's JSON form. */
 function nodeConfig(launch: Launch, token: string, nodeClass: AksNodeClass, cluster: AksCluster): object {
   const { spec } = nodeClass;
@@ -143,6 +152,8 @@ function nodeConfig(launch: Launch, token: string, nodeClass: AksNodeClass, clus
     auth_config: authConfig(cluster),
     cluster_config: clusterConfig(cluster, subnet),
     network_config: networkConfig(settings, arch),
+    http_proxy_config: settings.proxy && proxyConfig(settings.proxy),
+    custom_ca_certs: settings.customCas,
     kube_binary_config: binaryConfig(kubernetesVersion, arch),
     gpu_config: { enable_nvidia: installsDriver, config_gpu_driver: installsDriver },
     needs_cgroupv2: !runsUbuntu2004(spec),

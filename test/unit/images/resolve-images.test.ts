@@ -6,6 +6,7 @@ import { nodePoolSchema } from '../../../shared/api/node-pool.ts';
 import { DAY, HOUR, MINUTE, toTimestamp } from '../../../shared/base/time.ts';
 import { writePoolStatus } from '../../../shared/cluster/pool-status.ts';
 import { imageId } from '../../../shared/domain/catalogue/images/image.ts';
+import { unsupportedCluster } from '../../../shared/domain/catalogue/unsupported-cluster.ts';
 import { CLASSES_KEY, resolvedClasses } from '../../../shared/state/resolved-classes.ts';
 import { aksClass, oneOf, overlay, pool, SUBNET, VNET, vmClass } from '../api/records.ts';
 import { createRig } from '../offerings/rig.ts';
@@ -63,6 +64,17 @@ describe('resolve-images', () => {
       status: 'True',
       message: '2404containerd was not found',
     });
+  });
+
+  it('makes no class ready in a cluster whose nodes could not work, and names each cause', async () => {
+    const rig = setUp();
+    const networkProfile = { networkPlugin: 'kubenet', ipFamilies: ['IPv6'] };
+    const unsupported = unsupportedCluster({ networkProfile }, rig.services.options);
+    const settings = await rig.services.discovery.settings();
+    rig.services.discovery.settings = async () => ({ ...settings, unsupported });
+    await rig.run();
+    expect(await rig.condition(Kinds.aksNodeClass, 'Ready')).toMatchObject({ status: 'False', reason: 'Kubenet' });
+    expect((await rig.stored())[0].notReady).toMatch(/kubenet.*dual-stack/);
   });
 
   it('never caches an empty result', async () => {

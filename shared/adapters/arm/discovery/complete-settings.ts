@@ -22,9 +22,6 @@ function completeNetwork({ network }: Options, facts: ClusterFacts): ClusterSett
 export function completeSettings(options: Options, facts: ClusterFacts): ClusterSettings {
   const { cluster, azure, nodes } = options;
   const makesNodes = options.mode !== 'adoption-only';
-  if (makesNodes && facts.plugin === 'kubenet' && !options.network.plugin) {
-    throw new LastingError('UnsupportedNetwork', 'The cluster uses kubenet. Joiner needs Azure CNI, or your own CNI');
-  }
   const missing: string[] = [];
   function need(name: SettingName, value: string | undefined, isNeeded = makesNodes): string {
     if (!value && isNeeded) missing.push(`${name}: is required, since AKS does not tell it for this cluster`);
@@ -46,6 +43,9 @@ export function completeSettings(options: Options, facts: ClusterFacts): Cluster
       kubeletIdentityClientId: nodes.kubeletIdentityClientId ?? facts.kubeletClientId,
       diskEncryptionSetId: nodes.diskEncryptionSetId ?? facts.diskEncryptionSetId,
     },
+    proxy: facts.proxy,
+    customCas: facts.customCas,
+    unsupported: facts.unsupported,
   };
   if (missing.length > 0) throw new LastingError('SettingNotDiscovered', missing.join('\n'));
   return { ...settings, apiServerName: new URL(endpoint).hostname };

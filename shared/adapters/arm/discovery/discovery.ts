@@ -30,7 +30,8 @@ function selfManaged(settings: ClusterSettings): Discovery {
 function discoverAks(arm: ArmClient, context: ArmContext): Discovery {
   const { options } = context;
   const { subscriptionId } = options.azure;
-  const key = stableHash([options.mode, options.cluster, subscriptionId, options.network, options.nodes.resourceGroup]);
+  const { resourceGroup, identityIds } = options.nodes;
+  const key = stableHash([options.mode, options.cluster, subscriptionId, options.network, resourceGroup, identityIds]);
   const facts = new CachedAnswer(context, {
     kind: 'aks-cluster',
     key,

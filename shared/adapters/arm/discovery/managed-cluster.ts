@@ -3,15 +3,28 @@ import { z } from 'zod';
 import { LastingError } from '../../../base/errors.ts';
 import { normalizeLocation } from '../../../base/location.ts';
 import { resourceGroupId } from '../../../base/resource-id.ts';
+import {
+  clusterTraitsSchema,
+  hasProxyLogin,
+  unsupportedCluster,
+} from '../../../domain/catalogue/unsupported-cluster.ts';
 import type { Options } from '../../../options/types.ts';
 import { listOrEmpty, optional, reference, text } from '../answers.ts';
 import { type ArmClient, pathOf } from '../arm-client.ts';
 
 const sshSchema = z.object({ publicKeys: listOrEmpty(z.object({ keyData: z.string() })) });
+const proxySchema = z.object({
+  enabled: optional(z.boolean()),
+  httpProxy: text,
+  httpsProxy: text,
+  noProxy: listOrEmpty(z.string()),
+  effectiveNoProxy: listOrEmpty(z.string()),
+  trustedCa: text,
+});
 const managedClusterSchema = z.object({
   location: z.string(),
   identity: optional(z.object({ tenantId: text })),
-  properties: z.object({
+  properties: clusterTraitsSchema.extend({
     nodeResourceGroup: z.string(),
     nodeResourceGroupProfile: optional(z.object({ restrictionLevel: text })),
     dnsPrefix: text,
@@ -20,8 +33,12 @@ const managedClusterSchema = z.object({
     aadProfile: optional(z.object({ tenantID: text })),
     linuxProfile: optional(z.object({ adminUsername: text, ssh: optional(sshSchema) })),
     identityProfile: optional(z.object({ kubeletidentity: optional(z.object({ resourceId: text, clientId: text })) })),
-    agentPoolProfiles: listOrEmpty(z.object({ mode: text, vnetSubnetID: text })),
+    agentPoolProfiles: listOrEmpty(z.object({ mode: text, vnetSubnetID: text, podSubnetID: text })),
+    httpProxyConfig: optional(proxySchema),
+    securityProfile: optional(z.object({ customCATrustCertificates: listOrEmpty(z.string()) })),
     networkProfile: z.object({
+      outboundType: text,
+      ipFamilies: listOrEmpty(z.string()),
       networkPlugin: text,
       networkPluginMode: text,
       networkDataplane: text,
@@ -52,6 +69,14 @@ export const clusterFactsSchema = z
     dataplane: z.string(),
     policy: z.string(),
     dnsServiceIp: z.string(),
+    proxy: z.object({
+      httpUrl: z.string().optional(),
+      httpsUrl: z.string().optional(),
+      exceptions: z.array(z.string()),
+      trustedCa: z.string().optional(),
+    }),
+    customCas: z.array(z.string()),
+    unsupported: z.array(z.object({ code: z.string(), message: z.string() })),
   })
   .partial();
 export type ClusterFacts = z.infer<typeof clusterFactsSchema>;
@@ -112,6 +137,19 @@ async function findSubnet(
   return vnets.flatMap((vnet) => vnet.properties.subnets).find(({ id }) => MANAGED_SUBNET.test(id))?.id;
 }
 
+/** A URL with a login is a credential, so it is not kept. */
+function proxyOf({ properties }: ManagedCluster): ClusterFacts['proxy'] {
+  const proxy = properties.httpProxyConfig;
+  if (!proxy || proxy.enabled === false || hasProxyLogin(properties)) return undefined;
+  return {
+    httpUrl: proxy.httpProxy,
+    httpsUrl: proxy.httpsProxy,
+    // The effective list adds what must never go through a proxy, such as the API server.
+    exceptions: [...new Set([...proxy.effectiveNoProxy, ...proxy.noProxy])].sort(),
+    trustedCa: proxy.trustedCa,
+  };
+}
+
 export async function readClusterFacts(arm: ArmClient, options: Options): Promise<ClusterFacts> {
   const cluster = await readManagedCluster(arm, options);
   const { properties } = cluster;
@@ -133,5 +171,8 @@ export async function readClusterFacts(arm: ArmClient, options: Options): Promis
     dataplane: networkProfile.networkDataplane?.toLowerCase(),
     policy: networkProfile.networkPolicy?.toLowerCase(),
     dnsServiceIp: networkProfile.dnsServiceIP,
+    proxy: proxyOf(cluster),
+    customCas: properties.securityProfile?.customCATrustCertificates,
+    unsupported: unsupportedCluster(properties, options),
   };
 }

@@ -7,7 +7,7 @@ import { connectAuthorizer } from '../shared/adapters/kubernetes/authorizer.ts';
 import { type Clock, systemClock } from '../shared/base/clock.ts';
 import { secureRandom } from '../shared/base/random.ts';
 import type { Options } from '../shared/options/types.ts';
-import type { Transports } from '../shared/ports/services.ts';
+import type { Transports } from '../shared/services/services.ts';
 import { hostDestination } from '../shared/telemetry/host-log.ts';
 import { createLog } from '../shared/telemetry/log.ts';
 import { createMetricExport } from '../shared/telemetry/metric-export.ts';

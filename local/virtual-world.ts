@@ -1,6 +1,6 @@
 import { HOUR, MINUTE, SECOND } from '../shared/base/time.ts';
 import { isStarting } from '../shared/domain/claims/claim.ts';
-import { Claims } from '../shared/state/claims.ts';
+import type { Claims } from '../shared/state/claims.ts';
 import { readLastPlan } from '../shared/state/last-plan.ts';
 import { MemoryCluster, type MemoryClusterOptions } from './cluster/memory-cluster.ts';
 import { samplePrices, sampleSkus } from './sample-catalogue.ts';
@@ -33,7 +33,7 @@ export class VirtualWorld extends World {
     super({ ...settings, clock, random, catalogue, kubernetes: cluster.api });
     this.clock = clock;
     this.cluster = cluster;
-    this.claims = new Claims(this.services);
+    this.claims = this.services.claims;
     cluster.apply([{ apiVersion: 'v1', kind: 'Namespace', metadata: { name: this.options.cluster.namespace } }]);
   }
 

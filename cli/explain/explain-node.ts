@@ -4,7 +4,7 @@ import { TransientError } from '../../shared/base/errors.ts';
 import { type Claim, isStarting } from '../../shared/domain/claims/claim.ts';
 import { parseVmName, vmNameOf } from '../../shared/domain/claims/names.ts';
 import { usageOf } from '../../shared/domain/claims/usage.ts';
-import { prospectsOf } from '../../shared/domain/demand/growable-pools.ts';
+import { planningInputsOf } from '../../shared/domain/demand/growable-pools.ts';
 import type { DisruptionFacts } from '../../shared/domain/disruption/fleet.ts';
 import { whatKeeps } from '../../shared/domain/disruption/what-keeps.ts';
 import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
@@ -45,7 +45,7 @@ async function disruptionFacts({ deployment, claims, controls }: Records, view: 
   const { classes, quota } = supply;
   const [now, active] = [clock.now(), claims.filter(({ phase, settled }) => phase !== 'open' || !settled)];
   const { planning, limits: ceilings } = options;
-  const prospects = prospectsOf(
+  const prospects = planningInputsOf(
     { view, classes, quota, active, usage: usageOf(claims), ...troubles, ceilings, now },
     planning,
   );

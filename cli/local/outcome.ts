@@ -3,7 +3,6 @@ import { readCluster } from '../../shared/cluster/read-cluster.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
 import { movablePods } from '../../shared/domain/demand/existing-nodes.ts';
 import { totalCount } from '../../shared/domain/model/resources.ts';
-import { Claims } from '../../shared/state/claims.ts';
 import { readLastPlan } from '../../shared/state/last-plan.ts';
 import { countOf, formatCost, formatMoney, formatTable, printable, roundMoney } from '../output.ts';
 import { byWorkload } from '../plan/report.ts';
@@ -36,7 +35,7 @@ export interface Outcome {
 /** Reads the end of a run from the cluster and the simulated Azure. Claims supply only the prices. */
 export async function readOutcome({ services, azure, broker }: World, settled: boolean): Promise<Outcome> {
   const { view } = await readCluster(services.kubernetes, services.clock.now());
-  const claims = new Map((await new Claims(services).listLive()).map((claim) => [vmNameOf(claim), claim]));
+  const claims = new Map((await services.claims.listLive()).map((claim) => [vmNameOf(claim), claim]));
   const nodes = view.nodes.flatMap((node) => {
     const claim = claims.get(node.name);
     if (!claim) return [];

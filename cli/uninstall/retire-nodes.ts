@@ -38,7 +38,7 @@ function terminator({ options, clock, store, publisher, kubernetes }: Access): P
   const log = pino({ level: 'silent' });
   return {
     clock,
-    store,
+    claims: new Claims({ store, clock }),
     log,
     metrics: createMetrics(),
     recordEvent: createEventRecorder({ kubernetes, clock, random, log }),
@@ -70,11 +70,10 @@ export async function waitUntilGone(
 /** Has the functions remove every node, or with `keep` only those that are half made or half gone. */
 export async function retireNodes(access: Access, keep: boolean, wait: Wait): Promise<void> {
   const services = terminator(access);
-  const claims = new Claims(access);
   const mustGo = (claim: Claim): boolean => !keep || isStarting(claim);
   const advice = 'joiner explain NODE says what holds a drain, and joiner dlq list what has failed.';
   await waitUntilGone(access.clock, wait, { noun: 'node', advice }, async () => {
-    const going = (await claims.listLive()).filter((claim) => isEnding(claim) || mustGo(claim));
+    const going = (await services.claims.listLive()).filter((claim) => isEnding(claim) || mustGo(claim));
     const untold = going.filter((claim) => !isEnding(claim));
     await inParallel(untold, PARALLEL_CALLS, (claim) => terminateClaim(services, claim.name, WHY, mustGo));
     return going.map(({ name }) => name);

@@ -1,8 +1,8 @@
 import type { ResourceKind } from '../../shared/api/kinds.ts';
 import { Annotation } from '../../shared/api/labels.ts';
 import { LastingError, messageOf } from '../../shared/base/errors.ts';
-import type { Kubernetes, ObjectRef } from '../../shared/ports/kubernetes.ts';
-import type { Handler, KubernetesEvent, Services } from '../../shared/ports/services.ts';
+import type { Kubernetes, KubernetesEvent, ObjectRef } from '../../shared/ports/kubernetes.ts';
+import type { Handler, Services } from '../../shared/services/services.ts';
 import { adopt } from './adopt.ts';
 import { type AgentPool, agentPoolSchema, ownerNames, parseForeign } from './agent-pool.ts';
 import { OwnerNotReady } from './cluster-name.ts';

@@ -1,9 +1,6 @@
 import { MINUTE } from '../../shared/base/time.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
-import { Purchasing } from '../../shared/lifecycle/purchasing.ts';
-import type { Handler, Services } from '../../shared/ports/services.ts';
-import { Cuts } from '../../shared/state/cuts.ts';
-import { Supply } from '../../shared/state/supply.ts';
+import type { Handler, Services } from '../../shared/services/services.ts';
 import { collectAttachments, collectNodes, collectTokens } from './leftovers.ts';
 import { resumeStalled } from './stalled-claims.ts';
 import { reconcileVms } from './vms.ts';
@@ -13,10 +10,7 @@ const QUIET = 10 * MINUTE;
 
 export function createHandler(services: Services): Handler {
   if (services.options.mode === 'observe') return {};
-  const { clock } = services;
-  const purchasing = new Purchasing(services);
-  const cuts = new Cuts(services);
-  const supply = new Supply(services);
+  const { clock, purchasing, cuts } = services;
   let last = { claims: -1, busyAt: 0, sweptAt: 0 };
 
   function mayHaveLeftovers(live: readonly Claim[]): boolean {
@@ -32,7 +26,7 @@ export function createHandler(services: Services): Handler {
     const attempt = <T>(sweep: Promise<T>): Promise<T | undefined> =>
       sweep.catch((error: unknown) => void failures.push(error));
     const live = await purchasing.takeCensus();
-    const strays = await attempt(reconcileVms(services, supply, live));
+    const strays = await attempt(reconcileVms(services, live));
     if (mayHaveLeftovers(live) || strays) {
       const loose = await attempt(collectAttachments(services, live));
       await attempt(collectTokens(services, live));

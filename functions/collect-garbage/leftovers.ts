@@ -8,7 +8,7 @@ import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { parseVmName } from '../../shared/domain/claims/names.ts';
 import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
 import type { AzureResource } from '../../shared/ports/arm.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { isInUse, MOST_PER_SWEEP, namesInUse, PARALLEL_CALLS, readOwner, suspectsAmong } from './ownership.ts';
 
 /** NICs, disks and public addresses of ours that no VM holds and no claim will use. Returns how many it found. */

@@ -2,8 +2,7 @@ import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { parseVmName, vmNameOf } from '../../shared/domain/claims/names.ts';
 import { readOwnTags } from '../../shared/domain/claims/tags.ts';
 import type { AzureResource } from '../../shared/ports/arm.ts';
-import type { Services } from '../../shared/ports/services.ts';
-import { Claims } from '../../shared/state/claims.ts';
+import type { Services } from '../../shared/services/services.ts';
 
 /** Keeps one run inside ARM's rates and the function's time-out. The next run takes the rest. */
 export const MOST_PER_SWEEP = 100;
@@ -24,7 +23,7 @@ export function namesInUse(claims: readonly Claim[]): Set<string | undefined> {
  */
 export async function readOwner(services: Services, name: string): Promise<Claim | undefined> {
   const claim = parseVmName(name)?.claim;
-  return claim === undefined ? undefined : new Claims(services).get(claim);
+  return claim === undefined ? undefined : services.claims.get(claim);
 }
 
 /** Resources that are this cluster's by both tags and name, and that none of `claims` uses. */

@@ -3,7 +3,7 @@ import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
 import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
 import type { JoinerEvent } from '../../shared/events/events.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { parkedClaims } from '../../shared/state/failures.ts';
 
 const STALLED_AFTER = MINUTE;

@@ -8,10 +8,9 @@ import { readOwnTags } from '../../shared/domain/claims/tags.ts';
 import { REGISTRATION_TIMEOUT } from '../../shared/domain/claims/transitions.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import type { Vm } from '../../shared/ports/arm.ts';
-import type { Services } from '../../shared/ports/services.ts';
-import type { Supply } from '../../shared/state/supply.ts';
-import { Adopter } from './adopt-vm.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { isInUse, MOST_PER_SWEEP, PARALLEL_CALLS, readOwner, suspectsAmong } from './ownership.ts';
+import { VmRecovery } from './recover-vm.ts';
 
 /** ARM's lists may lag behind a new VM. */
 const LIST_LAG = 2 * MINUTE;
@@ -19,7 +18,7 @@ const LIST_LAG = 2 * MINUTE;
 const MOST_ADOPTIONS = 2000;
 
 /** A VM of ours that no claim used when they were listed: adopted if the record has fallen behind it, else `unwanted`. */
-async function settleStray(services: Services, adopter: Adopter, vm: Vm, unwanted: Vm[]): Promise<void> {
+async function settleStray(services: Services, recovery: VmRecovery, vm: Vm, unwanted: Vm[]): Promise<void> {
   const { kubernetes, options, clock, log } = services;
   const owner = await readOwner(services, vm.name);
   if (isInUse(owner, vm.name)) return;
@@ -29,7 +28,7 @@ async function settleStray(services: Services, adopter: Adopter, vm: Vm, unwante
   const mayYetJoin = vm.provisioningState !== 'Failed' && clock.now() < vm.createdAt + REGISTRATION_TIMEOUT;
   const listedTags = readOwnTags(vm.tags, options.cluster.name);
   if (listedTags && isAheadOfRecord && (node || mayYetJoin))
-    return adopter.adopt({ vm, tags: listedTags, node, attempt });
+    return recovery.adopt({ vm, tags: listedTags, node, attempt });
   // A node that has registered may hold pods, so whatever the record says, it is for a person to remove.
   if (node?.metadata.labels?.[Label.registered] === 'true') {
     return log.warn(
@@ -55,7 +54,7 @@ async function endIfLost(services: Services, claim: Claim): Promise<void> {
 }
 
 /** Holds the VMs against the claims, both ways. Returns how many VMs had no claim. */
-export async function reconcileVms(services: Services, supply: Supply, live: readonly Claim[]): Promise<number> {
+export async function reconcileVms(services: Services, live: readonly Claim[]): Promise<number> {
   const { machines, options, clock } = services;
   const vms = await machines.listVms();
   const strays = suspectsAmong(vms, live, options.cluster.name);
@@ -66,11 +65,13 @@ export async function reconcileVms(services: Services, supply: Supply, live: rea
       !listed.has(vmNameOf(claim)) &&
       clock.now() > (claim.attempt?.requestedAt ?? 0) + LIST_LAG,
   );
-  const adopter = new Adopter(services, supply);
+  const recovery = new VmRecovery(services);
   const unwanted: Vm[] = [];
   const sweeps = [
     () =>
-      inParallel(strays.slice(0, MOST_ADOPTIONS), PARALLEL_CALLS, (vm) => settleStray(services, adopter, vm, unwanted)),
+      inParallel(strays.slice(0, MOST_ADOPTIONS), PARALLEL_CALLS, (vm) =>
+        settleStray(services, recovery, vm, unwanted),
+      ),
     () => inParallel(unwanted.slice(0, MOST_PER_SWEEP), PARALLEL_CALLS, (vm) => deleteOrphan(services, vm)),
     () => inParallel(missing.slice(0, MOST_PER_SWEEP), PARALLEL_CALLS, (claim) => endIfLost(services, claim)),
   ];

@@ -1,5 +1,5 @@
 import { MINUTE } from '../../shared/base/time.ts';
-import type { Handler, Services } from '../../shared/ports/services.ts';
+import type { Handler, Services } from '../../shared/services/services.ts';
 import { announceChange } from './head.ts';
 import { refreshCatalogue } from './refresh-catalogue.ts';
 import { refreshQuota } from './refresh-quota.ts';

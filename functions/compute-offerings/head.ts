@@ -1,4 +1,4 @@
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { type OfferingsHead, offeringsHeads, REGION_KEY } from '../../shared/state/catalogue.ts';
 import type { StateAccess } from '../../shared/state/collection.ts';
 import { announceRevision } from '../../shared/state/revisions.ts';

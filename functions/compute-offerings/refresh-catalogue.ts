@@ -4,7 +4,7 @@ import { HOUR } from '../../shared/base/time.ts';
 import { hasPrices, readPrices } from '../../shared/domain/catalogue/prices.ts';
 import type { Reading } from '../../shared/domain/catalogue/records.ts';
 import { readSizes } from '../../shared/domain/catalogue/skus.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { catalogues, REGION_KEY, type StoredCatalogue } from '../../shared/state/catalogue.ts';
 import { readHead, updateHead } from './head.ts';
 

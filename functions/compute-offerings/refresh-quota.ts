@@ -1,7 +1,7 @@
 import { messageOf } from '../../shared/base/errors.ts';
 import { SECOND } from '../../shared/base/time.ts';
 import { hasGrown, toHeadroom } from '../../shared/domain/catalogue/quota.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { updateHead } from './head.ts';
 
 /** A burst of refusals is many messages, and needs one read. */

@@ -1,5 +1,5 @@
 import { MINUTE, NEVER } from '../../shared/base/time.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { listMarks, removeMarksExpiredBy } from '../../shared/state/unavailable.ts';
 
 const CLOCK_SKEW = MINUTE;

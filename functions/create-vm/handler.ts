@@ -1,11 +1,10 @@
 import { isEnding } from '../../shared/domain/claims/claim.ts';
-import type { Handler, Services } from '../../shared/ports/services.ts';
-import { Claims } from '../../shared/state/claims.ts';
+import type { Handler, Services } from '../../shared/services/services.ts';
 import { Launcher } from './launch.ts';
 import { watchLaunch } from './watch-launch.ts';
 
 export function createHandler(services: Services): Handler {
-  const claims = new Claims(services);
+  const { claims } = services;
   const launcher = new Launcher(services);
   return {
     async onEvent(event) {

@@ -13,14 +13,12 @@ import {
   resumeAttempt,
   resumeLaunch,
 } from '../../shared/domain/claims/transitions.ts';
-import { findOffer, nodeLabelsOf } from '../../shared/domain/demand/orders.ts';
+import { nodeLabelsOf, resolveOffering } from '../../shared/domain/demand/orders.ts';
 import { checkAgain, checkAt } from '../../shared/lifecycle/check-again.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import { RequestRefused, type Vm } from '../../shared/ports/arm.ts';
-import type { Services } from '../../shared/ports/services.ts';
-import { Claims } from '../../shared/state/claims.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { readControls } from '../../shared/state/controls.ts';
-import { Supply } from '../../shared/state/supply.ts';
 import { checkOf, schedulePoll } from './next-check.ts';
 import { handleRefusal } from './refusal.ts';
 import { requestVm } from './request-vm.ts';
@@ -36,13 +34,9 @@ function fitsQuota({ capacityType, vcpus, family }: Choice, quota: QuotaHeadroom
 /** Takes a claim from `planned` until ARM has accepted its VM. */
 export class Launcher {
   readonly #services: Services;
-  readonly #claims: Claims;
-  readonly #supply: Supply;
 
   constructor(services: Services) {
     this.#services = services;
-    this.#claims = new Claims(services);
-    this.#supply = new Supply(services);
   }
 
   async begin(claim: Claim): Promise<void> {
@@ -51,7 +45,7 @@ export class Launcher {
       return publish(checkAt(checkOf(claim), clock.now(), claim.notBefore));
     const [controls, loaded, settings] = await Promise.all([
       readControls(this.#services),
-      this.#supply.loadClass(claim.classRef),
+      this.#services.supply.loadClass(claim.classRef),
       discovery.settings(),
     ]);
     if (controls.launchesPaused || claim.pausedQueue !== undefined) return this.#wait(claim, controls.launchesPaused);
@@ -59,10 +53,10 @@ export class Launcher {
 
     const { supply, quota } = loaded;
     const [choice, ...fallbacks] = [claim.choice, ...claim.fallbacks].filter((candidate) => {
-      const offer = findOffer(supply, candidate);
+      const offer = resolveOffering(supply, candidate);
       return offer && !offer.offering.unavailable && fitsQuota(candidate, quota);
     });
-    const offer = choice && findOffer(supply, choice);
+    const offer = choice && resolveOffering(supply, choice);
     if (!choice || !offer)
       return this.#end(claim, 'InsufficientCapacity', 'none of its offerings is available any more');
 
@@ -73,7 +67,7 @@ export class Launcher {
       kubeletIdentity: settings.nodes.kubeletIdentityClientId,
     };
     const node = { labels: nodeLabelsOf(claim, offer), builtFrom };
-    const begun = await this.#claims.change(claim.name, (current) =>
+    const begun = await this.#services.claims.change(claim.name, (current) =>
       current.updatedAt === claim.updatedAt
         ? beginAttempt(current, [choice, ...fallbacks], node, clock.now())
         : undefined,
@@ -85,14 +79,14 @@ export class Launcher {
   /** An earlier delivery stored the attempt, and its PUT may have gone out. So the same VM is sought, never another. */
   async resume(claim: Claim): Promise<void> {
     const { clock, publish, machines } = this.#services;
-    const resumed = await this.#claims.change(claim.name, (current) => resumeAttempt(current, clock.now()));
+    const resumed = await this.#services.claims.change(claim.name, (current) => resumeAttempt(current, clock.now()));
     if (!resumed?.attempt) return publish(checkAgain(checkOf(claim), clock.now(), 30 * SECOND));
     const name = vmName(claim.name, resumed.attempt.number);
     await this.#send(resumed, resumed.attempt, async () => {
       const existing = await machines.getVm(name);
       if (existing) return existing;
-      const supply = (await this.#supply.loadClass(claim.classRef))?.supply;
-      const offer = findOffer(supply, resumed.choice);
+      const supply = (await this.#services.supply.loadClass(claim.classRef))?.supply;
+      const offer = resolveOffering(supply, resumed.choice);
       if (supply && offer) return requestVm(this.#services, resumed, supply, offer);
       await this.#giveUpOnClass(resumed, supply);
       return undefined;
@@ -101,7 +95,7 @@ export class Launcher {
 
   async #wait(claim: Claim, isPaused: boolean): Promise<void> {
     const now = this.#services.clock.now();
-    const changed = await this.#claims.change(
+    const changed = await this.#services.claims.change(
       claim.name,
       isPaused ? pauseLaunch : (current) => resumeLaunch(current, now),
     );
@@ -117,7 +111,9 @@ export class Launcher {
     try {
       const vm = await request();
       if (!vm) return;
-      const launched = await this.#claims.change(claim.name, (current) => markLaunched(current, attempt.number, vm));
+      const launched = await this.#services.claims.change(claim.name, (current) =>
+        markLaunched(current, attempt.number, vm),
+      );
       isHeld = false;
       const fields = { event: 'vm-requested', claim: claim.name, vm: vm.name, offering: describeChoice(claim.choice) };
       this.#services.log.info(fields, `Requested VM ${vm.name}`);
@@ -128,7 +124,9 @@ export class Launcher {
     } finally {
       // If this write fails too, the lease runs out by itself.
       if (isHeld)
-        await this.#claims.change(claim.name, (current) => releaseLease(current, attempt)).catch(() => undefined);
+        await this.#services.claims
+          .change(claim.name, (current) => releaseLease(current, attempt))
+          .catch(() => undefined);
     }
   }
 

@@ -2,7 +2,7 @@ import { SECOND } from '../../shared/base/time.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import type { JoinerEvent } from '../../shared/events/events.ts';
 import { checkAgain } from '../../shared/lifecycle/check-again.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 
 const EARLY_POLL = 6 * SECOND;
 const LATER_POLL = 20 * SECOND;

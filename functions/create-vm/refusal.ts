@@ -6,8 +6,7 @@ import { refuseAttempt } from '../../shared/domain/claims/transitions.ts';
 import { failLaunch } from '../../shared/lifecycle/fail-launch.ts';
 import { announceTermination } from '../../shared/lifecycle/terminate.ts';
 import type { ArmFailure } from '../../shared/ports/arm.ts';
-import type { Services } from '../../shared/ports/services.ts';
-import { Claims } from '../../shared/state/claims.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { markRefusal } from '../../shared/state/unavailable.ts';
 import { checkOf } from './next-check.ts';
 
@@ -15,7 +14,7 @@ import { checkOf } from './next-check.ts';
 export async function fallBack(services: Services, claim: Claim, code: string, hadVm: boolean): Promise<void> {
   const { clock, log, metrics, publish, machines, kubernetes } = services;
   const attempt = claim.attempt?.number ?? 0;
-  const next = await new Claims(services).change(claim.name, (current) =>
+  const next = await services.claims.change(claim.name, (current) =>
     refuseAttempt(current, attempt, code, clock.now()),
   );
   if (!next) return;

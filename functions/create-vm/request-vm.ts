@@ -7,12 +7,12 @@ import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
 import { tagsFor, userTags } from '../../shared/domain/claims/tags.ts';
 import { LEASE_MARGIN } from '../../shared/domain/claims/transitions.ts';
-import { nodeLabelsOf, type Offer } from '../../shared/domain/demand/orders.ts';
+import { nodeLabelsOf, type ResolvedOffering } from '../../shared/domain/demand/orders.ts';
 import { type Nic, type NicSpec, RequestRefused, type Tags, type Vm, type VmSpec } from '../../shared/ports/arm.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { prepareCustomData } from './bootstrap/prepare.ts';
 
-interface Machine extends Offer {
+interface Machine extends ResolvedOffering {
   name: string;
   tags: Tags;
   /** ARM's zone. */
@@ -81,7 +81,12 @@ function securityOf({ spec }: NodeClass): Pick<VmSpec, 'encryptionAtHost' | 'tru
 }
 
 /** Sends the PUTs of the claim's current attempt. Each is named after the attempt, so sending them again adds nothing. */
-export async function requestVm(services: Services, claim: Claim, supply: ClassSupply, offer: Offer): Promise<Vm> {
+export async function requestVm(
+  services: Services,
+  claim: Claim,
+  supply: ClassSupply,
+  offer: ResolvedOffering,
+): Promise<Vm> {
   const { options, machines, discovery, clock } = services;
   const { nodeClass, kubernetesVersion } = supply;
   const { type, offering } = offer;

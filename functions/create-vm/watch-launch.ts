@@ -5,8 +5,7 @@ import { vmName } from '../../shared/domain/claims/names.ts';
 import { markProvisioned, REGISTRATION_TIMEOUT } from '../../shared/domain/claims/transitions.ts';
 import { checkAt } from '../../shared/lifecycle/check-again.ts';
 import { failLaunch } from '../../shared/lifecycle/fail-launch.ts';
-import type { Services } from '../../shared/ports/services.ts';
-import { Claims } from '../../shared/state/claims.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { checkOf, schedulePoll } from './next-check.ts';
 import { fallBack, handleRefusal } from './refusal.ts';
 
@@ -40,7 +39,7 @@ async function pollVm(
   }
   if (vm.provisioningState !== 'Succeeded' && vm.provisioningState !== 'Failed') return 'waiting';
   if (claim.classRef.kind === 'AKSNodeClass') await machines.addBillingExtension(name, vm.tags);
-  await new Claims(services).change(claim.name, (current) => markProvisioned(current, attempt.number));
+  await services.claims.change(claim.name, (current) => markProvisioned(current, attempt.number));
   return 'provisioned';
 }
 

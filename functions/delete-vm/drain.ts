@@ -11,7 +11,7 @@ import { evictPod, podsOn, pointerTo } from '../../shared/cluster/evict.ts';
 import { patchNode } from '../../shared/cluster/patch-node.ts';
 import { DISRUPTED_TAINT, type DrainStep, nextDrainStep } from '../../shared/domain/disruption/drain-step.ts';
 import { listAll } from '../../shared/ports/kubernetes.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 
 const PARALLEL_EVICTIONS = 8;
 

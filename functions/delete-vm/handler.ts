@@ -9,8 +9,7 @@ import { readOwnTags } from '../../shared/domain/claims/tags.ts';
 import { isLeased, markDrained, markGone } from '../../shared/domain/claims/transitions.ts';
 import { checkAgain } from '../../shared/lifecycle/check-again.ts';
 import type { AzureResource } from '../../shared/ports/arm.ts';
-import type { Handler, Services } from '../../shared/ports/services.ts';
-import { Claims } from '../../shared/state/claims.ts';
+import type { Handler, Services } from '../../shared/services/services.ts';
 import { drain } from './drain.ts';
 
 const FIRST_DRAIN_CHECK = 5 * SECOND;
@@ -32,7 +31,7 @@ async function isDrained(services: Services, claim: Claim, name: string, why: Te
   const node = await readNode(services.kubernetes, name);
   const isLost = node && !isNodeReady(node) && !(await services.machines.getVm(name));
   if (node && !isLost && !(await drain(services, node, why))) return false;
-  await new Claims(services).change(claim.name, markDrained);
+  await services.claims.change(claim.name, markDrained);
   return true;
 }
 
@@ -79,7 +78,7 @@ async function dismantle(services: Services, claim: Claim, why: Termination): Pr
 
 export function createHandler(services: Services): Handler {
   const { clock, publish, log, options } = services;
-  const claims = new Claims(services);
+  const { claims } = services;
   return {
     async onEvent(event) {
       if (event.type !== 'claim.terminating' || options.mode === 'observe') return;

@@ -6,8 +6,8 @@ import { decide } from '../../shared/domain/disruption/decide.ts';
 import { Fleet } from '../../shared/domain/disruption/fleet.ts';
 import { newMove, sourceNames } from '../../shared/domain/disruption/move.ts';
 import { checkAgain } from '../../shared/lifecycle/check-again.ts';
-import { SituationReader } from '../../shared/lifecycle/situation.ts';
-import type { Handler, Services } from '../../shared/ports/services.ts';
+import { readSituation } from '../../shared/lifecycle/situation.ts';
+import type { Handler, Services } from '../../shared/services/services.ts';
 import { readControls } from '../../shared/state/controls.ts';
 import { MoveBook } from '../../shared/state/moves.ts';
 import { ClaimCache } from './claim-cache.ts';
@@ -55,17 +55,16 @@ function hasWorkSoon({ book, fleet }: Wake, hasSearched: boolean): boolean {
 
 export function createHandler(services: Services): Handler {
   const { clock, options, discovery, publish } = services;
-  const reader = new SituationReader(services);
   const cache = new ClaimCache(services);
 
   /** Returns whether to look again soon. */
   async function disrupt(): Promise<boolean> {
-    const situation = await reader.read();
+    const situation = await readSituation(services);
     if (!situation || isTooOld(situation.view, clock.now())) return false;
-    const { books, view } = situation;
+    const { ledger, view } = situation;
     const [book, claims, controls, settings] = await Promise.all([
       MoveBook.open(services),
-      cache.claimsFor(view, books.active),
+      cache.claimsFor(view, ledger.active),
       readControls(services),
       discovery.settings(),
     ]);
@@ -82,12 +81,12 @@ export function createHandler(services: Services): Handler {
     });
     const paused = controls.disruptionPaused ? 'disruption is paused' : undefined;
     const withheld = options.mode === 'observe' ? 'Joiner only observes' : paused;
-    const wake = { services, purchasing: reader.purchasing, books, book, fleet, withheld };
+    const wake = { services, purchasing: services.purchasing, ledger, book, fleet, withheld };
 
     await repairNodes(wake);
     if (options.mode === 'active') {
       for (const move of state.moves) await new Mover(wake).advance(move);
-      await releaseStrays(services, books.active, book.state.moves, fleet);
+      await releaseStrays(services, ledger.active, book.state.moves, fleet);
     }
     // A step that was just taken has made the cut out of date.
     if (book.state !== state) return true;

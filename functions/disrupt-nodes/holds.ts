@@ -9,8 +9,7 @@ import { DISRUPTED_TAINT } from '../../shared/domain/disruption/drain-step.ts';
 import { type Fleet, isLeaving } from '../../shared/domain/disruption/fleet.ts';
 import { type Move, sourceNames } from '../../shared/domain/disruption/move.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
-import type { Services } from '../../shared/ports/services.ts';
-import { Claims } from '../../shared/state/claims.ts';
+import type { Services } from '../../shared/services/services.ts';
 
 export const PARALLEL_CALLS = 16;
 
@@ -27,7 +26,7 @@ export async function untaintNodes(
   nodes: readonly { node: string; claim: string }[],
 ): Promise<void> {
   await inParallel(nodes, PARALLEL_CALLS, async (source) => {
-    const claim = await new Claims(services).get(source.claim);
+    const claim = await services.claims.get(source.claim);
     const node = claim && !isEnding(claim) && (await readNode(services.kubernetes, source.node));
     if (!node) return;
     await patchNode(services.kubernetes, node, ({ spec }) => ({
@@ -41,7 +40,7 @@ export async function untaintNodes(
  * some of them says so on its claim, as a replacement does, and nothing is bought for them or put in their room.
  */
 export async function reserveRoom(services: Services, move: Move, fleet: Fleet): Promise<void> {
-  const claims = new Claims(services);
+  const { claims } = services;
   await inParallel(Object.entries(move.placements), PARALLEL_CALLS, async ([name, planned]) => {
     const member = fleet.members.get(name);
     if (!member) return;
@@ -72,7 +71,7 @@ export async function releaseStrays(
   await inParallel(strays, PARALLEL_CALLS, async (stray) => {
     const why = { reason: 'NoLongerNeeded', message: 'the move that it was bought for was undone' };
     if (isStarting(stray) && (await terminateClaim(services, stray.name, why, isStarting))) return;
-    await new Claims(services).change(stray.name, (claim) =>
+    await services.claims.change(stray.name, (claim) =>
       claim.replaces?.join() === stray.replaces?.join() ? { ...claim, replaces: undefined, pods: {} } : undefined,
     );
   });

@@ -17,11 +17,10 @@ import {
 import { plannedPlacements, recheck } from '../../shared/domain/disruption/recheck.ts';
 import { afterStoppingHalfWay, laterAfter, nextStage } from '../../shared/domain/disruption/stages.ts';
 import { totalCount } from '../../shared/domain/model/resources.ts';
-import type { Books, Purchasing } from '../../shared/lifecycle/purchasing.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
-import type { Services } from '../../shared/ports/services.ts';
-import { Claims } from '../../shared/state/claims.ts';
+import type { Services } from '../../shared/services/services.ts';
 import type { MoveBook } from '../../shared/state/moves.ts';
+import type { LedgerState, Purchasing } from '../../shared/state/purchasing.ts';
 import { belongsTo, PARALLEL_CALLS, reserveRoom, taintNodes, untaintNodes } from './holds.ts';
 import { nextTransfers, ROUND_TIME, steer } from './steer.ts';
 
@@ -39,7 +38,7 @@ const DRAIN_PATIENCE = 10 * MINUTE;
 export interface Wake {
   services: Services;
   purchasing: Purchasing;
-  books: Books;
+  ledger: LedgerState;
   book: MoveBook;
   fleet: Fleet;
   /** Why nothing may be disrupted now. */
@@ -68,8 +67,8 @@ export class Mover {
   }
 
   async #buy(move: Move): Promise<void> {
-    const { purchasing, books } = this.#wake;
-    let bought = books.active.filter(
+    const { purchasing, ledger } = this.#wake;
+    let bought = ledger.active.filter(
       (claim) =>
         claim.cause === 'replacement' &&
         belongsTo(claim, move) &&
@@ -79,7 +78,7 @@ export class Mover {
     if (bought.length === 0 && this.#age(move) > BUYING_TIMEOUT)
       return this.#undo(move, 'it was not begun in time', { isSetback: false });
     if (bought.length === 0 && move.orders.length > 0) {
-      const { claims, refused } = await purchasing.buy(books, move.orders, this.#fleet.facts.market.limits, {
+      const { claims, refused } = await purchasing.buy(ledger, move.orders, this.#fleet.facts.growable.limits, {
         allOrNothing: true,
       });
       if (refused[0]) return this.#undo(move, `its replacements would break ${refused[0].limit}`);
@@ -168,9 +167,9 @@ export class Mover {
   async #finishDraining(move: Move): Promise<void> {
     if (this.#staying(move).length > 0) return this.#terminate(move);
     if (sourceNames(move).some((name) => this.#fleet.members.has(name)) && this.#age(move) < DRAIN_PATIENCE) return;
-    const { book, books } = this.#wake;
+    const { book, ledger } = this.#wake;
     const { view, now } = this.#fleet.facts;
-    const boughtSince = books.active.filter(
+    const boughtSince = ledger.active.filter(
       ({ cause, createdAt }) => cause === 'pending-pods' && createdAt > move.startedAt,
     );
     // If the scheduler will not do what the planner expects, the same move would otherwise be made for ever.
@@ -237,8 +236,7 @@ export class Mover {
     const claims = await inParallel(
       move.replacements,
       PARALLEL_CALLS,
-      async (name) =>
-        this.#wake.books.active.find((claim) => claim.name === name) ?? new Claims(this.#services).get(name),
+      async (name) => this.#wake.ledger.active.find((claim) => claim.name === name) ?? this.#services.claims.get(name),
     );
     return claims.flatMap((claim) => claim ?? []);
   }

@@ -18,8 +18,7 @@ import type { PodShape } from '../../shared/domain/model/pod-shape.ts';
 import { amountsBeyond, totalCount } from '../../shared/domain/model/resources.ts';
 import { standingOf } from '../../shared/domain/view/pod-state.ts';
 import { schedulingKey } from '../../shared/domain/view/shape-of.ts';
-import type { Services } from '../../shared/ports/services.ts';
-import { Claims } from '../../shared/state/claims.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { PARALLEL_CALLS } from './holds.ts';
 
 /** The controller manager makes about 20 pods a second, so this many wait five seconds at most. */
@@ -93,7 +92,7 @@ function destinationsOf(moves: readonly Move[], fleet: Fleet): Member[] {
 async function closeGates(services: Services, members: readonly Member[]): Promise<void> {
   const gatedUntil = services.clock.now() + ROUND_TIME;
   await inParallel(members, PARALLEL_CALLS, async (member) => {
-    const claim = await new Claims(services).change(member.claim.name, (current) =>
+    const claim = await services.claims.change(member.claim.name, (current) =>
       current.phase === 'open' ? { ...current, gatedUntil } : undefined,
     );
     const node = claim && (await readNode(services.kubernetes, member.node.name));

@@ -11,7 +11,7 @@ import { connectPublisher } from '../../shared/adapters/service-bus/connect.ts';
 import { connectTalos } from '../../shared/adapters/talos/connect.ts';
 import type { Clock } from '../../shared/base/clock.ts';
 import type { Options } from '../../shared/options/types.ts';
-import type { Transports } from '../../shared/ports/services.ts';
+import type { Transports } from '../../shared/services/services.ts';
 
 /** Where the SDKs connect, when it is not public Azure. */
 export interface Endpoints {

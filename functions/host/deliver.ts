@@ -4,7 +4,7 @@ import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import { newTraceparent, type OpenedMessage, openMessage, toMessage } from '../../shared/events/envelope.ts';
 import topology from '../../shared/events/topology.json' with { type: 'json' };
 import type { Publisher } from '../../shared/ports/bus.ts';
-import type { Handler, Services } from '../../shared/ports/services.ts';
+import type { Handler, Services } from '../../shared/services/services.ts';
 import { failureKey, failures } from '../../shared/state/failures.ts';
 import { type Invocation, withInvocation } from '../../shared/telemetry/invocation.ts';
 

@@ -3,8 +3,7 @@ import { SECOND } from '../../shared/base/time.ts';
 import { requestSnapshot } from '../../shared/cluster/request-snapshot.ts';
 import type { CutPart } from '../../shared/events/cut-part.ts';
 import { checkAgain } from '../../shared/lifecycle/check-again.ts';
-import { SituationReader } from '../../shared/lifecycle/situation.ts';
-import type { Handler, Services } from '../../shared/ports/services.ts';
+import type { Handler, Services } from '../../shared/services/services.ts';
 import { planRound } from './plan-round.ts';
 import { PlanReporter } from './report-plan.ts';
 
@@ -12,11 +11,10 @@ import { PlanReporter } from './report-plan.ts';
 const DISRUPTION_PACE = 10 * SECOND;
 
 export function createHandler(services: Services): Handler {
-  const reader = new SituationReader(services);
   const reporter = new PlanReporter(services);
 
   async function completesCut(part: CutPart): Promise<boolean> {
-    const outcome = await reader.cuts.accept(part);
+    const outcome = await services.cuts.accept(part);
     if (outcome === 'gap') await requestSnapshot(services);
     return outcome === 'advanced';
   }
@@ -25,7 +23,7 @@ export function createHandler(services: Services): Handler {
     async onEvent(event) {
       if (event.type === 'cut.part' && !(await completesCut(event.data))) return;
       // A conflict means that another invocation bought first, as after a lost session lock.
-      const round = await retryOnConflict(() => planRound(services, reader));
+      const round = await retryOnConflict(() => planRound(services));
       await services.publish(checkAgain({ type: 'cluster.changed', data: {} }, services.clock.now(), DISRUPTION_PACE));
       if (round) await reporter.report(round);
     },

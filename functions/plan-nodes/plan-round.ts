@@ -7,12 +7,11 @@ import type { PodShape } from '../../shared/domain/model/pod-shape.ts';
 import { addAmounts, maxAmounts, totalCount } from '../../shared/domain/model/resources.ts';
 import { plan } from '../../shared/domain/planner/plan.ts';
 import type { Plan } from '../../shared/domain/planner/types.ts';
-import type { Purchase } from '../../shared/lifecycle/purchasing.ts';
-import type { Situation, SituationReader } from '../../shared/lifecycle/situation.ts';
+import { readSituation, type Situation } from '../../shared/lifecycle/situation.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
-import type { Services } from '../../shared/ports/services.ts';
-import { Claims } from '../../shared/state/claims.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { readControls } from '../../shared/state/controls.ts';
+import type { Purchase } from '../../shared/state/purchasing.ts';
 import { reviewLaunches } from './review-launches.ts';
 
 const PARALLEL_WRITES = 16;
@@ -38,10 +37,14 @@ function dependsOnPlace(shape: PodShape | undefined): boolean {
 }
 
 /** Pods put in a starting claim's spare room become part of it, or the next plan might pack them differently. */
-async function fillClaims(services: Services, { books, demand, view }: Situation, { placements }: Plan): Promise<void> {
-  const claims = new Claims(services);
+async function fillClaims(
+  services: Services,
+  { ledger, demand, view }: Situation,
+  { placements }: Plan,
+): Promise<void> {
+  const { claims } = services;
   const held = new Map(demand.nodes.map((node) => [node.name, node.pods]));
-  const filled = books.active.filter((claim) => Object.hasOwn(placements, claim.name));
+  const filled = ledger.active.filter((claim) => Object.hasOwn(placements, claim.name));
   await inParallel(filled, PARALLEL_WRITES, ({ name, choice, requests }) => {
     const added = placements[name] ?? {};
     const all = Object.entries(addAmounts(held.get(name) ?? {}, added));
@@ -55,9 +58,9 @@ async function fillClaims(services: Services, { books, demand, view }: Situation
 }
 
 /** A claim that is still waiting for its launch slot costs nothing to drop when its pods have gone. */
-async function cancelUnneeded(services: Services, { books, demand }: Situation, { placements }: Plan): Promise<void> {
+async function cancelUnneeded(services: Services, { ledger, demand }: Situation, { placements }: Plan): Promise<void> {
   const isUnlaunched = (claim: Claim): boolean => claim.phase === 'planned' && claim.cause === 'pending-pods';
-  const unneeded = books.active.filter(
+  const unneeded = ledger.active.filter(
     (claim) =>
       isUnlaunched(claim) &&
       totalCount(demand.covered.get(claim.name) ?? {}) === 0 &&
@@ -68,10 +71,10 @@ async function cancelUnneeded(services: Services, { books, demand }: Situation, 
 }
 
 /** Plans on the newest cut and buys the result. ConflictError means that the round must be run again. */
-export async function planRound(services: Services, reader: SituationReader): Promise<Round | undefined> {
-  const situation = await reader.read();
+export async function planRound(services: Services): Promise<Round | undefined> {
+  const situation = await readSituation(services);
   if (!situation) return undefined;
-  const { books, view, classes, market, planInput } = situation;
+  const { ledger, view, classes, growable, planInput } = situation;
   const planned = totalCount(planInput.demand) > 0 ? plan(planInput) : EMPTY_PLAN;
   const round = { situation, plan: planned, purchase: NO_PURCHASE };
   const isObserving = services.options.mode === 'observe';
@@ -89,5 +92,5 @@ export async function planRound(services: Services, reader: SituationReader): Pr
   services.log.info(fields, `Planned ${nodes} nodes for ${pods} pods`);
   if (withheld) return { ...round, withheld };
   const orders = ordersFor(planned.nodes, 'pending-pods', view, classes);
-  return { ...round, purchase: await reader.purchasing.buy(books, orders, market.limits) };
+  return { ...round, purchase: await services.purchasing.buy(ledger, orders, growable.limits) };
 }

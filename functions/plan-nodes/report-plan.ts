@@ -3,7 +3,7 @@ import { messageOf } from '../../shared/base/errors.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
 import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import { findPendingPods } from '../../shared/cluster/pending-pods.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { type LastPlan, readLastPlan, writeLastPlan } from '../../shared/state/last-plan.ts';
 import type { Round } from './plan-round.ts';
 import { summariseRound } from './summarise-round.ts';
@@ -41,7 +41,7 @@ export class PlanReporter {
     metrics.pendingPods.record(pendingPods);
     metrics.oldestPendingPod.record((at - oldest) / SECOND);
     metrics.unschedulablePods.record(unschedulable.reduce((sum, { count }) => sum + count, 0));
-    metrics.hourlyCost.record(situation.books.usage.hourlyCost);
+    metrics.hourlyCost.record(situation.ledger.usage.hourlyCost);
   }
 
   async #tellPods({ situation }: Round, { at, waiting }: LastPlan): Promise<void> {

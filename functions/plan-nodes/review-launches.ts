@@ -9,7 +9,7 @@ import { barringTaint } from '../../shared/domain/model/rules.ts';
 import type { Plan } from '../../shared/domain/planner/types.ts';
 import { failLaunch } from '../../shared/lifecycle/fail-launch.ts';
 import type { Situation } from '../../shared/lifecycle/situation.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { poolHealth } from '../../shared/state/pool-health.ts';
 
 function describeMisfit(claim: Claim, node: NodeView, shape: PodShape): string {
@@ -39,14 +39,14 @@ function misfitOf(
 
 /** Judges each pool by what became of its launches. True when it ended claims whose nodes proved useless. */
 export async function reviewLaunches(services: Services, situation: Situation, plan: Plan): Promise<boolean> {
-  const { view, health, books } = situation;
+  const { view, health, ledger } = situation;
   for (const pool of view.pools) {
     const failures = health.get(pool.metadata.name);
     if (failures && hasRecovered(pool, failures, view)) await poolHealth(services).delete(pool.metadata.name);
   }
   if (plan.nodes.length === 0) return false;
   const nodes = new Map(view.nodes.map((node) => [node.name, node]));
-  const misfits = books.active.flatMap((claim) => {
+  const misfits = ledger.active.flatMap((claim) => {
     const message = misfitOf(claim, nodes.get(vmNameOf(claim) ?? ''), situation, plan);
     return message === undefined ? [] : [{ claim, message }];
   });

@@ -47,8 +47,8 @@ function purchasesOf({ plan }: Round): LastPlan['purchases'] {
 
 export function summariseRound(round: Round, now: number): LastPlan {
   const { situation, plan, purchase, withheld } = round;
-  const { view, demand, market, books } = situation;
-  const starting = new Set(books.active.map((claim) => claim.name));
+  const { view, demand, growable, ledger } = situation;
+  const starting = new Set(ledger.active.map((claim) => claim.name));
   const placements = Object.entries(plan.placements);
   const onClaims = [
     ...demand.covered,
@@ -63,7 +63,7 @@ export function summariseRound(round: Round, now: number): LastPlan {
       shape,
       count,
       outcome: 'unschedulable' as const,
-      reason: [market.closedPools.length > 0 ? `${reason}.` : reason, ...market.closedPools].join(' '),
+      reason: [growable.closedPools.length > 0 ? `${reason}.` : reason, ...growable.closedPools].join(' '),
     })),
     ...byShape(notBought, 'unschedulable', (why) => `A node would hold it, but ${why}.`),
     ...byShape(onClaims, 'node-on-its-way', (claims) => `Planned for ${claims}.`),

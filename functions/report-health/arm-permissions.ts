@@ -3,7 +3,7 @@ import { inParallel } from '../../shared/base/parallel.ts';
 import { fromProviderId, parentOf, parseResourceId, resourceGroupId } from '../../shared/base/resource-id.ts';
 import type { ClusterSettings, Options } from '../../shared/options/types.ts';
 import { isAllowed, type PermissionScope, requiredPermissions } from '../../shared/ports/arm-permissions.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { type Finding, failed, ok, warning } from '../../shared/telemetry/health.ts';
 import { subnetsInUse } from './azure-checks.ts';
 import type { Stored } from './run-checks.ts';

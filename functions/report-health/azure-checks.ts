@@ -4,7 +4,7 @@ import { nameOf } from '../../shared/base/resource-id.ts';
 import { maxPodsOf } from '../../shared/domain/catalogue/class-rules.ts';
 import type { ClusterSettings } from '../../shared/options/types.ts';
 import type { Subnet } from '../../shared/ports/arm.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { type Finding, failed, ok, skipped, warning } from '../../shared/telemetry/health.ts';
 import type { Stored } from './run-checks.ts';
 

@@ -1,12 +1,11 @@
 import { SECOND } from '../../shared/base/time.ts';
-import type { Handler, Services } from '../../shared/ports/services.ts';
-import { Cuts } from '../../shared/state/cuts.ts';
+import type { Handler, Services } from '../../shared/services/services.ts';
 import { HEALTH_ROUTE, type HealthReport, keySettings } from '../../shared/telemetry/health.ts';
 import { runChecks } from './run-checks.ts';
 
 export function createHandler(services: Services): Handler {
   const { options, clock, metrics } = services;
-  const cuts = new Cuts(services);
+  const { cuts } = services;
 
   // Before the first cut nothing is recorded, and the alert fires on the absence.
   async function measureCutAge(): Promise<void> {

@@ -1,7 +1,7 @@
 import type { AccessRequest } from '../../shared/adapters/kubernetes/authorizer.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
 import type { Options } from '../../shared/options/types.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { type Finding, failed, ok, skipped } from '../../shared/telemetry/health.ts';
 
 const PARALLEL_REVIEWS = 8;

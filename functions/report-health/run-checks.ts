@@ -1,8 +1,7 @@
 import type { NodeClass } from '../../shared/api/node-class.ts';
 import { SECOND } from '../../shared/base/time.ts';
 import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
-import type { Services } from '../../shared/ports/services.ts';
-import { Cuts } from '../../shared/state/cuts.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { CLASSES_KEY, type ResolvedClass, resolvedClasses } from '../../shared/state/resolved-classes.ts';
 import { type Check, check, type Finding, failed, skipped } from '../../shared/telemetry/health.ts';
 import { checkArmPermissions } from './arm-permissions.ts';
@@ -28,7 +27,7 @@ export interface Stored {
 }
 
 async function readStored(services: Services): Promise<Stored> {
-  const [view, item] = await Promise.all([new Cuts(services).latest(), resolvedClasses(services).get(CLASSES_KEY)]);
+  const [view, item] = await Promise.all([services.cuts.latest(), resolvedClasses(services).get(CLASSES_KEY)]);
   const resolved = item?.value.classes ?? [];
   return { view, resolved, classes: resolved.map(({ nodeClass }) => nodeClass) };
 }

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { CLUSTER_TOKEN_SECRET } from '../../shared/adapters/cluster-access.ts';
 import { TALOSCONFIG_SECRET } from '../../shared/adapters/talos/talosconfig.ts';
 import { HOUR } from '../../shared/base/time.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { Collection } from '../../shared/state/collection.ts';
 import containers from '../../shared/state/containers.json' with { type: 'json' };
 import { type Finding, failed, ok, skipped } from '../../shared/telemetry/health.ts';

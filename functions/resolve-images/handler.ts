@@ -2,7 +2,7 @@ import { classKey, classRefOf } from '../../shared/api/node-class.ts';
 import { retryOnConflict } from '../../shared/base/errors.ts';
 import { stableHash } from '../../shared/base/hash.ts';
 import { writePoolReadiness } from '../../shared/cluster/pool-status.ts';
-import type { Handler, Services } from '../../shared/ports/services.ts';
+import type { Handler, Services } from '../../shared/services/services.ts';
 import type { Collection, Versioned } from '../../shared/state/collection.ts';
 import {
   CLASSES_KEY,

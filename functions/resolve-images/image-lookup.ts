@@ -11,7 +11,7 @@ import {
   sourceName,
 } from '../../shared/domain/catalogue/images/image.ts';
 import { chooseVersion, type ListedVersion } from '../../shared/domain/catalogue/images/versions.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { Collection } from '../../shared/state/collection.ts';
 
 const FRESH_FOR = HOUR;

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { stringMapSchema } from '../../shared/api/core/meta.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { messageOf } from '../../shared/base/errors.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 
 const WINDOW = { namespace: 'kube-system', name: 'upcoming-maintenance-window' };
 const SCHEDULE = 'aksManagedNodeOSUpgradeSchedule';

@@ -13,7 +13,7 @@ import { compareVersions } from '../../shared/domain/catalogue/images/versions.t
 import { fails, fieldsApplied, holds, invalid, readyFrom, type Verdict } from '../../shared/domain/model/conditions.ts';
 import type { ClusterSettings } from '../../shared/options/types.ts';
 import type { KubeObject } from '../../shared/ports/kubernetes.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 import type { ResolvedClass } from '../../shared/state/resolved-classes.ts';
 import { checkSubnet, SUBNETS_READY } from './check-subnet.ts';
 import { ImageLookup, imageKeyOf } from './image-lookup.ts';

@@ -2,16 +2,15 @@ import { Kinds } from '../../shared/api/kinds.ts';
 import { MINUTE } from '../../shared/base/time.ts';
 import { isEnding } from '../../shared/domain/claims/claim.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
-import { Claims } from '../../shared/state/claims.ts';
 import { readIntent } from './deletion.ts';
-import { type Chore, forSome, type Wake } from './wake.ts';
+import { type Chore, forSome, type SyncRun } from './sync-run.ts';
 
 const LOOK_AGAIN = 5 * MINUTE;
 
-async function endClaims({ services }: Wake, suspects: readonly string[]): Promise<number | undefined> {
+async function endClaims({ services }: SyncRun, suspects: readonly string[]): Promise<number | undefined> {
   if (suspects.length === 0) return undefined;
   // Listed first: a claim bought for a pool that is applied again meanwhile must not be among them.
-  const live = await new Claims(services).listLive();
+  const live = await services.claims.listLive();
   const deleted = new Set<string | undefined>();
   for (const name of suspects) {
     const pool = await services.kubernetes.get(Kinds.nodePool, { name });
@@ -34,13 +33,13 @@ async function endClaims({ services }: Wake, suspects: readonly string[]): Promi
 }
 
 /** Ends the claims of pools that have been deleted. The cut only suggests which. */
-export function endDeletedPools(wake: Wake): Chore {
-  const { view, books } = wake;
+export function endDeletedPools(run: SyncRun): Chore {
+  const { view, ledger } = run;
   const standing = new Set([
     ...view.pools.filter(({ metadata }) => !metadata.deletionTimestamp).map(({ metadata }) => metadata.name),
     ...(view.skipped ?? []).filter(({ kind }) => kind === Kinds.nodePool.kind).map(({ name }) => name),
   ]);
-  const suspects = Object.entries(books.usage.pools).filter(([name, used]) => !standing.has(name) && used.nodes);
+  const suspects = Object.entries(ledger.usage.pools).filter(([name, used]) => !standing.has(name) && used.nodes);
   const names = suspects.map(([name]) => name);
-  return { inputs: suspects, run: () => endClaims(wake, names) };
+  return { inputs: suspects, run: () => endClaims(run, names) };
 }

@@ -2,7 +2,7 @@ import { objectMetaSchema } from '../../shared/api/core/meta.ts';
 import { Kinds, type ResourceKind } from '../../shared/api/kinds.ts';
 import { DAY } from '../../shared/base/time.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 
 /** The time that people have to apply their manifests again, after installing a CRD anew. */
 const REINSTALL_GRACE = DAY;

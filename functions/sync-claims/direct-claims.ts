@@ -11,16 +11,15 @@ import { asPool, isKarpenters, templateOfNodeClaim } from '../../shared/domain/d
 import { ordersFor } from '../../shared/domain/demand/orders.ts';
 import { toPlanPool } from '../../shared/domain/demand/plan-pool.ts';
 import { fails, invalid, readyFrom, type Verdict } from '../../shared/domain/model/conditions.ts';
-import type { Situation } from '../../shared/lifecycle/situation.ts';
+import { readSituation, type Situation } from '../../shared/lifecycle/situation.ts';
 import { nodeClaimNameOf } from '../../shared/lifecycle/terminate.ts';
 import type { KubeObject } from '../../shared/ports/kubernetes.ts';
-import type { Services } from '../../shared/ports/services.ts';
-import { Claims } from '../../shared/state/claims.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { readControls } from '../../shared/state/controls.ts';
 import { metaOf, patchMeta, release, withOurFinalizer } from './node-claim-object.ts';
 import { sizeNodes } from './size-nodes.ts';
 import { syncMirror } from './sync-mirror.ts';
-import { type Chore, forSome, ONE_BY_ONE, supplyStamp, type Wake } from './wake.ts';
+import { type Chore, forSome, ONE_BY_ONE, type SyncRun, supplyStamp } from './sync-run.ts';
 
 type RetryOf = NonNullable<Order['nodeClaim']>['retryOf'];
 
@@ -66,7 +65,7 @@ function orderFor(situation: Situation, nodeClaim: NodeClaim, retryOf: RetryOf):
 }
 
 async function decide(
-  { services }: Wake,
+  { services }: SyncRun,
   situation: Situation,
   object: KubeObject,
   retryOf: RetryOf,
@@ -82,15 +81,15 @@ function isShown(object: KubeObject, { type, reason, message }: Verdict): boolea
   return conditions.some((shown) => shown.type === type && shown.reason === reason && shown.message === message);
 }
 
-async function buy(wake: Wake, situation: Situation, object: KubeObject, order: Order): Promise<Claim | Verdict> {
-  const { services, reader } = wake;
+async function buy(run: SyncRun, situation: Situation, object: KubeObject, order: Order): Promise<Claim | Verdict> {
+  const { services } = run;
   const meta = metaOf(object);
   // The finalizer comes first, so that no deletion can pass unseen once there is a claim.
   if (!meta.finalizers?.includes(TERMINATION_FINALIZER)) {
     const held = await patchMeta(services, object, { finalizers: withOurFinalizer(meta) });
     if (!held) return notLaunched('NodeClaimDeleted', 'It was deleted');
   }
-  const { claims, refused } = await reader.purchasing.buy(situation.books, [order], situation.market.limits);
+  const { claims, refused } = await services.purchasing.buy(situation.ledger, [order], situation.growable.limits);
   const [claim] = claims;
   if (!claim) return notLaunched('LimitExceeded', `It would pass ${refused[0]?.limit}`);
   services.log.info({ event: 'claim-planned', claim: claim.name, reason: claim.reason }, `Bought ${claim.name}`);
@@ -105,36 +104,36 @@ async function readWaiting(services: Services, name: string, retryOf: RetryOf): 
 }
 
 /** Buys a claim for a NodeClaim that has none. Returns when to try again; ConflictError means at once. */
-export async function launchNodeClaim(wake: Wake, name: string, retryOf?: RetryOf): Promise<number | undefined> {
-  const { services, reader } = wake;
+export async function launchNodeClaim(run: SyncRun, name: string, retryOf?: RetryOf): Promise<number | undefined> {
+  const { services } = run;
   const first = await readWaiting(services, name, retryOf);
   if (!first) return undefined;
   // Ledger, claims, object, in that order: the purchase fails if a claim was bought that neither of the two shows.
-  const situation = await reader.read();
+  const situation = await readSituation(services);
   if (!situation) return MINUTE;
-  const decision = await decide(wake, situation, first, retryOf);
+  const decision = await decide(run, situation, first, retryOf);
   // It may be held back for days, which is no reason to list every claim each minute.
   if ('status' in decision && isShown(first, decision) && !first.metadata.deletionTimestamp) return MINUTE;
-  const live = await new Claims(services).listLive();
+  const live = await services.claims.listLive();
   const object = await readWaiting(services, name, retryOf);
   const { uid } = first.metadata;
   if (!object || object.metadata.uid !== uid) return undefined;
   const bought = live.find((claim) => nodeClaimNameOf(claim) === name && (claim.nodeClaim?.uid ?? uid) === uid);
   if (!bought && object.metadata.deletionTimestamp) return void (await release(services, object));
-  const outcome = bought ?? ('status' in decision ? decision : await buy(wake, situation, object, decision));
+  const outcome = bought ?? ('status' in decision ? decision : await buy(run, situation, object, decision));
   if ('phase' in outcome) return syncMirror(services, outcome);
   await writeStatus(services, Kinds.nodeClaim, object, [outcome, readyFrom([outcome])]);
   return MINUTE;
 }
 
 /** Launches the NodeClaims that users and operators have written. */
-export async function launchNodeClaims(wake: Wake): Promise<Chore> {
-  const { services, view } = wake;
+export async function launchNodeClaims(run: SyncRun): Promise<Chore> {
+  const { services, view } = run;
   const written = view.nodeClaims.filter((nodeClaim) => !isKarpenters(nodeClaim)).map(({ metadata }) => metadata);
   const malformed = (view.skipped ?? []).filter(({ kind }) => kind === Kinds.nodeClaim.kind);
   const names = [...new Set([...written, ...malformed].map(({ name }) => name))];
   return {
-    inputs: [written, malformed, names.length > 0 && (await supplyStamp(wake))],
-    run: () => forSome(services, names, (name) => retryOnConflict(() => launchNodeClaim(wake, name)), ONE_BY_ONE),
+    inputs: [written, malformed, names.length > 0 && (await supplyStamp(run))],
+    run: () => forSome(services, names, (name) => retryOnConflict(() => launchNodeClaim(run, name)), ONE_BY_ONE),
   };
 }

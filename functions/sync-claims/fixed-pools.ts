@@ -6,14 +6,22 @@ import { retryOnConflict } from '../../shared/base/errors.ts';
 import { MINUTE } from '../../shared/base/time.ts';
 import { ordersFor } from '../../shared/domain/demand/orders.ts';
 import type { PlannedNode } from '../../shared/domain/planner/types.ts';
-import type { Situation } from '../../shared/lifecycle/situation.ts';
+import { readSituation, type Situation } from '../../shared/lifecycle/situation.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
-import { Claims } from '../../shared/state/claims.ts';
 import { Collection, type StateAccess } from '../../shared/state/collection.ts';
 import { readControls } from '../../shared/state/controls.ts';
-import { type Member, membersOf, surplusOf } from './replicas.ts';
+import { type Replica, replicasOf, surplusOf } from './replicas.ts';
 import { sizeNodes } from './size-nodes.ts';
-import { type Chore, forSome, MOST_PER_WAKE, nodesByClaim, ONE_BY_ONE, SOON, supplyStamp, type Wake } from './wake.ts';
+import {
+  type Chore,
+  forSome,
+  MOST_PER_RUN,
+  nodesByClaim,
+  ONE_BY_ONE,
+  SOON,
+  type SyncRun,
+  supplyStamp,
+} from './sync-run.ts';
 
 const shrinkSchema = z.object({ claims: z.array(z.string()), at: z.number() });
 
@@ -28,7 +36,12 @@ function shrinks(access: StateAccess): Collection<z.infer<typeof shrinkSchema>> 
   });
 }
 
-async function shrink({ services, view }: Wake, pool: string, members: Member[], replicas: number): Promise<number> {
+async function shrink(
+  { services, view }: SyncRun,
+  pool: string,
+  members: Replica[],
+  replicas: number,
+): Promise<number> {
   let surplus: string[] = [];
   await shrinks(services).update(pool, (earlier) => {
     surplus = surplusOf(members, replicas, earlier?.claims ?? [], view);
@@ -41,17 +54,17 @@ async function shrink({ services, view }: Wake, pool: string, members: Member[],
 
 /** The nodes to buy now, or why there are none. */
 async function nodesToAdd(
-  { services }: Wake,
+  { services }: SyncRun,
   situation: Situation,
   name: string,
-  members: Member[],
+  members: Replica[],
   replicas: number,
 ): Promise<PlannedNode[] | string> {
-  const { fixedPools, closedPools } = situation.market;
+  const { fixedPools, closedPools } = situation.growable;
   const pool = fixedPools.find((candidate) => candidate.name === name);
   if (!pool) return closedPools.find((why) => why.startsWith(`Pool ${name} `)) ?? 'It cannot grow.';
   if ((await readControls(services)).launchesPaused) return 'Launches are paused.';
-  const count = Math.min(replicas - members.length, MOST_PER_WAKE);
+  const count = Math.min(replicas - members.length, MOST_PER_RUN);
   const peers = members.map(({ claim, node }) => ({
     [Label.zone]: claim?.choice.zone ?? node?.labels[Label.zone] ?? '',
   }));
@@ -60,7 +73,7 @@ async function nodesToAdd(
 }
 
 async function reportShort(
-  { services }: Wake,
+  { services }: SyncRun,
   { metadata: { name, uid } }: NodePool,
   message: string,
 ): Promise<number> {
@@ -73,55 +86,55 @@ async function reportShort(
   return MINUTE;
 }
 
-async function grow(wake: Wake, situation: Situation, pool: NodePool, members: Member[]): Promise<number> {
-  const { market, books, view, classes } = situation;
+async function grow(run: SyncRun, situation: Situation, pool: NodePool, members: Replica[]): Promise<number> {
+  const { growable, ledger, view, classes } = situation;
   const { name } = pool.metadata;
   const { replicas = 0 } = pool.spec;
-  const nodes = await nodesToAdd(wake, situation, name, members, replicas);
-  if (typeof nodes === 'string') return reportShort(wake, pool, nodes);
+  const nodes = await nodesToAdd(run, situation, name, members, replicas);
+  if (typeof nodes === 'string') return reportShort(run, pool, nodes);
   const reason = `Pool ${name} keeps ${replicas} nodes, and this is the cheapest size that it allows.`;
   const orders = ordersFor(nodes, 'replicas', view, classes).map((order) => ({ ...order, reason }));
-  const { claims, refused } = await wake.reader.purchasing.buy(books, orders, market.limits);
+  const { claims, refused } = await run.services.purchasing.buy(ledger, orders, growable.limits);
   for (const claim of claims) {
-    wake.services.log.info({ event: 'claim-planned', claim: claim.name, pool: name, reason }, `Bought ${claim.name}`);
+    run.services.log.info({ event: 'claim-planned', claim: claim.name, pool: name, reason }, `Bought ${claim.name}`);
   }
-  return refused[0] ? reportShort(wake, pool, `Another node would pass ${refused[0].limit}.`) : SOON;
+  return refused[0] ? reportShort(run, pool, `Another node would pass ${refused[0].limit}.`) : SOON;
 }
 
 /** ConflictError when someone else bought first. */
-async function resize(wake: Wake, name: string): Promise<number | undefined> {
-  const { services, reader } = wake;
+async function resize(run: SyncRun, name: string): Promise<number | undefined> {
+  const { services } = run;
   // The ledger is read before the claims, so a purchase fails if they have changed.
-  const situation = await reader.read();
+  const situation = await readSituation(services);
   const seen = situation?.view.pools.find(({ metadata }) => metadata.name === name);
   if (!situation || seen?.spec.replicas === undefined) return MINUTE;
-  const { view, books } = situation;
+  const { view, ledger } = situation;
   const nodes = nodesByClaim(view);
   // A pool may be held back for days, which is no reason to list every claim each minute.
-  const roughly = membersOf(name, books.active, nodes, view);
+  const roughly = replicasOf(name, ledger.active, nodes, view);
   const addable =
-    roughly.length < seen.spec.replicas && (await nodesToAdd(wake, situation, name, roughly, roughly.length + 1));
-  if (typeof addable === 'string') return reportShort(wake, seen, addable);
+    roughly.length < seen.spec.replicas && (await nodesToAdd(run, situation, name, roughly, roughly.length + 1));
+  if (typeof addable === 'string') return reportShort(run, seen, addable);
 
-  const members = membersOf(name, await new Claims(services).listLive(), nodes, view);
+  const members = replicasOf(name, await services.claims.listLive(), nodes, view);
   const pool = nodePoolSchema.safeParse(await services.kubernetes.get(Kinds.nodePool, { name })).data;
   const replicas = pool?.spec.replicas;
   if (!pool || replicas === undefined || pool.metadata.deletionTimestamp || members.length === replicas) return MINUTE;
-  if (members.length > replicas) return shrink(wake, name, members, replicas);
-  return poolHash(seen) === poolHash(pool) ? grow(wake, situation, pool, members) : SOON;
+  if (members.length > replicas) return shrink(run, name, members, replicas);
+  return poolHash(seen) === poolHash(pool) ? grow(run, situation, pool, members) : SOON;
 }
 
 /** Keeps each pool that has `replicas` at that many nodes. */
-export async function holdReplicas(wake: Wake): Promise<Chore> {
-  const { services, view, books, nodes } = wake;
+export async function holdReplicas(run: SyncRun): Promise<Chore> {
+  const { services, view, ledger, nodes } = run;
   const uneven = view.pools.flatMap(({ metadata: { name, deletionTimestamp }, spec }) => {
     if (spec.replicas === undefined || deletionTimestamp) return [];
-    const count = membersOf(name, books.active, nodes, view).length;
+    const count = replicasOf(name, ledger.active, nodes, view).length;
     return count === spec.replicas ? [] : { name, spec, count };
   });
   const names = uneven.map(({ name }) => name);
   return {
-    inputs: [uneven, names.length > 0 && (await supplyStamp(wake))],
-    run: () => forSome(services, names, (name) => retryOnConflict(() => resize(wake, name)), ONE_BY_ONE),
+    inputs: [uneven, names.length > 0 && (await supplyStamp(run))],
+    run: () => forSome(services, names, (name) => retryOnConflict(() => resize(run, name)), ONE_BY_ONE),
   };
 }

@@ -2,11 +2,9 @@ import { z } from 'zod';
 import { stableHash } from '../../shared/base/hash.ts';
 import { MINUTE } from '../../shared/base/time.ts';
 import { checkAgain } from '../../shared/lifecycle/check-again.ts';
-import { SituationReader } from '../../shared/lifecycle/situation.ts';
-import type { Handler, Services } from '../../shared/ports/services.ts';
+import type { Handler, Services } from '../../shared/services/services.ts';
 import { Collection } from '../../shared/state/collection.ts';
 import { CLASSES_KEY, resolvedClasses } from '../../shared/state/resolved-classes.ts';
-import { Supply } from '../../shared/state/supply.ts';
 import { endDeletedPools } from './deleted-pools.ts';
 import { launchNodeClaims } from './direct-claims.ts';
 import { holdReplicas } from './fixed-pools.ts';
@@ -14,7 +12,7 @@ import { updateInPlace } from './in-place.ts';
 import { Mirrors } from './mirrors.ts';
 import { reportPools } from './pool-reports.ts';
 import { reportPoolSizes } from './pool-sizes.ts';
-import { type Chore, nodesByClaim, SOON, type Wake, waitAfter } from './wake.ts';
+import { type Chore, nodesByClaim, SOON, type SyncRun, waitAfter } from './sync-run.ts';
 
 const MAX_CUT_AGE = 5 * MINUTE;
 const KEY = 'chores';
@@ -26,19 +24,19 @@ const progressSchema = z.record(
 );
 type Progress = z.infer<typeof progressSchema>;
 
-type Chores = Record<string, (wake: Wake) => Chore | Promise<Chore>>;
+type Chores = Record<string, (run: SyncRun) => Chore | Promise<Chore>>;
 
-async function runChores(wake: Wake, chores: Chores, before: Progress): Promise<Progress> {
-  const { services } = wake;
+async function runChores(run: SyncRun, chores: Chores, before: Progress): Promise<Progress> {
+  const { services } = run;
   const after = { ...before };
   for (const [name, prepare] of Object.entries(chores)) {
-    const { inputs, run } = await prepare(wake);
-    const digest = stableHash(inputs);
+    const chore = await prepare(run);
+    const digest = stableHash(chore.inputs);
     const last = before[name]?.digest === digest ? before[name] : undefined;
     const now = services.clock.now();
     if (last && now + SOON / 2 < (last.dueAt ?? Infinity)) continue;
     const since = last?.since ?? now;
-    const wait = await run(since).catch((error: unknown) => waitAfter(services, name, error));
+    const wait = await chore.run(since).catch((error: unknown) => waitAfter(services, name, error));
     after[name] = { digest, since, dueAt: wait === undefined ? undefined : now + wait };
   }
   return after;
@@ -47,7 +45,6 @@ async function runChores(wake: Wake, chores: Chores, before: Progress): Promise<
 export function createHandler(services: Services): Handler {
   if (services.options.mode !== 'active') return {};
   const { clock, publish } = services;
-  const reader = new SituationReader(services);
   const storedClasses = resolvedClasses(services);
   const progress = new Collection(services, {
     container: 'state',
@@ -55,28 +52,27 @@ export function createHandler(services: Services): Handler {
     formatVersion: 1,
     schema: progressSchema,
   });
-  const supply = new Supply(services);
-  const mirrors = new Mirrors(services, supply);
+  const mirrors = new Mirrors(services);
   const chores: Chores = {
     'deleted pools': endDeletedPools,
     'fixed pools': holdReplicas,
     'new NodeClaims': launchNodeClaims,
-    mirrors: (wake) => mirrors.followClaims(wake),
-    drift: (wake) => mirrors.followDrift(wake),
+    mirrors: (run) => mirrors.followClaims(run),
+    drift: (run) => mirrors.followDrift(run),
     'pool status': reportPools,
-    'pool sizes': (wake) => reportPoolSizes(wake, supply),
+    'pool sizes': reportPoolSizes,
     'tags and identities': updateInPlace,
   };
 
   return {
     async onEvent() {
-      const books = await reader.purchasing.openBooks();
-      const view = await reader.cuts.latest();
+      const ledger = await services.purchasing.readLedger();
+      const view = await services.cuts.latest();
       if (!view || clock.now() - view.takenAt > MAX_CUT_AGE) return;
       const classes = (await storedClasses.get(CLASSES_KEY))?.value.classes ?? [];
       const before = (await progress.get(KEY))?.value ?? {};
-      const wake = { services, reader, view, books, classes, nodes: nodesByClaim(view) };
-      const after = await runChores(wake, chores, before);
+      const run = { services, view, ledger, classes, nodes: nodesByClaim(view) };
+      const after = await runChores(run, chores, before);
       if (stableHash(after) !== stableHash(before)) await progress.put(KEY, after);
       // Whatever is due later than this is met by the wake that comes each minute.
       if (Object.values(after).some(({ dueAt = Infinity }) => dueAt <= clock.now() + 1.5 * SOON))

@@ -5,8 +5,8 @@ import { parseVmName } from '../../shared/domain/claims/names.ts';
 import { mergeTags, readOwnTags, userTags } from '../../shared/domain/claims/tags.ts';
 import { recordOfTags, withoutRecordedTags } from '../../shared/domain/claims/user-tags.ts';
 import type { AzureResource, Tags, Vm } from '../../shared/ports/arm.ts';
-import type { Services } from '../../shared/ports/services.ts';
-import { type Chore, forSome, type Wake } from './wake.ts';
+import type { Services } from '../../shared/services/services.ts';
+import { type Chore, forSome, type SyncRun } from './sync-run.ts';
 
 /** A quarter of the 200 network writes a minute that Azure allows, so that launches keep the rest. */
 const PACE = { most: 50, width: 4 };
@@ -62,10 +62,10 @@ async function update(services: Services, name: string, wanted: Wanted): Promise
   log.info({ event: 'vm-updated', vm: name }, `Updated the tags and identities of ${name}`);
 }
 
-async function updateSome({ services, books }: Wake, wanted: Wanted, since: number): Promise<number | undefined> {
+async function updateSome({ services, ledger }: SyncRun, wanted: Wanted, since: number): Promise<number | undefined> {
   const { machines, clock } = services;
   // Launches that queue for their slots are using all of the network's rate.
-  if (books.ledger.value.nextSlot > clock.now()) return MINUTE;
+  if (ledger.stored.value.nextSlot > clock.now()) return MINUTE;
   const vms = await machines.listVms();
   const nics = (await machines.listNics()).filter(({ vmId }) => vmId);
   const behind = [
@@ -79,14 +79,14 @@ async function updateSome({ services, books }: Wake, wanted: Wanted, since: numb
 }
 
 /** Patches changed tags and new identities onto running VMs and their NICs. */
-export async function updateInPlace(wake: Wake): Promise<Chore> {
-  const { options, discovery } = wake.services;
+export async function updateInPlace(run: SyncRun): Promise<Chore> {
+  const { options, discovery } = run.services;
   const { identityIds } = (await discovery.settings()).nodes;
   const tags = new Map(
-    wake.classes.map(({ nodeClass }) => [
+    run.classes.map(({ nodeClass }) => [
       classKey(classRefOf(nodeClass)),
       userTags(options.nodes.tags, nodeClass.spec.tags),
     ]),
   );
-  return { inputs: [[...tags], identityIds], run: (since) => updateSome(wake, { tags, identityIds }, since) };
+  return { inputs: [[...tags], identityIds], run: (since) => updateSome(run, { tags, identityIds }, since) };
 }

@@ -7,15 +7,13 @@ import { type Claim, isStarting } from '../../shared/domain/claims/claim.ts';
 import { driftOf } from '../../shared/domain/disruption/drift.ts';
 import type { MirroredClaim } from '../../shared/domain/model/cluster-view.ts';
 import { nodeClaimNameOf } from '../../shared/lifecycle/terminate.ts';
-import type { Services } from '../../shared/ports/services.ts';
-import { Claims } from '../../shared/state/claims.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { parkedClaims } from '../../shared/state/failures.ts';
-import type { Supply } from '../../shared/state/supply.ts';
 import { settleLeftover } from './leftover-mirror.ts';
 import { metaOf } from './node-claim-object.ts';
 import { type Describe, SHOWN_LABEL, show } from './show-claim.ts';
 import { syncMirror } from './sync-mirror.ts';
-import { type Chore, forSome, soonest, type Wake } from './wake.ts';
+import { type Chore, forSome, type SyncRun, soonest } from './sync-run.ts';
 
 /** How long a cut may take to show a write. */
 const CUT_LAG = MINUTE;
@@ -27,69 +25,68 @@ function isHeld(mirror: MirroredClaim): boolean {
 /** Keeps one NodeClaim for each claim. Keep one for a process: it remembers writes that the cut does not show yet. */
 export class Mirrors {
   readonly #services: Services;
-  readonly #claims: Claims;
-  readonly #supply: Supply;
   readonly #written = new Map<string, { state: string; at: number }>();
 
-  constructor(services: Services, supply: Supply) {
+  constructor(services: Services) {
     this.#services = services;
-    this.#claims = new Claims(services);
-    this.#supply = supply;
   }
 
   /** The claims that have not settled, and whatever in the cut does not look like a settled one. */
-  async followClaims(wake: Wake): Promise<Chore> {
-    const { view, books, nodes } = wake;
+  async followClaims(run: SyncRun): Promise<Chore> {
+    const { view, ledger, nodes } = run;
     const mirrors = view.mirroredClaims ?? [];
-    const active = new Set(books.active.map(({ name }) => name));
-    const ofActive = new Set(books.active.map(nodeClaimNameOf));
+    const active = new Set(ledger.active.map(({ name }) => name));
+    const ofActive = new Set(ledger.active.map(nodeClaimNameOf));
     const odd = mirrors.filter((mirror) => {
       const isOpen = mirror.labels[SHOWN_LABEL]?.startsWith('open-') && nodes.has(mirror.labels[Label.claim] ?? '');
       return !ofActive.has(mirror.name) && !(isOpen && isHeld(mirror));
     });
     const mirrored = new Set(mirrors.map(({ labels }) => labels[Label.claim]));
     const bare = [...nodes.keys()].filter((name) => !mirrored.has(name) && !active.has(name));
-    const moving = books.active.filter((claim) => isStarting(claim) || claim.termination);
+    const moving = ledger.active.filter((claim) => isStarting(claim) || claim.termination);
     const parked = moving.length > 0 ? await parkedClaims(this.#services, moving) : new Map();
     const inputs = [
-      books.active.map(({ name, updatedAt, phase }) => [name, updatedAt, phase]),
+      ledger.active.map(({ name, updatedAt, phase }) => [name, updatedAt, phase]),
       mirrors.filter(({ name }) => ofActive.has(name)),
       [...parked.keys()],
       odd,
       bare,
     ];
-    const run = async (): Promise<number | undefined> => {
+    const follow = async (): Promise<number | undefined> => {
       if (active.size + odd.length + bare.length === 0) return undefined;
-      const drift = await this.#driftReader(wake);
+      const drift = await this.#driftReader(run);
       const describe: Describe = (claim) => ({ parked: parked.get(claim.name), drift: drift(claim) });
       return soonest(
-        await this.#syncBehind(wake, books.active, describe),
-        await this.#syncOdd(wake, odd, describe),
+        await this.#syncBehind(run, ledger.active, describe),
+        await this.#syncOdd(run, odd, describe),
         await forSome(this.#services, bare, (name) => this.#syncStored(name, describe)),
       );
     };
-    return { inputs, run };
+    return { inputs, run: follow };
   }
 
   /** Nothing but drift changes for a settled claim, so they are listed only when what it depends on has changed. */
-  async followDrift(wake: Wake): Promise<Chore> {
+  async followDrift(run: SyncRun): Promise<Chore> {
     const { kubeletIdentityClientId } = (await this.#services.discovery.settings()).nodes;
     const inputs = [
-      wake.view.pools.map(({ metadata, spec }) => [metadata.name, spec.template]),
-      wake.classes.map(({ hash, notReady, kubernetesVersion, images }) => [hash, notReady, kubernetesVersion, images]),
+      run.view.pools.map(({ metadata, spec }) => [metadata.name, spec.template]),
+      run.classes.map(({ hash, notReady, kubernetesVersion, images }) => [hash, notReady, kubernetesVersion, images]),
       kubeletIdentityClientId,
     ];
-    const run = async (): Promise<number | undefined> => {
-      const open = (await this.#claims.listLive()).filter(({ phase }) => phase === 'open');
+    const follow = async (): Promise<number | undefined> => {
+      const open = (await this.#services.claims.listLive()).filter(({ phase }) => phase === 'open');
       if (open.length === 0) return undefined;
-      const drift = await this.#driftReader(wake);
-      return this.#syncBehind(wake, open, (claim) => ({ drift: drift(claim) }));
+      const drift = await this.#driftReader(run);
+      return this.#syncBehind(run, open, (claim) => ({ drift: drift(claim) }));
     };
-    return { inputs, run };
+    return { inputs, run: follow };
   }
 
-  async #driftReader({ view }: Wake): Promise<(claim: Claim) => string | undefined> {
-    const [supply, { nodes }] = await Promise.all([this.#supply.load([]), this.#services.discovery.settings()]);
+  async #driftReader({ view }: SyncRun): Promise<(claim: Claim) => string | undefined> {
+    const [supply, { nodes }] = await Promise.all([
+      this.#services.supply.load([]),
+      this.#services.discovery.settings(),
+    ]);
     const pools = new Map(view.pools.map((pool) => [pool.metadata.name, pool]));
     return (claim) =>
       driftOf(
@@ -100,7 +97,7 @@ export class Mirrors {
       );
   }
 
-  async #syncBehind({ view }: Wake, claims: readonly Claim[], describe: Describe): Promise<number | undefined> {
+  async #syncBehind({ view }: SyncRun, claims: readonly Claim[], describe: Describe): Promise<number | undefined> {
     const now = this.#services.clock.now();
     for (const [name, { at }] of this.#written) if (now - at >= CUT_LAG) this.#written.delete(name);
     const mirrors = new Map(view.mirroredClaims?.map((mirror) => [mirror.name, mirror]));
@@ -123,7 +120,7 @@ export class Mirrors {
     return soonest(wait, awaitsCut ? CUT_LAG : undefined);
   }
 
-  #syncOdd(wake: Wake, odd: readonly MirroredClaim[], describe: Describe): Promise<number | undefined> {
+  #syncOdd(run: SyncRun, odd: readonly MirroredClaim[], describe: Describe): Promise<number | undefined> {
     const { kubernetes, machines } = this.#services;
     let vms: ReturnType<typeof machines.listVms> | undefined;
     const listVms = (): ReturnType<typeof machines.listVms> => (vms ??= machines.listVms());
@@ -132,10 +129,10 @@ export class Mirrors {
       const object = await kubernetes.get(Kinds.nodeClaim, { name });
       const label = object && metaOf(object).labels?.[Label.claim];
       if (!object || !label) return undefined;
-      const claim = await this.#claims.get(label);
+      const claim = await this.#services.claims.get(label);
       if (claim && claim.phase !== 'gone' && nodeClaimNameOf(claim) === name)
         return syncMirror(this.#services, claim, describe);
-      return settleLeftover(wake, object, claim, listVms);
+      return settleLeftover(run, object, claim, listVms);
     };
     return forSome(
       this.#services,
@@ -145,7 +142,7 @@ export class Mirrors {
   }
 
   async #syncStored(name: string, describe: Describe): Promise<number | undefined> {
-    const claim = await this.#claims.get(name);
+    const claim = await this.#services.claims.get(name);
     if (!claim || claim.phase === 'gone') return undefined;
     return retryOnConflict(() => syncMirror(this.#services, claim, describe));
   }

@@ -2,7 +2,7 @@ import { type ObjectMeta, objectMetaSchema } from '../../shared/api/core/meta.ts
 import { Kinds } from '../../shared/api/kinds.ts';
 import { TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
 import type { KubeObject } from '../../shared/ports/kubernetes.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 
 export function metaOf(object: KubeObject): ObjectMeta {
   return objectMetaSchema.parse(object.metadata);

@@ -4,10 +4,10 @@ import { type PoolReport, writePoolStatus } from '../../shared/cluster/pool-stat
 import { poolUsage } from '../../shared/domain/claims/usage.ts';
 import type { PoolHealth } from '../../shared/domain/demand/pool-health.ts';
 import { poolHealth } from '../../shared/state/pool-health.ts';
-import { type Chore, forSome, type Wake } from './wake.ts';
+import { type Chore, forSome, type SyncRun } from './sync-run.ts';
 
 /** Undefined until a node of the pool has either failed or opened. */
-function isHealthy({ nodes }: Wake, pool: NodePool, failures: PoolHealth | undefined): boolean | undefined {
+function isHealthy({ nodes }: SyncRun, pool: NodePool, failures: PoolHealth | undefined): boolean | undefined {
   for (const { labels, createdAt } of nodes.values()) {
     const isOpen = labels[Label.nodePool] === pool.metadata.name && labels[Label.initialized] === 'true';
     if (isOpen && createdAt > (failures?.roundStartedAt ?? -Infinity)) return true;
@@ -16,14 +16,14 @@ function isHealthy({ nodes }: Wake, pool: NodePool, failures: PoolHealth | undef
 }
 
 /** Writes what each pool holds, and whether its nodes join. */
-export async function reportPools(wake: Wake): Promise<Chore> {
-  const { services, view, books } = wake;
+export async function reportPools(run: SyncRun): Promise<Chore> {
+  const { services, view, ledger } = run;
   const failing = new Map((await poolHealth(services).list()).map(({ key, value }) => [key, value]));
   const reports = new Map(
     view.pools.map((pool): [string, [NodePool, PoolReport]] => {
       const { name } = pool.metadata;
-      const registrationHealthy = isHealthy(wake, pool, failing.get(name));
-      return [name, [pool, { used: poolUsage(books.usage, name), registrationHealthy }]];
+      const registrationHealthy = isHealthy(run, pool, failing.get(name));
+      return [name, [pool, { used: poolUsage(ledger.usage, name), registrationHealthy }]];
     }),
   );
   return {

@@ -6,7 +6,7 @@ import { movablePods } from '../../shared/domain/demand/existing-nodes.ts';
 import type { ClusterView, NodeView } from '../../shared/domain/model/cluster-view.ts';
 import { totalCount } from '../../shared/domain/model/resources.ts';
 
-export interface Member {
+export interface Replica {
   /** Of its claim. */
   name: string;
   claim?: Claim;
@@ -17,13 +17,13 @@ export interface Member {
  * A node that is not among `claims` counts too, since its claim may have settled or be waiting for adoption. A
  * replacement counts only once its source is on the way out.
  */
-export function membersOf(
+export function replicasOf(
   pool: string,
   claims: readonly Claim[],
   nodes: ReadonlyMap<string, NodeView>,
   { mirroredClaims = [] }: ClusterView,
-): Member[] {
-  const members = new Map<string, Member>();
+): Replica[] {
+  const members = new Map<string, Replica>();
   for (const [name, node] of nodes) if (node.labels[Label.nodePool] === pool) members.set(name, { name, node });
   // Only a NodeClaim that a user wrote has a name of its own, and its node belongs to no pool.
   for (const { name, labels } of mirroredClaims) {
@@ -40,7 +40,7 @@ export function membersOf(
 
 /** Those `chosen` already, then the least launched, the unprotected and the emptiest. */
 export function surplusOf(
-  members: readonly Member[],
+  members: readonly Replica[],
   replicas: number,
   chosen: readonly string[],
   { shapes, takenAt }: ClusterView,

@@ -8,12 +8,11 @@ import { OFFERING_LABELS, WRITTEN_LABELS } from '../../shared/domain/demand/dire
 import { withVerdicts } from '../../shared/domain/model/conditions.ts';
 import { nodeClaimNameOf, terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import type { KubeObject } from '../../shared/ports/kubernetes.ts';
-import type { Services } from '../../shared/ports/services.ts';
-import { Claims } from '../../shared/state/claims.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { readIntent } from './deletion.ts';
 import { metaOf, patchMeta, release, withOurFinalizer } from './node-claim-object.ts';
 import { type Circumstances, type Describe, newMirror, show } from './show-claim.ts';
-import { SOON } from './wake.ts';
+import { SOON } from './sync-run.ts';
 
 const DELETED = { reason: 'NodeClaimDeleted', message: 'its NodeClaim was deleted' };
 const SUPERSEDED = { reason: 'Superseded', message: 'another claim has launched its NodeClaim' };
@@ -62,7 +61,7 @@ export async function syncMirror(
   const { kubernetes } = services;
   const found = await kubernetes.get(Kinds.nodeClaim, { name: nodeClaimNameOf(seen) });
   // Read after the object, whose resourceVersion then keeps an older state from replacing a newer one.
-  const claim = await new Claims(services).get(seen.name);
+  const claim = await services.claims.get(seen.name);
   if (!claim || claim.phase === 'gone') return SOON;
   const label = found && metaOf(found).labels?.[Label.claim];
   const { nodeClaim } = claim;

@@ -7,7 +7,7 @@ import { labelSelectorOf } from '../../shared/cluster/pending-pods.ts';
 import type { PodShape } from '../../shared/domain/model/pod-shape.ts';
 import { daemonsFor } from '../../shared/domain/model/rules.ts';
 import { type KubeObject, listAll } from '../../shared/ports/kubernetes.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 
 /** A DaemonSet that had to wait for a startup taint makes its pod within moments of the taint going. */
 const PAUSES = [0, 100, 300, 600, 1000];

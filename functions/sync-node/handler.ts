@@ -4,8 +4,7 @@ import { inParallel } from '../../shared/base/parallel.ts';
 import { readNode } from '../../shared/cluster/remove-node.ts';
 import { parseVmName, vmNameOf } from '../../shared/domain/claims/names.ts';
 import { listAll } from '../../shared/ports/kubernetes.ts';
-import type { Handler, Services } from '../../shared/ports/services.ts';
-import { Claims } from '../../shared/state/claims.ts';
+import type { Handler, Services } from '../../shared/services/services.ts';
 import { oneAtATime } from './one-at-a-time.ts';
 import { NodeSync } from './sync-node.ts';
 
@@ -15,7 +14,7 @@ const PARALLEL_SYNCS = 24;
 
 export function createHandler(services: Services): Handler {
   const { kubernetes, options } = services;
-  const claims = new Claims(services);
+  const { claims } = services;
   const nodeSync = new NodeSync(services);
   if (options.mode === 'observe') return {};
 

@@ -7,8 +7,7 @@ import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { markCounted } from '../../shared/domain/claims/transitions.ts';
 import { ownerOf } from '../../shared/domain/view/shape-of.ts';
 import { listAll } from '../../shared/ports/kubernetes.ts';
-import type { Services } from '../../shared/ports/services.ts';
-import { Claims } from '../../shared/state/claims.ts';
+import type { Services } from '../../shared/services/services.ts';
 
 export const NOMINATIONS_SETTLE = MINUTE;
 /** The scheduler tries every pod within five minutes, unless it is far behind. */
@@ -43,7 +42,7 @@ export async function countHeldNominations(services: Services, node: Node, claim
         metadata.annotations?.[Annotation.nominatedTo] === name && ownerOf(metadata).role === 'workload',
     );
   const held = Math.min(nominated, arrived.length);
-  if (!(await new Claims(services).change(claim.name, markCounted))) return undefined;
+  if (!(await services.claims.change(claim.name, markCounted))) return undefined;
   metrics.nominations.add(held, { held: true });
   metrics.nominations.add(nominated - held, { held: false });
   log.debug({ event: 'nominations', claim: claim.name, nominated, held }, `${held} of ${nominated} nominations held`);

@@ -6,7 +6,7 @@ import type { ShapeCounts } from '../../shared/domain/model/resources.ts';
 import { standingOf } from '../../shared/domain/view/pod-state.ts';
 import { ownerOf, schedulingKey } from '../../shared/domain/view/shape-of.ts';
 import type { KubeObject } from '../../shared/ports/kubernetes.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { keepRoomForDaemons } from './daemon-room.ts';
 
 /** Pods get there first when they tolerate a cordon, or when the gate has lifted on its deadline. */

@@ -9,9 +9,7 @@ import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { INITIALIZATION_TIMEOUT, markOpen, markReady } from '../../shared/domain/claims/transitions.ts';
 import { isEphemeralTaint } from '../../shared/domain/model/rules.ts';
 import { failLaunch } from '../../shared/lifecycle/fail-launch.ts';
-import type { Services } from '../../shared/ports/services.ts';
-import { Claims } from '../../shared/state/claims.ts';
-import { Cuts } from '../../shared/state/cuts.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { NOMINATIONS_SETTLE } from './held-nominations.ts';
 import { holdRoom } from './hold-room.ts';
 
@@ -38,13 +36,9 @@ function awaited(node: Node, claim: Claim): string | undefined {
 /** Takes a registered node through the gate. */
 export class NodeOpener {
   readonly #services: Services;
-  readonly #claims: Claims;
-  readonly #cuts: Cuts;
 
   constructor(services: Services) {
     this.#services = services;
-    this.#claims = new Claims(services);
-    this.#cuts = new Cuts(services);
   }
 
   /** Returns when to look at the node again, if no event comes first. */
@@ -53,7 +47,7 @@ export class NodeOpener {
     const lack = awaited(node, claim);
     if (lack !== undefined) return this.#wait(node, claim, lack);
     // Only one invocation may nominate, or the node would be promised twice the pods that it can hold.
-    const ready = await this.#claims.change(claim.name, (current) => markReady(current, clock.now()));
+    const ready = await this.#services.claims.change(claim.name, (current) => markReady(current, clock.now()));
     if (ready) return this.#open(node, ready, await this.#nominate(node, ready));
     const takeOverAt = (claim.readyAt ?? clock.now()) + OPENING_TIME;
     return clock.now() < takeOverAt ? takeOverAt : this.#open(node, claim, 0);
@@ -82,7 +76,7 @@ export class NodeOpener {
     let nominated = 0;
     const progress = { signal: end.signal, onNominated: () => nominated++ };
     const failure = await Promise.race([
-      this.#cuts
+      this.#services.cuts
         .latest()
         .then((view) => view && holdRoom(this.#services, node, claim.pods, view, progress))
         .then(() => undefined, messageOf),
@@ -101,7 +95,8 @@ export class NodeOpener {
     const labels = { [Label.initialized]: 'true' };
     if (!(await patchNode(kubernetes, node, (current) => ({ ...liftGate(current), labels })))) return undefined;
     const now = clock.now();
-    if (!(await this.#claims.change(claim.name, (current) => markOpen(current, nominated, now)))) return undefined;
+    if (!(await this.#services.claims.change(claim.name, (current) => markOpen(current, nominated, now))))
+      return undefined;
     const seconds = (now - claim.createdAt) / SECOND;
     const fields = { event: 'node-open', claim: claim.name, node: node.metadata.name, nominated, seconds };
     log.info({ ...fields, traceparent: claim.traceparent }, `Node ${node.metadata.name} is open`);

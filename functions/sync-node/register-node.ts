@@ -5,8 +5,7 @@ import { closeGate } from '../../shared/cluster/gate.ts';
 import { type NodeChange, patchNode } from '../../shared/cluster/patch-node.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { markRegistered } from '../../shared/domain/claims/transitions.ts';
-import type { Services } from '../../shared/ports/services.ts';
-import { Claims } from '../../shared/state/claims.ts';
+import type { Services } from '../../shared/services/services.ts';
 
 function registration(node: Node, claim: Claim, isGateWanted: boolean): NodeChange {
   // A late twin of this invocation must not close a gate that has since been lifted.
@@ -31,7 +30,7 @@ export async function registerNode(
   const node = await patchNode(kubernetes, found, (current) => registration(current, claim, isGateWanted));
   if (!node) return undefined;
   await removeBootstrapToken(kubernetes, node.metadata.name);
-  const claims = new Claims(services);
+  const { claims } = services;
   const registered = await claims.change(claim.name, (current) =>
     current.attempt?.number === claim.attempt?.number ? markRegistered(current, clock.now()) : undefined,
   );

@@ -6,8 +6,7 @@ import { type Claim, isEnding } from '../../shared/domain/claims/claim.ts';
 import { markLaunched, type Termination } from '../../shared/domain/claims/transitions.ts';
 import { checkAt } from '../../shared/lifecycle/check-again.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
-import type { Services } from '../../shared/ports/services.ts';
-import { Claims } from '../../shared/state/claims.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { countHeldNominations } from './held-nominations.ts';
 import { MetadataSync } from './metadata/sync-metadata.ts';
 import { NodeOpener } from './open-node.ts';
@@ -38,13 +37,11 @@ function endingOf(node: Node | undefined, claim: Claim, now: number): Terminatio
 /** Takes one Node, and its claim if it has one, to their next step. */
 export class NodeSync {
   readonly #services: Services;
-  readonly #claims: Claims;
   readonly #metadata: MetadataSync;
   readonly #opener: NodeOpener;
 
   constructor(services: Services) {
     this.#services = services;
-    this.#claims = new Claims(services);
     this.#metadata = new MetadataSync(services);
     this.#opener = new NodeOpener(services);
   }
@@ -66,8 +63,8 @@ export class NodeSync {
   /** The node has joined though `create-vm` has not recorded its PUT, as after a crash. */
   async #catchUp({ name, attempt }: Claim, node: Node): Promise<Claim | undefined> {
     const vm = await this.#services.machines.getVm(node.metadata.name);
-    if (vm && attempt) await this.#claims.change(name, (current) => markLaunched(current, attempt.number, vm));
-    return this.#claims.get(name);
+    if (vm && attempt) await this.#services.claims.change(name, (current) => markLaunched(current, attempt.number, vm));
+    return this.#services.claims.get(name);
   }
 
   async #syncOurs(found: Node, stored: Claim, resourceId: string): Promise<void> {
@@ -92,7 +89,7 @@ export class NodeSync {
   /** Whoever gated an open node may have crashed. Returns when to look again. */
   async #liftOverdueGate(node: Node, claim: string): Promise<number | undefined> {
     // Read after the Node, since the time is stored before the gate is closed.
-    const { gatedUntil = 0 } = (await this.#claims.get(claim)) ?? {};
+    const { gatedUntil = 0 } = (await this.#services.claims.get(claim)) ?? {};
     if (this.#services.clock.now() < gatedUntil) return gatedUntil;
     await patchNode(this.#services.kubernetes, node, liftGate);
     return undefined;

@@ -1,6 +1,6 @@
 import { TransientError } from '../../shared/base/errors.ts';
 import { SECOND } from '../../shared/base/time.ts';
-import type { Transports } from '../../shared/ports/services.ts';
+import type { Transports } from '../../shared/services/services.ts';
 import { currentInvocation, type Invocation } from '../../shared/telemetry/invocation.ts';
 import type { BrokerFaults } from '../service-bus/broker.ts';
 import type { Dice } from './dice.ts';

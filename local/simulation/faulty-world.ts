@@ -1,5 +1,5 @@
 import { HOUR, MINUTE } from '../../shared/base/time.ts';
-import type { Transports } from '../../shared/ports/services.ts';
+import type { Transports } from '../../shared/services/services.ts';
 import { seededRandom } from '../seeded-random.ts';
 import { VirtualClock } from '../virtual-clock.ts';
 import { VirtualWorld, type VirtualWorldSettings } from '../virtual-world.ts';

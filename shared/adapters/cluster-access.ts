@@ -1,7 +1,9 @@
 import type { TokenCredential } from '@azure/core-auth';
+import type { Clock } from '../base/clock.ts';
 import { LastingError, messageOf, TransientError } from '../base/errors.ts';
 import { MINUTE } from '../base/time.ts';
-import type { Services } from '../ports/services.ts';
+import type { Discovery, Options } from '../options/types.ts';
+import type { Secrets } from '../ports/secrets.ts';
 import type { ClusterAccess } from './kubernetes/connect.ts';
 
 /** The Key Vault secret that holds the functions' token, for a cluster without Entra. */
@@ -12,7 +14,13 @@ const AKS_SCOPE = '6dae42f8-4368-4678-94ff-3960e28e3630/.default';
 /** A rotated token is picked up within this time, so the old one should stay valid for as long. */
 const TOKEN_CACHE = 5 * MINUTE;
 
-type Needs = Pick<Services, 'options' | 'clock' | 'secrets' | 'discovery'> & { credential: TokenCredential };
+interface Needs {
+  options: Options;
+  clock: Clock;
+  secrets: Secrets;
+  discovery: Discovery;
+  credential: TokenCredential;
+}
 
 interface Token {
   value: string;

@@ -52,7 +52,7 @@ const budgetSchema = z
   })
   .refine((budget) => (budget.schedule === undefined) === (budget.duration === undefined), SCHEDULE_WITH_DURATION)
   .meta(celRules({ rule: 'has(self.schedule) == has(self.duration)', message: SCHEDULE_WITH_DURATION }));
-export type Budget = z.infer<typeof budgetSchema>;
+export type DisruptionBudget = z.infer<typeof budgetSchema>;
 
 const templateLabelsSchema = userMap(
   z.record(z.string(), unquoted(labelValueSchema)).superRefine((labels, context) => {

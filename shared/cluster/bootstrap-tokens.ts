@@ -7,7 +7,7 @@ import { stableHash } from '../base/hash.ts';
 import { randomText } from '../base/random.ts';
 import { MINUTE, toTimestamp } from '../base/time.ts';
 import { type KubeObject, type Kubernetes, listAll } from '../ports/kubernetes.ts';
-import type { Services } from '../ports/services.ts';
+import type { Services } from '../services/services.ts';
 
 const NAMESPACE = 'kube-system';
 const SECRET_TYPE = 'bootstrap.kubernetes.io/token';

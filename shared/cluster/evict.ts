@@ -2,7 +2,7 @@ import { namespaceOf } from '../api/core/fields.ts';
 import { type Pod, podSchema } from '../api/core/pod.ts';
 import { Kinds } from '../api/kinds.ts';
 import { listAll } from '../ports/kubernetes.ts';
-import type { Services } from '../ports/services.ts';
+import type { Services } from '../services/services.ts';
 
 export function pointerTo({ metadata }: Pod): { name: string; namespace: string; uid: string } {
   return { name: metadata.name, namespace: namespaceOf(metadata), uid: metadata.uid ?? '' };

@@ -7,7 +7,7 @@ import type { Random } from '../base/random.ts';
 import type { PodShape } from '../domain/model/pod-shape.ts';
 import type { ShapeCounts } from '../domain/model/resources.ts';
 import type { KubeObject, Kubernetes } from '../ports/kubernetes.ts';
-import type { Services } from '../ports/services.ts';
+import type { Services } from '../services/services.ts';
 import { type PodPointer, pendingPods } from './pending-pods.ts';
 
 const PARALLEL_LISTS = 8;

@@ -4,7 +4,7 @@ import type { ResourceKind } from '../api/kinds.ts';
 import { stableHash } from '../base/hash.ts';
 import { type Verdict, withVerdicts } from '../domain/model/conditions.ts';
 import type { KubeObject } from '../ports/kubernetes.ts';
-import type { Services } from '../ports/services.ts';
+import type { Services } from '../services/services.ts';
 
 /** Reads the status of an object whose spec may be invalid. */
 const statusHolderSchema = z.object({

@@ -3,11 +3,10 @@ import { SECOND } from '../base/time.ts';
 import type { Claim } from '../domain/claims/claim.ts';
 import { vmNameOf } from '../domain/claims/names.ts';
 import { type Termination, terminate } from '../domain/claims/transitions.ts';
-import type { Services } from '../ports/services.ts';
-import { Claims } from '../state/claims.ts';
+import type { Services } from '../services/services.ts';
 import { checkAgain } from './check-again.ts';
 
-type Needs = Pick<Services, 'store' | 'clock' | 'publish' | 'log' | 'metrics' | 'recordEvent'>;
+type Needs = Pick<Services, 'claims' | 'clock' | 'publish' | 'log' | 'metrics' | 'recordEvent'>;
 
 /** The name of the NodeClaim that shows a claim in the cluster. */
 export function nodeClaimNameOf(claim: Claim): string {
@@ -40,7 +39,7 @@ export async function terminateClaim(
   why: Termination,
   onlyIf: (claim: Claim) => boolean = () => true,
 ): Promise<Claim | undefined> {
-  const claim = await new Claims(services).change(name, (current) =>
+  const claim = await services.claims.change(name, (current) =>
     onlyIf(current) ? terminate(current, why, services.clock.now()) : undefined,
   );
   if (claim) await announceTermination(services, claim);

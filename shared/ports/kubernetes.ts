@@ -71,3 +71,10 @@ export async function listAll(
   for await (const page of kubernetes.listPages(kind, options)) for (const item of page.items) items.push(item);
   return items;
 }
+
+export interface KubernetesEvent {
+  about: { kind: ResourceKind; name: string; namespace?: string; uid?: string };
+  type: 'Normal' | 'Warning';
+  reason: string;
+  message: string;
+}

@@ -6,7 +6,7 @@ import { buildInstanceTypes, type ClassSupply } from '../domain/catalogue/instan
 import { type Mark, withMarks } from '../domain/catalogue/marks.ts';
 import { withOverlays } from '../domain/catalogue/overlays.ts';
 import type { PriceTable } from '../domain/catalogue/prices.ts';
-import type { Services } from '../ports/services.ts';
+import type { Discovery, Options } from '../options/types.ts';
 import {
   catalogues,
   type OfferingsHead,
@@ -15,7 +15,7 @@ import {
   type StoredCatalogue,
   type StoredQuota,
 } from './catalogue.ts';
-import type { Collection } from './collection.ts';
+import type { Collection, StateAccess } from './collection.ts';
 import { CLASSES_KEY, type ResolvedClass, type ResolvedClasses, resolvedClasses } from './resolved-classes.ts';
 import { listUnavailable } from './unavailable.ts';
 
@@ -24,7 +24,10 @@ export type { ClassSupply };
 /** Quota that could not be refreshed for this long no longer holds a launch back. */
 const QUOTA_LIFETIME = 15 * MINUTE;
 
-type SupplyServices = Pick<Services, 'store' | 'clock' | 'options' | 'discovery'>;
+interface SupplyServices extends StateAccess {
+  options: Options;
+  discovery: Discovery;
+}
 
 interface Reading {
   catalogue: StoredCatalogue;
@@ -36,7 +39,7 @@ interface Reading {
   quota?: StoredQuota;
 }
 
-/** What can be bought now: the stored catalogue and classes, with overlays and marks applied. Keep one for a process. */
+/** What can be bought now: the stored catalogue and classes, with overlays and marks applied. */
 export class Supply {
   readonly #services: SupplyServices;
   readonly #heads: Collection<OfferingsHead>;

@@ -14,8 +14,6 @@ import { isStarting } from '../../shared/domain/claims/claim.ts';
 import { movablePods } from '../../shared/domain/demand/existing-nodes.ts';
 import { totalCount } from '../../shared/domain/model/resources.ts';
 import { plan } from '../../shared/domain/planner/plan.ts';
-import { Claims } from '../../shared/state/claims.ts';
-import { Cuts } from '../../shared/state/cuts.ts';
 import { installChart } from '../support/chart.ts';
 import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';
 import { eventually } from '../support/eventually.ts';
@@ -57,7 +55,7 @@ function casesFor(words: string[]): Case[] {
 
 /** Goes by the forwarder's cuts, since listing every pod again and again would slow what is measured. */
 async function untilAllRun({ services }: World, pods: number, giveUpAt: number): Promise<void> {
-  const [cuts, claims] = [new Cuts(services), new Claims(services)];
+  const [cuts, claims] = [services.cuts, services.claims];
   while (clock.now() < giveUpAt) {
     await clock.sleep(2 * SECOND);
     const view = await cuts.latest();
@@ -124,7 +122,7 @@ async function measure(dataDir: string, { workload, version, nomination, bootSec
       () => {},
     );
     const outcome = await readOutcome({ ...world, services: { ...world.services, kubernetes: plane.admin } }, true);
-    const claims = await new Claims(world.services).listLive();
+    const claims = await world.services.claims.listLive();
     const gated = claims.map(({ readyAt = 0, openedAt = readyAt }) => openedAt - readyAt);
     const firstOpenedAt = Math.min(...claims.map(({ openedAt = Infinity }) => openedAt));
     const upFront = claims.filter(({ createdAt }) => createdAt < firstOpenedAt);

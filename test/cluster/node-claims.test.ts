@@ -2,7 +2,6 @@ import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { createHandler } from '../../functions/sync-claims/handler.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { listAll } from '../../shared/ports/kubernetes.ts';
-import { Claims } from '../../shared/state/claims.ts';
 import { installChart } from '../support/chart.ts';
 import { conditionOf, gpuClaim, nodeClass, pool } from '../support/claim-world.ts';
 import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';
@@ -16,7 +15,7 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))("NodeClaims on a real API s
   let handler: ReturnType<typeof createHandler>;
 
   const nodeClaims = () => listAll(plane.admin, Kinds.nodeClaim);
-  const live = () => new Claims(served.world.services).listLive();
+  const live = () => served.world.services.claims.listLive();
   const endings = async () =>
     Object.fromEntries((await live()).map((claim) => [claim.pool ?? 'ws1', claim.termination?.reason]));
   const wake = () => handler.onEvent({ type: 'cluster.changed', data: {} }, undefined).catch(() => {});

@@ -3,9 +3,7 @@ import type { ConsolidationReport } from '../../cli/plan/consolidation.ts';
 import type { World } from '../../local/world.ts';
 import { type Clock, systemClock } from '../../shared/base/clock.ts';
 import { SECOND } from '../../shared/base/time.ts';
-import { Claims } from '../../shared/state/claims.ts';
 import { changeControls } from '../../shared/state/controls.ts';
-import { Cuts } from '../../shared/state/cuts.ts';
 import { installChart } from '../support/chart.ts';
 import { budget } from '../support/cluster-objects.ts';
 import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';
@@ -62,8 +60,7 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))('scaling down on a real con
     await plane?.stop();
   });
 
-  const cost = async () =>
-    (await new Claims(world.services).listLive()).reduce((sum, { choice }) => sum + choice.price, 0);
+  const cost = async () => (await world.services.claims.listLive()).reduce((sum, { choice }) => sum + choice.price, 0);
   const scale = (replicas: number) => plane.kubectl(['scale', 'deployment/web', `--replicas=${replicas}`]);
   const until = (check: () => boolean | Promise<boolean>) => eventually(check, { timeoutMs: 120 * SECOND });
 
@@ -74,7 +71,7 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))('scaling down on a real con
     const { seen, ended } = watchHealth(plane, watching.signal);
     await plane.apply([budget('web', 'web', { minAvailable: 30 }), deployment('web', 200, '155m')]);
     // With every pod waiting before there is a pool, one large node takes them all, so all that stay must later move.
-    await until(async () => Object.values((await new Cuts(world.services).latest())?.pending ?? {})[0]?.count === 200);
+    await until(async () => Object.values((await world.services.cuts.latest())?.pending ?? {})[0]?.count === 200);
     await plane.apply(pool({ cpus: ['4', '32'] }));
     await until(() => seen.healthy.size === 200);
     const peak = await cost();

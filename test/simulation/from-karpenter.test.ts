@@ -9,7 +9,7 @@ import { Label } from '../../shared/api/labels.ts';
 import { toProviderId } from '../../shared/base/resource-id.ts';
 import { HOUR, MINUTE, SECOND } from '../../shared/base/time.ts';
 import { listAll } from '../../shared/ports/kubernetes.ts';
-import type { Transports } from '../../shared/ports/services.ts';
+import type { Transports } from '../../shared/services/services.ts';
 import { readLastPlan } from '../../shared/state/last-plan.ts';
 import { budget, openNode, podSpec, workload } from '../support/cluster-objects.ts';
 

@@ -23,7 +23,7 @@ const GUARDS = [
       {
         file: 'shared/lifecycle/situation.ts',
         from: 'usageWithNodes(recorded.usage, recorded.active, view.nodes, prices)',
-        to: 'recorded.ledger.value.census.usage',
+        to: 'recorded.stored.value.census.usage',
       },
     ],
   },

@@ -7,8 +7,14 @@ import { offlineSupply } from '../../shared/domain/catalogue/offline-supply.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { vmName } from '../../shared/domain/claims/names.ts';
 import { usageOf } from '../../shared/domain/claims/usage.ts';
-import { prospectsOf } from '../../shared/domain/demand/growable-pools.ts';
-import { type Classes, choiceOf, findOffer, nodeLabelsOf, templateOf } from '../../shared/domain/demand/orders.ts';
+import { planningInputsOf } from '../../shared/domain/demand/growable-pools.ts';
+import {
+  type Classes,
+  choiceOf,
+  nodeLabelsOf,
+  resolveOffering,
+  templateOf,
+} from '../../shared/domain/demand/orders.ts';
 import { DEFAULT_MINIMUM_SAVING } from '../../shared/domain/disruption/consolidate.ts';
 import type { DisruptionFacts } from '../../shared/domain/disruption/fleet.ts';
 import { NO_MOVES } from '../../shared/domain/disruption/move.ts';
@@ -64,7 +70,7 @@ export function nodeName(index: number): string {
 function realise(sketch: NodeSketch, index: number, [first = aPool()]: ClusterView['pools'], classes: Classes) {
   const { instanceType, zone = `${LOCATION}-1`, capacityType = 'on-demand', pods = {} } = sketch;
   const supply = classes.get(classKey(first.spec.template.spec.nodeClassRef));
-  const offer = findOffer(supply, { instanceType, zone, capacityType });
+  const offer = resolveOffering(supply, { instanceType, zone, capacityType });
   if (!supply || !offer) throw new Error(`The catalogue has no ${instanceType}`);
   const { hash: classHash, kubernetesVersion } = supply;
   const builtFrom = { image: imageId(offer.type.image), classHash, kubernetesVersion, kubeletIdentity: 'kubelet' };
@@ -118,7 +124,7 @@ export function factsOf(
   const active = claims.filter(({ settled, phase }) => !settled || phase !== 'open');
   const settings = { nodeFixedPrice: 0, preferencePolicy: 'Respect', minValuesPolicy: 'Strict' } as const;
   const untroubled = { health: new Map(), avoided: new Map(), ceilings: {} };
-  const { demand, market, planInput } = prospectsOf(
+  const { demand, growable, planInput } = planningInputsOf(
     { view, classes, active, usage: usageOf(claims), ...untroubled, now: NOW },
     settings,
   );
@@ -126,7 +132,7 @@ export function factsOf(
     view,
     classes,
     demand,
-    market,
+    growable,
     planInput,
     claims,
     state: NO_MOVES,

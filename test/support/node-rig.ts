@@ -8,7 +8,8 @@ import { seededRandom } from '../../local/seeded-random.ts';
 import { localSettings } from '../../local/settings.ts';
 import { VirtualClock } from '../../local/virtual-clock.ts';
 import { parseOptions } from '../../shared/options/parse.ts';
-import type { KubernetesEvent } from '../../shared/ports/services.ts';
+import type { KubernetesEvent } from '../../shared/ports/kubernetes.ts';
+import { Claims } from '../../shared/state/claims.ts';
 
 export const LOCATION = 'westeurope';
 export const CATALOGUE = { location: LOCATION, skus: sampleSkus(LOCATION), prices: samplePrices(LOCATION) };
@@ -35,13 +36,15 @@ export function createNodeRig(settings: Record<string, string> = {}) {
   const azure = new SimulatedAzure({ clock, random, ...CATALOGUE });
   const cluster = new MemoryCluster({ clock: still, random });
   const events: KubernetesEvent[] = [];
+  const store = new MemoryStore({ clock });
   const services = {
     ...azure.connect(options),
     options,
     clock,
     random,
     kubernetes: cluster.api,
-    store: new MemoryStore({ clock }),
+    store,
+    claims: new Claims({ store, clock }),
     log: pino({ enabled: false }),
     recordEvent: async (event: KubernetesEvent) => void events.push(event),
   };

@@ -2,7 +2,7 @@ import { Label, TaintKey } from '../../../shared/api/labels.ts';
 import type { NodeClass } from '../../../shared/api/node-class.ts';
 import { InputError, LastingError } from '../../../shared/base/errors.ts';
 import { ensureBootstrapToken, readClusterToken } from '../../../shared/cluster/bootstrap-tokens.ts';
-import type { Services } from '../../../shared/ports/services.ts';
+import type { Services } from '../../../shared/services/services.ts';
 import { aksBootstrapper } from './aks.ts';
 import type { Bootstrapper, Launch } from './bootstrapper.ts';
 import { cloudInitBootstrapper } from './cloud-init.ts';

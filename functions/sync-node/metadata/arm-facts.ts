@@ -3,7 +3,7 @@ import { InputError } from '../../../shared/base/errors.ts';
 import { normalizeLocation } from '../../../shared/base/location.ts';
 import { fromProviderId, resourceGroupId, toProviderId } from '../../../shared/base/resource-id.ts';
 import type { Instance } from '../../../shared/ports/arm.ts';
-import type { Services } from '../../../shared/ports/services.ts';
+import type { Services } from '../../../shared/services/services.ts';
 import { canonicalIps, providedIps } from './addresses.ts';
 import { type Facts, NO_SYSTEM } from './facts.ts';
 

@@ -3,7 +3,7 @@ import { TaintKey } from '../../../shared/api/labels.ts';
 import { fromProviderId } from '../../../shared/base/resource-id.ts';
 import { MINUTE, SECOND } from '../../../shared/base/time.ts';
 import type { Instance } from '../../../shared/ports/arm.ts';
-import type { Services } from '../../../shared/ports/services.ts';
+import type { Services } from '../../../shared/services/services.ts';
 import { isUnmanaged } from './arm-facts.ts';
 import { PlatformLabel } from './facts.ts';
 

@@ -3,7 +3,7 @@ import { stringMapSchema } from '../../../shared/api/core/meta.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
 import { InputError } from '../../../shared/base/errors.ts';
 import { SECOND } from '../../../shared/base/time.ts';
-import type { Services } from '../../../shared/ports/services.ts';
+import type { Services } from '../../../shared/services/services.ts';
 import { Collection } from '../../../shared/state/collection.ts';
 import { parseRules, type Rules } from './rules.ts';
 

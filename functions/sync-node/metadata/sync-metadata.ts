@@ -6,7 +6,7 @@ import { InputError, LastingError, retryOnConflict } from '../../../shared/base/
 import { stableHash } from '../../../shared/base/hash.ts';
 import { SECOND } from '../../../shared/base/time.ts';
 import { patchNode, rereadNode } from '../../../shared/cluster/patch-node.ts';
-import type { Services } from '../../../shared/ports/services.ts';
+import type { Services } from '../../../shared/services/services.ts';
 import { PROVIDED_IP_ANNOTATION } from './addresses.ts';
 import { readArmFacts } from './arm-facts.ts';
 import { type Facts, NO_PLATFORM, NO_SYSTEM } from './facts.ts';

@@ -4,8 +4,7 @@ import type { Clock } from '../../base/clock.ts';
 import { messageOf } from '../../base/errors.ts';
 import { type Random, randomText } from '../../base/random.ts';
 import { MINUTE, toTimestamp } from '../../base/time.ts';
-import type { KubeObject, Kubernetes } from '../../ports/kubernetes.ts';
-import type { KubernetesEvent, Services } from '../../ports/services.ts';
+import type { KubeObject, Kubernetes, KubernetesEvent } from '../../ports/kubernetes.ts';
 
 const REPEAT_WINDOW = 2 * MINUTE;
 const LONGEST_MESSAGE = 1024;
@@ -31,7 +30,7 @@ export function createEventRecorder(services: {
   clock: Clock;
   random: Random;
   log: Pick<Logger, 'warn'>;
-}): Services['recordEvent'] {
+}): (event: KubernetesEvent) => Promise<void> {
   const { kubernetes, clock, random, log } = services;
   /** Oldest first. */
   const recordedAt = new Map<string, number>();

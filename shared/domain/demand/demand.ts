@@ -8,7 +8,7 @@ import type { ClusterView, NodeView } from '../model/cluster-view.ts';
 import { addAmounts, amountsBeyond, type ShapeCounts } from '../model/resources.ts';
 import type { ExistingNode } from '../planner/types.ts';
 import { existingNodeOf, hasTaint, movablePods } from './existing-nodes.ts';
-import { type Classes, findOffer, nodeLabelsOf } from './orders.ts';
+import { type Classes, nodeLabelsOf, resolveOffering } from './orders.ts';
 
 /** How long after its node opens a claim's planned pods still hold their room. */
 const PLANNED_PODS_LAPSE = MINUTE;
@@ -50,7 +50,7 @@ function showsOpen(node: NodeView | undefined): node is NodeView {
 
 /** The node as it will be. Undefined when its class no longer describes the size, so nothing more can be put on it. */
 function expectedNode(claim: Claim, node: NodeView | undefined, classes: Classes): ExistingNode | undefined {
-  const offer = findOffer(classes.get(classKey(claim.classRef)), claim.choice);
+  const offer = resolveOffering(classes.get(classKey(claim.classRef)), claim.choice);
   if (!offer) return undefined;
   return {
     name: claim.name,

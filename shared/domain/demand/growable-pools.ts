@@ -23,7 +23,7 @@ import {
   retryAt,
 } from './pool-health.ts';
 
-export interface MarketFacts {
+export interface PlanningFacts {
   view: ClusterView;
   classes: Classes;
   quota?: QuotaHeadroom & { readAt: number };
@@ -36,7 +36,7 @@ export interface MarketFacts {
   now: number;
 }
 
-export interface Market {
+export interface GrowablePools {
   /** Pools that grow for pods. */
   pools: PlanPool[];
   /** Pools with `replicas`, which grow only to that number. */
@@ -51,13 +51,13 @@ export interface Market {
 function standingFailures(
   pool: NodePool,
   configuration: string,
-  { health, view }: MarketFacts,
+  { health, view }: PlanningFacts,
 ): PoolHealth | undefined {
   const failures = health.get(pool.metadata.name);
   return failures?.configuration === configuration && !hasRecovered(pool, failures, view) ? failures : undefined;
 }
 
-function withoutAvoided(open: PlanPool, configuration: string, { avoided, now }: MarketFacts): PlanPool {
+function withoutAvoided(open: PlanPool, configuration: string, { avoided, now }: PlanningFacts): PlanPool {
   const stored = avoided.get(open.name);
   const sizes = Object.entries(stored?.configuration === configuration ? stored.sizes : {});
   const values = sizes.filter(([, until]) => until > now).map(([size]) => size);
@@ -66,7 +66,7 @@ function withoutAvoided(open: PlanPool, configuration: string, { avoided, now }:
 }
 
 /** The pool as the planner takes it, or why it cannot grow. */
-function openPool(pool: NodePool, facts: MarketFacts): PlanPool | string {
+function openPool(pool: NodePool, facts: PlanningFacts): PlanPool | string {
   const { name, deletionTimestamp } = pool.metadata;
   const key = classKey(pool.spec.template.spec.nodeClassRef);
   const supply = facts.classes.get(key);
@@ -88,11 +88,11 @@ function openPool(pool: NodePool, facts: MarketFacts): PlanPool | string {
   return `Pool ${name} is failing (${failures.cause}), and tries one VM at a time from ${toTimestamp(retryAt(failures))}.`;
 }
 
-export function marketOf(facts: MarketFacts): Market {
+export function growablePoolsOf(facts: PlanningFacts): GrowablePools {
   const { view, usage, ceilings, quota, active } = facts;
   const left = (ceiling: number | undefined, used: number): number | undefined =>
     ceiling === undefined ? undefined : Math.max(0, ceiling - used);
-  const market: Market = {
+  const growable: GrowablePools = {
     pools: [],
     fixedPools: [],
     closedPools: [],
@@ -108,24 +108,24 @@ export function marketOf(facts: MarketFacts): Market {
   };
   for (const pool of view.pools) {
     const open = openPool(pool, facts);
-    if (typeof open === 'string') market.closedPools.push(open);
-    else (pool.spec.replicas === undefined ? market.pools : market.fixedPools).push(open);
+    if (typeof open === 'string') growable.closedPools.push(open);
+    else (pool.spec.replicas === undefined ? growable.pools : growable.fixedPools).push(open);
   }
-  return market;
+  return growable;
 }
 
-export interface Prospects {
+export interface PlanningInputs {
   demand: Demand;
-  market: Market;
+  growable: GrowablePools;
   /** For the pods that no claim covers. */
   planInput: PlanInput;
 }
 
-export function prospectsOf(facts: MarketFacts, settings: PlanInput['settings']): Prospects {
+export function planningInputsOf(facts: PlanningFacts, settings: PlanInput['settings']): PlanningInputs {
   const { shapes, daemonSets, namespaces } = facts.view;
-  const market = marketOf(facts);
+  const growable = growablePoolsOf(facts);
   const demand = demandOf(facts.view, facts.active, facts.classes);
-  const { pools, headroom } = market;
+  const { pools, headroom } = growable;
   const planInput = {
     shapes,
     daemonSets,
@@ -136,5 +136,5 @@ export function prospectsOf(facts: MarketFacts, settings: PlanInput['settings'])
     demand: demand.unmet,
     nodes: demand.nodes,
   };
-  return { demand, market, planInput };
+  return { demand, growable, planInput };
 }

@@ -14,14 +14,17 @@ import { poolLabels } from './plan-pool.ts';
 
 export type Classes = ReadonlyMap<string, ClassSupply>;
 
-export interface Offer {
+export interface ResolvedOffering {
   type: InstanceType;
   offering: Offering;
 }
 
 const typesByName = new WeakMap<readonly InstanceType[], Map<string, InstanceType>>();
 
-export function findOffer(supply: ClassSupply | undefined, wanted: Omit<LaunchChoice, 'price'>): Offer | undefined {
+export function resolveOffering(
+  supply: ClassSupply | undefined,
+  wanted: Omit<LaunchChoice, 'price'>,
+): ResolvedOffering | undefined {
   if (!supply) return undefined;
   const types = typesByName.get(supply.instanceTypes) ?? new Map(supply.instanceTypes.map((type) => [type.name, type]));
   typesByName.set(supply.instanceTypes, types);
@@ -32,13 +35,13 @@ export function findOffer(supply: ClassSupply | undefined, wanted: Omit<LaunchCh
   return type && offering && { type, offering };
 }
 
-export function choiceOf({ type, offering }: Offer): Choice {
+export function choiceOf({ type, offering }: ResolvedOffering): Choice {
   const { zone, capacityType, price, listPrice = price } = offering;
   const charge = { capacity: { ...type.capacity, nodes: 1 }, listPrice };
   return { instanceType: type.name, zone, capacityType, price, family: type.family, vcpus: type.vcpus, charge };
 }
 
-export function nodeLabelsOf(claim: Claim, { type, offering }: Offer): Labels {
+export function nodeLabelsOf(claim: Claim, { type, offering }: ResolvedOffering): Labels {
   return { ...labelsOfNewNode(claim.template, type, offering, {}), [Label.claim]: claim.name };
 }
 
@@ -80,7 +83,7 @@ export function ordersFor(
     const classRef = pool?.spec.template.spec.nodeClassRef;
     const supply = classRef && classes.get(classKey(classRef));
     const [choice, ...fallbacks] = [node.choice, ...node.fallbacks].map((wanted) => {
-      const offer = findOffer(supply, wanted);
+      const offer = resolveOffering(supply, wanted);
       if (!offer)
         throw new RangeError(`Pool ${node.pool} does not offer ${wanted.instanceType} in zone ${wanted.zone}`);
       return { ...choiceOf(offer), price: wanted.price };

@@ -59,7 +59,7 @@ function renewalsOf(outdated: readonly Member[], fleet: Fleet): Trial[] {
 const offeringHashes = new WeakMap<readonly InstanceType[], string>();
 
 function fingerprintOf(fleet: Fleet, outdated: readonly Member[], loose: readonly Member[]): string {
-  const { view, classes, market, planInput, state, planning, launchesPaused, now } = fleet.facts;
+  const { view, classes, growable, planInput, state, planning, launchesPaused, now } = fleet.facts;
   const offerings = [...classes.values()].map(({ instanceTypes }) =>
     remembered(offeringHashes, instanceTypes, () =>
       stableHash(instanceTypes.map((type) => type.offerings.map((each) => each.unavailable ?? each.price).join())),
@@ -71,7 +71,12 @@ function fingerprintOf(fleet: Fleet, outdated: readonly Member[], loose: readonl
     [outdated, loose].map((members) => members.map(({ node }) => node.name).join()),
     [...fleet.pools.keys()].map((pool) => [fleet.allowance(pool, 'Underutilized'), fleet.allowance(pool, 'Drifted')]),
     [view.pools.map(({ spec }) => spec), view.overlays, view.daemonSets.map(({ id }) => id), view.rollouts],
-    [market.closedPools, market.headroom, market.pools.map((pool) => [pool.remaining, pool.requirements]), offerings],
+    [
+      growable.closedPools,
+      growable.headroom,
+      growable.pools.map((pool) => [pool.remaining, pool.requirements]),
+      offerings,
+    ],
     [planInput.demand, planInput.settings, planning, Boolean(launchesPaused), state.moves.map(({ id }) => id)],
     mayStage(state, now),
   ]);

@@ -4,7 +4,7 @@ import { NEVER } from '../../base/time.ts';
 import { imageId } from '../catalogue/images/image.ts';
 import type { ClassSupply } from '../catalogue/instance-types.ts';
 import type { Claim } from '../claims/claim.ts';
-import { findOffer, nodeLabelsOf } from '../demand/orders.ts';
+import { nodeLabelsOf, resolveOffering } from '../demand/orders.ts';
 import { nodeMeetsAll } from '../model/rules.ts';
 
 const poolHashes = new WeakMap<NodePool, string>();
@@ -34,7 +34,7 @@ export function driftOf(
     return `K8sVersionDrift: it runs Kubernetes ${built.kubernetesVersion}, not ${supply.kubernetesVersion}`;
   }
   if (differs(built.kubeletIdentity, kubeletIdentity)) return 'KubeletIdentityDrift: the kubelet identity has changed';
-  const offer = findOffer(supply, claim.choice);
+  const offer = resolveOffering(supply, claim.choice);
   if (!offer) return `InstanceTypeNotFound: ${claim.choice.instanceType} is no longer offered in its zone`;
   if (differs(built.image, imageId(offer.type.image))) return 'ImageDrift: its class has another image';
   const labels = nodeLabelsOf(claim, offer);

@@ -8,8 +8,8 @@ import { type Claim, isEnding } from '../claims/claim.ts';
 import { vmNameOf } from '../claims/names.ts';
 import type { Demand } from '../demand/demand.ts';
 import { isReady, movablePods } from '../demand/existing-nodes.ts';
-import type { Market } from '../demand/growable-pools.ts';
-import { type Classes, findOffer } from '../demand/orders.ts';
+import type { GrowablePools } from '../demand/growable-pools.ts';
+import { type Classes, resolveOffering } from '../demand/orders.ts';
 import type { ClusterView, NodeView } from '../model/cluster-view.ts';
 import type { ShapeCounts } from '../model/resources.ts';
 import type { PlanInput } from '../planner/types.ts';
@@ -23,7 +23,7 @@ export interface DisruptionFacts {
   view: ClusterView;
   classes: Classes;
   demand: Demand;
-  market: Market;
+  growable: GrowablePools;
   planInput: PlanInput;
   /** At least the claim of every node in the view. */
   claims: readonly Claim[];
@@ -97,13 +97,15 @@ export class Fleet {
   }
 
   #priceOf(claim: Claim): number | undefined {
-    const { classes, market, planInput } = this.facts;
+    const { classes, growable, planInput } = this.facts;
     // A pool's own sizes carry the overlays that select on its labels.
-    const pool = market.pools.find(({ name }) => name === claim.pool);
+    const pool = growable.pools.find(({ name }) => name === claim.pool);
     const supply = classes.get(classKey(claim.classRef));
     const own =
-      supply && pool && findOffer({ ...supply, instanceTypes: pool.instanceTypes as InstanceType[] }, claim.choice);
-    const offering = (own ?? findOffer(supply, claim.choice))?.offering;
+      supply &&
+      pool &&
+      resolveOffering({ ...supply, instanceTypes: pool.instanceTypes as InstanceType[] }, claim.choice);
+    const offering = (own ?? resolveOffering(supply, claim.choice))?.offering;
     const price = offering && !offering.unpriced ? offering.price : claim.choice.price;
     return price < UNPRICED ? price + planInput.settings.nodeFixedPrice : undefined;
   }

@@ -125,7 +125,7 @@ export class Prospects {
         : this.#planReplica(sources, poolName);
     const [stuck] = planned.unplaced;
     if (!stuck) return this.#pauseBlock(planned) ?? this.#propose(reason, members, planned, why);
-    return `no replacement can be had: ${[stuck.reason, ...this.fleet.facts.market.closedPools].join(' ')}`;
+    return `no replacement can be had: ${[stuck.reason, ...this.fleet.facts.growable.closedPools].join(' ')}`;
   }
 
   #pauseBlock({ nodes }: Plan): string | undefined {
@@ -134,8 +134,8 @@ export class Prospects {
   }
 
   #planReplica(sources: readonly Source[], poolName: string): Plan {
-    const { market, planInput } = this.fleet.facts;
-    const pools = market.fixedPools
+    const { growable, planInput } = this.fleet.facts;
+    const pools = growable.fixedPools
       .filter(({ name }) => name === poolName)
       .map((pool) => ({ ...pool, remaining: { nodes: Math.min(1, pool.remaining.nodes ?? 1) } }));
     const seat = { [SEAT.id]: 1 };

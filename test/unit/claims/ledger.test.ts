@@ -7,8 +7,8 @@ import { ConflictError, TransientError } from '../../../shared/base/errors.ts';
 import { addCommit, admit, EMPTY_LEDGER, expandCommit } from '../../../shared/domain/claims/ledger.ts';
 import { markGone, terminate } from '../../../shared/domain/claims/transitions.ts';
 import { NO_USAGE, quotaLeft } from '../../../shared/domain/claims/usage.ts';
-import { Purchasing } from '../../../shared/lifecycle/purchasing.ts';
 import { Claims } from '../../../shared/state/claims.ts';
+import { Purchasing } from '../../../shared/state/purchasing.ts';
 import { aChoice, aClaim, anOrder } from '../../support/claims.ts';
 
 const NO_LIMITS = { pools: new Map() };
@@ -17,14 +17,16 @@ const orders = (count, overrides = {}) => Array.from({ length: count }, () => an
 function setUp() {
   const clock = new VirtualClock();
   const announced = [];
+  const store = new MemoryStore({ clock });
   const services = {
     clock,
-    store: new MemoryStore({ clock }),
+    store,
+    claims: new Claims({ clock, store }),
     random: seededRandom(1),
     log: pino({ level: 'silent' }),
     publish: async (...events) => void announced.push(...events),
   };
-  return { clock, services, announced, purchasing: new Purchasing(services), claims: new Claims(services) };
+  return { clock, services, announced, purchasing: new Purchasing(services), claims: services.claims };
 }
 
 describe('admission', () => {
@@ -67,9 +69,9 @@ describe('a commit', () => {
 });
 
 describe('purchasing', () => {
-  it('lets only one of two planners buy on the same books', async () => {
+  it('lets only one of two planners buy on the same ledger', async () => {
     const { purchasing, claims } = setUp();
-    const [first, second] = [await purchasing.openBooks(), await purchasing.openBooks()];
+    const [first, second] = [await purchasing.readLedger(), await purchasing.readLedger()];
     await purchasing.buy(first, orders(2), NO_LIMITS);
     await expect(purchasing.buy(second, orders(2), NO_LIMITS)).rejects.toThrow(ConflictError);
     expect(await claims.listLive()).toHaveLength(2);
@@ -78,47 +80,47 @@ describe('purchasing', () => {
   it('finishes a commit that a crash left open, without bringing back a claim that has gone', async () => {
     const { services, purchasing, claims, announced, clock } = setUp();
     const crashing = new Purchasing({ ...services, publish: () => Promise.reject(new TransientError('down')) });
-    await expect(crashing.buy(await crashing.openBooks(), orders(3), NO_LIMITS)).rejects.toThrow('down');
+    await expect(crashing.buy(await crashing.readLedger(), orders(3), NO_LIMITS)).rejects.toThrow('down');
     const [gone] = await claims.listActive();
     await claims.change(gone.name, (claim) =>
       markGone(terminate(claim, { reason: 'x', message: 'x' }, 0), clock.now()),
     );
 
-    const books = await purchasing.openBooks();
+    const ledger = await purchasing.readLedger();
     expect(announced).toHaveLength(3);
-    expect(books.active).toHaveLength(2);
-    expect(books.ledger.value.openCommit).toBeUndefined();
+    expect(ledger.active).toHaveLength(2);
+    expect(ledger.stored.value.openCommit).toBeUndefined();
   });
 
   it('splits a large purchase into commits', async () => {
     const { purchasing, clock } = setUp();
-    const { claims } = await clock.run(purchasing.buy(await purchasing.openBooks(), orders(250), NO_LIMITS));
+    const { claims } = await clock.run(purchasing.buy(await purchasing.readLedger(), orders(250), NO_LIMITS));
     expect(new Set(claims.map((claim) => claim.name)).size).toBe(250);
   });
 
   it('gives back the launch slots of claims that were dropped while they queued', async () => {
     const { purchasing, claims, clock } = setUp();
-    const queued = await clock.run(purchasing.buy(await purchasing.openBooks(), orders(300), NO_LIMITS));
+    const queued = await clock.run(purchasing.buy(await purchasing.readLedger(), orders(300), NO_LIMITS));
     for (const { name } of queued.claims)
       await claims.change(name, (claim) => terminate(claim, { reason: 'x', message: 'x' }, 0));
-    const [next] = (await purchasing.buy(await purchasing.openBooks(), orders(1), NO_LIMITS)).claims;
+    const [next] = (await purchasing.buy(await purchasing.readLedger(), orders(1), NO_LIMITS)).claims;
     expect(next.notBefore).toBeLessThanOrEqual(clock.now());
   });
 
   it('counts each claim once across a census, and frees its room at the next', async () => {
     const { purchasing, claims, clock } = setUp();
-    const [old] = (await purchasing.buy(await purchasing.openBooks(), orders(1), NO_LIMITS)).claims;
+    const [old] = (await purchasing.buy(await purchasing.readLedger(), orders(1), NO_LIMITS)).claims;
     await claims.change(old.name, (claim) => ({ ...claim, phase: 'open', openedAt: clock.now() }));
     await clock.advance(11 * 60_000);
     await purchasing.takeCensus();
-    await purchasing.buy(await purchasing.openBooks(), orders(1), NO_LIMITS);
+    await purchasing.buy(await purchasing.readLedger(), orders(1), NO_LIMITS);
 
-    const books = await purchasing.openBooks();
-    expect(books.active).toHaveLength(1);
-    expect(books.usage.vcpus).toBe(8);
+    const ledger = await purchasing.readLedger();
+    expect(ledger.active).toHaveLength(1);
+    expect(ledger.usage.vcpus).toBe(8);
 
     await claims.change(old.name, (claim) => markGone(terminate(claim, { reason: 'x', message: 'x' }, 0), clock.now()));
     await purchasing.takeCensus();
-    expect((await purchasing.openBooks()).usage.vcpus).toBe(4);
+    expect((await purchasing.readLedger()).usage.vcpus).toBe(4);
   });
 });

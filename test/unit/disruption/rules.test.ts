@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { localSettings } from '../../../local/settings.ts';
-import type { Budget } from '../../../shared/api/node-pool.ts';
+import type { DisruptionBudget } from '../../../shared/api/node-pool.ts';
 import { DAY, HOUR, MINUTE } from '../../../shared/base/time.ts';
 import { budgetLimit } from '../../../shared/domain/disruption/budgets.ts';
 import { DEFAULT_MINIMUM_SAVING } from '../../../shared/domain/disruption/consolidate.ts';
@@ -21,14 +21,16 @@ describe('a budget', () => {
     [[{ nodes: '50%' }, { nodes: '2' }], 30, 2],
     [[{ nodes: '0', reasons: ['Empty'] }], 30, 30],
     [[], 30, 30],
-  ] as [Budget[], number, number][])('%j lets %i nodes lose %i', (budgets, nodes, limit) => {
+  ] as [DisruptionBudget[], number, number][])('%j lets %i nodes lose %i', (budgets, nodes, limit) => {
     expect(budgetLimit(budgets, 'Underutilized', nodes, NOW)).toBe(limit);
   });
 
   it.each(['Drifted', 'Expired'] as const)(
     'with a schedule frees %s nodes for just the hours of Saturday, in UTC',
     (reason) => {
-      const budgets: Budget[] = [{ nodes: '0', reasons: ['Drifted'], schedule: '0 0 * * 0', duration: '144h' }];
+      const budgets: DisruptionBudget[] = [
+        { nodes: '0', reasons: ['Drifted'], schedule: '0 0 * * 0', duration: '144h' },
+      ];
       const hours = Array.from({ length: 7 * 24 }, (_, hour) => SATURDAY - 3 * DAY + hour * HOUR);
       const free = [...hours, SATURDAY - 1, SATURDAY + DAY - 1].filter(
         (time) => budgetLimit(budgets, reason, 5, time) > 0,

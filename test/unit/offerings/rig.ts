@@ -10,7 +10,7 @@ import { TransientError } from '../../../shared/base/errors.ts';
 import type { OutgoingEvent } from '../../../shared/events/events.ts';
 import { parseOptions } from '../../../shared/options/parse.ts';
 import type { ImageVersion } from '../../../shared/ports/arm.ts';
-import type { Services } from '../../../shared/ports/services.ts';
+import type { Services } from '../../../shared/services/services.ts';
 import { SUBNET } from '../api/records.ts';
 import { LOCATION } from './records.ts';
 

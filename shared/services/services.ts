@@ -1,18 +1,21 @@
 import type { Logger } from 'pino';
 import type { Authorizer } from '../adapters/kubernetes/authorizer.ts';
-import type { ResourceKind } from '../api/kinds.ts';
 import type { Clock } from '../base/clock.ts';
 import type { Random } from '../base/random.ts';
 import type { JoinerEvent, OutgoingEvent } from '../events/events.ts';
 import type { Discovery, Options } from '../options/types.ts';
+import type { Inspection, Machines, Region } from '../ports/arm.ts';
+import type { Publisher } from '../ports/bus.ts';
+import type { Kubernetes, KubernetesEvent } from '../ports/kubernetes.ts';
+import type { Prices } from '../ports/prices.ts';
+import type { Secrets } from '../ports/secrets.ts';
+import type { ItemStore } from '../ports/store.ts';
+import type { Talos } from '../ports/talos.ts';
+import type { Claims } from '../state/claims.ts';
+import type { Cuts } from '../state/cuts.ts';
+import type { Purchasing } from '../state/purchasing.ts';
+import type { Supply } from '../state/supply.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
-import type { Inspection, Machines, Region } from './arm.ts';
-import type { Publisher } from './bus.ts';
-import type { Kubernetes } from './kubernetes.ts';
-import type { Prices } from './prices.ts';
-import type { Secrets } from './secrets.ts';
-import type { ItemStore } from './store.ts';
-import type { Talos } from './talos.ts';
 
 /** Every way out of the process. Azure's entry point passes real ones; `joiner local` and the tests pass theirs. */
 export interface Transports {
@@ -30,13 +33,6 @@ export interface Transports {
   talos: Talos;
 }
 
-export interface KubernetesEvent {
-  about: { kind: ResourceKind; name: string; namespace?: string; uid?: string };
-  type: 'Normal' | 'Warning';
-  reason: string;
-  message: string;
-}
-
 /** What a function is built from, once for each process. Code takes a `Pick` of what it uses. */
 export interface Services extends Omit<Transports, 'publisher'> {
   options: Options;
@@ -45,6 +41,10 @@ export interface Services extends Omit<Transports, 'publisher'> {
   /** Lines carry the running invocation's function, message and trace. */
   log: Logger;
   metrics: Metrics;
+  claims: Claims;
+  cuts: Cuts;
+  supply: Supply;
+  purchasing: Purchasing;
   /** Carries the running invocation's trace on. */
   publish(...events: OutgoingEvent[]): Promise<void>;
   /** Best effort, and repeats are dropped for two minutes: it never throws. */

@@ -3,25 +3,23 @@ import { messageOf, TransientError } from '../../shared/base/errors.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
 import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import type { ClusterView, NodeView } from '../../shared/domain/model/cluster-view.ts';
-import type { Books } from '../../shared/lifecycle/purchasing.ts';
-import type { SituationReader } from '../../shared/lifecycle/situation.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { offeringsHeads, REGION_KEY } from '../../shared/state/catalogue.ts';
+import type { LedgerState } from '../../shared/state/purchasing.ts';
 import type { ResolvedClass } from '../../shared/state/resolved-classes.ts';
 
 /** The most objects that one chore touches in one invocation. */
-export const MOST_PER_WAKE = 100;
+export const MOST_PER_RUN = 100;
 /** The pace of `cluster.changed`. */
 export const SOON = 10 * SECOND;
 /** For purchases, where each would make the others start again. */
 export const ONE_BY_ONE = { most: 20, width: 1 };
 
 /** The little that every wake reads. */
-export interface Wake {
+export interface SyncRun {
   services: Services;
-  reader: SituationReader;
   view: ClusterView;
-  books: Books;
+  ledger: LedgerState;
   classes: readonly ResolvedClass[];
   /** Joiner's nodes in the cut, by claim name. */
   nodes: ReadonlyMap<string, NodeView>;
@@ -40,7 +38,7 @@ export function nodesByClaim({ nodes }: ClusterView): Map<string, NodeView> {
 }
 
 /** Changes when a purchase that could not be made is worth another try at once. */
-export async function supplyStamp({ services, classes }: Wake): Promise<unknown> {
+export async function supplyStamp({ services, classes }: SyncRun): Promise<unknown> {
   const head = await offeringsHeads(services).get(REGION_KEY);
   return [head?.value.catalogue?.digest, classes.map(({ hash, notReady }) => [hash, notReady])];
 }
@@ -71,7 +69,7 @@ export async function forSome(
   services: Services,
   names: readonly string[],
   work: (name: string) => Promise<number | undefined>,
-  { most, width } = { most: MOST_PER_WAKE, width: 8 },
+  { most, width } = { most: MOST_PER_RUN, width: 8 },
 ): Promise<number | undefined> {
   const waits = await inParallel(someOf(services, names, most), width, (name) =>
     work(name).catch((error: unknown) => waitAfter(services, name, error)),

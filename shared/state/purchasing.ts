@@ -1,5 +1,7 @@
+import type { Logger } from 'pino';
 import { ConflictError, retryOnConflict } from '../base/errors.ts';
 import { inParallel } from '../base/parallel.ts';
+import type { Random } from '../base/random.ts';
 import { randomText } from '../base/random.ts';
 import { type Claim, describeChoice, type Order } from '../domain/claims/claim.ts';
 import {
@@ -18,10 +20,10 @@ import { vmNameOf } from '../domain/claims/names.ts';
 import { settle } from '../domain/claims/transitions.ts';
 import { type Limits, type Usage, usageOf } from '../domain/claims/usage.ts';
 import { totalCount } from '../domain/model/resources.ts';
-import type { Services } from '../ports/services.ts';
-import { Claims } from '../state/claims.ts';
-import { Collection, type Versioned } from '../state/collection.ts';
+import type { OutgoingEvent } from '../events/events.ts';
 import { currentInvocation } from '../telemetry/invocation.ts';
+import type { Claims } from './claims.ts';
+import { Collection, type StateAccess, type Versioned } from './collection.ts';
 
 const KEY = 'ledger';
 const COMMIT_ID_LENGTH = 7;
@@ -30,11 +32,16 @@ const PARALLEL_WRITES = 16;
 const ANNOUNCE_BATCH = 50;
 const ANNOUNCE_PAUSE = 750;
 
-type Needs = Pick<Services, 'store' | 'clock' | 'random' | 'publish' | 'log'>;
+interface Needs extends StateAccess {
+  claims: Claims;
+  random: Random;
+  log: Logger;
+  publish(...events: OutgoingEvent[]): Promise<void>;
+}
 
 /** The state that a purchase is decided on. A commit made from it fails if anyone has bought since. */
-export interface Books {
-  ledger: Versioned<Ledger>;
+export interface LedgerState {
+  stored: Versioned<Ledger>;
   /** Claims that are starting, newly open or terminating. */
   active: Claim[];
   usage: Usage;
@@ -49,11 +56,9 @@ export interface Purchase {
 export class Purchasing {
   readonly #services: Needs;
   readonly #ledger: Collection<Ledger>;
-  readonly #claims: Claims;
 
   constructor(services: Needs) {
     this.#services = services;
-    this.#claims = new Claims(services);
     this.#ledger = new Collection(services, {
       container: 'state',
       kind: 'ledger',
@@ -63,22 +68,27 @@ export class Purchasing {
   }
 
   /** The ledger is read before the claims, so its etag vouches for them. */
-  async openBooks(): Promise<Books> {
+  async readLedger(): Promise<LedgerState> {
     const ledger = await this.#readFinished();
-    const active = await this.#claims.listActive();
-    return { ledger, active, usage: currentUsage(ledger.value, active) };
+    const active = await this.#services.claims.listActive();
+    return { stored: ledger, active, usage: currentUsage(ledger.value, active) };
   }
 
   /**
    * Buys what the limits allow; with `allOrNothing`, nothing unless they allow it all. ConflictError means that someone
-   * else bought first: open the books and decide again. A large purchase is several commits, and may stop between two.
+   * else bought first: read the ledger and decide again. A large purchase is several commits, and may stop between two.
    */
-  async buy(books: Books, orders: readonly Order[], limits: Limits, { allOrNothing = false } = {}): Promise<Purchase> {
-    const { admitted, refused } = admit(orders, books.usage, limits);
+  async buy(
+    state: LedgerState,
+    orders: readonly Order[],
+    limits: Limits,
+    { allOrNothing = false } = {},
+  ): Promise<Purchase> {
+    const { admitted, refused } = admit(orders, state.usage, limits);
     const claims: Claim[] = [];
     if (allOrNothing && refused.length > 0) return { claims, refused };
     const { clock, random } = this.#services;
-    let ledger = { ...books.ledger, value: withoutIdleSlots(books.ledger.value, books.active) };
+    let ledger = { ...state.stored, value: withoutIdleSlots(state.stored.value, state.active) };
     for (let start = 0; start < admitted.length; start += MAX_CLAIMS_PER_COMMIT) {
       if (start > 0) await clock.sleep(ANNOUNCE_PAUSE);
       const commit = {
@@ -99,7 +109,7 @@ export class Purchasing {
     const { clock } = this.#services;
     const { live, asOf } = await retryOnConflict(async () => {
       const ledger = await this.#readFinished();
-      const claims = await this.#claims.listLive();
+      const claims = await this.#services.claims.listLive();
       const { census } = ledger.value;
       const usage = usageOf(claims);
       const newest = claims.reduce((latest, claim) => Math.max(latest, claim.createdAt + 1), census.asOf);
@@ -114,7 +124,7 @@ export class Purchasing {
         claim.createdAt < asOf && settle(claim, clock.now()) && !claim.replaces?.some((node) => replaced.has(node)),
     );
     await inParallel(due, PARALLEL_WRITES, ({ name }) =>
-      this.#claims.change(name, (claim) => settle(claim, clock.now())),
+      this.#services.claims.change(name, (claim) => settle(claim, clock.now())),
     );
     return live;
   }
@@ -148,7 +158,7 @@ export class Purchasing {
 
   async #create(claim: Claim): Promise<void> {
     try {
-      await this.#claims.create(claim);
+      await this.#services.claims.create(claim);
     } catch (error) {
       if (error instanceof ConflictError) return;
       throw error;

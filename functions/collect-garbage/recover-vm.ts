@@ -15,14 +15,12 @@ import type { OwnTags } from '../../shared/domain/claims/tags.ts';
 import { newClaim } from '../../shared/domain/claims/transitions.ts';
 import { listPriceOf } from '../../shared/domain/claims/unrecorded-usage.ts';
 import { templateOfNodeClaim } from '../../shared/domain/demand/direct-claim.ts';
-import { choiceOf, findOffer, nodeLabelsOf, templateOf } from '../../shared/domain/demand/orders.ts';
+import { choiceOf, nodeLabelsOf, resolveOffering, templateOf } from '../../shared/domain/demand/orders.ts';
 import type { Labels } from '../../shared/domain/model/pod-shape.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import type { Vm } from '../../shared/ports/arm.ts';
-import type { Services } from '../../shared/ports/services.ts';
+import type { Services } from '../../shared/services/services.ts';
 import { catalogues, REGION_KEY } from '../../shared/state/catalogue.ts';
-import { Claims } from '../../shared/state/claims.ts';
-import type { Supply } from '../../shared/state/supply.ts';
 
 interface Stray {
   vm: Vm;
@@ -66,22 +64,20 @@ function chosenLabels({ spec }: NodePool, node: Node | undefined): Labels {
 }
 
 /** Rebuilds claims from their VMs' tags, after Cosmos was emptied or restored. Make one for each sweep. */
-export class Adopter {
+export class VmRecovery {
   readonly #services: Services;
-  readonly #supply: Supply;
   readonly #pools = new Map<string, Promise<NodePool | undefined>>();
   readonly #classes = new Map<string, Promise<ClassSupply | undefined>>();
   #catalogue: Promise<Catalogue | undefined> | undefined;
 
-  constructor(services: Services, supply: Supply) {
+  constructor(services: Services) {
     this.#services = services;
-    this.#supply = supply;
   }
 
   async adopt(stray: Stray): Promise<void> {
     const { vm, node } = stray;
     const claim = await this.#rebuild(stray);
-    await new Claims(this.#services).restore(claim);
+    await this.#services.claims.restore(claim);
     this.#services.log.warn(
       { event: 'vm-adopted', claim: claim.name, vm: vm.name },
       `Adopted VM ${vm.name} again, since Cosmos had no record of it`,
@@ -102,7 +98,7 @@ export class Adopter {
       throw new TransientError(`VM ${vm.name} waits to be adopted until its class is stored again`);
     const zone = vm.zone ? `${(await discovery.settings()).location}-${vm.zone}` : ZONELESS;
     const wanted = { instanceType: vm.size, zone, capacityType: vm.capacityType };
-    const offer = findOffer(supply, wanted);
+    const offer = resolveOffering(supply, wanted);
     const order: Order = {
       ...(await this.#originOf(stray)),
       classRef,
@@ -156,7 +152,7 @@ export class Adopter {
   }
 
   #classOf(ref: ClassRef): Promise<ClassSupply | undefined> {
-    return remembered(this.#classes, classKey(ref), async () => (await this.#supply.loadClass(ref))?.supply);
+    return remembered(this.#classes, classKey(ref), async () => (await this.#services.supply.loadClass(ref))?.supply);
   }
 
   async #readCatalogue(): Promise<Catalogue> {

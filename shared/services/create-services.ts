@@ -1,0 +1,51 @@
+import type { Logger } from 'pino';
+import { createEventRecorder } from '../adapters/kubernetes/event-recorder.ts';
+import type { Clock } from '../base/clock.ts';
+import type { Random } from '../base/random.ts';
+import { toMessage } from '../events/envelope.ts';
+import type { Options } from '../options/types.ts';
+import { Claims } from '../state/claims.ts';
+import { Cuts } from '../state/cuts.ts';
+import { Purchasing } from '../state/purchasing.ts';
+import { Supply } from '../state/supply.ts';
+import { currentInvocation } from '../telemetry/invocation.ts';
+import { createMetrics } from '../telemetry/metrics.ts';
+import type { Services, Transports } from './services.ts';
+
+/** All that the pipeline needs from outside. */
+export interface Runtime {
+  options: Options;
+  clock: Clock;
+  random: Random;
+  transports: Transports;
+  /** From `createLog`, so that each line carries its invocation. */
+  log: Logger;
+}
+
+export function createServices({ options, clock, random, transports, log }: Runtime): Services {
+  const { publisher, ...ports } = transports;
+  const access = { store: ports.store, clock };
+  const services: Omit<Services, 'purchasing'> = {
+    ...ports,
+    options,
+    clock,
+    random,
+    log,
+    metrics: createMetrics(),
+    claims: new Claims(access),
+    cuts: new Cuts(access),
+    supply: new Supply({ ...access, options, discovery: ports.discovery }),
+    async publish(...events) {
+      if (events.length === 0) return;
+      const traceparent = currentInvocation()?.traceparent;
+      const sender = { cluster: options.cluster.name, now: clock.now(), random, traceparent };
+      await publisher.send(events.map((event) => toMessage(event, sender)));
+    },
+    // An observer leaves no mark on the cluster.
+    recordEvent:
+      options.mode === 'observe'
+        ? () => Promise.resolve()
+        : createEventRecorder({ kubernetes: ports.kubernetes, clock, random, log }),
+  };
+  return { ...services, purchasing: new Purchasing(services) };
+}

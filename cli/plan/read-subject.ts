@@ -73,7 +73,7 @@ export async function readSubject({ paths, stdin, kubernetes, given }: SubjectSo
   const manifests = await readManifests(paths, { stdin, beside });
   const builder = live?.builder ?? new ViewBuilder();
   addManifests(builder, manifests, now);
-  let view = builder.build(now);
+  let view: ClusterView = builder.build(now);
   // Files with Nodes have had their running pods taken off their workloads already.
   if (live && !manifests.objects.some(({ kind }) => kind === Kinds.node.kind)) {
     view = replaceWorkloads(

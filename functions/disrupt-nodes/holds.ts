@@ -1,10 +1,10 @@
+import { hasTaint } from '../../shared/api/core/node.ts';
 // What a move holds outside its own item: a taint on each source, and room on each destination's claim.
 import { TaintKey } from '../../shared/api/labels.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
 import { patchNode } from '../../shared/cluster/patch-node.ts';
 import { readNode } from '../../shared/cluster/remove-node.ts';
 import { type Claim, isEnding, isStarting } from '../../shared/domain/claims/claim.ts';
-import { hasTaint } from '../../shared/domain/demand/existing-nodes.ts';
 import { DISRUPTED_TAINT } from '../../shared/domain/disruption/drain-step.ts';
 import { type Fleet, isLeaving } from '../../shared/domain/disruption/fleet.ts';
 import { type Move, sourceNames } from '../../shared/domain/disruption/move.ts';

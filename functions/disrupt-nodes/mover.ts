@@ -1,10 +1,10 @@
+import { hasTaint, isReady } from '../../shared/api/core/node.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { TaintKey } from '../../shared/api/labels.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
 import { MINUTE } from '../../shared/base/time.ts';
 import { type Claim, isEnding } from '../../shared/domain/claims/claim.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
-import { hasTaint, isReady } from '../../shared/domain/demand/existing-nodes.ts';
 import { protectionBlock } from '../../shared/domain/disruption/blocks.ts';
 import { type Fleet, isLeaving, type Member } from '../../shared/domain/disruption/fleet.ts';
 import {

@@ -3,7 +3,7 @@ import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { replan } from '../../shared/domain/claims/transitions.ts';
 import { requestsOf } from '../../shared/domain/demand/existing-nodes.ts';
 import { ordersFor } from '../../shared/domain/demand/orders.ts';
-import type { PodShape } from '../../shared/domain/model/pod-shape.ts';
+import { placementTraits } from '../../shared/domain/model/placement-traits.ts';
 import { addAmounts, maxAmounts, totalCount } from '../../shared/domain/model/resources.ts';
 import { plan } from '../../shared/domain/planner/plan.ts';
 import type { Plan } from '../../shared/domain/planner/types.ts';
@@ -28,14 +28,6 @@ export interface Round {
   withheld?: string;
 }
 
-function dependsOnPlace(shape: PodShape | undefined): boolean {
-  if (!shape) return true;
-  const { nodeSelector, nodeTerms, volumeTerms, spread, affinity, antiAffinity } = shape;
-  return [nodeTerms, volumeTerms, spread, affinity, antiAffinity, Object.keys(nodeSelector ?? {})].some(
-    (rules) => rules?.length,
-  );
-}
-
 /** Pods put in a starting claim's spare room become part of it, or the next plan might pack them differently. */
 async function fillClaims(
   services: Services,
@@ -49,7 +41,7 @@ async function fillClaims(
     const added = placements[name] ?? {};
     const all = Object.entries(addAmounts(held.get(name) ?? {}, added));
     const pods = Object.fromEntries(all.filter(([shape]) => view.shapes[shape]?.role === 'workload'));
-    const isTied = Object.keys(added).some((shape) => dependsOnPlace(view.shapes[shape]));
+    const isTied = Object.keys(added).some((id) => !view.shapes[id] || placementTraits(view.shapes[id]).dependsOnPlace);
     const target = { pods, choice, requests: maxAmounts(requests, requestsOf(pods, view.shapes)) };
     return claims.change(name, (claim) =>
       replan(claim, target, (fallback) => !isTied && fallback.instanceType === choice.instanceType),

@@ -1,6 +1,7 @@
+import { isReady } from '../../shared/api/core/node.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
-import { isReady, movablePods } from '../../shared/domain/demand/existing-nodes.ts';
+import { movablePods } from '../../shared/domain/demand/existing-nodes.ts';
 import { hasRecovered } from '../../shared/domain/demand/pool-health.ts';
 import type { NodeView } from '../../shared/domain/model/cluster-view.ts';
 import type { PodShape } from '../../shared/domain/model/pod-shape.ts';

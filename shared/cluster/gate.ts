@@ -1,10 +1,10 @@
+import { hasTaint } from '../api/core/node.ts';
 // The gate is a cordon, because that is the one NoSchedule taint that every DaemonSet tolerates without being asked:
 // a CNI or a device plugin can never be locked out by it. A marker taint tells our cordon from a person's.
 
 import type { Taint } from '../api/core/meta.ts';
 import type { Node } from '../api/core/node.ts';
 import { TaintKey } from '../api/labels.ts';
-import { hasTaint } from '../domain/demand/existing-nodes.ts';
 import type { NodeChange } from './patch-node.ts';
 
 // The cordon's own taint is written and removed with it. Its controller works from a cache, and a taint that came or

@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import { qualifiedName } from '../api/core/fields.ts';
+import type { EveryField } from '../base/fields.ts';
 import type { ClusterView, NodeView } from '../domain/model/cluster-view.ts';
 import { withoutAbsent } from '../domain/view/selectors.ts';
-import { type Changes, CUT_FORMAT_VERSION, type CutPayload } from './cut-payload.ts';
+import { type Changes, CUT_FORMAT_VERSION, type CutPayload, wholeFieldsSchema } from './cut-payload.ts';
 
-export const EMPTY_VIEW: ClusterView = {
+export const EMPTY_VIEW: Required<ClusterView> = {
   takenAt: 0,
   shapes: {},
   pending: {},
@@ -20,17 +21,7 @@ export const EMPTY_VIEW: ClusterView = {
   skipped: [],
 };
 
-/** Small, or seldom changed, so sent whole when they differ. */
-const WHOLE_FIELDS = [
-  'pending',
-  'daemonSets',
-  'pools',
-  'overlays',
-  'nodeClaims',
-  'namespaces',
-  'rollouts',
-  'skipped',
-] as const;
+const WHOLE_FIELDS = wholeFieldsSchema.keyof().options;
 
 type KeyOf<T> = (item: T) => string;
 const byName = ({ name }: { name: string }): string => name;
@@ -65,7 +56,7 @@ function patch<T>(base: T[], changes: Changes<T> | undefined, keyOf: KeyOf<T>): 
 
 type Usage = NonNullable<CutPayload['usage']>[number];
 
-function usageOf({ name, pods, terminatingPods, lastPodEventAt, protectedBy }: NodeView): Usage {
+function usageOf({ name, pods, terminatingPods, lastPodEventAt, protectedBy }: NodeView): EveryField<Usage> {
   return { name, pods, terminatingPods, lastPodEventAt, protectedBy };
 }
 
@@ -91,7 +82,8 @@ function diffNodes(base: NodeView[], next: NodeView[]): Pick<CutPayload, 'nodes'
 }
 
 export function diffViews(base: ClusterView, view: ClusterView): CutPayload {
-  const changed = WHOLE_FIELDS.filter((field) => !isDeepStrictEqual(base[field] ?? [], view[field] ?? []));
+  const whole = (of: ClusterView, field: keyof ClusterView): unknown => of[field] ?? EMPTY_VIEW[field];
+  const changed = WHOLE_FIELDS.filter((field) => !isDeepStrictEqual(whole(base, field), whole(view, field)));
   return withoutAbsent({
     formatVersion: CUT_FORMAT_VERSION,
     takenAt: view.takenAt,
@@ -100,7 +92,7 @@ export function diffViews(base: ClusterView, view: ClusterView): CutPayload {
     ...diffNodes(base.nodes, view.nodes),
     mirroredClaims: diff(base.mirroredClaims ?? [], view.mirroredClaims ?? [], byName),
     disruptionBudgets: diff(base.disruptionBudgets, view.disruptionBudgets, qualifiedName),
-    ...Object.fromEntries(changed.map((field) => [field, view[field] ?? []])),
+    ...Object.fromEntries(changed.map((field) => [field, whole(view, field)])),
   });
 }
 

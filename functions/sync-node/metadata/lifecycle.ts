@@ -1,4 +1,4 @@
-import { isNodeReady, type Node } from '../../../shared/api/core/node.ts';
+import { hasTaint, isNodeReady, type Node } from '../../../shared/api/core/node.ts';
 import { TaintKey } from '../../../shared/api/labels.ts';
 import { fromProviderId } from '../../../shared/base/resource-id.ts';
 import { MINUTE, SECOND } from '../../../shared/base/time.ts';
@@ -22,10 +22,6 @@ const GRACE_PERIOD = 30 * SECOND;
 const CLOSE_WATCH = 15 * MINUTE;
 
 const STOPPED = new Set(['stopped', 'deallocated', 'deallocating']);
-
-export function hasTaint(node: Node, key: string): boolean {
-  return node.spec.taints.some((taint) => taint.key === key);
-}
 
 /** On a fixed grid, so that checks which several events ask for are the same check. */
 export function nextCheck(now: number, troubleBegan: string | null | undefined, every: number): number | undefined {
@@ -54,7 +50,7 @@ export async function observeLifecycle(
   ownId?: string,
 ): Promise<Lifecycle> {
   const { providerID = '' } = node.spec;
-  if (isNodeReady(node) || hasTaint(node, TaintKey.uninitialized) || !(ownId || providerID)) return {};
+  if (isNodeReady(node) || hasTaint(node.spec, TaintKey.uninitialized) || !(ownId || providerID)) return {};
   const graceEnds = Date.parse(node.metadata.creationTimestamp ?? '') + GRACE_PERIOD;
   if (Number.isNaN(graceEnds)) return {};
   if (clock.now() < graceEnds) return { checkAgainAt: graceEnds };

@@ -1,5 +1,5 @@
 import type { Taint } from '../../../shared/api/core/meta.ts';
-import { isNodeReady, type Node, type NodeAddress, nodeSchema } from '../../../shared/api/core/node.ts';
+import { hasTaint, isNodeReady, type Node, type NodeAddress, nodeSchema } from '../../../shared/api/core/node.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
 import { Label, TaintKey, ZONELESS } from '../../../shared/api/labels.ts';
 import { InputError, LastingError, retryOnConflict } from '../../../shared/base/errors.ts';
@@ -10,7 +10,7 @@ import type { Services } from '../../../shared/services/services.ts';
 import { PROVIDED_IP_ANNOTATION } from './addresses.ts';
 import { readArmFacts } from './arm-facts.ts';
 import { type Facts, NO_PLATFORM, NO_SYSTEM } from './facts.ts';
-import { hasTaint, type Lifecycle, nextCheck, observeLifecycle } from './lifecycle.ts';
+import { type Lifecycle, nextCheck, observeLifecycle } from './lifecycle.ts';
 import { isSettled, reconcile } from './ownership.ts';
 import { RuleSource, type RuleSourceServices } from './rule-source.ts';
 import type { Rules } from './rules.ts';
@@ -84,8 +84,8 @@ export class MetadataSync {
 
   /** Nothing may run on such a node until it has its labels and taints. */
   #isWaiting(node: Node): boolean {
-    const isClosed = hasTaint(node, TaintKey.unregistered) || hasTaint(node, TaintKey.gate);
-    return isClosed || (this.#isController && hasTaint(node, TaintKey.uninitialized));
+    const isClosed = hasTaint(node.spec, TaintKey.unregistered) || hasTaint(node.spec, TaintKey.gate);
+    return isClosed || (this.#isController && hasTaint(node.spec, TaintKey.uninitialized));
   }
 
   async #describe(node: Node, ownId?: string): Promise<SyncResult> {
@@ -95,7 +95,8 @@ export class MetadataSync {
     const providedIp = node.metadata.annotations?.[PROVIDED_IP_ANNOTATION];
     const inputs = stableHash([rules.hash, metadata.source, this.#isController, cluster.name, providedIp, ownId], 10);
     // A VM that was stopped may have come back with another size or public address.
-    const isDue = this.#isController && (hasTaint(node, TaintKey.uninitialized) || hasTaint(node, TaintKey.shutdown));
+    const isDue =
+      this.#isController && (hasTaint(node.spec, TaintKey.uninitialized) || hasTaint(node.spec, TaintKey.shutdown));
     if (!isDue && isSettled(node, inputs)) return { node };
     try {
       return await this.#refresh(node, rules, inputs, ownId);

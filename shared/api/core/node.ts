@@ -25,6 +25,15 @@ export const nodeSchema = z.object({
 });
 export type Node = z.infer<typeof nodeSchema>;
 
+/** Takes a Node's `status`, or anything else that holds its conditions. */
+export function isReady({ conditions }: { conditions: readonly { type: string; status: string }[] }): boolean {
+  return conditions.some(({ type, status }) => type === 'Ready' && status === 'True');
+}
+
 export function isNodeReady(node: Node): boolean {
-  return node.status.conditions.some((condition) => condition.type === 'Ready' && condition.status === 'True');
+  return isReady(node.status);
+}
+
+export function hasTaint({ taints }: { taints: readonly { key: string }[] }, key: string): boolean {
+  return taints.some((taint) => taint.key === key);
 }

@@ -1,3 +1,4 @@
+import { hasTaint } from '../../api/core/node.ts';
 // What still needs a node, once the claims on their way have taken their share.
 import { Label, TaintKey } from '../../api/labels.ts';
 import { classKey } from '../../api/node-class.ts';
@@ -7,7 +8,7 @@ import { vmNameOf } from '../claims/names.ts';
 import type { ClusterView, NodeView } from '../model/cluster-view.ts';
 import { addAmounts, amountsBeyond, type ShapeCounts } from '../model/resources.ts';
 import type { ExistingNode } from '../planner/types.ts';
-import { existingNodeOf, hasTaint, movablePods } from './existing-nodes.ts';
+import { existingNodeOf, movablePods } from './existing-nodes.ts';
 import { type Classes, nodeLabelsOf, resolveOffering } from './orders.ts';
 
 /** How long after its node opens a claim's planned pods still hold their room. */

@@ -1,4 +1,4 @@
-import type { Taint } from '../../api/core/meta.ts';
+import { hasTaint, isReady } from '../../api/core/node.ts';
 import { TaintKey } from '../../api/labels.ts';
 import type { NodeView } from '../model/cluster-view.ts';
 import type { PodShape } from '../model/pod-shape.ts';
@@ -17,14 +17,6 @@ export function requestsOf(pods: ShapeCounts, shapes: Shapes): Resources {
 /** The pods that would need another node if this one went. */
 export function movablePods(node: NodeView, shapes: Shapes): ShapeCounts {
   return Object.fromEntries(Object.entries(node.pods).filter(([id]) => shapes[id]?.role === 'workload'));
-}
-
-export function isReady(node: NodeView): boolean {
-  return node.conditions.some((condition) => condition.type === 'Ready' && condition.status === 'True');
-}
-
-export function hasTaint(node: { taints: readonly Taint[] }, key: string): boolean {
-  return node.taints.some((taint) => taint.key === key);
 }
 
 /** A node as the planner sees it when nothing is known of it but the cut. */

@@ -1,3 +1,4 @@
+import { isReady } from '../../api/core/node.ts';
 // The rules that keep a node. Each gives a clause for people, or undefined when it does not apply.
 import { parseDuration } from '../../api/duration.ts';
 import { Kinds } from '../../api/kinds.ts';
@@ -5,7 +6,6 @@ import { Annotation, TaintKey } from '../../api/labels.ts';
 import type { NodePool } from '../../api/node-pool.ts';
 import { remembered } from '../../base/memo.ts';
 import { MINUTE, NEVER, SECOND, toTimestamp } from '../../base/time.ts';
-import { isReady } from '../demand/existing-nodes.ts';
 import type { ClusterView, DisruptionBudgetView, NodeView } from '../model/cluster-view.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { type ShapeCounts, totalCount } from '../model/resources.ts';

@@ -1,3 +1,4 @@
+import { isReady } from '../../api/core/node.ts';
 // Joiner's open nodes, with all that disruption needs to know of each.
 import { classKey } from '../../api/node-class.ts';
 import type { NodePool } from '../../api/node-pool.ts';
@@ -7,7 +8,7 @@ import { UNPRICED } from '../catalogue/prices.ts';
 import { type Claim, isEnding } from '../claims/claim.ts';
 import { vmNameOf } from '../claims/names.ts';
 import type { Demand } from '../demand/demand.ts';
-import { isReady, movablePods } from '../demand/existing-nodes.ts';
+import { movablePods } from '../demand/existing-nodes.ts';
 import type { GrowablePools } from '../demand/growable-pools.ts';
 import { type Classes, resolveOffering } from '../demand/orders.ts';
 import type { ClusterView, NodeView } from '../model/cluster-view.ts';

@@ -1,8 +1,9 @@
+import { hasTaint } from '../../api/core/node.ts';
 // The check just before a move acts, on a cut that shows its sources closed and its replacements open.
 import { TaintKey } from '../../api/labels.ts';
 import type { Claim } from '../claims/claim.ts';
 import { vmNameOf } from '../claims/names.ts';
-import { existingNodeOf, hasTaint } from '../demand/existing-nodes.ts';
+import { existingNodeOf } from '../demand/existing-nodes.ts';
 import type { ClusterView, NodeView } from '../model/cluster-view.ts';
 import { amountsBeyond, type ShapeCounts, totalCount } from '../model/resources.ts';
 import { admitsNode } from '../model/rules.ts';

@@ -1,4 +1,5 @@
 import { requestsOf } from '../demand/existing-nodes.ts';
+import { placementTraits } from '../model/placement-traits.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { addAmounts, amountsBeyond, type Resources, type ShapeCounts } from '../model/resources.ts';
 import { plan } from '../planner/plan.ts';
@@ -23,10 +24,6 @@ export function withPlacements(nodes: readonly ExistingNode[], placements: Plan[
   return nodes.map((node) =>
     Object.hasOwn(placements, node.name) ? { ...node, pods: addAmounts(node.pods, placements[node.name] ?? {}) } : node,
   );
-}
-
-function looksAtOtherPods({ spread, affinity, antiAffinity }: PodShape): boolean {
-  return Boolean(spread?.length || affinity?.length || antiAffinity?.length);
 }
 
 /** Plans for the pods of nodes as if those nodes had gone. Pods fill the open nodes in the order given. */
@@ -63,7 +60,7 @@ export class Simulator {
 
   /** Most nodes of a large cluster are full and bear on no rule, and the planner need not count their pods. */
   #nodesThatMatter(leaving: ReadonlyMap<string, ShapeCounts>, moving: readonly PodShape[]): ExistingNode[] {
-    const allMatter = moving.some(looksAtOtherPods);
+    const allMatter = moving.some((shape) => placementTraits(shape).looksAtOtherPods);
     const sizes = moving.map(({ requests: { cpu = 0, memory = 0 } }) => ({ cpu, memory }));
     return this.input.nodes.flatMap((node, at) => {
       const gone = leaving.get(node.name);

@@ -1,8 +1,5 @@
-// A small pool's budget is often one node, which would rule out every merge. So a consolidation may take more nodes
-// than the budget allows at once, in stages: the first buys all the replacements, and each is a move within the budget.
-import { Label } from '../../api/labels.ts';
 import { DAY, MINUTE } from '../../base/time.ts';
-import type { PodShape } from '../model/pod-shape.ts';
+import { placementTraits } from '../model/placement-traits.ts';
 import { amountsBeyond, totalCount } from '../model/resources.ts';
 import { type Candidate, trialsOf } from './consolidate.ts';
 import { type Fleet, isLeaving } from './fleet.ts';
@@ -14,15 +11,6 @@ const LONGEST_WAIT = 30 * DAY;
 
 type Allowance = (pool: string) => number;
 
-/** A plan sees only the end, and between stages such a rule could hold a pod back. */
-function looksBeyondItsNode({ spread = [], affinity = [], antiAffinity = [] }: PodShape): boolean {
-  const rules = [
-    ...spread.filter(({ whenUnsatisfiable }) => whenUnsatisfiable === 'DoNotSchedule'),
-    ...antiAffinity.filter(({ weight }) => weight === undefined),
-  ];
-  return affinity.length > 0 || rules.some(({ topologyKey }) => topologyKey !== Label.hostname);
-}
-
 export function mayStage({ moves, stagingWait }: Moves, now: number): boolean {
   return moves.length === 0 && now >= (stagingWait?.until ?? 0);
 }
@@ -32,7 +20,9 @@ export function stagedTrialsOf(candidates: readonly Candidate[], fleet: Fleet): 
   const { state, view, now } = fleet.facts;
   if (!mayStage(state, now)) return [];
   const allowance: Allowance = (pool) => fleet.allowance(pool, 'Underutilized');
-  const isSafe = (id: string): boolean => view.shapes[id] !== undefined && !looksBeyondItsNode(view.shapes[id]);
+  // A plan sees only the end, and between stages a rule about other nodes could hold a pod back.
+  const isSafe = (id: string): boolean =>
+    view.shapes[id] !== undefined && !placementTraits(view.shapes[id]).looksBeyondItsNode;
   const eligible = candidates.filter(
     ({ pool, pods }) => allowance(pool) < MOST_STAGED_NODES && Object.keys(pods).every(isSafe),
   );

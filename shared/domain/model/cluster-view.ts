@@ -1,89 +1,92 @@
-import type { Taint } from '../../api/core/meta.ts';
-import type { NodeClaim } from '../../api/node-claim.ts';
-import type { NodeOverlay } from '../../api/node-overlay.ts';
-import type { NodePool } from '../../api/node-pool.ts';
-import type { Labels, PodShape, Selector } from './pod-shape.ts';
-import type { Resources, ShapeCounts } from './resources.ts';
+import { z } from 'zod';
+import { stringMapSchema, taintSchema } from '../../api/core/meta.ts';
+import { nodeClaimSchema } from '../../api/node-claim.ts';
+import { nodeOverlaySchema } from '../../api/node-overlay.ts';
+import { nodePoolSchema } from '../../api/node-pool.ts';
+import { podShapeSchema, selectorSchema } from './pod-shape.ts';
+import { amountsSchema } from './resources.ts';
 
-export interface NodeView {
-  name: string;
-  providerId?: string;
-  createdAt: number;
-  labels: Labels;
-  taints: Taint[];
-  capacity: Resources;
-  allocatable: Resources;
-  /** `Ready`, and those that signal a spot notice or ill health. */
-  conditions: { type: string; status: 'True' | 'False' | 'Unknown'; since: number }[];
-  cordoned?: boolean;
-  deleting?: boolean;
+/** The part of a node that changes as pods come and go. */
+export const nodeUsageSchema = z.object({
+  name: z.string(),
   /** Bound pods that are neither finished nor terminating, daemons included. */
-  pods: ShapeCounts;
+  pods: amountsSchema,
   /** Bound pods on their way out, which still hold their room. */
-  terminatingPods?: ShapeCounts;
+  terminatingPods: amountsSchema.optional(),
   /** When a workload pod last came or went; the forwarder's start when it has seen none. */
-  lastPodEventAt: number;
-  /** The node carries `karpenter.sh/do-not-disrupt`. */
-  doNotDisrupt?: boolean;
+  lastPodEventAt: z.number(),
   /** The pod whose `karpenter.sh/do-not-disrupt` lasts longest. `until` may be NEVER. */
-  protectedBy?: { pod: string; until: number };
+  protectedBy: z.object({ pod: z.string(), until: z.number() }).optional(),
+});
+
+export const nodeViewSchema = nodeUsageSchema.extend({
+  providerId: z.string().optional(),
+  createdAt: z.number(),
+  labels: stringMapSchema,
+  taints: z.array(taintSchema),
+  capacity: amountsSchema,
+  allocatable: amountsSchema,
+  /** `Ready`, and those that signal a spot notice or ill health. */
+  conditions: z.array(z.object({ type: z.string(), status: z.enum(['True', 'False', 'Unknown']), since: z.number() })),
+  cordoned: z.boolean().optional(),
+  deleting: z.boolean().optional(),
+  /** The node carries `karpenter.sh/do-not-disrupt`. */
+  doNotDisrupt: z.boolean().optional(),
   /** From the node's CSINode. */
-  diskLimit?: number;
-}
+  diskLimit: z.number().optional(),
+});
+export type NodeView = z.infer<typeof nodeViewSchema>;
 
-export interface PendingPods {
-  count: number;
-  /** When the oldest of them was created. */
-  since: number;
-}
+/** `since` is when the oldest of them was created. */
+const pendingPodsSchema = z.object({ count: z.int().positive(), since: z.number() });
+export type PendingPods = z.infer<typeof pendingPodsSchema>;
 
-export interface DisruptionBudgetView {
-  namespace: string;
-  name: string;
+export const disruptionBudgetViewSchema = z.object({
+  namespace: z.string(),
+  name: z.string(),
   /** Absent matches no pod. */
-  selector?: Selector;
-  disruptionsAllowed: number;
-}
+  selector: selectorSchema.optional(),
+  disruptionsAllowed: z.number(),
+});
+export type DisruptionBudgetView = z.infer<typeof disruptionBudgetViewSchema>;
 
 /** The NodeClaim that Joiner keeps for one of its own claims. */
-export interface MirroredClaim {
-  name: string;
-  labels: Labels;
-  finalizers: string[];
-  deletionTimestamp?: string;
-}
+export const mirroredClaimSchema = z.object({
+  name: z.string(),
+  labels: stringMapSchema,
+  finalizers: z.array(z.string()),
+  deletionTimestamp: z.string().optional(),
+});
+export type MirroredClaim = z.infer<typeof mirroredClaimSchema>;
 
-/** An object that failed its schema. The view holds its last good version, if one was seen. */
-export interface SkippedObject {
-  kind: string;
-  /** `namespace/name` for a namespaced kind. */
-  name: string;
-  problem: string;
-}
+/** An object that failed its schema, named `namespace/name` if it has both. The view holds its last good version. */
+const skippedObjectSchema = z.object({ kind: z.string(), name: z.string(), problem: z.string() });
+export type SkippedObject = z.infer<typeof skippedObjectSchema>;
 
-/** A cut: pending pods and node usage as they stood at one moment. */
-export interface ClusterView {
+/** Pending pods and node usage as they stood at one moment. A field added here travels to the functions by itself. */
+export const clusterViewSchema = z.object({
   /** Stands still while one of the forwarder's watches is broken. */
-  takenAt: number;
-  shapes: Readonly<Record<string, PodShape>>;
+  takenAt: z.number(),
+  shapes: z.record(z.string(), podShapeSchema),
+  nodes: z.array(nodeViewSchema),
+  mirroredClaims: z.array(mirroredClaimSchema).optional(),
+  disruptionBudgets: z.array(disruptionBudgetViewSchema),
   /**
    * Unbound pods by shape id: those the scheduler refused, any that have queued behind those for a while,
    * and those Joiner nominated. Never pods that preemption nominated.
    */
-  pending: Readonly<Record<string, PendingPods>>;
-  nodes: NodeView[];
+  pending: z.record(z.string(), pendingPodsSchema),
   /** The pod that each DaemonSet would put on a new node, with the tolerations its controller adds. */
-  daemonSets: PodShape[];
-  pools: NodePool[];
-  overlays: NodeOverlay[];
+  daemonSets: z.array(podShapeSchema),
+  pools: z.array(nodePoolSchema),
+  overlays: z.array(nodeOverlaySchema),
   /** Those without Joiner's claim label, and without their status. */
-  nodeClaims: NodeClaim[];
-  mirroredClaims?: MirroredClaim[];
-  disruptionBudgets: DisruptionBudgetView[];
+  nodeClaims: z.array(nodeClaimSchema),
   /** Labels by namespace name. */
-  namespaces: Readonly<Record<string, Labels>>;
+  namespaces: z.record(z.string(), stringMapSchema),
   /** Workloads, as `namespace/name`, that are part-way through a rollout. */
-  rollouts: string[];
+  rollouts: z.array(z.string()),
   /** An object that is named here and missing above has not been deleted. */
-  skipped?: SkippedObject[];
-}
+  skipped: z.array(skippedObjectSchema).optional(),
+});
+export type ClusterView = z.infer<typeof clusterViewSchema>;

@@ -1,80 +1,85 @@
-import type { Resources } from './resources.ts';
+import { z } from 'zod';
+import { stringMapSchema, taintSchema } from '../../api/core/meta.ts';
+import { amountsSchema } from './resources.ts';
 
-export type Labels = Readonly<Record<string, string>>;
+export type Labels = Readonly<z.infer<typeof stringMapSchema>>;
 
-export interface Requirement {
-  key: string;
-  operator: 'In' | 'NotIn' | 'Exists' | 'DoesNotExist' | 'Gt' | 'Lt' | 'Gte' | 'Lte';
-  values?: string[];
-  minValues?: number;
-}
+const requirementSchema = z.object({
+  key: z.string(),
+  operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist', 'Gt', 'Lt', 'Gte', 'Lte']),
+  values: z.array(z.string()).optional(),
+});
+/** Only a pool's requirements have `minValues`. */
+export type Requirement = z.infer<typeof requirementSchema> & { minValues?: number };
 
 /** All must hold, so an empty selector matches everything. `matchLabels` is written as `In`. */
-export type Selector = Requirement[];
+export const selectorSchema = z.array(requirementSchema);
+export type Selector = z.infer<typeof selectorSchema>;
 
-export interface Toleration {
-  key?: string;
-  operator?: 'Equal' | 'Exists';
-  value?: string;
-  effect?: 'NoSchedule' | 'PreferNoSchedule' | 'NoExecute';
-}
+const tolerationSchema = z.object({
+  key: z.string().optional(),
+  operator: z.enum(['Equal', 'Exists']).optional(),
+  value: z.string().optional(),
+  effect: taintSchema.shape.effect.optional(),
+});
+export type Toleration = z.infer<typeof tolerationSchema>;
 
-export interface HostPort {
-  ip: string;
-  protocol: string;
-  port: number;
-}
+const hostPortSchema = z.object({ ip: z.string(), protocol: z.string(), port: z.number() });
+export type HostPort = z.infer<typeof hostPortSchema>;
 
-export interface SpreadConstraint {
-  topologyKey: string;
-  maxSkew: number;
-  minDomains?: number;
-  whenUnsatisfiable: 'DoNotSchedule' | 'ScheduleAnyway';
+const spreadConstraintSchema = z.object({
+  topologyKey: z.string(),
+  maxSkew: z.number(),
+  minDomains: z.number().optional(),
+  whenUnsatisfiable: z.enum(['DoNotSchedule', 'ScheduleAnyway']),
   /** With `matchLabelKeys` folded in. Absent matches no pod. */
-  selector?: Selector;
-  nodeAffinityPolicy: 'Honor' | 'Ignore';
-  nodeTaintsPolicy: 'Honor' | 'Ignore';
-}
+  selector: selectorSchema.optional(),
+  nodeAffinityPolicy: z.enum(['Honor', 'Ignore']),
+  nodeTaintsPolicy: z.enum(['Honor', 'Ignore']),
+});
+export type SpreadConstraint = z.infer<typeof spreadConstraintSchema>;
 
-export interface PodAffinityTerm {
-  topologyKey: string;
+const podAffinityTermSchema = z.object({
+  topologyKey: z.string(),
   /** With `matchLabelKeys` and `mismatchLabelKeys` folded in. Absent matches no pod. */
-  selector?: Selector;
+  selector: selectorSchema.optional(),
   /** Holds the pod's own namespace when the term named none and has no namespace selector. */
-  namespaces: string[];
-  namespaceSelector?: Selector;
+  namespaces: z.array(z.string()),
+  namespaceSelector: selectorSchema.optional(),
   /** Present on a preferred term, absent on a required one. */
-  weight?: number;
-}
+  weight: z.number().optional(),
+});
+export type PodAffinityTerm = z.infer<typeof podAffinityTermSchema>;
 
 /** Everything about a pod that scheduling and disruption depend on. Pods with equal shapes are interchangeable. */
-export interface PodShape {
+export const podShapeSchema = z.object({
   /** A hash of the other fields. */
-  id: string;
-  namespace: string;
+  id: z.string(),
+  namespace: z.string(),
   /** `namespace/name` of the Deployment, StatefulSet, Job or bare pod, for people to read. */
-  workload: string;
+  workload: z.string(),
   /** Daemon and static pods belong to their node: they are never planned or moved. */
-  role: 'workload' | 'daemon' | 'static';
+  role: z.enum(['workload', 'daemon', 'static']),
   /** Without the labels that differ for each pod, such as a StatefulSet's pod name. */
-  labels: Labels;
+  labels: stringMapSchema,
   /** Effective requests, with overhead and `pods: 1`. */
-  requests: Resources;
-  priority: number;
-  deletionCost?: number;
-  nodeSelector?: Labels;
+  requests: amountsSchema,
+  priority: z.number(),
+  deletionCost: z.number().optional(),
+  nodeSelector: stringMapSchema.optional(),
   /** Required node affinity: any one term will do. */
-  nodeTerms?: Selector[];
-  preferredNodeTerms?: { weight: number; requirements: Selector }[];
-  tolerations?: Toleration[];
-  hostPorts?: HostPort[];
-  spread?: SpreadConstraint[];
-  affinity?: PodAffinityTerm[];
-  antiAffinity?: PodAffinityTerm[];
+  nodeTerms: z.array(selectorSchema).optional(),
+  preferredNodeTerms: z.array(z.object({ weight: z.number(), requirements: selectorSchema })).optional(),
+  tolerations: z.array(tolerationSchema).optional(),
+  hostPorts: z.array(hostPortSchema).optional(),
+  spread: z.array(spreadConstraintSchema).optional(),
+  affinity: z.array(podAffinityTermSchema).optional(),
+  antiAffinity: z.array(podAffinityTermSchema).optional(),
   /** One entry for each volume that limits the node; within an entry, any one term will do. */
-  volumeTerms?: Selector[][];
+  volumeTerms: z.array(z.array(selectorSchema)).optional(),
   /** Azure data disks that each pod attaches. */
-  disks?: number;
+  disks: z.number().optional(),
   /** Why no new node can help, such as a scheduling gate or a missing volume claim. */
-  blocked?: string;
-}
+  blocked: z.string().optional(),
+});
+export type PodShape = z.infer<typeof podShapeSchema>;

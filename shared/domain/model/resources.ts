@@ -1,3 +1,7 @@
+import { z } from 'zod';
+
+export const amountsSchema = z.record(z.string(), z.number());
+
 /** Whole amounts by resource name: millicores for `cpu`, bytes for `memory`, a count for `pods` and devices. */
 export type Resources = Readonly<Record<string, number>>;
 

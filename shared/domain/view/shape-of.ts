@@ -1,5 +1,6 @@
 import { namespaceOf } from '../../api/core/fields.ts';
 import { DELETION_COST_ANNOTATION, type Pod, type PodSpec } from '../../api/core/pod.ts';
+import type { EveryField } from '../../base/fields.ts';
 import { stableHash } from '../../base/hash.ts';
 import type { HostPort, PodShape, Toleration } from '../model/pod-shape.ts';
 import { sharedLabels } from './per-pod-labels.ts';
@@ -78,7 +79,10 @@ function unlessEmpty<T extends object>(value: T | undefined): T | undefined {
 }
 
 /** A pod's shape, but for its volumes and per-pod labels. */
-export function shapeFieldsOf({ metadata, spec, status }: Pod, owner: Owner = ownerOf(metadata)): ShapeFields {
+export function shapeFieldsOf(
+  { metadata, spec, status }: Pod,
+  owner: Owner = ownerOf(metadata),
+): EveryField<ShapeFields> {
   const namespace = namespaceOf(metadata);
   const labels = metadata.labels ?? {};
   const nodeAffinity = spec.affinity?.nodeAffinity;
@@ -101,6 +105,8 @@ export function shapeFieldsOf({ metadata, spec, status }: Pod, owner: Owner = ow
     spread: unlessEmpty(spec.topologySpreadConstraints?.map((constraint) => toSpread(constraint, labels))),
     affinity: unlessEmpty(toAffinityTerms(spec.affinity?.podAffinity, namespace, labels)),
     antiAffinity: unlessEmpty(toAffinityTerms(spec.affinity?.podAntiAffinity, namespace, labels)),
+    volumeTerms: undefined,
+    disks: undefined,
     blocked: blockedBy(spec),
   };
 }

@@ -1,8 +1,11 @@
-import { DELETION_COST_ANNOTATION } from '../../api/core/pod.ts';
+import { DELETION_COST_ANNOTATION, type PodSpec } from '../../api/core/pod.ts';
 import type { Labels } from '../model/pod-shape.ts';
 import { PER_POD_LABELS } from './per-pod-labels.ts';
 
 type Fields = Record<string, unknown>;
+
+/** Read from each pod itself. Any other field of the pod's schema must be copied below. */
+type Unshared = 'nodeName' | 'volumes' | 'schedulerName' | 'terminationGracePeriodSeconds';
 
 function fieldsOf(value: unknown): Fields {
   return typeof value === 'object' && value !== null ? (value as Fields) : {};
@@ -74,7 +77,7 @@ export function splitPod(object: unknown): { sharedPart: unknown; ownLabels?: La
       priorityClassName: spec.priorityClassName,
       schedulingGates: spec.schedulingGates,
       resourceClaims: spec.resourceClaims,
-    },
+    } satisfies Record<Exclude<keyof PodSpec, Unshared>, unknown>,
     status: {
       conditions: itemsOf(status.conditions)
         .filter(({ type }) => type === 'PodResizePending')

@@ -159,7 +159,7 @@ export class ViewBuilder {
     });
   }
 
-  build(now: number): ClusterView {
+  build(now: number): Required<ClusterView> {
     const tables = this.#tables;
     const tallies = [...this.#pods.settle(now)];
     return {

@@ -1,7 +1,7 @@
 // Writes the chart's CRDs from the zod schemas: npx tsx scripts/generate-crds.ts
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { stringify } from 'yaml';
-import { generateCrds } from './crds.ts';
+import { generateCrds } from '../shared/api/crds.ts';
 
 const folder = new URL('../infra/chart/crds/', import.meta.url);
 mkdirSync(folder, { recursive: true });

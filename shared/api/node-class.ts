@@ -1,7 +1,10 @@
+import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { stableHash } from '../base/hash.ts';
+import { remembered } from '../base/memo.ts';
 import { type AksNodeClass, aksNodeClassSchema } from './aks-node-class.ts';
 import { Kinds, type ResourceKind } from './kinds.ts';
+import { type JsonSchema, toStructuralSchema } from './structural-schema.ts';
 import { type VmNodeClass, vmNodeClassSchema } from './vm-node-class.ts';
 
 export type NodeClass = AksNodeClass | VmNodeClass;
@@ -32,7 +35,45 @@ function foldArmIdCase(_key: string, value: unknown): unknown {
     : value;
 }
 
-/** Changes when the class's nodes must be replaced. Tags are left out, since they are updated in place. */
-export function classHash(nodeClass: NodeClass): string {
-  return stableHash(JSON.parse(JSON.stringify({ ...nodeClass.spec, tags: undefined }, foldArmIdCase)));
+/** The defaults that went into the hashes of the first release, and so must stay in. Never add to them. */
+const HASHED_DEFAULTS: Record<NodeClass['kind'], ReadonlySet<string>> = {
+  AKSNodeClass: new Set([
+    ...['osDiskSizeGB', 'imageFamily', 'gpu.mode', 'localDNS.mode', 'kubelet.cpuManagerPolicy', 'kubelet.cpuCFSQuota'],
+    ...['kubelet.cpuCFSQuotaPeriod', 'kubelet.topologyManagerPolicy'],
+    ...['kubelet.containerLogMaxSize', 'kubelet.containerLogMaxFiles'],
+  ]),
+  VMNodeClass: new Set([
+    'osDiskSizeGB',
+    'publicIP',
+    'backendPoolIDs',
+    'images.architecture',
+    'images.hyperVGeneration',
+  ]),
+};
+
+const SCHEMAS = { AKSNodeClass: aksNodeClassSchema, VMNodeClass: vmNodeClassSchema };
+const specSchemas = new Map<string, JsonSchema>();
+
+/** `value` without the fields that hold their defaults, but for those at the `kept` paths. */
+export function withoutDefaults(value: unknown, schema: JsonSchema, kept: ReadonlySet<string>, prefix = ''): unknown {
+  if (Array.isArray(value))
+    return value.map((item) => withoutDefaults(item, (schema.items ?? {}) as JsonSchema, kept, prefix));
+  if (typeof value !== 'object' || value === null) return value;
+  const fields = Object.entries(value).flatMap(([name, given]) => {
+    const field = (schema.properties?.[name] ?? {}) as JsonSchema;
+    const rest = withoutDefaults(given, field, kept, `${prefix}${name}.`);
+    const isDefault = [given, rest].some((form) => isDeepStrictEqual(form, field.default));
+    return isDefault && !kept.has(prefix + name) ? [] : [[name, rest]];
+  });
+  return Object.fromEntries(fields);
+}
+
+/**
+ * Changes when the class's nodes must be replaced. Tags are left out, since they are updated in place. So are
+ * defaults, or a release that adds a field would replace every node.
+ */
+export function classHash({ kind, spec }: NodeClass): string {
+  const schema = remembered(specSchemas, kind, () => toStructuralSchema(SCHEMAS[kind]).properties?.spec as JsonSchema);
+  const hashed = withoutDefaults({ ...spec, tags: undefined }, schema, HASHED_DEFAULTS[kind]);
+  return stableHash(JSON.parse(JSON.stringify(hashed, foldArmIdCase)));
 }

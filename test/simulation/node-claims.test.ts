@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { readIntent } from '../../functions/sync-claims/deletion.ts';
-import { generateCrds } from '../../scripts/crds.ts';
+import { generateCrds } from '../../shared/api/crds.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { TransientError } from '../../shared/base/errors.ts';
 import { DAY } from '../../shared/base/time.ts';

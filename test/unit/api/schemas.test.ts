@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
 import type { z } from 'zod';
-import { generateCrds } from '../../../scripts/crds.ts';
+import { generateCrds } from '../../../shared/api/crds.ts';
 import { parseDuration } from '../../../shared/api/duration.ts';
 import { classHash, nodeClassSchema } from '../../../shared/api/node-class.ts';
 import { nodeOverlaySchema } from '../../../shared/api/node-overlay.ts';

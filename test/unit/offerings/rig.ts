@@ -5,7 +5,7 @@ import { samplePrices, sampleSkus } from '../../../local/sample-catalogue.ts';
 import { seededRandom } from '../../../local/seeded-random.ts';
 import { localSettings } from '../../../local/settings.ts';
 import { VirtualClock } from '../../../local/virtual-clock.ts';
-import { generateCrds } from '../../../scripts/crds.ts';
+import { generateCrds } from '../../../shared/api/crds.ts';
 import { TransientError } from '../../../shared/base/errors.ts';
 import type { OutgoingEvent } from '../../../shared/events/events.ts';
 import { parseOptions } from '../../../shared/options/parse.ts';

@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { INT_OR_STRING } from '../shared/api/manifest-fields.ts';
-import { QUANTITY_PATTERN, quantitySchema } from '../shared/api/quantity.ts';
+import { INT_OR_STRING } from './manifest-fields.ts';
+import { QUANTITY_PATTERN, quantitySchema } from './quantity.ts';
 
-type JsonSchema = z.core.JSONSchema.BaseSchema;
+export type JsonSchema = z.core.JSONSchema.BaseSchema;
 
 const ARM_PREFIX = '^\\/subscriptions';
 

@@ -1,13 +1,12 @@
 import type { z } from 'zod';
-import { aksNodeClassSchema } from '../shared/api/aks-node-class.ts';
-import { Kinds, type ResourceKind } from '../shared/api/kinds.ts';
-import { Label } from '../shared/api/labels.ts';
-import { nodeClaimSchema } from '../shared/api/node-claim.ts';
-import { nodeOverlaySchema } from '../shared/api/node-overlay.ts';
-import { nodePoolSchema } from '../shared/api/node-pool.ts';
-import { vmNodeClassSchema } from '../shared/api/vm-node-class.ts';
-import type { KubeObject } from '../shared/ports/kubernetes.ts';
+import { aksNodeClassSchema } from './aks-node-class.ts';
+import { Kinds, type ResourceKind } from './kinds.ts';
+import { Label } from './labels.ts';
+import { nodeClaimSchema } from './node-claim.ts';
+import { nodeOverlaySchema } from './node-overlay.ts';
+import { nodePoolSchema } from './node-pool.ts';
 import { toStructuralSchema } from './structural-schema.ts';
+import { vmNodeClassSchema } from './vm-node-class.ts';
 
 interface Column {
   name: string;
@@ -24,6 +23,8 @@ interface Definition {
   deprecatedVersion?: string;
   scale?: { specReplicasPath: string; statusReplicasPath: string };
 }
+
+type Crd = { apiVersion: string; kind: string; metadata: { name: string }; spec: object };
 
 const column = (name: string, jsonPath: string, type: Column['type'] = 'string'): Column => ({ name, type, jsonPath });
 const label = (name: string, key: string): Column => column(name, `.metadata.labels.${key.replaceAll('.', '\\.')}`);
@@ -93,7 +94,7 @@ const DEFINITIONS: readonly Definition[] = [
   },
 ];
 
-function toCrd({ kind, schema, columns, shortNames, deprecatedVersion, scale }: Definition): KubeObject {
+function toCrd({ kind, schema, columns, shortNames, deprecatedVersion, scale }: Definition): Crd {
   const version = {
     served: true,
     schema: { openAPIV3Schema: toStructuralSchema(schema) },
@@ -123,6 +124,6 @@ function toCrd({ kind, schema, columns, shortNames, deprecatedVersion, scale }: 
   };
 }
 
-export function generateCrds(): KubeObject[] {
+export function generateCrds(): Crd[] {
   return DEFINITIONS.map(toCrd);
 }

@@ -46,6 +46,7 @@ function capabilitiesOf(series: Series, vcpus: number, gpus: number | undefined)
     GPUs: gpus,
     CpuArchitectureType: series.arm ? 'Arm64' : 'x64',
     HyperVGenerations: series.gen2Only ? 'V2' : 'V1,V2',
+    DiskControllerTypes: 'SCSI',
     MaxDataDiskCount: Math.min(32, vcpus * 2),
     MaxResourceVolumeMB: vcpus * (series.tempGibPerVcpu ?? 0) * 1024,
     EphemeralOSDiskSupported: series.tempGibPerVcpu ? 'True' : 'False',

@@ -39,8 +39,8 @@ export async function handleRefusal(
   failedVm?: string,
 ): Promise<void> {
   // The mark comes first, so that no plan can run between the failure and it.
-  const isShortage = await markRefusal(services, failure, claim.choice);
-  if (!isShortage)
+  const isMarked = await markRefusal(services, failure, { ...claim.choice, image: claim.attempt?.builtFrom?.image });
+  if (!isMarked)
     return failLaunch(services, claim, { reason: failure.code, message: `${failure.code}: ${failure.message}` });
   if (failedVm) await services.machines.deleteVm(failedVm);
   await fallBack(services, claim, failure.code, failedVm !== undefined);

@@ -20,12 +20,12 @@ interface Machine extends ResolvedOffering {
   nodeClass: NodeClass;
 }
 
-type Placement = Pick<NicSpec, 'subnetId' | 'securityGroupId' | 'backendPoolIds' | 'secondaryAddresses' | 'publicIpId'>;
+type Placement = Omit<NicSpec, 'name' | 'tags' | 'acceleratedNetworking'>;
 
 async function placementOf({ discovery, machines }: Services, machine: Machine, refresh: boolean): Promise<Placement> {
   const { nodeClass, name, tags, zone, type } = machine;
   if (nodeClass.kind === 'VMNodeClass') {
-    const { subnetID, securityGroupID, backendPoolIDs, publicIP } = nodeClass.spec;
+    const { subnetID, securityGroupID, backendPoolIDs, publicIP, ipForwarding } = nodeClass.spec;
     const publicIpId = publicIP ? (await machines.createPublicIp({ name, tags, zone })).id : undefined;
     return {
       subnetId: subnetID,
@@ -33,6 +33,7 @@ async function placementOf({ discovery, machines }: Services, machine: Machine, 
       backendPoolIds: backendPoolIDs,
       secondaryAddresses: 0,
       publicIpId,
+      ipForwarding,
     };
   }
   const [{ network }, { securityGroupId, backendPoolIds }] = await Promise.all([
@@ -117,6 +118,7 @@ export async function requestVm(
     zone,
     capacityType: offering.capacityType,
     image: type.image,
+    plan: type.plan,
     nicId: nic.id,
     identityIds: nodes.identityIds,
     osDisk: {

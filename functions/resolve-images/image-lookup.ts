@@ -13,6 +13,7 @@ import {
 import { chooseVersion, type ListedVersion } from '../../shared/domain/catalogue/images/versions.ts';
 import type { Services } from '../../shared/services/services.ts';
 import { Collection } from '../../shared/state/collection.ts';
+import { withFeatures } from './image-features.ts';
 
 const FRESH_FOR = HOUR;
 /** How long an outage can be bridged, and when the entry of a class that has gone is removed. */
@@ -55,12 +56,12 @@ export class ImageLookup {
     });
   }
 
-  /** Throws only when Azure cannot answer and nothing is cached. */
-  async find(key: string, request: ImageRequest): Promise<FoundImages> {
+  /** Throws only when Azure cannot answer and nothing is cached. What AKS's images boot on is known without asking. */
+  async find(key: string, request: ImageRequest, { areAks }: { areAks: boolean }): Promise<FoundImages> {
     const { clock, log } = this.#services;
     const cached = (await this.#cache.get(key))?.value;
     if (cached && clock.now() - cached.readAt < FRESH_FOR) return cached;
-    const found = await this.#ask(request).catch((error: unknown) => {
+    const found = await this.#ask(request, areAks).catch((error: unknown) => {
       if (!cached) throw error;
       log.warn({ cause: messageOf(error) }, 'Could not refresh images, so the last good ones stay');
       return cached;
@@ -77,7 +78,7 @@ export class ImageLookup {
     return stored?.value ?? found;
   }
 
-  async #ask(request: ImageRequest): Promise<FoundImages> {
+  async #ask(request: ImageRequest, areAks: boolean): Promise<FoundImages> {
     const readAt = this.#services.clock.now();
     const images: ResolvedImage[] = [];
     const missing: string[] = [];
@@ -92,7 +93,8 @@ export class ImageLookup {
       if (version) images.push({ reference: referenceTo(source, version), ...needs });
       else missing.push(`${sourceName(source)} ${versions ? whyNoVersion(request) : 'was not found'}`);
     }
-    return { images, missing, readAt };
+    if (areAks) return { images, missing, readAt };
+    return { images: await Promise.all(images.map((image) => withFeatures(this.#services, image))), missing, readAt };
   }
 
   /** Undefined when there is no such definition. */

@@ -124,11 +124,12 @@ export class ClassResolver {
     if (nodeClass.kind === 'AKSNodeClass' && nodeClass.spec.fipsMode === 'FIPS' && !sharedGallerySubscriptionId)
       return none(fails(IMAGES_READY, 'SIGRequiredForFIPS', "FIPS images are only in AKS's shared galleries"));
     try {
-      const { images, missing } = await this.#lookup.find(imageKey, requestFor(kubernetesVersion));
+      const areAks = nodeClass.kind === 'AKSNodeClass';
+      const { images, missing } = await this.#lookup.find(imageKey, requestFor(kubernetesVersion), { areAks });
       if (images.length === 0) return none(fails(IMAGES_READY, 'ImagesNotFound', `No image: ${missing.join('; ')}`));
       const isNewer =
         last?.imageKey === imageKey && last.images.length > 0 && stableHash(last.images) !== stableHash(images);
-      const wait = isNewer && nodeClass.kind === 'AKSNodeClass' ? await whyImagesWait(this.#services) : undefined;
+      const wait = isNewer && areAks ? await whyImagesWait(this.#services) : undefined;
       const verdict = holds(IMAGES_READY, [...(wait ? [wait] : []), ...missing].join('; '));
       return { images: last && wait ? last.images : images, imageKey, kubernetesVersion, verdict };
     } catch (error) {

@@ -19,6 +19,13 @@ const GALLERY = `(${PROVIDERS}/Microsoft\\.Compute/galleries|/CommunityGalleries
 const ONE_SOURCE = 'needs exactly one of id and marketplace';
 const ONE_BOOTSTRAP = 'needs exactly one of talos and cloudInit';
 
+export const purchasePlanSchema = z.strictObject({
+  publisher: z.string().min(1),
+  product: z.string().min(1),
+  name: z.string().min(1),
+});
+export type PurchasePlan = z.infer<typeof purchasePlanSchema>;
+
 const imageSchema = z
   .strictObject({
     /** A managed image, or a gallery image. A definition without `/versions/...` means its newest version. */
@@ -35,6 +42,8 @@ const imageSchema = z
         version: z.string().min(1).optional(),
       })
       .optional(),
+    /** For an image that was made from one with a purchase plan, and does not say so itself. */
+    plan: purchasePlanSchema.optional(),
     architecture: z.enum(['amd64', 'arm64']).default('amd64'),
     hyperVGeneration: z.int().min(1).max(2).default(2),
   })
@@ -129,6 +138,7 @@ const specSchema = z.strictObject({
     )
     .default([]),
   publicIP: z.boolean().default(false),
+  ipForwarding: z.boolean().optional(),
   osDiskSizeGB: z.int().min(30).max(2048).default(128),
   maxPods: z.int().min(10).max(250).optional(),
   tags: userMap(tagsSchema).optional(),

@@ -1,3 +1,4 @@
+import type { PurchasePlan } from '../api/vm-node-class.ts';
 import type { CapacityType, ImageReference } from '../domain/catalogue/instance-type.ts';
 import type { Grant } from './arm-permissions.ts';
 
@@ -15,13 +16,6 @@ export interface NicSpec {
   publicIpId?: string;
   /** For a CNI that routes pods' packets without a tunnel. */
   ipForwarding?: boolean;
-}
-
-/** A marketplace image's terms, which a VM must name, also when its image was made from that one. */
-export interface PurchasePlan {
-  publisher: string;
-  product: string;
-  name: string;
 }
 
 export interface VmSpec {

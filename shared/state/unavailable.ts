@@ -10,7 +10,7 @@ function markLists(access: StateAccess): Collection<z.infer<typeof marksSchema>>
   return new Collection(access, { container: 'state', kind: 'unavailable', formatVersion: 1, schema: marksSchema });
 }
 
-/** Keeps plans off what Azure has refused. False when the failure is not one of capacity or quota. */
+/** Keeps plans off what Azure has refused. False when another offering would fare no better. */
 export async function markRefusal(access: StateAccess, failure: ArmFailure, attempt: LaunchAttempt): Promise<boolean> {
   const now = access.clock.now();
   const mark = markFor(failure, attempt, now);

@@ -81,6 +81,22 @@ spec:
                           - publisher
                           - offer
                           - sku
+                      plan:
+                        type: object
+                        properties:
+                          publisher:
+                            type: string
+                            minLength: 1
+                          product:
+                            type: string
+                            minLength: 1
+                          name:
+                            type: string
+                            minLength: 1
+                        required:
+                          - publisher
+                          - product
+                          - name
                       architecture:
                         default: amd64
                         type: string
@@ -116,6 +132,8 @@ spec:
                     type: string
                 publicIP:
                   default: false
+                  type: boolean
+                ipForwarding:
                   type: boolean
                 osDiskSizeGB:
                   default: 128

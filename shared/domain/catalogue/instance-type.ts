@@ -1,4 +1,5 @@
 import type { NodeOverlay } from '../../api/node-overlay.ts';
+import type { PurchasePlan } from '../../api/vm-node-class.ts';
 import type { Labels } from '../model/pod-shape.ts';
 import type { Resources } from '../model/resources.ts';
 
@@ -48,6 +49,9 @@ export interface InstanceType {
   offerings: Offering[];
   /** The first of the class's images that this size can boot. */
   image: ImageReference;
+  plan?: PurchasePlan;
+  /** The size's, where Azure lists them. */
+  diskControllers?: readonly string[];
   acceleratedNetworking: boolean;
   /** Where the class's OS disk fits on the host. Absent means a managed disk. */
   ephemeralOsDisk?: 'NvmeDisk' | 'CacheDisk' | 'ResourceDisk';

@@ -3,6 +3,7 @@ import { Label, ZONELESS } from '../../api/labels.ts';
 import type { NodeClass } from '../../api/node-class.ts';
 import type { Labels } from '../model/pod-shape.ts';
 import { classAllows, classLabels, maxPodsOf, type NodeEnvironment } from './class-rules.ts';
+import { chooseImage } from './images/choose-image.ts';
 import type { ResolvedImage } from './images/image.ts';
 import type { CapacityType, InstanceType, Offering } from './instance-type.ts';
 import { type PriceTable, UNPRICED } from './prices.ts';
@@ -106,7 +107,7 @@ export function buildInstanceTypes(
   const maxPods = maxPodsOf(nodeClass, network);
   const shared = { [Label.os]: 'linux', [Label.region]: location, ...classLabels(nodeClass, environment) };
   return catalogue.sizes.flatMap((sku) => {
-    const image = images.find(({ arch, generation }) => arch === sku.arch && sku.generations.includes(generation));
+    const { image, obstacle } = chooseImage(images, sku) ?? {};
     if (!image || !classAllows(nodeClass, sku)) return [];
     const gpuManufacturer = gpuSupportOf(sku.name)?.manufacturer;
     const reservations = reservationsFor(sku, maxPods);
@@ -118,6 +119,7 @@ export function buildInstanceTypes(
       pods: maxPods,
     };
     if (gpuManufacturer && sku.gpus > 0) capacity[`${gpuManufacturer}.com/gpu`] = Math.ceil(sku.gpus);
+    const offerings = offeringsOf(sku, catalogue.prices, location);
     return {
       name: sku.name,
       family: sku.family,
@@ -127,8 +129,10 @@ export function buildInstanceTypes(
       allocatable: allocatableOf(capacity, reservations),
       reservations,
       maxDataDisks: sku.maxDataDisks,
-      offerings: offeringsOf(sku, catalogue.prices, location),
+      offerings: obstacle ? offerings.map((offering) => ({ ...offering, unavailable: obstacle })) : offerings,
       image: image.reference,
+      plan: image.plan,
+      diskControllers: sku.diskControllers,
       acceleratedNetworking: sku.acceleratedNetworking,
       ephemeralOsDisk: sku.osDiskPlacements.find(({ bytes }) => bytes >= osDiskSizeGB * GIB)?.placement,
       gpuManufacturer,

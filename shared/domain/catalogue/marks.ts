@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { ZONELESS } from '../../api/labels.ts';
 import { HOUR, MINUTE, SECOND, toTimestamp } from '../../base/time.ts';
+import { imageId } from './images/image.ts';
 import type { CapacityType, InstanceType, Offering } from './instance-type.ts';
 
 const EVERYWHERE = 'everywhere';
@@ -16,6 +17,8 @@ export const markSchema = z.object({
   where: z.string(),
   /** Absent for both. */
   capacityType: z.enum(['on-demand', 'spot']).optional(),
+  /** Only this image cannot boot there, nor on any other size with the same disk controllers. */
+  image: z.string().optional(),
   reason: z.string(),
   /** The size that was refused. */
   instanceType: z.string(),
@@ -30,6 +33,7 @@ export interface LaunchAttempt {
   /** The zone label. */
   zone: string;
   capacityType: CapacityType;
+  image?: string;
 }
 
 type Reach = Partial<Mark> & { where: string; lasts: number };
@@ -63,12 +67,21 @@ function reachOf(failure: { code: string; message: string }, attempt: LaunchAtte
       return { where: zone, capacityType, lasts: HOUR };
     case 'OverconstrainedAllocationRequest':
       return { where: scope, capacityType, lasts: HOUR };
+    case 'InvalidParameter':
+      if (!attempt.image || !/disk controller/i.test(failure.message)) return undefined;
+      return {
+        where: EVERYWHERE,
+        minVcpus: 0,
+        image: attempt.image,
+        lasts: 23 * HOUR,
+        reason: 'Cannot boot the image',
+      };
     default:
       return undefined;
   }
 }
 
-/** Undefined when the failure says nothing of capacity or quota. */
+/** Undefined when the failure says nothing of capacity, quota or what the size can boot. */
 export function markFor(
   failure: { code: string; message: string },
   attempt: LaunchAttempt,
@@ -96,7 +109,7 @@ export function addMark(marks: readonly Mark[], mark: Mark, now: number): Mark[]
   const earlier = marks.find(
     (other) =>
       other.until > now &&
-      (['family', 'where', 'capacityType', 'reason'] as const).every((key) => other[key] === mark[key]),
+      (['family', 'where', 'capacityType', 'image', 'reason'] as const).every((key) => other[key] === mark[key]),
   );
   if (!earlier) return [...marks, mark];
   const smallest = earlier.minVcpus <= mark.minVcpus ? earlier : mark;
@@ -112,15 +125,24 @@ function covers({ where, capacityType }: Mark, offering: Offering): boolean {
   return isHere && (capacityType ?? offering.capacityType) === offering.capacityType;
 }
 
+function coversType(mark: Mark, type: InstanceType, refused: InstanceType | undefined): boolean {
+  const isOfFamily = (mark.family ?? type.family) === type.family && type.vcpus >= mark.minVcpus;
+  if (mark.image === undefined) return isOfFamily;
+  const isAlike = refused?.diskControllers && refused.diskControllers.join() === type.diskControllers?.join();
+  return mark.image === imageId(type.image) && Boolean(isOfFamily || isAlike);
+}
+
 export function withMarks(types: InstanceType[], marks: readonly Mark[]): InstanceType[] {
   if (marks.length === 0) return types;
   const longestFirst = marks
     .toSorted((a, b) => b.until - a.until)
-    .map((mark) => ({ ...mark, text: `${mark.reason} (${mark.instanceType}), until ${toTimestamp(mark.until)}` }));
+    .map((mark) => ({
+      ...mark,
+      refused: types.find(({ name }) => name === mark.instanceType),
+      text: `${mark.reason} (${mark.instanceType}), until ${toTimestamp(mark.until)}`,
+    }));
   return types.map((type) => {
-    const own = longestFirst.filter(
-      (mark) => (mark.family ?? type.family) === type.family && type.vcpus >= mark.minVcpus,
-    );
+    const own = longestFirst.filter((mark) => coversType(mark, type, mark.refused));
     if (own.length === 0) return type;
     const offerings = type.offerings.map((offering) => {
       const mark = own.find((candidate) => covers(candidate, offering));

@@ -45,6 +45,8 @@ const rawSkuSchema = z.object({
 const compiledSkuSchema = z.compile(rawSkuSchema);
 type RawSku = z.infer<typeof rawSkuSchema>;
 
+export const DISK_CONTROLLERS = ['SCSI', 'NVMe'] as const;
+
 /** What Joiner keeps of a Resource SKU in one region. */
 export const skuSchema = z.object({
   name: z.string(),
@@ -56,6 +58,8 @@ export const skuSchema = z.object({
   gpus: z.number(),
   arch: z.enum(['amd64', 'arm64']),
   generations: z.array(z.number()),
+  /** Absent when the list does not say. */
+  diskControllers: z.array(z.enum(DISK_CONTROLLERS)).optional(),
   /** ARM's zones, such as `1`, in order and without the restricted ones. */
   zones: z.array(z.string()),
   /** What this subscription may not use: the whole region, or some zones. */
@@ -146,6 +150,9 @@ function toSku(raw: RawSku, location: string): Sku {
   const generations = [1, 2].filter((number) =>
     (capabilities.text('HyperVGenerations') || 'v1').includes(`v${number}`),
   );
+  const controllers = DISK_CONTROLLERS.filter((name) =>
+    capabilities.text('DiskControllerTypes').includes(name.toLowerCase()),
+  );
   const ultraZones = (here?.zoneDetails ?? []).flatMap((detail) =>
     new Capabilities(detail.capabilities).has('UltraSSDAvailable') ? (detail.Name ?? detail.name ?? []) : [],
   );
@@ -157,6 +164,7 @@ function toSku(raw: RawSku, location: string): Sku {
     gpus: capabilities.amount('GPUs'),
     arch: capabilities.text('CpuArchitectureType') === 'arm64' ? 'arm64' : 'amd64',
     generations,
+    diskControllers: controllers.length > 0 ? controllers : undefined,
     zones: sortedZones(here?.zones ?? []).filter((zone) => !restrictions.zones.includes(zone)),
     restrictions,
     maxDataDisks: capabilities.amount('MaxDataDiskCount'),

@@ -55,7 +55,10 @@ export type AvoidedSizes = z.infer<typeof avoidedSizesSchema>;
 /** Beyond the pool's next probe. */
 const AVOIDED_FOR = 30 * MINUTE;
 
-/** One failure may be chance, and a pool may have no other size, so it takes a second round. */
+/**
+ * One failure may be chance, and a pool may have no other size, so it takes a second round. Sizes stay out for as
+ * long as the pool fails on others, or a cause that spoils many would bring the first back before a good one is reached.
+ */
 export function avoidSize(
   avoided: AvoidedSizes | undefined,
   size: string,
@@ -64,7 +67,9 @@ export function avoidSize(
   if (health.failedRounds < 2) return undefined;
   const { configuration } = health;
   const earlier = avoided?.configuration === configuration ? avoided.sizes : {};
-  return { configuration, sizes: { ...earlier, [size]: retryAt(health) + AVOIDED_FOR } };
+  const standing = Object.entries(earlier).flatMap(([name, until]) => (until > health.roundStartedAt ? [name] : []));
+  const until = retryAt(health) + AVOIDED_FOR;
+  return { configuration, sizes: Object.fromEntries([...standing, size].map((name) => [name, until])) };
 }
 
 const LAPSE_OF_ONE_ROUND = 5 * MINUTE;

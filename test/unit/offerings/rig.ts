@@ -63,6 +63,7 @@ export function createRig(mode = 'active') {
           'images',
           azure.versions.map(({ name }) => name),
         ),
+      getImageFeatures: () => answer('features', {}),
       listNodeImageVersions: () => answer('images', azure.aksVersions),
       getSubnet: (id: string) => answer('subnet', azure.subnets.includes(id) ? { id } : undefined),
     },

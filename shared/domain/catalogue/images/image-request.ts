@@ -46,6 +46,7 @@ export function imageRequestOf(
     source: vmImageSource(image),
     arch: image.architecture,
     generation: image.hyperVGeneration,
+    plan: image.plan,
   }));
   return { candidates, pin: imageVersion, minAge: ageOf(minImageAge) };
 }

@@ -1,5 +1,7 @@
 import { z } from 'zod';
+import { purchasePlanSchema } from '../../../api/vm-node-class.ts';
 import type { ImageReference } from '../instance-type.ts';
+import { DISK_CONTROLLERS } from '../skus.ts';
 
 const referenceSchema: z.ZodType<ImageReference> = z.union([
   z.object({ kind: z.enum(['community', 'shared', 'resource']), id: z.string() }),
@@ -17,6 +19,9 @@ export const resolvedImageSchema = z.object({
   reference: referenceSchema,
   arch: z.enum(['amd64', 'arm64']),
   generation: z.number(),
+  /** Absent when it is not known. */
+  diskControllers: z.array(z.enum(DISK_CONTROLLERS)).optional(),
+  plan: purchasePlanSchema.optional(),
 });
 export type ResolvedImage = z.infer<typeof resolvedImageSchema>;
 
@@ -29,7 +34,7 @@ export type ImageSource =
   | { kind: 'shared'; id: string }
   | { kind: 'marketplace'; publisher: string; offer: string; sku: string };
 
-export interface ImageCandidate extends Pick<ResolvedImage, 'arch' | 'generation'> {
+export interface ImageCandidate extends Pick<ResolvedImage, 'arch' | 'generation' | 'plan'> {
   source: ImageSource | { kind: 'fixed'; reference: ImageReference };
 }
 

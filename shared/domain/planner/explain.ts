@@ -1,16 +1,16 @@
+import { at } from '../../base/at.ts';
 import { compareText } from '../../base/memo.ts';
 import type { PodShape, Requirement } from '../model/pod-shape.ts';
 import { asRequirements, barringTaint, nodeValueMeets } from '../model/rules.ts';
 import { customLabellings } from './offers/custom-labels.ts';
-import { type Offer, offerLabel, type PoolTemplate } from './offers/offer.ts';
+import { type NodeOffer, offerLabel, type PoolTemplate } from './offers/offer.ts';
 import type { OfferSet } from './offers/offer-set.ts';
 import { unmetMinValues } from './offers/sizing.ts';
 import type { Bin } from './placing/bin.ts';
-import { obstacleIn, placesAmong, wideGroupsOf } from './placing/domains.ts';
+import { NO_PODS, obstacleIn, placesAmong, wideGroupsOf } from './placing/domains.ts';
 import type { Draft } from './placing/draft.ts';
-import { EMPTY_TALLY } from './placing/tally.ts';
-import type { Group } from './placing/topology.ts';
-import { type Variant, wantsZoneless } from './placing/variant.ts';
+import type { TopologyGroup } from './placing/topology.ts';
+import { type PodVariant, wantsZoneless } from './placing/variant.ts';
 import { amountOf, DISKS, fits, toVector, type Vector } from './vector.ts';
 
 const VALUES_SHOWN = 5;
@@ -31,23 +31,23 @@ function requirementText({ key, operator, values = [] }: Requirement): string {
   return values.length > 0 ? `${key} ${operator} [${listText(values)}]` : `${key} ${operator}`;
 }
 
-function offerText({ type, offering, pool }: Offer): string {
+function offerText({ type, offering, pool }: NodeOffer): string {
   return `${type.name} (${offering.capacityType}, zone ${offering.zone}, NodePool ${pool.name})`;
 }
 
 /** The dimension in which a load takes the greatest share of the room. */
-function tightest(load: Vector, room: Vector): { at: number; share: number } {
+function tightest(load: Vector, room: Vector): { i: number; share: number } {
   return load
-    .map((amount, at) => ({ at, share: amount > 0 ? amount / (room[at] ?? 0) : 0 }))
+    .map((amount, i) => ({ i, share: amount > 0 ? amount / (room[i] ?? 0) : 0 }))
     .reduce((most, next) => (next.share > most.share ? next : most));
 }
 
 /** One sentence on why a bin has its size. */
-export function whyBought({ market }: Draft, { load, offer, podCount }: Bin): string {
-  const { at, share } = tightest(load, offer.room);
+export function whyBought({ offerIndex }: Draft, { load, offer, podCount }: Bin): string {
+  const { i, share } = tightest(load, offer.room);
   const pods = podCount === 1 ? '1 pod, which takes' : `${podCount} pods, which take`;
   const basis = offer.offering.unpriced ? 'A size with no known price, as a last resort' : 'Chosen on price';
-  return `${basis} for ${pods} ${Math.round(share * 100)}% of its room for ${market.dimensions[at]}.`;
+  return `${basis} for ${pods} ${Math.round(share * 100)}% of its room for ${offerIndex.dimensions[i]}.`;
 }
 
 /** The requirement that leaves a pool nothing to buy, whatever the pods. Undefined when it has something. */
@@ -84,11 +84,11 @@ function sortedValues(values: Iterable<string>): string[] {
 /** A rule, the offers that pass it, and what to say when it removes the last of them. */
 type Sieve = [passing: OfferSet, explain: (before: OfferSet) => string];
 
-function labelSieves({ market }: Draft, source: string, requirements: Requirement[]): Sieve[] {
+function labelSieves({ offerIndex }: Draft, source: string, requirements: Requirement[]): Sieve[] {
   return requirements.map((requirement) => [
-    market.meeting([requirement]),
+    offerIndex.meeting([requirement]),
     (before) => {
-      const offered = [...market.byLabel(requirement.key)]
+      const offered = [...offerIndex.byLabel(requirement.key)]
         .flatMap(([value, offers]) => (value === undefined || before.and(offers).isEmpty ? [] : [value]))
         .sort();
       const nearest = offered.length > 0 ? `the pools offer ${listText(offered)}` : 'no NodePool sets that label';
@@ -102,7 +102,7 @@ function termSieves(draft: Draft, source: string, terms: Requirement[][] | undef
   const explain = (before: OfferSet): string =>
     sift(before, labelSieves(draft, source, terms?.[0] ?? [])) ??
     `its ${source} has an empty term, which matches no node`;
-  return [[draft.market.meetingAny(terms), explain]];
+  return [[draft.offerIndex.meetingAny(terms), explain]];
 }
 
 function sift(offers: OfferSet, sieves: Sieve[]): string | undefined {
@@ -114,40 +114,42 @@ function sift(offers: OfferSet, sieves: Sieve[]): string | undefined {
   return undefined;
 }
 
-function whyTooLarge({ market }: Draft, { shape, size }: Variant, offers: OfferSet): string {
-  const shortfall = ({ room }: Offer): number =>
-    size.reduce((sum, amount, at) => sum + (amount > 0 ? Math.max(0, 1 - (room[at] ?? 0) / amount) : 0), 0);
+function whyTooLarge({ offerIndex }: Draft, { shape, size }: PodVariant, offers: OfferSet): string {
+  const shortfall = ({ room }: NodeOffer): number =>
+    size.reduce((sum, amount, i) => sum + (amount > 0 ? Math.max(0, 1 - (room[i] ?? 0) / amount) : 0), 0);
   const nearest = offers.members.reduce((best, offer) => (shortfall(offer) < shortfall(best) ? offer : best));
   const { type, room } = nearest;
-  const { at } = tightest(size, room);
-  const name = market.dimensions[at] ?? '';
+  const { i } = tightest(size, room);
+  const name = offerIndex.dimensions[i] ?? '';
   const bare = name === DISKS ? type.maxDataDisks : amountOf(type.allocatable, name);
-  const fitsBare = fits(size, toVector(market.dimensions, type.allocatable, type.maxDataDisks));
-  const daemons = bare > (room[at] ?? 0) ? ' after its DaemonSets' : '';
-  const lack = `no size has room for ${amountText(name, size[at] ?? 0)}${fitsBare ? ' beside the DaemonSets' : ''}`;
+  const fitsBare = fits(size, toVector(offerIndex.dimensions, type.allocatable, type.maxDataDisks));
+  const daemons = bare > (room[i] ?? 0) ? ' after its DaemonSets' : '';
+  const lack = `no size has room for ${amountText(name, size[i] ?? 0)}${fitsBare ? ' beside the DaemonSets' : ''}`;
   const miss = offers.members.some((offer) => name === DISKS || amountOf(offer.type.allocatable, name) > 0)
-    ? `${lack}; the nearest is ${type.name}, with ${amountText(name, room[at] ?? 0)}${daemons}`
+    ? `${lack}; the nearest is ${type.name}, with ${amountText(name, room[i] ?? 0)}${daemons}`
     : `${lack}; none that it may use has any`;
-  const barred = market.selectedBy(shape).and(market.reaching(shape)).without(market.toleratedBy(shape));
+  const barred = offerIndex.selectedBy(shape).and(offerIndex.reaching(shape)).without(offerIndex.toleratedBy(shape));
   const roomy = barred.where((offer) => fits(size, offer.room));
   if (!roomy.isEmpty) return `${whyTainted(shape, roomy)}, and elsewhere ${miss}`;
   return name === 'ephemeral-storage' ? `${miss}. The class's osDiskSizeGB decides that` : miss;
 }
 
 function whyTainted(shape: PodShape, offers: OfferSet): string {
-  const { pool } = offers.members[0] as Offer;
+  const { pool } = at(offers.members, 0);
   const { key, value, effect } = barringTaint(shape, pool.taints) ?? {};
   return `it does not tolerate the taint ${key}${value ? `=${value}` : ''}:${effect} of NodePool ${pool.name}`;
 }
 
 /** Of several tainted pools, the one to name is one that has room for the pod. */
-function whyBarred({ market }: Draft, { shape, size }: Variant, offers: OfferSet): string {
+function whyBarred({ offerIndex }: Draft, { shape, size }: PodVariant, offers: OfferSet): string {
   const roomy = offers.where(({ room }) => fits(size, room));
-  const others = market.toleratedBy(shape).isEmpty ? '' : ', and no NodePool that it tolerates meets its node rules';
+  const others = offerIndex.toleratedBy(shape).isEmpty
+    ? ''
+    : ', and no NodePool that it tolerates meets its node rules';
   return whyTainted(shape, roomy.isEmpty ? offers : roomy) + others;
 }
 
-function whyTopology({ title, kind, isPerNode, counts, domains, maxSkew, minDomains }: Group): string {
+function whyTopology({ title, kind, isPerNode, counts, domains, maxSkew, minDomains }: TopologyGroup): string {
   if (kind === 'affinity') return `${title} finds no matching pod where a node with room can be had`;
   if (isPerNode) return `${title} leaves it no node`;
   if (kind === 'anti-affinity') return `${title} rules out every domain that it can use`;
@@ -159,14 +161,14 @@ function whyTopology({ title, kind, isPerNode, counts, domains, maxSkew, minDoma
   return `${title} would pass a skew of ${maxSkew} wherever a node can be had (${listText(state)})`;
 }
 
-function ruleSieves(draft: Draft, variant: Variant): Sieve[] {
-  const { market, input } = draft;
+function ruleSieves(draft: Draft, variant: PodVariant): Sieve[] {
+  const { offerIndex, input } = draft;
   const { shape, size } = variant;
-  const { all, none } = market.sets;
-  const cheapest = (offers: OfferSet): Offer => offers.members[0] as Offer;
+  const { all, none } = offerIndex.sets;
+  const cheapest = (offers: OfferSet): NodeOffer => at(offers.members, 0);
   const places = placesAmong(variant.offers, wideGroupsOf(variant));
-  const obstacles = places.map(({ place }) => obstacleIn(place, variant, true) ?? EMPTY_TALLY.obstacle(variant, true));
-  const allowed = places.reduce((set, { offers }, at) => (obstacles[at] ? set : set.or(offers)), none);
+  const obstacles = places.map(({ place }) => obstacleIn(place, variant, true) ?? NO_PODS.obstacle(variant, true));
+  const allowed = places.reduce((set, { offers }, i) => (obstacles[i] ? set : set.or(offers)), none);
   const clash = variant.rules.find(
     ({ group }) => group.kind === 'anti-affinity' && input.daemonSets.some(group.selects),
   );
@@ -174,18 +176,18 @@ function ruleSieves(draft: Draft, variant: Variant): Sieve[] {
     ...labelSieves(draft, 'node selector', asRequirements(shape.nodeSelector)),
     ...termSieves(draft, 'node affinity', shape.nodeTerms),
     ...(shape.volumeTerms ?? []).flatMap((terms) => termSieves(draft, "volume's node affinity", terms)),
-    [market.toleratedBy(shape), (before) => whyBarred(draft, variant, before)],
+    [offerIndex.toleratedBy(shape), (before) => whyBarred(draft, variant, before)],
     [
-      wantsZoneless(shape) ? all : all.without(market.onRequest),
+      wantsZoneless(shape) ? all : all.without(offerIndex.onRequest),
       () => 'only zoneless nodes suit it, and neither it nor a NodePool asks for zone "0"',
     ],
     [all.where(({ room }) => fits(size, room)), (before) => whyTooLarge(draft, variant, before)],
     [
-      market.viable,
+      offerIndex.viable,
       (before) => `the DaemonSets do not fit on any size that suits it, such as ${cheapest(before).type.name}`,
     ],
     [
-      market.available,
+      offerIndex.available,
       (before) =>
         `every offering that suits it is unavailable; the cheapest is ${offerText(cheapest(before))}: ${cheapest(before).offering.unavailable}`,
     ],
@@ -195,27 +197,28 @@ function ruleSieves(draft: Draft, variant: Variant): Sieve[] {
     ],
     [
       allowed,
-      (before) => whyTopology(obstacles.find((group, at) => group && !places[at]?.offers.and(before).isEmpty) as Group),
+      (before) =>
+        whyTopology(obstacles.find((group, i) => group && !places[i]?.offers.and(before).isEmpty) as TopologyGroup),
     ],
   ];
 }
 
 /** The rule that removed a pod's last candidates, and the nearest miss. */
-export function whyUnplaced(draft: Draft, variant: Variant): string {
-  const { market, budget, input } = draft;
-  if (market.pools.length === 0) return 'no existing node can take it, and no NodePool can add one';
-  if (market.sets.all.isEmpty) {
-    const causes = market.pools.map((pool) => `NodePool ${pool.name} can buy nothing: ${whyPoolIsEmpty(pool)}`);
+export function whyUnplaced(draft: Draft, variant: PodVariant): string {
+  const { offerIndex, headroom, input } = draft;
+  if (offerIndex.pools.length === 0) return 'no existing node can take it, and no NodePool can add one';
+  if (offerIndex.sets.all.isEmpty) {
+    const causes = offerIndex.pools.map((pool) => `NodePool ${pool.name} can buy nothing: ${whyPoolIsEmpty(pool)}`);
     return causes.slice(0, VALUES_SHOWN).join('. ');
   }
   const sieves = ruleSieves(draft, variant);
-  const sifted = sift(market.sets.all, sieves);
+  const sifted = sift(offerIndex.sets.all, sieves);
   if (sifted) return sifted;
-  const left = sieves.reduce((offers, [passing]) => offers.and(passing), market.sets.all);
-  const affordable = budget.bestBuys(left)[0];
+  const left = sieves.reduce((offers, [passing]) => offers.and(passing), offerIndex.sets.all);
+  const affordable = headroom.bestBuys(left)[0];
   if (!affordable) {
-    const nearest = left.members[0] as Offer;
-    return `${budget.obstacle(nearest)} is reached; the cheapest node that would do is ${offerText(nearest)}`;
+    const nearest = at(left.members, 0);
+    return `${headroom.obstacle(nearest)} is reached; the cheapest node that would do is ${offerText(nearest)}`;
   }
   const places = placesAmong(left, wideGroupsOf(variant));
   const around = places.find(({ offers }) => offers.has(affordable))?.offers ?? left;

@@ -1,8 +1,9 @@
 import { Label } from '../../api/labels.ts';
+import { at } from '../../base/at.ts';
 import { remembered } from '../../base/memo.ts';
 import { labelOf } from '../model/rules.ts';
-import type { Budget } from './offers/budget.ts';
-import { type Offer, offerLabel } from './offers/offer.ts';
+import type { Headroom } from './offers/headroom.ts';
+import { type NodeOffer, offerLabel } from './offers/offer.ts';
 import type { OfferSet } from './offers/offer-set.ts';
 import { isSibling, minValuesOf } from './offers/sizing.ts';
 import { type Bin, choiceKey } from './placing/bin.ts';
@@ -18,13 +19,13 @@ const MAX_SPOT_MARKUP = 1.15;
 /** Enough of the next cheapest offers to pick from. */
 const SHORTLIST = 48;
 
-function isSpot({ offering }: Offer): boolean {
+function isSpot({ offering }: NodeOffer): boolean {
   return offering.capacityType === 'spot';
 }
 
 /** The cheapest offers with room for the bin, from its own cost to `markup` times that. */
-function shortlist(bin: Bin, offers: OfferSet, markup: number, accepts: (offer: Offer) => boolean): Offer[] {
-  const found: Offer[] = [];
+function shortlist(bin: Bin, offers: OfferSet, markup: number, accepts: (offer: NodeOffer) => boolean): NodeOffer[] {
+  const found: NodeOffer[] = [];
   const most = markup === Number.POSITIVE_INFINITY ? markup : bin.offer.offering.price * markup;
   for (const offer of offers.members) {
     if (offer.offering.price > most || found.length === SHORTLIST) break;
@@ -35,10 +36,10 @@ function shortlist(bin: Bin, offers: OfferSet, markup: number, accepts: (offer: 
 }
 
 /** What could be bought for a bin in place of its offer, at the same price unless it is spot or unsafe. */
-function alternativesTo(bin: Bin, unsafe: OfferSet, budget: Budget): Offer[] {
+function alternativesTo(bin: Bin, unsafe: OfferSet, headroom: Headroom): NodeOffer[] {
   const { offer: held } = bin;
-  const isAlike = (offer: Offer): boolean =>
-    isSibling(offer, held) && isSpot(offer) === isSpot(held) && budget.affords(offer, held);
+  const isAlike = (offer: NodeOffer): boolean =>
+    isSibling(offer, held) && isSpot(offer) === isSpot(held) && headroom.affords(offer, held);
   const markup = isSpot(held) ? MAX_SPOT_MARKUP : 1;
   return shortlist(bin, bin.offers.without(unsafe), unsafe.has(held) ? MAX_FALLBACK_MARKUP : markup, isAlike);
 }
@@ -47,7 +48,7 @@ function alternativesTo(bin: Bin, unsafe: OfferSet, budget: Budget): Offer[] {
  * Settles each bin's offer. Equal prices go to the zone with the fewest nodes, and up to `spotAllowance` USD per hour
  * is spent on keeping spot nodes out of one size, since they are evicted together.
  */
-export function spreadOverZones({ bins, budget, input }: Draft, unsafe: OfferSet, spotAllowance: number): void {
+export function spreadOverZones({ bins, headroom, input }: Draft, unsafe: OfferSet, spotAllowance: number): void {
   const nodesIn = new Map<string | undefined, number>();
   const count = (key: string | undefined): number => nodesIn.get(key) ?? 0;
   const add = (key: string | undefined): unknown => nodesIn.set(key, count(key) + 1);
@@ -57,16 +58,16 @@ export function spreadOverZones({ bins, budget, input }: Draft, unsafe: OfferSet
     if (labelOf(labels, Label.capacityType) === 'spot') add(labelOf(labels, Label.instanceType));
   }
   let allowance = spotAllowance;
-  const known = new Map<string, Offer[]>();
+  const known = new Map<string, NodeOffer[]>();
   const choices = bins.map((bin) => {
-    const list = remembered(known, choiceKey(bin), () => alternativesTo(bin, unsafe, budget));
+    const list = remembered(known, choiceKey(bin), () => alternativesTo(bin, unsafe, headroom));
     return { bin, list, zones: new Set(list.map(({ offering }) => offering.zone)).size };
   });
   // Bins that have no choice of zone go first, so that the others can even them out.
   for (const { bin, list } of choices.sort((first, second) => first.zones - second.zones)) {
-    const affordable = list.filter((offer) => budget.affords(offer, bin.offer));
+    const affordable = list.filter((offer) => headroom.affords(offer, bin.offer));
     const least = affordable[0] ?? bin.offer;
-    const sizeCount = (offer: Offer): number => (isSpot(offer) ? count(offer.type.name) : 0);
+    const sizeCount = (offer: NodeOffer): number => (isSpot(offer) ? count(offer.type.name) : 0);
     const best = affordable
       .filter((offer) => offer.cost - least.cost <= (isSpot(offer) ? allowance : 0))
       .reduce((best, offer) => {
@@ -77,7 +78,7 @@ export function spreadOverZones({ bins, budget, input }: Draft, unsafe: OfferSet
         return order < 0 ? offer : best;
       }, least);
     allowance -= best.cost - least.cost;
-    budget.exchange(bin.offer, best);
+    headroom.exchange(bin.offer, best);
     bin.offer = best;
     add(best.offering.zone);
     if (isSpot(best)) add(best.type.name);
@@ -85,21 +86,21 @@ export function spreadOverZones({ bins, budget, input }: Draft, unsafe: OfferSet
 }
 
 /** Shortages strike a size or a zone, so the list takes each size once before it takes any twice. */
-function varied(candidates: readonly Offer[], chosen: Offer, most: number): Offer[] {
-  const bySize = new Map<string, Offer[]>();
+function varied(candidates: readonly NodeOffer[], chosen: NodeOffer, most: number): NodeOffer[] {
+  const bySize = new Map<string, NodeOffer[]>();
   for (const offer of candidates) remembered(bySize, offer.type.name, () => []).push(offer);
   const picked = (bySize.get(chosen.type.name) ?? []).slice(0, Math.min(most, MAX_OF_ONE_KIND));
   let zone = chosen.offering.zone;
   for (const [name, offers] of bySize) {
     if (name === chosen.type.name || picked.length >= most) continue;
-    const offer = offers.find(({ offering }) => offering.zone > zone) ?? (offers[0] as Offer);
+    const offer = offers.find(({ offering }) => offering.zone > zone) ?? at(offers, 0);
     zone = offer.offering.zone;
     picked.push(offer);
   }
   return [...picked, ...candidates.filter((offer) => !picked.includes(offer))].slice(0, most);
 }
 
-function spanningMinValues(bin: Bin, ranked: Offer[]): Offer[] {
+function spanningMinValues(bin: Bin, ranked: NodeOffer[]): NodeOffer[] {
   const spanning = [...ranked];
   for (const { key, minValues = 1 } of minValuesOf(bin.offer.pool)) {
     const values = new Set([undefined, ...[bin.offer, ...spanning].map((offer) => offerLabel(offer, key))]);
@@ -114,11 +115,11 @@ function spanningMinValues(bin: Bin, ranked: Offer[]): Offer[] {
 }
 
 /** Other offers on which the bin's pods fit and every rule still holds, best first. */
-export function fallbacksOf({ budget }: Draft, bin: Bin, unsafe: OfferSet): Offer[] {
+export function fallbacksOf({ headroom }: Draft, bin: Bin, unsafe: OfferSet): NodeOffer[] {
   const { offer: chosen } = bin;
   const offers = bin.offers.without(unsafe);
-  const isOther = (offer: Offer): boolean =>
-    offer !== chosen && isSibling(offer, chosen) && budget.affords(offer, chosen);
+  const isOther = (offer: NodeOffer): boolean =>
+    offer !== chosen && isSibling(offer, chosen) && headroom.affords(offer, chosen);
   const standIns = isSpot(chosen)
     ? varied(
         shortlist(bin, offers, Number.POSITIVE_INFINITY, (offer) => !isSpot(offer) && isOther(offer)),
@@ -136,7 +137,7 @@ export function fallbacksOf({ budget }: Draft, bin: Bin, unsafe: OfferSet): Offe
     MAX_FALLBACK_MARKUP,
     (offer) => (isSpot(offer) || !isSpot(chosen)) && isOther(offer),
   );
-  const byCost = (first: Offer, second: Offer): number => first.cost - second.cost;
+  const byCost = (first: NodeOffer, second: NodeOffer): number => first.cost - second.cost;
   return spanningMinValues(bin, [
     ...varied(near, chosen, MAX_FALLBACKS - onDemand.length).sort(byCost),
     ...onDemand.sort(byCost),

@@ -1,13 +1,14 @@
+import { at } from '../../base/at.ts';
 import { remembered } from '../../base/memo.ts';
-import { marketFor } from './offers/market-cache.ts';
+import { offerIndexFor } from './offers/offer-index.ts';
 import type { Item } from './packing/items.ts';
 import { mostValueOn } from './packing/knapsack-bound.ts';
-import { type Kind, type Pattern, type Problem, problemsOf } from './packing/problem.ts';
+import { type Pattern, type Problem, problemsOf } from './packing/problem.ts';
 import { MAX_ROWS, relax } from './packing/relaxation.ts';
 import { resourcePrices } from './packing/resource-prices.ts';
 import { fullStock, startSearch } from './packing/search.ts';
 import { Work } from './packing/work.ts';
-import { pendingShapes } from './placing/draft.ts';
+import { demandedShapes } from './placing/draft.ts';
 import type { Plan, PlanInput } from './types.ts';
 import { dot, toVector } from './vector.ts';
 
@@ -21,15 +22,15 @@ const ROUNDS = 6;
 function itemsOnNewNodes(input: PlanInput, plan: Plan): Item[] {
   const counts = new Map<string, number>();
   for (const { pods } of plan.nodes) for (const id in pods) counts.set(id, (counts.get(id) ?? 0) + (pods[id] ?? 0));
-  const pending = pendingShapes(input).filter(({ shape }) => shape.blocked === undefined);
-  const market = marketFor(
+  const pending = demandedShapes(input).filter(({ shape }) => shape.blocked === undefined);
+  const offerIndex = offerIndexFor(
     input,
     pending.map(({ shape }) => shape),
   );
   const items = new Map<string, Item>();
   for (const { id, shape } of pending.filter(({ id }) => counts.has(id))) {
-    const size = toVector(market.dimensions, shape.requests, shape.disks);
-    const offers = market.admitting(shape).and(market.available).and(market.viable);
+    const size = toVector(offerIndex.dimensions, shape.requests, shape.disks);
+    const offers = offerIndex.admitting(shape).and(offerIndex.available).and(offerIndex.viable);
     const item = remembered(items, `${size}|${offers.id}`, () => ({
       size,
       offers,
@@ -43,10 +44,10 @@ function itemsOnNewNodes(input: PlanInput, plan: Plan): Item[] {
   return [...items.values()];
 }
 
-function boundByResources({ items, kinds }: Problem): number {
-  const prices = resourcePrices(items, kinds);
+function boundByResources({ items, binTypes }: Problem): number {
+  const prices = resourcePrices(items, binTypes);
   const byResources = items.reduce((sum, { size, count }) => sum + dot(prices, size) * count, 0);
-  return items.reduce((most, _, at) => Math.max(most, kinds.find(({ takes }) => takes[at])?.cost ?? 0), byResources);
+  return items.reduce((most, _, i) => Math.max(most, binTypes.find(({ takes }) => takes[i])?.cost ?? 0), byResources);
 }
 
 /**
@@ -54,8 +55,8 @@ function boundByResources({ items, kinds }: Problem): number {
  * per dollar that one node can hold. The values come from a heuristic, but that most is proved.
  */
 function boundByValues(problem: Problem, work: Work): number {
-  const { items, kinds } = problem;
-  if (items.length > MAX_ROWS || kinds.some(({ cost }) => cost <= 0)) return 0;
+  const { items, binTypes } = problem;
+  if (items.length > MAX_ROWS || binTypes.some(({ cost }) => cost <= 0)) return 0;
   const search = startSearch(problem);
   const counts = items.map(({ count }) => count);
   let known: Pattern[] = [];
@@ -64,10 +65,10 @@ function boundByValues(problem: Problem, work: Work): number {
     const { values, uses, isSolved } = relax(search, fullStock(problem), known, work.share(0.5));
     if (!isSolved) break;
     const proving = work.share(0.5);
-    const results = kinds.map((kind, at) =>
-      mostValueOn(problem, kind, values, proving.share(Math.min(1, 2 / (kinds.length - at + 1)))),
+    const results = binTypes.map((binType, i) =>
+      mostValueOn(problem, binType, values, proving.share(Math.min(1, 2 / (binTypes.length - i + 1)))),
     );
-    const mostYield = Math.max(...results.map(({ most }, at) => most / (kinds[at] as Kind).cost));
+    const mostYield = Math.max(...results.map(({ most }, i) => most / at(binTypes, i).cost));
     bound = Math.max(bound, dot(values, counts) / mostYield);
     if (mostYield < 1.002) break;
     known = [...known, ...uses.map(({ source }) => source), ...results.flatMap(({ pattern }) => pattern ?? [])];
@@ -83,8 +84,8 @@ export function lowerBound(input: PlanInput, plan: Plan): number {
   if (total(rough) * CLOSE_ENOUGH >= plan.costPerHour) return total(rough);
   const work = new Work(STEPS);
   return total(
-    problems.map((problem, at) =>
-      Math.max(rough[at] ?? 0, boundByValues(problem, work.share(1 / (problems.length - at)))),
+    problems.map((problem, i) =>
+      Math.max(rough[i] ?? 0, boundByValues(problem, work.share(1 / (problems.length - i)))),
     ),
   );
 }

@@ -1,18 +1,24 @@
+// The planner: which pending pods go on which nodes, and which nodes to buy. In order:
+//   offers/            indexes every node that the pools could buy
+//   first-fit.ts       decides which pods get a node, and in which zone or other domain, with placing/
+//   packing/           puts those same pods on cheaper nodes
+//   launch-choices.ts  settles each node's size, zone and fallbacks
+//   explain.ts         says why a node was bought, or a pod left out
+
 import { remembered } from '../../base/memo.ts';
 import type { ShapeCounts } from '../model/resources.ts';
 import { whyBought, whyUnplaced } from './explain.ts';
-import { firstFit } from './first-fit.ts';
+import { firstFit, placeDespiteEmptyDomains, placePending } from './first-fit.ts';
 import { fallbacksOf, spreadOverZones } from './launch-choices.ts';
 import { labelsOfNewNode } from './node-labels.ts';
-import type { Offer } from './offers/offer.ts';
+import type { NodeOffer } from './offers/offer.ts';
 import type { OfferSet } from './offers/offer-set.ts';
 import { unmetMinValues } from './offers/sizing.ts';
-import { economise, workFor } from './packing/economise.ts';
+import { repack, workFor } from './packing/repack.ts';
 import type { Work } from './packing/work.ts';
 import { type Bin, choiceKey, costOf } from './placing/bin.ts';
 import { inForeignDomains } from './placing/domains.ts';
-import { type Demand, type Draft, pendingShapes, requiredSpreads, startDraft } from './placing/draft.ts';
-import { placeDemands, placeDespiteEmptyDomains } from './placing/place.ts';
+import { type Draft, demandedShapes, type PendingShape, requiredSpreads, startDraft } from './placing/draft.ts';
 import type { ExistingNode, LaunchChoice, Plan, PlanInput, PlannedNode, UnplacedPods } from './types.ts';
 import { amountOf, DISKS } from './vector.ts';
 
@@ -30,8 +36,8 @@ export function plan(input: PlanInput): Plan {
   let assumed = input;
   for (let replans = 0; ; replans++) {
     const { draft, mostCost } = draftPlan(assumed);
-    const strained = requiredSpreads(draft.demands).filter(({ peak, maxSkew }) => peak > maxSkew);
-    const unsafe = inForeignDomains(strained, draft.market.sets.none);
+    const strained = requiredSpreads(draft.pending).filter(({ peak, maxSkew }) => peak > maxSkew);
+    const unsafe = inForeignDomains(strained, draft.offerIndex.sets.none);
     const spotCost = costOf(draft.bins.filter(({ offer }) => offer.offering.capacityType === 'spot'));
     spreadOverZones(draft, unsafe, Math.max(0, Math.min(spotCost * SPOT_VARIETY_SHARE, mostCost - costOf(draft.bins))));
     const upsetting = draft.bins.filter(({ offer }) => unsafe.has(offer));
@@ -45,12 +51,13 @@ function draftPlan(input: PlanInput): { draft: Draft; mostCost: number } {
   const fitted = firstFit(input);
   const work = workFor(fitted);
   const firstFitCost = costOf(fitted.bins);
-  const isContested = fitted.demands.some(({ left, strict }) => left > 0 && strict.offers.holds(strict.size));
-  const hasRanks = new Set(fitted.demands.map(({ shape }) => shape.priority)).size > 1;
-  const isShort = isContested || (hasRanks && fitted.demands.some(({ left }) => left > 0) && fitted.hosts.length > 0);
+  const isContested = fitted.pending.some(({ left, strict }) => left > 0 && strict.offers.holds(strict.size));
+  const hasRanks = new Set(fitted.pending.map(({ shape }) => shape.priority)).size > 1;
+  const isShort =
+    isContested || (hasRanks && fitted.pending.some(({ left }) => left > 0) && fitted.openNodes.length > 0);
   const draft = isShort ? placeByPriority(input, work) : fitted;
-  economise(draft, work);
-  const placesTheSame = draft.demands.every(({ left }, at) => left === fitted.demands[at]?.left);
+  repack(draft, work);
+  const placesTheSame = draft.pending.every(({ left }, at) => left === fitted.pending[at]?.left);
   const mostCost = firstFitCost * FIRST_FIT_MARGIN;
   return { draft: placesTheSame && costOf(draft.bins) > mostCost ? fitted : draft, mostCost };
 }
@@ -58,20 +65,20 @@ function draftPlan(input: PlanInput): { draft: Draft; mostCost: number } {
 /** When not every pod can have a node, each priority gets all that it can before the next has its turn. */
 function placeByPriority(input: PlanInput, work: Work): Draft {
   const draft = startDraft(input);
-  const priorities = [...new Set(draft.demands.map(({ shape }) => shape.priority))].sort((a, b) => b - a);
-  const isWanting = ({ left, strict }: Demand): boolean => left > 0 && strict.offers.holds(strict.size);
+  const priorities = [...new Set(draft.pending.map(({ shape }) => shape.priority))].sort((a, b) => b - a);
+  const isWanting = ({ left, strict }: PendingShape): boolean => left > 0 && strict.offers.holds(strict.size);
   for (const priority of priorities) {
-    const demands = draft.demands.filter(({ shape }) => shape.priority === priority);
-    let progressed = placeDemands(draft, demands);
-    for (let refills = 0; progressed && refills < REFILLS && demands.some(isWanting); refills++) {
-      progressed = economise(draft, work) && placeDemands(draft, demands);
+    const pending = draft.pending.filter(({ shape }) => shape.priority === priority);
+    let progressed = placePending(draft, pending);
+    for (let refills = 0; progressed && refills < REFILLS && pending.some(isWanting); refills++) {
+      progressed = repack(draft, work) && placePending(draft, pending);
     }
-    placeDespiteEmptyDomains(draft, demands);
+    placeDespiteEmptyDomains(draft, pending);
   }
   // A pod may have been waiting for one of lower priority to keep it company.
-  placeDemands(
+  placePending(
     draft,
-    draft.demands.toSorted((first, second) => second.shape.priority - first.shape.priority),
+    draft.pending.toSorted((first, second) => second.shape.priority - first.shape.priority),
   );
   return draft;
 }
@@ -81,7 +88,7 @@ function asClosedNode({ offer: { pool, type, offering, custom } }: Bin): Existin
   return { name: '', labels, taints: pool.taints, allocatable: {}, pods: {}, closed: true };
 }
 
-function toChoice({ type, offering: { zone, capacityType, price } }: Offer): LaunchChoice {
+function toChoice({ type, offering: { zone, capacityType, price } }: NodeOffer): LaunchChoice {
   return { instanceType: type.name, zone, capacityType, price };
 }
 
@@ -89,7 +96,7 @@ function describeBin(draft: Draft, bin: Bin, fallbacks: LaunchChoice[]): Planned
   const { offer } = bin;
   const pods = new Map<string, number>();
   for (const { variant, count } of bin.parts) pods.set(variant.shape.id, (pods.get(variant.shape.id) ?? 0) + count);
-  const requests = new Map(draft.market.dimensions.map((name, at) => [name, bin.load[at] ?? 0]));
+  const requests = new Map(draft.offerIndex.dimensions.map((name, at) => [name, bin.load[at] ?? 0]));
   for (const daemon of offer.daemons) {
     for (const name in daemon.requests) requests.set(name, (requests.get(name) ?? 0) + amountOf(daemon.requests, name));
   }
@@ -107,10 +114,10 @@ function describeBin(draft: Draft, bin: Bin, fallbacks: LaunchChoice[]): Planned
 }
 
 function describeUnplaced(draft: Draft): UnplacedPods[] {
-  const blocked = pendingShapes(draft.input).flatMap(({ id, shape, count }) =>
+  const blocked = demandedShapes(draft.input).flatMap(({ id, shape, count }) =>
     shape.blocked === undefined ? [] : [{ shape: id, count, reason: shape.blocked }],
   );
-  const refused = draft.demands
+  const refused = draft.pending
     .filter(({ left }) => left > 0)
     .map(({ id, left, strict }) => ({ shape: id, count: left, reason: whyUnplaced(draft, strict) }));
   return [...refused, ...blocked];
@@ -126,10 +133,10 @@ function describe(draft: Draft, unsafe: OfferSet): Plan {
   const known = new Map<string, LaunchChoice[]>();
   const fallbacksFor = (bin: Bin): LaunchChoice[] =>
     remembered(known, choiceKey(bin), () => fallbacksOf(draft, bin, unsafe).map(toChoice));
-  const placements = draft.hosts.flatMap(({ node, placed }): [string, ShapeCounts][] =>
+  const placements = draft.openNodes.flatMap(({ node, placed }): [string, ShapeCounts][] =>
     placed ? [[node.name, Object.fromEntries(placed)]] : [],
   );
-  const relaxed = draft.demands.filter((demand) => demand.relaxed > 0).map((demand) => [demand.id, demand.relaxed]);
+  const relaxed = draft.pending.filter((pods) => pods.relaxed > 0).map((pods) => [pods.id, pods.relaxed]);
   return {
     nodes: bins.map(({ bin }) => describeBin(draft, bin, fallbacksFor(bin))),
     placements: Object.fromEntries(placements),

@@ -1,3 +1,6 @@
+// The view is what Joiner knows of a cluster: its nodes, and its pods as counts of shapes. The forwarder builds it from
+// watches and the CLI from files. `shape-of.ts` reads one pod, and `pod-index.ts` keeps the counts.
+
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { qualifiedName } from '../../api/core/fields.ts';

@@ -1,23 +1,23 @@
 import { remembered } from '../../../base/memo.ts';
 import { fits, type Vector } from '../vector.ts';
-import { type Offer, undominated } from './offer.ts';
+import { type NodeOffer, undominated } from './offer.ts';
 
 /** Makes the sets over one list of offers. Equal sets are one object, so what is worked out for a set is kept. */
 export class OfferSets {
   /** In the order of their bits. */
-  readonly offers: readonly Offer[];
+  readonly offers: readonly NodeOffer[];
   readonly all: OfferSet;
   readonly none: OfferSet;
   private readonly byHash = new Map<number, OfferSet[]>();
   count = 0;
 
-  constructor(offers: readonly Offer[]) {
+  constructor(offers: readonly NodeOffer[]) {
     this.offers = offers;
     this.all = this.of(offers);
     this.none = this.of([]);
   }
 
-  of(members: readonly Offer[]): OfferSet {
+  of(members: readonly NodeOffer[]): OfferSet {
     const words = new Int32Array(Math.ceil(this.offers.length / 32));
     for (const { bit } of members) words[bit >>> 5] = (words[bit >>> 5] as number) | (1 << bit);
     return this.intern(0, words);
@@ -55,8 +55,8 @@ export class OfferSet {
   private readonly intersections = new Map<OfferSet, OfferSet>();
   private readonly differences = new Map<OfferSet, OfferSet>();
   private readonly unions = new Map<OfferSet, OfferSet>();
-  private listed?: Offer[];
-  private worthBuying?: Offer[];
+  private listed?: NodeOffer[];
+  private worthBuying?: NodeOffer[];
   private largestRooms?: Vector[];
 
   constructor(sets: OfferSets, start: number, words: Int32Array, id: number) {
@@ -67,7 +67,7 @@ export class OfferSet {
     this.isEmpty = words.length === 0;
   }
 
-  has({ bit }: Offer): boolean {
+  has({ bit }: NodeOffer): boolean {
     return (this.wordAt(bit >>> 5) & (1 << bit)) !== 0;
   }
 
@@ -93,24 +93,24 @@ export class OfferSet {
     return this.unions.get(other) ?? this.combine(other, start, end, (a, b) => a | b, this.unions);
   }
 
-  where(test: (offer: Offer) => boolean): OfferSet {
+  where(test: (offer: NodeOffer) => boolean): OfferSet {
     return this.sets.of(this.members.filter(test));
   }
 
   /** Cheapest first. */
-  get members(): readonly Offer[] {
+  get members(): readonly NodeOffer[] {
     if (this.listed) return this.listed;
     this.listed = [];
     for (let i = 0; i < this.words.length; i++) {
       for (let word = this.words[i] as number; word !== 0; word &= word - 1) {
-        this.listed.push(this.sets.offers[(this.start + i) * 32 + 31 - Math.clz32(word & -word)] as Offer);
+        this.listed.push(this.sets.offers[(this.start + i) * 32 + 31 - Math.clz32(word & -word)] as NodeOffer);
       }
     }
     return this.listed.sort((first, second) => first.index - second.index);
   }
 
   /** The members that no other beats on both cost and room, cheapest first. */
-  get efficient(): readonly Offer[] {
+  get efficient(): readonly NodeOffer[] {
     this.worthBuying ??= undominated(this.members);
     return this.worthBuying;
   }

@@ -9,8 +9,8 @@ import { fits, type Vector } from '../vector.ts';
 export type PoolTemplate = Omit<PlanPool, 'remaining'>;
 
 /** One node that could be bought, with everything about it decided. */
-export interface Offer {
-  /** Its place in the market, which is ordered by cost. */
+export interface NodeOffer {
+  /** Its place in the index, which is ordered by cost. */
   index: number;
   /** Its place in a set. The offers of one pool and labelling are neighbours, which keeps most sets short. */
   bit: number;
@@ -30,7 +30,7 @@ const FUTURE_HOSTNAME = '(new node)';
 
 /** One of the labels that `labelsOfNewNode` gives, without the cost of merging them all. */
 export function offerLabel(
-  offer: Pick<Offer, 'pool' | 'type' | 'offering' | 'custom'>,
+  offer: Pick<NodeOffer, 'pool' | 'type' | 'offering' | 'custom'>,
   key: string,
 ): string | undefined {
   if (key === Label.hostname) return FUTURE_HOSTNAME;
@@ -44,9 +44,12 @@ export function offerLabel(
 }
 
 /** Of offers in order of cost, those with room that no earlier one has. */
-export function undominated(offers: readonly Offer[], accepts: (offer: Offer) => boolean = () => true): Offer[] {
-  const kept: Offer[] = [];
-  let roomiest: Offer[] = [];
+export function undominated(
+  offers: readonly NodeOffer[],
+  accepts: (offer: NodeOffer) => boolean = () => true,
+): NodeOffer[] {
+  const kept: NodeOffer[] = [];
+  let roomiest: NodeOffer[] = [];
   for (const offer of offers) {
     if (roomiest.some((other) => fits(offer.room, other.room)) || !accepts(offer)) continue;
     kept.push(offer);

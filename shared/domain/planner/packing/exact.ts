@@ -1,6 +1,6 @@
 import { addTo, fits } from '../vector.ts';
 import type { Item } from './items.ts';
-import type { Batch, Kind, Problem } from './problem.ts';
+import type { Batch, BinType, Problem } from './problem.ts';
 
 /** The most pairs of a set of pods and a subset of it that are tried. Ten different pods make 59,049. */
 const MAX_SPLITS = 60_000;
@@ -22,22 +22,22 @@ function obeysCaps(items: readonly Item[], counts: readonly number[]): boolean {
 interface Subset {
   counts: number[];
   load: number[];
-  /** The cheapest kind that holds it all, or the number of kinds if none does. */
-  kind: number;
+  /** The cheapest bin type that holds it all, or the number of bin types if none does. */
+  binType: number;
 }
 
-function subsetsOf({ items, kinds }: Problem): Subset[] {
-  const subsets = [{ counts: items.map(() => 0), load: (items[0] as Item).size.map(() => 0), kind: 0 }];
+function subsetsOf({ items, binTypes }: Problem): Subset[] {
+  const subsets = [{ counts: items.map(() => 0), load: (items[0] as Item).size.map(() => 0), binType: 0 }];
   items.forEach(({ size, count }, item) => {
     for (let smaller = 0, end = subsets.length * count; smaller < end; smaller++) {
       const before = subsets[smaller] as Subset;
       const counts = before.counts.with(item, (before.counts[item] as number) + 1);
       const load = addTo(before.load.slice(), size);
-      const holds = ({ room, takes }: Kind): boolean =>
+      const holds = ({ room, takes }: BinType): boolean =>
         fits(load, room) && counts.every((n, at) => n === 0 || takes[at]);
-      let kind = before.kind < kinds.length && obeysCaps(items, counts) ? before.kind : kinds.length;
-      while (kind < kinds.length && !holds(kinds[kind] as Kind)) kind++;
-      subsets.push({ counts, load, kind });
+      let binType = before.binType < binTypes.length && obeysCaps(items, counts) ? before.binType : binTypes.length;
+      while (binType < binTypes.length && !holds(binTypes[binType] as BinType)) binType++;
+      subsets.push({ counts, load, binType });
     }
   });
   return subsets;
@@ -46,7 +46,7 @@ function subsetsOf({ items, kinds }: Problem): Subset[] {
 /** The cheapest packing of a few pods, by dynamic programming over their subsets. Of equals, the fewest nodes. */
 export function packExactly(problem: Problem): Batch[] {
   const subsets = subsetsOf(problem);
-  const alone = subsets.map(({ kind }) => (problem.kinds[kind]?.cost ?? Number.POSITIVE_INFINITY) + 1e-9);
+  const alone = subsets.map(({ binType }) => (problem.binTypes[binType]?.cost ?? Number.POSITIVE_INFINITY) + 1e-9);
   const least = subsets.map((_, at) => (at === 0 ? 0 : Number.POSITIVE_INFINITY));
   const firstNode = subsets.map(() => 0);
   subsets.forEach(({ counts }, whole) => {
@@ -63,10 +63,10 @@ export function packExactly(problem: Problem): Batch[] {
   });
   const batches: Batch[] = [];
   for (let rest = subsets.length - 1; rest > 0; rest -= firstNode[rest] as number) {
-    const { counts, kind } = subsets[firstNode[rest] as number] as Subset;
+    const { counts, binType } = subsets[firstNode[rest] as number] as Subset;
     const items = [...counts.keys()].filter((item) => counts[item] !== 0);
     batches.push({
-      pattern: { kind: problem.kinds[kind] as Kind, items, counts: counts.filter((n) => n > 0) },
+      pattern: { binType: problem.binTypes[binType] as BinType, items, counts: counts.filter((n) => n > 0) },
       times: 1,
     });
   }

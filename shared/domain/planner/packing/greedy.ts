@@ -1,9 +1,9 @@
 import type { Stock } from './knapsack.ts';
-import { type Batch, costOfBatches, type Kind, type Pattern, rightSized, valueOfPattern } from './problem.ts';
+import { type Batch, type BinType, costOfBatches, type Pattern, rightSized, valueOfPattern } from './problem.ts';
 import { copyStock, type Search, takeFromStock, timesInStock } from './search.ts';
 import type { Work } from './work.ts';
 
-/** A pattern this close to the best that another kind last gave is taken without trying that kind again. */
+/** A pattern this close to the best that another bin type last gave is taken without trying that bin type again. */
 const CLOSE_ENOUGH = 0.998;
 /** The same once the work is done, when all that matters is to finish. */
 const HURRIED = 0.9;
@@ -14,7 +14,7 @@ function asOneNode({ problem }: Search, { live, left }: Stock): Pattern | undefi
   return rightSized(problem, { items: live, counts: live.map((item) => left[item] as number) });
 }
 
-/** `yields` holds each kind's last value per dollar, which only falls as the stock runs down. */
+/** `yields` holds each bin type's last value per dollar, which only falls as the stock runs down. */
 function bestPattern(search: Search, stock: Stock, values: number[], yields: number[], work: Work): Pattern {
   const { problem, knapsack } = search;
   const tried = new Set<number>();
@@ -31,9 +31,9 @@ function bestPattern(search: Search, stock: Stock, values: number[], yields: num
     work.spend(yields.length / 4);
     if (next < 0) return rightSized(problem, best as Pattern) as Pattern;
     tried.add(next);
-    const kind = problem.kinds[next] as Kind;
-    const pattern = knapsack.fill(kind, values, stock, work);
-    yields[next] = pattern ? valueOfPattern(pattern, values) / Math.max(kind.cost, 1e-9) : 0;
+    const binType = problem.binTypes[next] as BinType;
+    const pattern = knapsack.fill(binType, values, stock, work);
+    yields[next] = pattern ? valueOfPattern(pattern, values) / Math.max(binType.cost, 1e-9) : 0;
     if ((yields[next] as number) > bestYield) [best, bestYield] = [pattern, yields[next] as number];
   }
 }
@@ -41,14 +41,14 @@ function bestPattern(search: Search, stock: Stock, values: number[], yields: num
 /** Packs all of the stock, always buying the node with the most value per dollar. Every value must be above zero. */
 export function packGreedily(search: Search, start: Stock, values: number[], work: Work): Batch[] {
   const stock = copyStock(start);
-  const yields = search.problem.kinds.map(() => Number.POSITIVE_INFINITY);
+  const yields = search.problem.binTypes.map(() => Number.POSITIVE_INFINITY);
   const batches: Batch[] = [];
   let spent = 0;
   let shortcut: { after: number; pattern: Pattern; cost: number } | undefined;
   while (stock.live.length > 0) {
     const last = asOneNode(search, stock);
-    if (last && spent + last.kind.cost < (shortcut?.cost ?? Number.POSITIVE_INFINITY)) {
-      shortcut = { after: batches.length, pattern: last, cost: spent + last.kind.cost };
+    if (last && spent + last.binType.cost < (shortcut?.cost ?? Number.POSITIVE_INFINITY)) {
+      shortcut = { after: batches.length, pattern: last, cost: spent + last.binType.cost };
     }
     const pattern = bestPattern(search, stock, values, yields, work);
     const batch = { pattern, times: timesInStock(pattern, stock) };
@@ -65,7 +65,7 @@ export function correctedValues(values: readonly number[], batches: readonly Bat
   const paid = values.map(() => 0);
   const packed = values.map(() => 0);
   for (const { pattern, times } of batches) {
-    const markup = pattern.kind.cost / valueOfPattern(pattern, values);
+    const markup = pattern.binType.cost / valueOfPattern(pattern, values);
     pattern.items.forEach((item, at) => {
       const count = (pattern.counts[at] as number) * times;
       paid[item] = (paid[item] as number) + markup * count;

@@ -1,8 +1,9 @@
+import { at } from '../../../base/at.ts';
 import { remembered } from '../../../base/memo.ts';
 import type { OfferSet } from '../offers/offer-set.ts';
 import type { Bin, Part } from '../placing/bin.ts';
-import { mostOnNode } from '../placing/tally.ts';
-import type { Group } from '../placing/topology.ts';
+import { mostOnNode } from '../placing/domains.ts';
+import type { TopologyGroup } from '../placing/topology.ts';
 import { addTo, type Vector } from '../vector.ts';
 
 /** Pods that move as one: a single pod, or all that a hostname affinity holds together on a node. */
@@ -25,12 +26,12 @@ export interface Item {
   units: Unit[];
 }
 
-function keepsTogether(group: Group): boolean {
+function keepsTogether(group: TopologyGroup): boolean {
   return group.isPerNode && group.kind === 'affinity';
 }
 
-function isTied({ variant: { usesTally, rules, countedBy } }: Part): boolean {
-  return usesTally && (countedBy.some(keepsTogether) || rules.some(({ group }) => keepsTogether(group)));
+function isTied({ variant: { hasHostnameRules, rules, countedBy } }: Part): boolean {
+  return hasHostnameRules && (countedBy.some(keepsTogether) || rules.some(({ group }) => keepsTogether(group)));
 }
 
 function unitsOf(bins: readonly Bin[]): Unit[] {
@@ -50,7 +51,7 @@ function unitsOf(bins: readonly Bin[]): Unit[] {
   return [...units, ...[...singles.values()].flatMap((byOffers) => [...byOffers.values()])];
 }
 
-function tallyRulesOf({ parts }: Unit): Pick<Item, 'adds' | 'caps'> {
+function hostnameRulesOf({ parts }: Unit): Pick<Item, 'adds' | 'caps'> {
   const adds = new Map<number, number>();
   const caps = new Map<number, number>();
   for (const { variant, count } of parts) {
@@ -66,7 +67,7 @@ function tallyRulesOf({ parts }: Unit): Pick<Item, 'adds' | 'caps'> {
 
 /** Merges the bins' pods into items. A cap that all of its group together cannot reach is dropped first. */
 export function itemsOf(bins: readonly Bin[]): Item[] {
-  const units = unitsOf(bins).map((unit) => ({ unit, ...tallyRulesOf(unit) }));
+  const units = unitsOf(bins).map((unit) => ({ unit, ...hostnameRulesOf(unit) }));
   const totals = new Map<number, number>();
   for (const { unit, adds } of units) {
     for (const [group, pods] of adds) totals.set(group, (totals.get(group) ?? 0) + pods * unit.count);
@@ -102,7 +103,7 @@ export function takeParts(item: Item, count: number): Part[] {
   const parts: Part[] = [];
   item.count -= count;
   for (let wanted = count; wanted > 0; ) {
-    const unit = item.units[item.units.length - 1] as Unit;
+    const unit = at(item.units, item.units.length - 1);
     const taken = Math.min(wanted, unit.count);
     for (const { variant, offers, count: pods } of unit.parts) parts.push({ variant, offers, count: pods * taken });
     wanted -= taken;

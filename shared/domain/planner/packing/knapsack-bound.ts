@@ -1,5 +1,5 @@
 import { addTo, dot, timesInto, type Vector } from '../vector.ts';
-import type { Kind, Pattern, Problem } from './problem.ts';
+import type { BinType, Pattern, Problem } from './problem.ts';
 import { CoveringProgram } from './simplex.ts';
 import { Work } from './work.ts';
 
@@ -33,12 +33,12 @@ function pricesFor(pieces: Piece[], room: Vector): Vector {
 }
 
 /**
- * A value, at least the kind's cost, that no filling of it can exceed, and the best filling met, by branch and bound.
+ * A value, at least the bin type's cost, that no filling of it can exceed, and the best filling met, by branch and bound.
  * A branch that the work does not reach counts at its ceiling, so the value is true however early the search stops.
  */
 export function mostValueOn(
   { items }: Problem,
-  kind: Kind,
+  binType: BinType,
   values: number[],
   work: Work,
 ): { most: number; pattern?: Pattern } {
@@ -47,15 +47,15 @@ export function mostValueOn(
       item: at,
       size,
       value: values[at] as number,
-      most: Math.min(count, timesInto(size, kind.room)),
+      most: Math.min(count, timesInto(size, binType.room)),
     }))
-    .filter(({ value }, at) => value > 0 && kind.takes[at])
+    .filter(({ value }, at) => value > 0 && binType.takes[at])
     .sort((first, second) => second.value - first.value);
-  const prices = pricesFor(pieces, kind.room);
+  const prices = pricesFor(pieces, binType.room);
   const surplus = pieces.map(({ size, value }) => Math.max(0, value - dot(prices, size)));
-  const room = kind.room.slice();
+  const room = binType.room.slice();
   const chosen = pieces.map(() => 0);
-  let best = kind.cost * SLACK;
+  let best = binType.cost * SLACK;
   let pattern: Pattern | undefined;
   const explore = (from: number, value: number): void => {
     let byPrices = dot(prices, room);
@@ -71,7 +71,7 @@ export function mostValueOn(
     if (ceiling <= best) return;
     if (byCounts === 0) {
       const items = pieces.filter((_, at) => chosen[at] !== 0).map(({ item }) => item);
-      pattern = { kind, items, counts: chosen.filter((count) => count > 0) };
+      pattern = { binType, items, counts: chosen.filter((count) => count > 0) };
     }
     if (byCounts === 0 || work.isDone) {
       best = ceiling;

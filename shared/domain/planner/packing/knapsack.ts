@@ -1,5 +1,5 @@
 import type { Item } from './items.ts';
-import type { Kind, Pattern, Problem } from './problem.ts';
+import type { BinType, Pattern, Problem } from './problem.ts';
 import type { Work } from './work.ts';
 
 /** The most items that one filling chooses among, which keeps its cost level when there are thousands. */
@@ -28,7 +28,7 @@ export class Knapsack {
   private slots = 0;
   private steps = 0;
   // By group.
-  private readonly tally: Float64Array;
+  private readonly hostnameCounts: Float64Array;
   private readonly caps: Float64Array;
   /** How many items put a cap on it. */
   private readonly cappers: Int32Array;
@@ -42,20 +42,20 @@ export class Knapsack {
       (most, { adds, caps }) => Math.max(most, ...[...adds, ...caps].map(([group]) => group + 1)),
       0,
     );
-    this.tally = new Float64Array(groups);
+    this.hostnameCounts = new Float64Array(groups);
     this.caps = new Float64Array(groups).fill(Number.POSITIVE_INFINITY);
     this.cappers = new Int32Array(groups);
     for (const [group] of items.flatMap(({ caps }) => caps)) this.cappers[group] = (this.cappers[group] as number) + 1;
   }
 
   /** `start`, in [0, 1), picks an item to put in first, and how many, which varies the result. */
-  fill(kind: Kind, values: ArrayLike<number>, stock: Stock, work: Work, start?: number): Pattern | undefined {
+  fill(binType: BinType, values: ArrayLike<number>, stock: Stock, work: Work, start?: number): Pattern | undefined {
     this.steps = 0;
-    this.gather(kind, values, stock);
+    this.gather(binType, values, stock);
     if (start !== undefined && this.slots > 0) this.begin(start * this.slots);
     this.topUp();
     for (let swaps = 0; swaps < MAX_SWAPS && this.swap(); swaps++) this.topUp();
-    const pattern: Pattern = { kind, items: [], counts: [] };
+    const pattern: Pattern = { binType, items: [], counts: [] };
     for (let slot = 0; slot < this.slots; slot++) {
       const count = this.taken[slot] as number;
       if (count === 0) continue;
@@ -67,7 +67,7 @@ export class Knapsack {
     return pattern.items.length > 0 ? pattern : undefined;
   }
 
-  private gather({ room, takes }: Kind, values: ArrayLike<number>, { left, live }: Stock): void {
+  private gather({ room, takes }: BinType, values: ArrayLike<number>, { left, live }: Stock): void {
     const { dimensions, sizes } = this;
     for (let d = 0; d < dimensions; d++) this.room[d] = room[d] as number;
     let slot = 0;
@@ -111,11 +111,11 @@ export class Knapsack {
     let most = this.spare[slot] as number;
     if (this.ruled[slot] === 0 || most === 0) return most;
     const { adds, caps } = this.items[this.numbers[slot] as number] as Item;
-    for (const cap of caps) if ((this.tally[cap[0]] as number) > cap[1]) return 0;
+    for (const cap of caps) if ((this.hostnameCounts[cap[0]] as number) > cap[1]) return 0;
     for (const add of adds) {
       let limit = this.caps[add[0]] as number;
       for (const cap of caps) if (cap[0] === add[0] && cap[1] < limit) limit = cap[1];
-      most = Math.min(most, Math.floor((limit - (this.tally[add[0]] as number)) / add[1]));
+      most = Math.min(most, Math.floor((limit - (this.hostnameCounts[add[0]] as number)) / add[1]));
     }
     return most;
   }
@@ -131,7 +131,7 @@ export class Knapsack {
 
   private applyRules(slot: number, count: number): void {
     const { adds, caps } = this.items[this.numbers[slot] as number] as Item;
-    for (const add of adds) this.tally[add[0]] = (this.tally[add[0]] as number) + add[1] * count;
+    for (const add of adds) this.hostnameCounts[add[0]] = (this.hostnameCounts[add[0]] as number) + add[1] * count;
     if (count > 0) this.imposeCaps(slot);
     if (this.taken[slot] !== 0) return;
     const isSoleRule = caps.every((cap) => this.cappers[cap[0]] === 1);

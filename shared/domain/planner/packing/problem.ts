@@ -1,29 +1,29 @@
 import { remembered } from '../../../base/memo.ts';
-import type { Budget } from '../offers/budget.ts';
-import { type Offer, undominated } from '../offers/offer.ts';
+import type { Headroom } from '../offers/headroom.ts';
+import { type NodeOffer, undominated } from '../offers/offer.ts';
 import type { OfferSet } from '../offers/offer-set.ts';
 import { minValuesOf, unmetMinValues } from '../offers/sizing.ts';
 import { addTo, fits, type Vector } from '../vector.ts';
 import type { Item } from './items.ts';
 
 /** An offer worth packing into. */
-export interface Kind {
-  offer: Offer;
+export interface BinType {
+  offer: NodeOffer;
   cost: number;
   room: Vector;
   /** By item: whether it may go here, and fits. */
   takes: boolean[];
 }
 
-/** Items that compete for the same kinds, which are in order of cost. */
+/** Items that compete for the same bin types, which are in order of cost. */
 export interface Problem {
   items: Item[];
-  kinds: Kind[];
+  binTypes: BinType[];
 }
 
 /** The contents of one node: `counts[i]` of item number `items[i]`. */
 export interface Pattern {
-  kind: Kind;
+  binType: BinType;
   items: number[];
   counts: number[];
 }
@@ -34,27 +34,27 @@ export interface Batch {
 }
 
 export function costOfBatches(batches: readonly Batch[]): number {
-  return batches.reduce((sum, { pattern, times }) => sum + pattern.kind.cost * times, 0);
+  return batches.reduce((sum, { pattern, times }) => sum + pattern.binType.cost * times, 0);
 }
 
-export function valueOfPattern({ items, counts }: Omit<Pattern, 'kind'>, values: ArrayLike<number>): number {
+export function valueOfPattern({ items, counts }: Omit<Pattern, 'binType'>, values: ArrayLike<number>): number {
   let value = 0;
   for (let at = 0; at < items.length; at++) value += (values[items[at] as number] as number) * (counts[at] as number);
   return value;
 }
 
-export function loadOf(problem: Problem, { items, counts }: Omit<Pattern, 'kind'>): Vector {
+export function loadOf(problem: Problem, { items, counts }: Omit<Pattern, 'binType'>): Vector {
   const load = (problem.items[0] as Item).size.map(() => 0);
   for (let at = 0; at < items.length; at++) addTo(load, (problem.items[items[at] as number] as Item).size, counts[at]);
   return load;
 }
 
-/** The contents on the cheapest kind that holds them. */
-export function rightSized(problem: Problem, contents: Omit<Pattern, 'kind'>): Pattern | undefined {
+/** The contents on the cheapest bin type that holds them. */
+export function rightSized(problem: Problem, contents: Omit<Pattern, 'binType'>): Pattern | undefined {
   const { items, counts } = contents;
   const load = loadOf(problem, contents);
-  const kind = problem.kinds.find(({ room, takes }) => fits(load, room) && items.every((item) => takes[item]));
-  return kind && { kind, items, counts };
+  const binType = problem.binTypes.find(({ room, takes }) => fits(load, room) && items.every((item) => takes[item]));
+  return binType && { binType, items, counts };
 }
 
 /** Items whose offers overlap, directly or through others. Each such family is packed on its own. */
@@ -84,43 +84,46 @@ function partsOf(sets: readonly OfferSet[]): OfferSet[] {
   );
 }
 
-function worthPacking(part: OfferSet, sets: readonly OfferSet[], budget: Budget | undefined): readonly Offer[] {
-  if (!budget) return part.efficient;
-  const isFree = (offer: Offer): boolean => budget.affords(offer) && minValuesOf(offer.pool).length === 0;
+function worthPacking(part: OfferSet, sets: readonly OfferSet[], headroom: Headroom | undefined): readonly NodeOffer[] {
+  if (!headroom) return part.efficient;
+  const isFree = (offer: NodeOffer): boolean => headroom.affords(offer) && minValuesOf(offer.pool).length === 0;
   if (part.efficient.every(isFree)) return part.efficient;
   const shared = sets.filter((set) => set.meets(part)).reduce((common, set) => common.and(set));
-  return undominated(part.members, (offer) => budget.affords(offer) && !unmetMinValues(offer, shared, offer.room));
+  return undominated(part.members, (offer) => headroom.affords(offer) && !unmetMinValues(offer, shared, offer.room));
 }
 
-function kindsFor(items: Item[], budget: Budget | undefined, mostCost: number): Kind[] {
+function binTypesFor(items: Item[], headroom: Headroom | undefined, mostCost: number): BinType[] {
   const sets = [...new Set(items.map(({ offers }) => offers))];
   const offers = partsOf(sets)
-    .flatMap((part) => worthPacking(part, sets, budget))
+    .flatMap((part) => worthPacking(part, sets, headroom))
     .filter(({ cost }) => cost <= mostCost)
     .sort((first, second) => first.index - second.index);
-  const kinds: Kind[] = [];
+  const binTypes: BinType[] = [];
   for (const offer of offers) {
     const { cost, room } = offer;
-    const isBeatenBy = (other: Kind): boolean =>
+    const isBeatenBy = (other: BinType): boolean =>
       fits(room, other.room) && sets.every((set) => !set.has(offer) || set.has(other.offer));
-    if (sets.length > 1 && kinds.some(isBeatenBy)) continue;
+    if (sets.length > 1 && binTypes.some(isBeatenBy)) continue;
     const takes = items.map((item) => item.offers.has(offer) && fits(item.size, room));
-    if (takes.includes(true)) kinds.push({ offer, cost, room, takes });
+    if (takes.includes(true)) binTypes.push({ offer, cost, room, takes });
   }
-  return kinds;
+  return binTypes;
 }
 
 /**
- * Undefined when some item has no offer left that may be bought for at most `mostCost`. Without a budget, neither
+ * Undefined when some item has no offer left that may be bought for at most `mostCost`. Without a headroom, neither
  * limits nor `minValues` apply.
  */
 export function problemsOf(
   items: readonly Item[],
-  budget: Budget | undefined,
+  headroom: Headroom | undefined,
   mostCost: number,
 ): Problem[] | undefined {
-  const problems = familiesOf(items).map((family) => ({ items: family, kinds: kindsFor(family, budget, mostCost) }));
-  const isSolvable = ({ items, kinds }: Problem): boolean =>
-    items.every((_, at) => kinds.some(({ takes }) => takes[at]));
+  const problems = familiesOf(items).map((family) => ({
+    items: family,
+    binTypes: binTypesFor(family, headroom, mostCost),
+  }));
+  const isSolvable = ({ items, binTypes }: Problem): boolean =>
+    items.every((_, at) => binTypes.some(({ takes }) => takes[at]));
   return problems.every(isSolvable) ? problems : undefined;
 }

@@ -1,3 +1,4 @@
+import { at } from '../../../base/at.ts';
 import { timesInto } from '../vector.ts';
 import type { Item } from './items.ts';
 import type { Stock } from './knapsack.ts';
@@ -10,7 +11,7 @@ import type { Work } from './work.ts';
 export const MAX_ROWS = 128;
 /** A pattern enters the program only if it is worth this times its cost. */
 const LEAST_GAIN = 1.0005;
-/** A kind whose last pattern was worth less than this times its cost is tried only now and then. */
+/** A bin type whose last pattern was worth less than this times its cost is tried only now and then. */
 const PROMISING = 0.93;
 const FULL_ROUND_EVERY = 4;
 /** The search ends after this many full rounds in a row that each gained less than `STALLED`. */
@@ -32,15 +33,15 @@ function mostOfItsOwn({ adds, caps }: Item): number {
 }
 
 /** The cheapest way to run an item on nodes of its own. */
-function plainPattern({ items, kinds }: Problem, number: number, left: number): Pattern {
-  const item = items[number] as Item;
+function plainPattern({ items, binTypes }: Problem, number: number, left: number): Pattern {
+  const item = at(items, number);
   const most = Math.min(left, mostOfItsOwn(item));
   let best: Pattern | undefined;
-  for (const kind of kinds) {
-    if (!kind.takes[number]) continue;
-    const count = Math.min(most, timesInto(item.size, kind.room));
-    if (!best || kind.cost / count <= best.kind.cost / (best.counts[0] as number))
-      best = { kind, items: [number], counts: [count] };
+  for (const binType of binTypes) {
+    if (!binType.takes[number]) continue;
+    const count = Math.min(most, timesInto(item.size, binType.room));
+    if (!best || binType.cost / count <= best.binType.cost / at(best.counts, 0))
+      best = { binType, items: [number], counts: [count] };
   }
   return best as Pattern;
 }
@@ -51,34 +52,34 @@ export function relax(search: Search, stock: Stock, known: readonly Pattern[], w
   const { live, left } = stock;
   const rowOf = new Map(live.map((item, row) => [item, row]));
   const columnOf = (source: Pattern): Column<Pattern> => ({
-    cost: source.kind.cost,
+    cost: source.binType.cost,
     rows: source.items.map((item) => rowOf.get(item) as number),
     amounts: source.counts,
     source,
   });
   const program = new CoveringProgram(
-    live.map((item) => left[item] as number),
-    live.map((item) => columnOf(plainPattern(problem, item, left[item] as number))),
+    live.map((item) => at(left, item)),
+    live.map((item) => columnOf(plainPattern(problem, item, at(left, item)))),
   );
   for (const pattern of known.flatMap((whole) => clipped(whole, stock) ?? [])) program.add(columnOf(pattern));
   const values = problem.items.map(() => 0);
-  const yields = problem.kinds.map(() => 1);
+  const yields = problem.binTypes.map(() => 1);
   let lastCost = Number.POSITIVE_INFINITY;
   for (let round = 0, stalls = 0; ; round++) {
     program.solve(work);
-    for (const [item, row] of rowOf) values[item] = Math.max(0, program.duals[row] as number);
+    for (const [item, row] of rowOf) values[item] = Math.max(0, at(program.duals, row));
     const isFull = round % FULL_ROUND_EVERY === 0;
     if (isFull) {
       stalls = program.cost > lastCost * (1 - STALLED) ? stalls + 1 : 0;
       lastCost = program.cost;
     }
     if (work.isDone || stalls === PATIENCE) break;
-    problem.kinds.forEach((kind, at) => {
-      if (!isFull && (yields[at] as number) < PROMISING) return;
-      const pattern = knapsack.fill(kind, values, stock, work, round % 2 === 0 ? undefined : chance());
+    problem.binTypes.forEach((binType, i) => {
+      if (!isFull && at(yields, i) < PROMISING) return;
+      const pattern = knapsack.fill(binType, values, stock, work, round % 2 === 0 ? undefined : chance());
       const worth = pattern ? valueOfPattern(pattern, values) : 0;
-      yields[at] = Math.max(worth / kind.cost, isFull ? 0 : (yields[at] as number));
-      if (!pattern || worth <= kind.cost * LEAST_GAIN) return;
+      yields[i] = Math.max(worth / binType.cost, isFull ? 0 : at(yields, i));
+      if (!pattern || worth <= binType.cost * LEAST_GAIN) return;
       program.add(columnOf(pattern));
     });
   }

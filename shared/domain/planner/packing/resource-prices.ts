@@ -1,3 +1,4 @@
+import { at } from '../../../base/at.ts';
 import { addTo, dot, type Vector } from '../vector.ts';
 import { CoveringProgram } from './simplex.ts';
 import { Work } from './work.ts';
@@ -17,8 +18,7 @@ export function resourcePrices(
 ): Vector {
   const total = pods.reduce((sum, { size, count }) => addTo(sum, size, count), pods[0]?.size.map(() => 0) ?? []);
   const rows = total.map((_, row) => row);
-  const shareOf = (room: Vector): Vector =>
-    total.map((amount, row) => (amount > 0 ? (room[row] as number) / amount : 0));
+  const shareOf = (room: Vector): Vector => total.map((amount, row) => (amount > 0 ? at(room, row) / amount : 0));
   const columns = nodes.map(({ cost, room }) => ({ cost, rows, amounts: shareOf(room) }));
   const starts = rows.map((row) => {
     const rate = columns.reduce(
@@ -33,7 +33,7 @@ export function resourcePrices(
   );
   for (const column of columns) program.add(column);
   program.solve(new Work(STEPS));
-  const prices = total.map((amount, row) => (amount > 0 ? Math.max(0, program.duals[row] as number) / amount : 0));
+  const prices = total.map((amount, row) => (amount > 0 ? Math.max(0, at(program.duals, row)) / amount : 0));
   // Checked and scaled, so that the promise does not rest on the solver's arithmetic.
   const excess = nodes.reduce(
     (most, { cost, room }) => (dot(prices, room) > cost * most ? dot(prices, room) / cost : most),

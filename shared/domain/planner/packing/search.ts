@@ -1,3 +1,4 @@
+import { at } from '../../../base/at.ts';
 import { dot, timesInto } from '../vector.ts';
 import { Knapsack, type Stock } from './knapsack.ts';
 import type { Batch, Pattern, Problem } from './problem.ts';
@@ -17,18 +18,18 @@ export interface Search {
 const ALONE_SHARE = 0.1;
 
 export function startSearch(problem: Problem): Search {
-  const { items, kinds } = problem;
-  const prices = resourcePrices(items, kinds);
-  const worth = items.map(({ size }, at) => {
+  const { items, binTypes } = problem;
+  const prices = resourcePrices(items, binTypes);
+  const worth = items.map(({ size }, i) => {
     let alone = Number.POSITIVE_INFINITY;
-    for (const { cost, room, takes } of kinds) if (takes[at]) alone = Math.min(alone, cost / timesInto(size, room));
+    for (const { cost, room, takes } of binTypes) if (takes[i]) alone = Math.min(alone, cost / timesInto(size, room));
     return Math.max(1e-8, dot(prices, size) * (1 - ALONE_SHARE) + alone * ALONE_SHARE);
   });
   return { problem, knapsack: new Knapsack(problem), chance: evenSequence(), worth };
 }
 
 export function fullStock({ items }: Problem): Stock {
-  return { left: items.map(({ count }) => count), live: items.map((_, at) => at) };
+  return { left: items.map(({ count }) => count), live: items.map((_, i) => i) };
 }
 
 export function copyStock({ left, live }: Stock): Stock {
@@ -38,15 +39,15 @@ export function copyStock({ left, live }: Stock): Stock {
 /** How often the stock could fill a pattern. */
 export function timesInStock({ items, counts }: Pattern, { left }: Stock): number {
   return items.reduce(
-    (times, item, at) => Math.min(times, Math.floor((left[item] as number) / (counts[at] as number))),
+    (times, item, i) => Math.min(times, Math.floor(at(left, item) / at(counts, i))),
     Number.POSITIVE_INFINITY,
   );
 }
 
 export function takeFromStock(stock: Stock, { pattern: { items, counts }, times }: Batch): void {
   const { left } = stock;
-  items.forEach((item, at) => {
-    left[item] = (left[item] as number) - (counts[at] as number) * times;
+  items.forEach((item, i) => {
+    left[item] = at(left, item) - at(counts, i) * times;
   });
   if (items.some((item) => left[item] === 0)) stock.live = stock.live.filter((item) => left[item] !== 0);
 }
@@ -54,7 +55,9 @@ export function takeFromStock(stock: Stock, { pattern: { items, counts }, times 
 /** The pattern without what the stock no longer has. */
 export function clipped(pattern: Pattern, stock: Stock): Pattern | undefined {
   if (timesInStock(pattern, stock) > 0) return pattern;
-  const counts = pattern.items.map((item, at) => Math.min(pattern.counts[at] as number, stock.left[item] as number));
-  const items = pattern.items.filter((_, at) => counts[at] !== 0);
-  return items.length > 0 ? { kind: pattern.kind, items, counts: counts.filter((count) => count > 0) } : undefined;
+  const counts = pattern.items.map((item, i) => Math.min(at(pattern.counts, i), at(stock.left, item)));
+  const items = pattern.items.filter((_, i) => counts[i] !== 0);
+  return items.length > 0
+    ? { binType: pattern.binType, items, counts: counts.filter((count) => count > 0) }
+    : undefined;
 }

@@ -1,3 +1,4 @@
+import { at } from '../../../base/at.ts';
 import { isTiny, packExactly } from './exact.ts';
 import { correctedValues, packGreedily } from './greedy.ts';
 import type { Stock } from './knapsack.ts';
@@ -28,7 +29,7 @@ interface Packing {
 
 /** Dual values may be zero, and an item of no value would never be packed. */
 function blended({ worth }: Search, { values }: Relaxation): number[] {
-  return worth.map((value, item) => 0.95 * (values[item] as number) + 0.05 * value);
+  return worth.map((value, item) => 0.95 * at(values, item) + 0.05 * value);
 }
 
 /** Buys the whole part of each pattern in use, or else one of the most used. */
@@ -74,7 +75,7 @@ function dive(search: Search, start: Packing, work: Work): Packing {
 function mixedStock({ problem, chance }: Search): Stock {
   const { left } = fullStock(problem);
   const keys = problem.items.map(({ count }) => count * chance());
-  return { left, live: [...left.keys()].sort((a, b) => (keys[b] as number) - (keys[a] as number)) };
+  return { left, live: [...left.keys()].sort((a, b) => at(keys, b) - at(keys, a)) };
 }
 
 /** Packs greedily again and again, each time with values learnt from the last. */
@@ -96,8 +97,8 @@ function correct(search: Search, first: Batch[], work: Work): Packing {
 function stockOf({ problem }: Search, patterns: readonly Pattern[]): Stock {
   const left = problem.items.map(() => 0);
   for (const { items, counts } of patterns) {
-    items.forEach((item, at) => {
-      left[item] = (left[item] as number) + (counts[at] as number);
+    items.forEach((item, i) => {
+      left[item] = at(left, item) + at(counts, i);
     });
   }
   return { left, live: [...new Set(patterns.flatMap(({ items }) => items))] };
@@ -109,7 +110,7 @@ function polish(search: Search, packing: Packing, work: Work): Batch[] {
   const { values, floor } = packing;
   const ranked = (batch: Batch): Batch & { waste: number } => ({
     ...batch,
-    waste: batch.pattern.kind.cost - valueOfPattern(batch.pattern, values),
+    waste: batch.pattern.binType.cost - valueOfPattern(batch.pattern, values),
   });
   let batches = packing.batches.map(ranked);
   for (let misses = 0; misses < PATIENCE * (batches.length + 1) && !work.isDone; misses++) {
@@ -117,10 +118,10 @@ function polish(search: Search, packing: Packing, work: Work): Batch[] {
     batches.sort((first, second) => second.waste - first.waste);
     const emptied: Batch[] = [];
     for (let wanted = 2 + Math.floor(chance() * (NEIGHBOURHOOD - 1)); wanted > 0 && batches.length > 0; wanted--) {
-      const at = Math.floor(chance() ** (emptied.length === 0 ? 3 : 1.5) * batches.length);
-      const batch = batches[at] as Batch;
+      const i = Math.floor(chance() ** (emptied.length === 0 ? 3 : 1.5) * batches.length);
+      const batch = at(batches, i);
       emptied.push({ pattern: batch.pattern, times: 1 });
-      if (--batch.times === 0) batches.splice(at, 1);
+      if (--batch.times === 0) batches.splice(i, 1);
     }
     const noise = 0.3 * chance();
     const stock = stockOf(
@@ -128,7 +129,7 @@ function polish(search: Search, packing: Packing, work: Work): Batch[] {
       emptied.map(({ pattern }) => pattern),
     );
     const shaken = values.slice();
-    for (const item of stock.live) shaken[item] = (values[item] as number) * (1 + noise * chance());
+    for (const item of stock.live) shaken[item] = at(values, item) * (1 + noise * chance());
     const repacked = packGreedily(search, stock, shaken, work);
     const saving = costOfBatches(emptied) - costOfBatches(repacked);
     if (saving > 1e-9) misses = 0;
@@ -151,20 +152,20 @@ export interface Solution {
 
 /**
  * Nodes for all of a problem's items. Each node is charged a toll, which comes to the share `tie` of a first
- * packing's cost, so that a packing with fewer nodes wins if it costs hardly more. Changes the kinds' costs.
+ * packing's cost, so that a packing with fewer nodes wins if it costs hardly more. Changes the bin types' costs.
  */
 export function solve(problem: Problem, tie: number, work: Work): Solution {
   if (isTiny(problem)) return { batches: packExactly(problem), premium: 0 };
   const search = startSearch(problem);
   const first = packGreedily(search, mixedStock(search), search.worth, work);
   const toll = (tie * costOfBatches(first)) / nodesIn(first);
-  for (const kind of problem.kinds) kind.cost += toll;
+  for (const binType of problem.binTypes) binType.cost += toll;
   const { length: rows } = problem.items;
   const isSmall = rows <= MAX_ROWS && work.left >= rows * rows * STEPS_PER_CELL;
   const corrected = correct(search, first, work.share(isSmall ? 0.15 : 0.6));
   const packing = isSmall ? dive(search, corrected, work.share(0.7)) : corrected;
   const yieldOf = ({ pattern }: Batch): number =>
-    valueOfPattern(pattern, packing.values) / Math.max(pattern.kind.cost, 1e-9);
+    valueOfPattern(pattern, packing.values) / Math.max(pattern.binType.cost, 1e-9);
   const batches = polish(search, packing, work).sort((a, b) => yieldOf(b) - yieldOf(a));
   return { batches, premium: toll * Math.max(0, nodesIn(first) - nodesIn(batches)) };
 }

@@ -1,15 +1,15 @@
-import type { Budget } from '../offers/budget.ts';
-import type { Offer } from '../offers/offer.ts';
+import type { Headroom } from '../offers/headroom.ts';
+import type { NodeOffer } from '../offers/offer.ts';
 import type { OfferSet } from '../offers/offer-set.ts';
 import { cheapestOffer, minValuesOf, unmetMinValues } from '../offers/sizing.ts';
 import { addTo, fits, fitsBoth, type Vector } from '../vector.ts';
-import { tallyOf } from './hosts.ts';
-import { EMPTY_TALLY, type Tally } from './tally.ts';
-import type { Variant } from './variant.ts';
+import { type HostnameCounts, NO_PODS } from './domains.ts';
+import { hostnameCountsOf } from './open-nodes.ts';
+import type { PodVariant } from './variant.ts';
 
 /** Pods of one variant, and the offers to which they can move without any rule noticing. */
 export interface Part {
-  variant: Variant;
+  variant: PodVariant;
   offers: OfferSet;
   count: number;
 }
@@ -18,33 +18,42 @@ export interface Part {
 export interface Bin {
   /** The offers that suit all of its pods, whatever their room. */
   offers: OfferSet;
-  /** The one that it holds in the budget. */
-  offer: Offer;
+  /** The one that it holds in the headroom. */
+  offer: NodeOffer;
   load: Vector;
   podCount: number;
   parts: Part[];
-  tally?: Tally;
+  hostnameCounts?: HostnameCounts;
   ignoresMinValues: boolean;
   /** Once a limit has stopped it growing: the most room that it could still get. */
   ceiling?: Vector;
 }
 
-export function emptyBin(offer: Offer, offers: OfferSet, ignoresMinValues = false): Bin {
+export function emptyBin(offer: NodeOffer, offers: OfferSet, ignoresMinValues = false): Bin {
   const load = offer.room.map(() => 0);
-  return { offers, offer, load, podCount: 0, parts: [], tally: undefined, ignoresMinValues, ceiling: undefined };
+  return {
+    offers,
+    offer,
+    load,
+    podCount: 0,
+    parts: [],
+    hostnameCounts: undefined,
+    ignoresMinValues,
+    ceiling: undefined,
+  };
 }
 
-export function addPods(bin: Bin, variant: Variant, offers: OfferSet, count: number): void {
+export function addPods(bin: Bin, variant: PodVariant, offers: OfferSet, count: number): void {
   const last = bin.parts[bin.parts.length - 1];
   if (last?.variant === variant && last.offers === offers) last.count += count;
   else bin.parts.push({ variant, offers, count });
   bin.offers = bin.offers.and(offers);
   bin.podCount += count;
   addTo(bin.load, variant.size, count);
-  if (variant.usesTally) tallyOf(bin).add(variant, count);
+  if (variant.hasHostnameRules) hostnameCountsOf(bin).add(variant, count);
 }
 
-export function binOf(offer: Offer, offers: OfferSet, parts: readonly Part[]): Bin {
+export function binOf(offer: NodeOffer, offers: OfferSet, parts: readonly Part[]): Bin {
   const bin = emptyBin(offer, offers);
   for (const part of parts) addPods(bin, part.variant, part.offers, part.count);
   return bin;
@@ -55,42 +64,78 @@ export function choiceKey({ offers, offer, load, ignoresMinValues }: Bin): strin
   return `${offers.id} ${offer.index} ${ignoresMinValues} ${load}`;
 }
 
-export function costOf(bins: readonly { offer: Offer }[]): number {
+export function costOf(bins: readonly { offer: NodeOffer }[]): number {
   return bins.reduce((sum, { offer }) => sum + offer.cost, 0);
 }
 
-export function tallyAllows(holder: { tally?: Tally }, variant: Variant, isNewNode: boolean): boolean {
-  return !variant.usesTally || (holder.tally ?? EMPTY_TALLY).obstacle(variant, isNewNode) === undefined;
+export function hostnameRulesAllow(
+  holder: { hostnameCounts?: HostnameCounts },
+  variant: PodVariant,
+  isNewNode: boolean,
+): boolean {
+  return !variant.hasHostnameRules || (holder.hostnameCounts ?? NO_PODS).obstacle(variant, isNewNode) === undefined;
 }
 
 /** Whether the pod fits on the offer that the bin already holds. */
-export function hasSpareRoom(bin: Bin, { size }: Variant, offers: OfferSet): boolean {
+export function hasSpareRoom(bin: Bin, { size }: PodVariant, offers: OfferSet): boolean {
   if (!offers.has(bin.offer) || !fitsBoth(bin.load, size, bin.offer.room)) return false;
   if (bin.ignoresMinValues || minValuesOf(bin.offer.pool).length === 0) return true;
   return !unmetMinValues(bin.offer, bin.offers.and(offers), addTo([...bin.load], size));
 }
 
 /** Moves the bin to an offer that has room for the pod as well, if there is one. */
-export function growFor(bin: Bin, { size }: Variant, offers: OfferSet, budget: Budget): boolean {
+export function growFor(bin: Bin, { size }: PodVariant, offers: OfferSet, headroom: Headroom): boolean {
   const shared = bin.offers.and(offers);
   if (shared.isEmpty || (bin.ceiling && !fitsBoth(bin.load, size, bin.ceiling))) return false;
   const load = addTo(bin.load.slice(), size);
   if (!shared.holds(load)) return false;
-  const offer = cheapestOffer(shared, load, { budget, held: bin.offer, ignoresMinValues: bin.ignoresMinValues });
+  const offer = cheapestOffer(shared, load, { headroom, held: bin.offer, ignoresMinValues: bin.ignoresMinValues });
   if (!offer) {
-    bin.ceiling = affordableRoom(bin, budget);
+    bin.ceiling = affordableRoom(bin, headroom);
     return false;
   }
-  budget.exchange(bin.offer, offer);
+  headroom.exchange(bin.offer, offer);
   bin.offer = offer;
   return true;
 }
 
-function affordableRoom(bin: Bin, budget: Budget): Vector {
+function affordableRoom(bin: Bin, headroom: Headroom): Vector {
   const most = [...bin.offer.room];
   for (const offer of bin.offers.members) {
-    if (!fits(bin.load, offer.room) || !budget.affords(offer, bin.offer)) continue;
+    if (!fits(bin.load, offer.room) || !headroom.affords(offer, bin.offer)) continue;
     for (let d = 0; d < most.length; d++) most[d] = Math.max(most[d] as number, offer.room[d] as number);
   }
   return most;
+}
+
+/**
+ * Offers a run of equal pods to the bins, the one with the fewest pods first. A bin that refuses one would refuse
+ * the rest, so it leaves the queue. Those that accept come back in order, which makes a heap needless.
+ */
+export class BinQueue {
+  private readonly sorted: readonly Bin[];
+  private readonly again: Bin[] = [];
+  private sortedAt = 0;
+  private againAt = 0;
+
+  /** Bins that are later appended to `sorted` join the queue. */
+  constructor(sorted: readonly Bin[]) {
+    this.sorted = sorted;
+  }
+
+  /** The first bin that accepts. The caller must put the pod in it. */
+  take(accepts: (bin: Bin) => boolean): Bin | undefined {
+    for (;;) {
+      const unseen = this.sortedAt < this.sorted.length ? this.sorted[this.sortedAt] : undefined;
+      const seen = this.againAt < this.again.length ? this.again[this.againAt] : undefined;
+      const bin = unseen && (!seen || unseen.podCount <= seen.podCount) ? unseen : seen;
+      if (!bin) return undefined;
+      if (bin === unseen) this.sortedAt++;
+      else this.againAt++;
+      if (accepts(bin)) {
+        this.again.push(bin);
+        return bin;
+      }
+    }
+  }
 }

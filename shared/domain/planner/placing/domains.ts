@@ -1,22 +1,24 @@
 import type { OfferSet } from '../offers/offer-set.ts';
-import { opensGroup } from './tally.ts';
-import type { Group } from './topology.ts';
-import type { Variant } from './variant.ts';
+import type { TopologyGroup } from './topology.ts';
+import type { PodVariant } from './variant.ts';
 
 /** A node's domain in each group that a pod has to do with. */
-export type Place = ReadonlyMap<Group, string | undefined>;
+export type Domains = ReadonlyMap<TopologyGroup, string | undefined>;
 
 /** The groups wider than a node that count the pod or bind it. */
-export function wideGroupsOf({ rules, countedBy }: Variant): Group[] {
+export function wideGroupsOf({ rules, countedBy }: PodVariant): TopologyGroup[] {
   return [...new Set([...rules.map(({ group }) => group), ...countedBy])].filter(({ isPerNode }) => !isPerNode);
 }
 
 /** Splits offers into parts within which no group can tell one from another. */
-export function placesAmong(offers: OfferSet, groups: readonly Group[]): { place: Place; offers: OfferSet }[] {
-  let parts = [{ place: new Map<Group, string | undefined>(), offers }];
+export function placesAmong(
+  offers: OfferSet,
+  groups: readonly TopologyGroup[],
+): { place: Domains; offers: OfferSet }[] {
+  let parts = [{ place: new Map<TopologyGroup, string | undefined>(), offers }];
   for (const group of groups) {
     parts = parts.flatMap((part) =>
-      [...group.division.offers()]
+      [...group.domainMap.offers()]
         .filter(([, within]) => !part.offers.and(within).isEmpty)
         .map(([domain, within]) => ({
           place: new Map(part.place).set(group, domain),
@@ -27,7 +29,7 @@ export function placesAmong(offers: OfferSet, groups: readonly Group[]): { place
   return parts;
 }
 
-export function leastCount({ domains, counts, minDomains }: Group): number {
+function leastCount({ domains, counts, minDomains }: TopologyGroup): number {
   if (domains.size < minDomains) return 0;
   let least = Number.POSITIVE_INFINITY;
   for (const domain of domains) least = Math.min(least, counts.get(domain) ?? 0);
@@ -35,7 +37,7 @@ export function leastCount({ domains, counts, minDomains }: Group): number {
 }
 
 /** The rule that keeps one more such pod out of a place. */
-export function obstacleIn(place: Place, variant: Variant, isNewNode: boolean): Group | undefined {
+export function obstacleIn(place: Domains, variant: PodVariant, isNewNode: boolean): TopologyGroup | undefined {
   for (const group of variant.countedBy) {
     const domain = place.get(group);
     if (domain !== undefined && group.guarded.has(domain)) return group;
@@ -61,7 +63,7 @@ export function obstacleIn(place: Place, variant: Variant, isNewNode: boolean): 
   return undefined;
 }
 
-export function countIn(group: Group, domain: string | undefined, pods: number): void {
+export function countIn(group: TopologyGroup, domain: string | undefined, pods: number): void {
   if (group.isPerNode) group.total += pods;
   if (group.isPerNode || domain === undefined) return;
   group.total += pods;
@@ -69,7 +71,7 @@ export function countIn(group: Group, domain: string | undefined, pods: number):
   if (group.kind === 'spread') group.domains.add(domain);
 }
 
-export function recordPod(place: Place, { countedBy, rules }: Variant): void {
+export function recordPod(place: Domains, { countedBy, rules }: PodVariant): void {
   for (const group of countedBy) countIn(group, place.get(group), 1);
   for (const { group, required } of rules) {
     const domain = place.get(group);
@@ -80,7 +82,7 @@ export function recordPod(place: Place, { countedBy, rules }: Variant): void {
 }
 
 /** How many pods the place already has of those among which the pod is to be spread. */
-export function crowding(place: Place, { rules }: Variant): number {
+export function crowding(place: Domains, { rules }: PodVariant): number {
   let pods = 0;
   for (const { group } of rules) {
     const domain = place.get(group);
@@ -90,12 +92,68 @@ export function crowding(place: Place, { rules }: Variant): number {
 }
 
 /** Offers that would show the scheduler an empty domain which the groups have not reckoned with. */
-export function inForeignDomains(groups: readonly Group[], none: OfferSet): OfferSet {
+export function inForeignDomains(groups: readonly TopologyGroup[], none: OfferSet): OfferSet {
   let foreign = none;
   for (const group of groups) {
-    for (const [domain, offers] of group.division.offers()) {
+    for (const [domain, offers] of group.domainMap.offers()) {
       if (domain !== undefined && !group.domains.has(domain)) foreign = foreign.or(offers);
     }
   }
   return foreign;
 }
+
+/** The most pods of a group that may be on a node with a pod that has the rule, itself included. */
+export function mostOnNode(group: TopologyGroup, countsItself: boolean): number {
+  if (group.kind === 'spread') return group.maxSkew;
+  if (group.kind === 'affinity') return Number.POSITIVE_INFINITY;
+  return countsItself ? 1 : 0;
+}
+
+/** The first pod of a group that must keep together may go anywhere. */
+function opensGroup({ rules, countedBy }: PodVariant, group: TopologyGroup, required: boolean): boolean {
+  if (group.total > 0 || !countedBy.includes(group)) return false;
+  return !required || rules.every((rule) => !rule.required || rule.group.kind !== 'affinity' || rule.group.total === 0);
+}
+
+/** One node's counts for rules by hostname, and the caps that its pods put on them. */
+export class HostnameCounts {
+  private readonly counts = new Map<TopologyGroup, number>();
+  private readonly caps = new Map<TopologyGroup, number>();
+
+  count(group: TopologyGroup, pods: number): void {
+    this.counts.set(group, (this.counts.get(group) ?? 0) + pods);
+  }
+
+  cap(group: TopologyGroup, most: number): void {
+    this.caps.set(group, Math.min(most, this.caps.get(group) ?? most));
+  }
+
+  add({ countedBy, rules }: PodVariant, pods: number): void {
+    for (const group of countedBy) if (group.isPerNode) this.count(group, pods);
+    for (const { group, required } of rules) {
+      if (group.isPerNode && required) this.cap(group, mostOnNode(group, countedBy.includes(group)));
+    }
+  }
+
+  /** The rule that keeps one more such pod off the node. */
+  obstacle(variant: PodVariant, isNewNode: boolean): TopologyGroup | undefined {
+    for (const group of variant.countedBy) {
+      const cap = this.caps.get(group);
+      if (cap !== undefined && (this.counts.get(group) ?? 0) >= cap) return group;
+    }
+    for (const { group, required } of variant.rules) {
+      if (!group.isPerNode) continue;
+      const count = this.counts.get(group) ?? 0;
+      if (group.kind === 'affinity') {
+        const isMet = count > 0 || (isNewNode && variant.metByDaemons.includes(group));
+        if (!isMet && !opensGroup(variant, group, required)) return group;
+      } else if (count > 0) {
+        const countsItself = variant.countedBy.includes(group);
+        if (count + Number(countsItself) > mostOnNode(group, countsItself)) return group;
+      }
+    }
+    return undefined;
+  }
+}
+
+export const NO_PODS = new HostnameCounts();

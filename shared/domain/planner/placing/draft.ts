@@ -1,91 +1,91 @@
 import { compareText } from '../../../base/memo.ts';
 import type { PodShape } from '../../model/pod-shape.ts';
-import { Budget } from '../offers/budget.ts';
-import { marketFor } from '../offers/market-cache.ts';
+import { Headroom } from '../offers/headroom.ts';
+import { offerIndexFor } from '../offers/offer-index.ts';
 import type { OfferSet } from '../offers/offer-set.ts';
 import type { PlanInput } from '../types.ts';
 import { amountOf } from '../vector.ts';
 import type { Bin } from './bin.ts';
 import { inForeignDomains } from './domains.ts';
-import { type Host, surveyNodes } from './hosts.ts';
-import { type Group, Topology } from './topology.ts';
-import { stepsOfRelaxation, type Variant, type VariantContext, variantOf } from './variant.ts';
+import { type OpenNode, surveyNodes } from './open-nodes.ts';
+import { Topology, type TopologyGroup } from './topology.ts';
+import { type PodVariant, stepsOfRelaxation, type VariantContext, variantOf } from './variant.ts';
 
 /** The pods of one shape that want a node. */
-export interface Demand {
+export interface PendingShape {
   id: string;
   shape: PodShape;
   left: number;
   relaxed: number;
   /** From all preferences to none. */
-  variants: Variant[];
+  variants: PodVariant[];
   /** The last of them. */
-  strict: Variant;
+  strict: PodVariant;
 }
 
 /** A plan in the making. */
 export interface Draft extends VariantContext {
-  demands: Demand[];
-  hosts: Host[];
+  pending: PendingShape[];
+  openNodes: OpenNode[];
   bins: Bin[];
-  budget: Budget;
-  /** The market's, with offers that would upset a spread constraint put last. */
+  headroom: Headroom;
+  /** The index's, with offers that would upset a spread constraint put last. */
   tiers: OfferSet[];
   /** Pods pinned to each domain so far, to settle ties evenly. */
   pinned: Map<string, number>;
 }
 
-export function pendingShapes({ demand, shapes }: PlanInput): { id: string; shape: PodShape; count: number }[] {
+export function demandedShapes({ demand, shapes }: PlanInput): { id: string; shape: PodShape; count: number }[] {
   return Object.entries(demand)
     .flatMap(([id, count]) => (count > 0 && shapes[id] ? [{ id, shape: shapes[id], count }] : []))
     .sort((first, second) => compareText(first.id, second.id));
 }
 
 export function startDraft(input: PlanInput): Draft {
-  const pending = pendingShapes(input).filter(({ shape }) => shape.blocked === undefined);
-  const shapes = pending.map(({ shape }) => shape);
-  const market = marketFor(input, shapes);
-  const topology = new Topology(input, market);
+  const wanted = demandedShapes(input).filter(({ shape }) => shape.blocked === undefined);
+  const shapes = wanted.map(({ shape }) => shape);
+  const offerIndex = offerIndexFor(input, shapes);
+  const topology = new Topology(input, offerIndex);
   const hasSoftTaints = [...input.pools, ...input.nodes].some(({ taints }) =>
     taints.some(({ effect }) => effect === 'PreferNoSchedule'),
   );
-  const context = { input, market, topology, hasSoftTaints };
+  const context = { input, offerIndex, topology, hasSoftTaints };
   const steps = shapes.map((shape) => stepsOfRelaxation(context, shape));
   // Every group must exist before any pod is counted.
   shapes.forEach((shape, at) => {
     topology.requiredRules(shape);
     for (const preferences of steps[at]?.slice(0, 1) ?? []) topology.preferredRules(shape, preferences);
   });
-  const hosts = surveyNodes(context, shapes);
-  const demands = pending.map(({ id, shape, count }, at): Demand => {
+  const openNodes = surveyNodes(context, shapes);
+  const pending = wanted.map(({ id, shape, count }, at): PendingShape => {
     const variants = (steps[at] ?? []).map((preferences, step) => variantOf(context, shape, preferences, step));
-    return { id, shape, left: count, relaxed: 0, variants, strict: variants.at(-1) as Variant };
+    return { id, shape, left: count, relaxed: 0, variants, strict: variants.at(-1) as PodVariant };
   });
-  for (const demand of demands) addSpreadDomains(demand);
-  const foreign = inForeignDomains(requiredSpreads(demands), market.sets.none);
+  for (const pods of pending) addSpreadDomains(pods);
+  const foreign = inForeignDomains(requiredSpreads(pending), offerIndex.sets.none);
   const tiers = [
-    ...market.tiers.map((tier) => tier.without(foreign)),
-    ...market.tiers.map((tier) => tier.and(foreign)),
+    ...offerIndex.tiers.map((tier) => tier.without(foreign)),
+    ...offerIndex.tiers.map((tier) => tier.and(foreign)),
   ];
   return {
     ...context,
-    demands: inPlacingOrder(demands),
-    hosts,
+    pending: inPlacingOrder(pending),
+    openNodes,
     bins: [],
-    budget: new Budget(input),
+    headroom: new Headroom(input),
     tiers: tiers.filter((tier) => !tier.isEmpty),
     pinned: new Map(),
   };
 }
 
 /** The required spread constraints that are wider than a node. */
-export function requiredSpreads(demands: readonly Demand[]): Group[] {
-  const groups = demands.flatMap(({ strict }) => strict.rules.map(({ group }) => group));
+export function requiredSpreads(pending: readonly PendingShape[]): TopologyGroup[] {
+  const groups = pending.flatMap(({ strict }) => strict.rules.map(({ group }) => group));
   return [...new Set(groups)].filter(({ kind, isPerNode }) => kind === 'spread' && !isPerNode);
 }
 
 /** The scheduler counts every domain that has a node. To those a plan adds the ones that the pod can really use. */
-function addSpreadDomains({ variants, strict }: Demand): void {
+function addSpreadDomains({ variants, strict }: PendingShape): void {
   const [fussiest = strict] = variants;
   for (const { group, required } of fussiest.rules) {
     if (group.kind !== 'spread' || group.isPerNode) continue;
@@ -94,31 +94,31 @@ function addSpreadDomains({ variants, strict }: Demand): void {
       ? offers.where(({ offering }) => !offering.unpriced)
       : offers;
     const usable = priced.holds(size) ? priced : offers;
-    for (const domain of group.division.existing()) group.domains.add(domain);
-    for (const [domain, within] of group.division.offers()) {
+    for (const domain of group.domainMap.existing()) group.domains.add(domain);
+    for (const [domain, within] of group.domainMap.offers()) {
       if (domain !== undefined && usable.and(within).holds(size)) group.domains.add(domain);
     }
   }
 }
 
-function dependsOnOrder({ kind, isPerNode }: Group): boolean {
+function dependsOnOrder({ kind, isPerNode }: TopologyGroup): boolean {
   return kind === 'affinity' || (kind === 'spread' && !isPerNode);
 }
 
 /** Pods that others' rules look for go first, then those that must share a node, then the rest: largest first. */
-function inPlacingOrder(demands: Demand[]): Demand[] {
-  const rankOf = ({ variants: [variant] }: Demand): number => {
+function inPlacingOrder(pending: PendingShape[]): PendingShape[] {
+  const rankOf = ({ variants: [variant] }: PendingShape): number => {
     const own = variant?.rules.map(({ group }) => group) ?? [];
     if (variant?.countedBy.some((group) => dependsOnOrder(group) && !own.includes(group))) return 0;
     return own.some(({ kind, isPerNode }) => kind === 'affinity' && isPerNode) ? 1 : 2;
   };
-  return demands
-    .map((demand) => ({ demand, rank: rankOf(demand), requests: demand.shape.requests }))
+  return pending
+    .map((pods) => ({ pods, rank: rankOf(pods), requests: pods.shape.requests }))
     .sort(
       (first, second) =>
         first.rank - second.rank ||
         amountOf(second.requests, 'cpu') - amountOf(first.requests, 'cpu') ||
         amountOf(second.requests, 'memory') - amountOf(first.requests, 'memory'),
     )
-    .map(({ demand }) => demand);
+    .map(({ pods }) => pods);
 }

@@ -2,13 +2,13 @@ import { Label } from '../../../api/labels.ts';
 import { remembered } from '../../../base/memo.ts';
 import type { HostPort, PodAffinityTerm, PodShape, SpreadConstraint } from '../../model/pod-shape.ts';
 import { barringTaint, labelOf, matchesSelector, nodeLabelOf, portsClash, selectsNode } from '../../model/rules.ts';
-import type { Market } from '../offers/market.ts';
+import type { OfferIndex } from '../offers/offer-index.ts';
 import type { OfferSet } from '../offers/offer-set.ts';
 import type { ExistingNode, PlanInput } from '../types.ts';
-import type { Preferences } from './preferences.ts';
+import type { Preferences } from './variant.ts';
 
 /** How the nodes divide into the domains of a rule. A node that the rule does not see is in none. */
-export interface Division {
+export interface DomainMap {
   ofNode(node: ExistingNode): string | undefined;
   offers(): ReadonlyMap<string | undefined, OfferSet>;
   /** The domains that have a node today. */
@@ -16,15 +16,15 @@ export interface Division {
 }
 
 /** The pods that one rule counts, by domain. A host port is an anti-affinity on the hostname. */
-export interface Group {
+export interface TopologyGroup {
   id: number;
   kind: 'spread' | 'affinity' | 'anti-affinity';
   /** For people, such as `topology spread over topology.kubernetes.io/zone`. */
   title: string;
   key: string;
-  /** Counts by hostname are kept on each node, in its tally. */
+  /** Counts by hostname are kept on each node, in its `HostnameCounts`. */
   isPerNode: boolean;
-  division: Division;
+  domainMap: DomainMap;
   selects(shape: PodShape): boolean;
   counts: Map<string, number>;
   total: number;
@@ -39,34 +39,34 @@ export interface Group {
 }
 
 export interface Rule {
-  group: Group;
+  group: TopologyGroup;
   required: boolean;
 }
 
-type GroupSpec = Pick<Group, 'kind' | 'title' | 'key' | 'selects'> &
-  Partial<Pick<Group, 'division' | 'maxSkew' | 'minDomains'>>;
+type GroupSpec = Pick<TopologyGroup, 'kind' | 'title' | 'key' | 'selects'> &
+  Partial<Pick<TopologyGroup, 'domainMap' | 'maxSkew' | 'minDomains'>>;
 
 /** Turns pods' rules about other pods into groups. Equal rules share one. */
 export class Topology {
   private readonly input: PlanInput;
-  private readonly market: Market;
-  private readonly groups = new Map<string, Group>();
-  private readonly divisions = new Map<string, Division>();
-  private readonly counting = new Map<PodShape, Group[]>();
+  private readonly offerIndex: OfferIndex;
+  private readonly groups = new Map<string, TopologyGroup>();
+  private readonly domainMaps = new Map<string, DomainMap>();
+  private readonly counting = new Map<PodShape, TopologyGroup[]>();
 
-  constructor(input: PlanInput, market: Market) {
+  constructor(input: PlanInput, offerIndex: OfferIndex) {
     this.input = input;
-    this.market = market;
+    this.offerIndex = offerIndex;
   }
 
-  get all(): Group[] {
+  get all(): TopologyGroup[] {
     return [...this.groups.values()];
   }
 
   /** Ask only once every rule has its group. */
-  groupsCounting(shape: PodShape): Group[] {
+  groupsCounting(shape: PodShape): TopologyGroup[] {
     return remembered(this.counting, shape, () => {
-      const groups: Group[] = [];
+      const groups: TopologyGroup[] = [];
       for (const group of this.groups.values()) if (group.selects(shape)) groups.push(group);
       return groups;
     });
@@ -96,7 +96,7 @@ export class Topology {
   }
 
   /** The required anti-affinity of a pod that is not being planned, where it repels one that is. */
-  repellingGroups(shape: PodShape, planned: readonly PodShape[]): Group[] {
+  repellingGroups(shape: PodShape, planned: readonly PodShape[]): TopologyGroup[] {
     return (shape.antiAffinity ?? [])
       .filter((term) => term.weight === undefined && planned.some((other) => this.termSelects(term, other)))
       .map((term) => this.termGroup('anti-affinity', term.topologyKey, [term]));
@@ -109,7 +109,7 @@ export class Topology {
     return matchesSelector(namespaceSelector, { 'kubernetes.io/metadata.name': shape.namespace, ...known });
   }
 
-  private termGroup(kind: Group['kind'], key: string, terms: PodAffinityTerm[]): Group {
+  private termGroup(kind: TopologyGroup['kind'], key: string, terms: PodAffinityTerm[]): TopologyGroup {
     const identity = terms.map(({ selector, namespaces, namespaceSelector }) => [
       selector,
       namespaces,
@@ -119,7 +119,7 @@ export class Topology {
     return this.group(identity, { kind, key, title: `pod ${kind} over ${key}`, selects });
   }
 
-  private portGroup(port: HostPort): Group {
+  private portGroup(port: HostPort): TopologyGroup {
     const ports = [port];
     return this.group(port, {
       kind: 'anti-affinity',
@@ -129,7 +129,7 @@ export class Topology {
     });
   }
 
-  private spreadGroup(owner: PodShape, constraint: SpreadConstraint, together: SpreadConstraint[]): Group {
+  private spreadGroup(owner: PodShape, constraint: SpreadConstraint, together: SpreadConstraint[]): TopologyGroup {
     const { topologyKey: key, selector, maxSkew, minDomains, nodeAffinityPolicy, nodeTaintsPolicy } = constraint;
     const scope: Scope = {
       keys: together.map(({ topologyKey }) => topologyKey).filter((other) => other !== Label.hostname),
@@ -143,13 +143,13 @@ export class Topology {
       // The scheduler counts no pod for an empty selector.
       selects: (shape) =>
         shape.namespace === owner.namespace && selector?.length !== 0 && matchesSelector(selector, shape.labels),
-      division: this.division(key, scope),
+      domainMap: this.domainMap(key, scope),
       maxSkew,
       minDomains,
     });
   }
 
-  private group(identity: unknown, spec: GroupSpec): Group {
+  private group(identity: unknown, spec: GroupSpec): TopologyGroup {
     const { kind, key, title, selects } = spec;
     return remembered(this.groups, JSON.stringify([kind, key, identity]), () => ({
       id: this.groups.size,
@@ -158,7 +158,7 @@ export class Topology {
       title,
       selects,
       isPerNode: key === Label.hostname,
-      division: spec.division ?? this.division(key, { keys: [] }),
+      domainMap: spec.domainMap ?? this.domainMap(key, { keys: [] }),
       counts: new Map(),
       total: 0,
       guarded: new Set(),
@@ -169,8 +169,8 @@ export class Topology {
     }));
   }
 
-  private division(key: string, scope: Scope): Division {
-    return remembered(this.divisions, JSON.stringify([key, identityOf(scope)]), () => {
+  private domainMap(key: string, scope: Scope): DomainMap {
+    return remembered(this.domainMaps, JSON.stringify([key, identityOf(scope)]), () => {
       let offers: Map<string | undefined, OfferSet> | undefined;
       let existing: Set<string> | undefined;
       const ofNode = (node: ExistingNode): string | undefined => {
@@ -179,7 +179,7 @@ export class Topology {
       };
       return {
         ofNode,
-        offers: () => (offers ??= divideOffers(this.market, key, scope)),
+        offers: () => (offers ??= divideOffers(this.offerIndex, key, scope)),
         existing: () => (existing ??= new Set(this.input.nodes.map(ofNode).filter((domain) => domain !== undefined))),
       };
     });
@@ -203,10 +203,10 @@ function isInScope({ keys, selecting, tolerating }: Scope, { labels, taints }: E
   return keys.every((key) => nodeLabelOf(labels, key) !== undefined);
 }
 
-function divideOffers(market: Market, key: string, scope: Scope): Map<string | undefined, OfferSet> {
-  let seen = market.meeting([key, ...scope.keys].map((name) => ({ key: name, operator: 'Exists' })));
-  if (scope.selecting) seen = seen.and(market.selectedBy(scope.selecting));
-  if (scope.tolerating) seen = seen.and(market.toleratedBy(scope.tolerating));
-  const parts = new Map([...market.byLabel(key)].map(([domain, offers]) => [domain, offers.and(seen)]));
-  return parts.set(undefined, market.sets.all.without(seen));
+function divideOffers(offerIndex: OfferIndex, key: string, scope: Scope): Map<string | undefined, OfferSet> {
+  let seen = offerIndex.meeting([key, ...scope.keys].map((name) => ({ key: name, operator: 'Exists' })));
+  if (scope.selecting) seen = seen.and(offerIndex.selectedBy(scope.selecting));
+  if (scope.tolerating) seen = seen.and(offerIndex.toleratedBy(scope.tolerating));
+  const parts = new Map([...offerIndex.byLabel(key)].map(([domain, offers]) => [domain, offers.and(seen)]));
+  return parts.set(undefined, offerIndex.sets.all.without(seen));
 }

@@ -1,15 +1,15 @@
+import type { Taint } from '../../../api/core/meta.ts';
 import { ZONELESS } from '../../../api/labels.ts';
-import type { PodShape } from '../../model/pod-shape.ts';
-import { admitsNode, asRequirements, isZoneKey, nodeMeetsAll } from '../../model/rules.ts';
-import { asksForZoneless, type Market } from '../offers/market.ts';
+import type { PodAffinityTerm, PodShape, Selector, SpreadConstraint } from '../../model/pod-shape.ts';
+import { admitsNode, asRequirements, isZoneKey, nodeMeetsAll, tolerates } from '../../model/rules.ts';
+import { asksForZoneless, type OfferIndex } from '../offers/offer-index.ts';
 import type { OfferSet } from '../offers/offer-set.ts';
 import type { ExistingNode, PlanInput } from '../types.ts';
 import { toVector, type Vector } from '../vector.ts';
-import { NO_PREFERENCES, type Preferences, preferencesOf, relaxations, toleratesAll } from './preferences.ts';
-import type { Group, Rule, Topology } from './topology.ts';
+import type { Rule, Topology, TopologyGroup } from './topology.ts';
 
-/** A shape at one step of relaxation, with its rules worked out against the market. */
-export interface Variant {
+/** A shape at one step of relaxation, with its rules worked out against the index. */
+export interface PodVariant {
   shape: PodShape;
   size: Vector;
   preferences: Preferences;
@@ -20,31 +20,31 @@ export interface Variant {
   sharable: OfferSet;
   rules: Rule[];
   /** Its affinity is met by a DaemonSet on every one of its offers. */
-  metByDaemons: Group[];
-  countedBy: Group[];
+  metByDaemons: TopologyGroup[];
+  countedBy: TopologyGroup[];
   /** Whether any rule or count is about single nodes. */
-  usesTally: boolean;
+  hasHostnameRules: boolean;
 }
 
 export interface VariantContext {
   input: PlanInput;
-  market: Market;
+  offerIndex: OfferIndex;
   topology: Topology;
   /** Whether any pool or node has a PreferNoSchedule taint. */
   hasSoftTaints: boolean;
 }
 
 /** The offers that a shape's own required rules leave it. */
-export function usableOffers(market: Market, shape: PodShape): OfferSet {
-  const admitted = market.admitting(shape).and(market.available).and(market.viable);
-  return wantsZoneless(shape) ? admitted : admitted.without(market.onRequest);
+export function usableOffers(offerIndex: OfferIndex, shape: PodShape): OfferSet {
+  const admitted = offerIndex.admitting(shape).and(offerIndex.available).and(offerIndex.viable);
+  return wantsZoneless(shape) ? admitted : admitted.without(offerIndex.onRequest);
 }
 
 export function wantsZoneless({ nodeSelector, nodeTerms = [], volumeTerms = [] }: PodShape): boolean {
   return asksForZoneless([...asRequirements(nodeSelector), ...nodeTerms.flat(), ...volumeTerms.flat(2)]);
 }
 
-export function acceptsNode({ shape, preferences }: Variant, { labels, taints }: ExistingNode): boolean {
+export function acceptsNode({ shape, preferences }: PodVariant, { labels, taints }: ExistingNode): boolean {
   return (
     admitsNode(shape, labels, taints) &&
     nodeMeetsAll(preferences.nodeTerms[0] ?? [], labels) &&
@@ -53,53 +53,124 @@ export function acceptsNode({ shape, preferences }: Variant, { labels, taints }:
 }
 
 /** Leaves out preferences that no node can meet, which would otherwise take the others down with them. */
-export function stepsOfRelaxation({ input, market, hasSoftTaints }: VariantContext, shape: PodShape): Preferences[] {
+export function stepsOfRelaxation(
+  { input, offerIndex, hasSoftTaints }: VariantContext,
+  shape: PodShape,
+): Preferences[] {
   if (input.settings.preferencePolicy === 'Ignore') return [NO_PREFERENCES];
   const wished = preferencesOf(shape);
   if (!hasSoftTaints && wished.nodeTerms.length === 0) return relaxations({ ...wished, avoidsTaints: false });
-  const usable = usableOffers(market, shape);
+  const usable = usableOffers(offerIndex, shape);
   const someNode = (test: (node: ExistingNode) => boolean): boolean =>
     input.nodes.some((node) => !node.closed && test(node) && admitsNode(shape, node.labels, node.taints));
   const nodeTerms = wished.nodeTerms.filter(
-    (term) => !usable.and(market.meeting(term)).isEmpty || someNode(({ labels }) => nodeMeetsAll(term, labels)),
+    (term) => !usable.and(offerIndex.meeting(term)).isEmpty || someNode(({ labels }) => nodeMeetsAll(term, labels)),
   );
-  const untainted = usable.and(market.withTaints((taints) => toleratesAll(shape, taints)));
+  const untainted = usable.and(offerIndex.withTaints((taints) => toleratesAll(shape, taints)));
   const avoidsTaints = hasSoftTaints && (!untainted.isEmpty || someNode(({ taints }) => toleratesAll(shape, taints)));
   return relaxations({ ...wished, nodeTerms, avoidsTaints });
 }
 
-export function variantOf(context: VariantContext, shape: PodShape, preferences: Preferences, step: number): Variant {
-  const { input, market, topology } = context;
-  const size = toVector(market.dimensions, shape.requests, shape.disks);
+export function variantOf(
+  context: VariantContext,
+  shape: PodShape,
+  preferences: Preferences,
+  step: number,
+): PodVariant {
+  const { input, offerIndex, topology } = context;
+  const size = toVector(offerIndex.dimensions, shape.requests, shape.disks);
   const rules = [...topology.requiredRules(shape), ...topology.preferredRules(shape, preferences)];
   const countedBy = topology.groupsCounting(shape);
-  const metByDaemons: Group[] = [];
-  let sharable = market.admitting(shape).and(market.meeting(preferences.nodeTerms[0] ?? []));
-  if (preferences.avoidsTaints) sharable = sharable.and(market.withTaints((taints) => toleratesAll(shape, taints)));
+  const metByDaemons: TopologyGroup[] = [];
+  let sharable = offerIndex.admitting(shape).and(offerIndex.meeting(preferences.nodeTerms[0] ?? []));
+  if (preferences.avoidsTaints) sharable = sharable.and(offerIndex.withTaints((taints) => toleratesAll(shape, taints)));
   for (const daemon of input.daemonSets) {
     const repels = daemon.antiAffinity && topology.repellingGroups(daemon, [shape]).length > 0;
-    if (repels) sharable = sharable.without(market.running(daemon));
+    if (repels) sharable = sharable.without(offerIndex.running(daemon));
   }
   for (const { group } of rules) {
     const daemons = group.kind === 'spread' ? [] : input.daemonSets.filter(group.selects);
-    const running = daemons.reduce((set, daemon) => set.or(market.running(daemon)), market.sets.none);
+    const running = daemons.reduce((set, daemon) => set.or(offerIndex.running(daemon)), offerIndex.sets.none);
     if (group.kind === 'anti-affinity') sharable = sharable.without(running);
     if (group.kind === 'affinity' && !sharable.and(running).isEmpty) {
       sharable = sharable.and(running);
       metByDaemons.push(group);
     }
   }
-  const offers = keepToZones(market, sharable.and(usableOffers(market, shape)), rules, size);
-  const usesTally = countedBy.some(({ isPerNode }) => isPerNode) || rules.some(({ group }) => group.isPerNode);
-  return { shape, size, preferences, isRelaxed: step > 0, offers, sharable, rules, metByDaemons, countedBy, usesTally };
+  const offers = keepToZones(offerIndex, sharable.and(usableOffers(offerIndex, shape)), rules, size);
+  const hasHostnameRules = countedBy.some(({ isPerNode }) => isPerNode) || rules.some(({ group }) => group.isPerNode);
+  return {
+    shape,
+    size,
+    preferences,
+    isRelaxed: step > 0,
+    offers,
+    sharable,
+    rules,
+    metByDaemons,
+    countedBy,
+    hasHostnameRules,
+  };
 }
 
 /** A zoneless VM may stand in any zone, so a rule about zones takes it for a domain only when it must. */
-function keepToZones(market: Market, offers: OfferSet, rules: Rule[], size: Vector): OfferSet {
+function keepToZones(offerIndex: OfferIndex, offers: OfferSet, rules: Rule[], size: Vector): OfferSet {
   const zonal = rules.filter(({ group }) => isZoneKey(group.key));
   const isNeeded = ({ group }: Rule): boolean =>
-    group.kind !== 'anti-affinity' && (group.division.existing().has(ZONELESS) || group.division.existing().has(''));
+    group.kind !== 'anti-affinity' && (group.domainMap.existing().has(ZONELESS) || group.domainMap.existing().has(''));
   if (zonal.length === 0 || zonal.some(isNeeded)) return offers;
-  const zoned = offers.without(market.zoneless);
+  const zoned = offers.without(offerIndex.zoneless);
   return zoned.holds(size) ? zoned : offers;
+}
+
+/** The preferences that one attempt to place a pod treats as rules. */
+export interface Preferences {
+  affinity: PodAffinityTerm[];
+  antiAffinity: PodAffinityTerm[];
+  /** Only the first is in force: two preferred terms often name different zones or sizes. */
+  nodeTerms: Selector[];
+  spread: SpreadConstraint[];
+  /** Keep off nodes with a PreferNoSchedule taint that the pod does not tolerate. */
+  avoidsTaints: boolean;
+}
+
+const NO_PREFERENCES: Preferences = {
+  affinity: [],
+  antiAffinity: [],
+  nodeTerms: [],
+  spread: [],
+  avoidsTaints: false,
+};
+
+function heaviestFirst<T extends { weight?: number }>(terms: readonly T[] = []): T[] {
+  return terms.filter(({ weight }) => weight !== undefined).sort((a, b) => (b.weight ?? 0) - (a.weight ?? 0));
+}
+
+function preferencesOf(shape: PodShape): Preferences {
+  return {
+    affinity: heaviestFirst(shape.affinity),
+    antiAffinity: heaviestFirst(shape.antiAffinity),
+    nodeTerms: heaviestFirst(shape.preferredNodeTerms).map(({ requirements }) => requirements),
+    spread: (shape.spread ?? []).filter(({ whenUnsatisfiable }) => whenUnsatisfiable === 'ScheduleAnyway'),
+    avoidsTaints: true,
+  };
+}
+
+function relax(preferences: Preferences): Preferences | undefined {
+  const { affinity, antiAffinity, nodeTerms, spread, avoidsTaints } = preferences;
+  if (affinity.length > 0) return { ...preferences, affinity: affinity.slice(0, -1) };
+  if (antiAffinity.length > 0) return { ...preferences, antiAffinity: antiAffinity.slice(0, -1) };
+  if (nodeTerms.length > 0) return { ...preferences, nodeTerms: nodeTerms.slice(1) };
+  if (spread.length > 0) return { ...preferences, spread: spread.slice(0, -1) };
+  return avoidsTaints ? NO_PREFERENCES : undefined;
+}
+
+/** From all of the preferences to none, giving up one at each step. */
+function relaxations(preferences: Preferences): Preferences[] {
+  const next = relax(preferences);
+  return next ? [preferences, ...relaxations(next)] : [preferences];
+}
+
+function toleratesAll(shape: PodShape, taints: readonly Taint[]): boolean {
+  return taints.every((taint) => tolerates(shape.tolerations, taint));
 }

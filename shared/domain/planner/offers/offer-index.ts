@@ -1,3 +1,6 @@
+// An offer is one node that could be bought: a pool, a size, a zone, a capacity type and custom labels. The index
+// holds them all, and turns each rule about nodes into a set of them. `Headroom` says which the limits still allow.
+
 import { AzureLabel } from '../../../api/azure-labels.ts';
 import type { Taint } from '../../../api/core/meta.ts';
 import { ZONELESS } from '../../../api/labels.ts';
@@ -6,11 +9,13 @@ import type { InstanceType } from '../../catalogue/instance-type.ts';
 import type { Labels, PodShape, Requirement, Selector } from '../../model/pod-shape.ts';
 import { addAmounts, type Resources } from '../../model/resources.ts';
 import { asRequirements, barringTaint, canonicalKey, isZoneKey, nodeValueMeets } from '../../model/rules.ts';
-import { amountOf, toVector } from '../vector.ts';
-import { type Offer, offerLabel, type PoolTemplate } from './offer.ts';
+import type { PlanInput } from '../types.ts';
+import { amountOf, dimensionsOf, toVector } from '../vector.ts';
+import { customLabellings } from './custom-labels.ts';
+import { type NodeOffer, offerLabel, type PoolTemplate } from './offer.ts';
 import { type OfferSet, OfferSets } from './offer-set.ts';
 
-export interface MarketTerms {
+interface IndexTerms {
   pools: readonly { pool: PoolTemplate; labellings: Labels[] }[];
   daemonSets: readonly PodShape[];
   dimensions: readonly string[];
@@ -24,20 +29,20 @@ export function asksForZoneless(requirements: readonly Requirement[]): boolean {
   });
 }
 
-function offersOf(pool: PoolTemplate, custom: Labels, nodeFixedPrice: number): Offer[] {
+function offersOf(pool: PoolTemplate, custom: Labels, nodeFixedPrice: number): NodeOffer[] {
   const requirements = [...pool.requirements, ...asRequirements(pool.labels)];
-  const offers: Offer[] = [];
+  const offers: NodeOffer[] = [];
   for (const type of pool.instanceTypes) {
     for (const offering of type.offerings) {
       const cost = offering.price + nodeFixedPrice;
-      const offer: Offer = { index: 0, bit: 0, pool, type, offering, custom, cost, daemons: [], room: [] };
+      const offer: NodeOffer = { index: 0, bit: 0, pool, type, offering, custom, cost, daemons: [], room: [] };
       if (requirements.every((rule) => nodeValueMeets(rule, offerLabel(offer, rule.key)))) offers.push(offer);
     }
   }
   return offers;
 }
 
-function byCost(first: Offer, second: Offer): number {
+function byCost(first: NodeOffer, second: NodeOffer): number {
   return (
     first.cost - second.cost ||
     compareText(second.offering.capacityType, first.offering.capacityType) ||
@@ -58,7 +63,7 @@ export function hasDevicesFor(daemon: PodShape, allocatable: Resources): boolean
 }
 
 /** Every node that the pools could buy, and the sets of them that rules select. */
-export class Market {
+export class OfferIndex {
   readonly sets: OfferSets;
   readonly pools: readonly PoolTemplate[];
   readonly dimensions: readonly string[];
@@ -76,7 +81,7 @@ export class Market {
   private readonly byRequirement = new Map<string, OfferSet>();
   private readonly byDaemon = new Map<string, OfferSet>();
 
-  constructor({ pools, daemonSets, dimensions, nodeFixedPrice }: MarketTerms) {
+  constructor({ pools, daemonSets, dimensions, nodeFixedPrice }: IndexTerms) {
     const offers = pools.flatMap(({ pool, labellings }) =>
       labellings.flatMap((custom) => offersOf(pool, custom, nodeFixedPrice).sort(byCost)),
     );
@@ -112,7 +117,7 @@ export class Market {
   /** The offers by their value of a label. Those that lack it are under undefined. */
   byLabel(key: string): ReadonlyMap<string | undefined, OfferSet> {
     return remembered(this.byKey, canonicalKey(key), () => {
-      const lists = new Map<string | undefined, Offer[]>();
+      const lists = new Map<string | undefined, NodeOffer[]>();
       for (const offer of this.sets.offers) remembered(lists, offerLabel(offer, key), () => []).push(offer);
       return new Map([...lists].map(([value, list]) => [value, this.sets.of(list)]));
     });
@@ -167,7 +172,7 @@ export class Market {
   /** Gives each offer its daemons and room. Returns the offers on which the daemons fit. */
   private reserveForDaemons(daemonSets: readonly PodShape[]): OfferSet {
     const running = daemonSets.map((daemon) => this.running(daemon));
-    const known = new Map<InstanceType, Map<string, Pick<Offer, 'daemons' | 'room'> & { viable: boolean }>>();
+    const known = new Map<InstanceType, Map<string, Pick<NodeOffer, 'daemons' | 'room'> & { viable: boolean }>>();
     return this.sets.all.where((offer) => {
       const { allocatable, maxDataDisks } = offer.type;
       const runs = running.map((set) => set.has(offer));
@@ -184,4 +189,33 @@ export class Market {
       return viable;
     });
   }
+}
+
+const INDEXES_PER_CATALOGUE = 16;
+/** A index that has met this many different rules is dropped, so that a long-lived process stays small. */
+const MAX_SETS = 4000;
+
+const indexes = new WeakMap<object, Map<string, OfferIndex>>();
+const catalogueIds = new WeakMap<object, number>();
+let catalogues = 0;
+
+/** Consolidation plans many times over the same pools, so the index is kept for as long as their sizes are. */
+export function offerIndexFor(input: PlanInput, shapes: readonly PodShape[]): OfferIndex {
+  const { daemonSets, settings } = input;
+  const pools = input.pools.map((pool) => ({ pool, labellings: customLabellings(pool, [...shapes, ...daemonSets]) }));
+  const terms = { pools, daemonSets, dimensions: dimensionsOf(shapes), nodeFixedPrice: settings.nodeFixedPrice };
+  const catalogue = input.pools[0]?.instanceTypes;
+  if (!catalogue) return new OfferIndex({ ...terms, daemonSets: [] });
+  const key = JSON.stringify({
+    ...terms,
+    pools: pools.map(({ pool: { instanceTypes, remaining: _, ...template }, labellings }) => [
+      remembered(catalogueIds, instanceTypes, () => catalogues++),
+      template,
+      labellings,
+    ]),
+  });
+  const kept = remembered(indexes, catalogue, () => new Map<string, OfferIndex>());
+  if ((kept.get(key)?.sets.count ?? 0) > MAX_SETS) kept.delete(key);
+  if (!kept.has(key) && kept.size >= INDEXES_PER_CATALOGUE) kept.clear();
+  return remembered(kept, key, () => new OfferIndex(terms));
 }

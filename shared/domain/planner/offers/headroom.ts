@@ -1,7 +1,7 @@
 import { remembered } from '../../../base/memo.ts';
 import type { PlanInput } from '../types.ts';
 import { amountOf } from '../vector.ts';
-import { type Offer, undominated } from './offer.ts';
+import { type NodeOffer, undominated } from './offer.ts';
 import type { OfferSet } from './offer-set.ts';
 
 /** Sums of prices are not exact. */
@@ -10,18 +10,18 @@ const ROUNDING = 1e-9;
 interface Limit {
   name: string;
   left: number;
-  usedBy(offer: Offer): number;
+  usedBy(offer: NodeOffer): number;
 }
 
 type Limits = Pick<PlanInput, 'pools' | 'headroom'>;
 
 /** What may still be bought under the pools' limits, the deployment's ceilings and the quota. */
-export class Budget {
+export class Headroom {
   private readonly input: Limits;
   private readonly shared: Limit[] = [];
   private readonly byPool = new Map<string, Limit[]>();
   private readonly byFamily = new Map<string, Limit[]>();
-  private readonly affordable = new Map<OfferSet, Offer[]>();
+  private readonly affordable = new Map<OfferSet, NodeOffer[]>();
 
   constructor(input: Limits) {
     this.input = input;
@@ -37,21 +37,21 @@ export class Budget {
       const limits = Object.entries(remaining).map(([resource, left]) => ({
         name: `the ${resource} limit of NodePool ${pool}`,
         left,
-        usedBy: ({ type }: Offer) => (resource === 'nodes' ? 1 : amountOf(type.capacity, resource)),
+        usedBy: ({ type }: NodeOffer) => (resource === 'nodes' ? 1 : amountOf(type.capacity, resource)),
       }));
       this.byPool.set(pool, limits);
     }
   }
 
   /** The same limits, with only these offers bought. */
-  afresh(bought: readonly { offer: Offer }[]): Budget {
-    const budget = new Budget(this.input);
-    for (const { offer } of bought) budget.exchange(undefined, offer);
-    return budget;
+  afresh(bought: readonly { offer: NodeOffer }[]): Headroom {
+    const headroom = new Headroom(this.input);
+    for (const { offer } of bought) headroom.exchange(undefined, offer);
+    return headroom;
   }
 
   /** The limit that forbids buying an offer, in place of one that is held. */
-  obstacle(offer: Offer, held?: Offer): string | undefined {
+  obstacle(offer: NodeOffer, held?: NodeOffer): string | undefined {
     const samePool = held?.pool === offer.pool ? held : undefined;
     const sameFamily = held?.type.family === offer.type.family ? held : undefined;
     return (
@@ -61,35 +61,35 @@ export class Budget {
     );
   }
 
-  affords(offer: Offer, held?: Offer): boolean {
+  affords(offer: NodeOffer, held?: NodeOffer): boolean {
     return this.obstacle(offer, held) === undefined;
   }
 
   /** The offers worth buying among those that it affords. Kept until the next purchase, for pod after blocked pod. */
-  bestBuys(offers: OfferSet): readonly Offer[] {
+  bestBuys(offers: OfferSet): readonly NodeOffer[] {
     return remembered(this.affordable, offers, () => undominated(offers.members, (offer) => this.affords(offer)));
   }
 
   /** The greatest share that an offer would take of what is left under a limit that other sizes cannot get round. */
-  shareOf(offer: Offer): number {
+  shareOf(offer: NodeOffer): number {
     const limits = [...this.shared, ...(this.byPool.get(offer.pool.name) ?? [])];
     return Math.max(0, ...limits.map(({ left, usedBy }) => (left > 0 ? usedBy(offer) / left : 0)));
   }
 
-  exchange(held: Offer | undefined, bought: Offer | undefined): void {
+  exchange(held: NodeOffer | undefined, bought: NodeOffer | undefined): void {
     if (held === bought) return;
     if (this.affordable.size > 0) this.affordable.clear();
     if (held) this.charge(held, -1);
     if (bought) this.charge(bought, 1);
   }
 
-  private charge(offer: Offer, times: number): void {
+  private charge(offer: NodeOffer, times: number): void {
     for (const limits of [this.shared, this.byPool.get(offer.pool.name) ?? [], this.familyLimits(offer)]) {
       for (const limit of limits) limit.left -= limit.usedBy(offer) * times;
     }
   }
 
-  private familyLimits({ type: { family } }: Offer): Limit[] {
+  private familyLimits({ type: { family } }: NodeOffer): Limit[] {
     return remembered(this.byFamily, family, () => {
       const left = this.input.headroom.quota?.families[family];
       return typeof left === 'number' ? [{ name: `the vCPU quota of ${family}`, left, usedBy: onDemandVcpus }] : [];
@@ -97,11 +97,11 @@ export class Budget {
   }
 }
 
-function onDemandVcpus({ type, offering }: Offer): number {
+function onDemandVcpus({ type, offering }: NodeOffer): number {
   return offering.capacityType === 'spot' ? 0 : type.vcpus;
 }
 
-function exceeded(limits: readonly Limit[], offer: Offer, held: Offer | undefined): string | undefined {
+function exceeded(limits: readonly Limit[], offer: NodeOffer, held: NodeOffer | undefined): string | undefined {
   for (const { name, left, usedBy } of limits) {
     const used = usedBy(offer);
     if (used > 0 && used > left + (held ? usedBy(held) : 0) + ROUNDING) return name;

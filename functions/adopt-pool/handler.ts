@@ -13,7 +13,7 @@ export const OWNER_RETRIES = 10;
 
 type AdoptionServices = Pick<Services, 'kubernetes' | 'recordEvent'> & {
   log: Pick<Services['log'], 'info'>;
-  options: Pick<Services['options'], 'adoptPools' | 'mode'>;
+  options: Pick<Services['options'], 'adoptPools'>;
 };
 type Outcome = Omit<KubernetesEvent, 'about'>;
 
@@ -22,7 +22,7 @@ function normal(reason: string, message: string): Outcome {
 }
 
 /** Why a pool that has the annotation is left as it is. */
-function reasonToLeave({ metadata }: AgentPool, options: AdoptionServices['options']): Outcome | undefined {
+function reasonToLeave({ metadata }: AgentPool): Outcome | undefined {
   const [owner] = ownerNames(metadata, ForeignKinds.infraPool);
   if (owner !== undefined)
     return normal('AlreadyAdopted', `${ForeignKinds.infraPool.kind} ${owner} already owns the pool`);
@@ -30,7 +30,6 @@ function reasonToLeave({ metadata }: AgentPool, options: AdoptionServices['optio
     return normal('AdoptionNotRequested', `${Annotation.adoptPool} must be exactly "true" for the pool to be adopted`);
   }
   if (metadata.deletionTimestamp) return normal('AdoptionSkipped', 'The pool is being deleted');
-  if (options.mode === 'observe') return normal('AdoptionSkipped', 'Joiner is in observe mode, and adopts nothing');
   return undefined;
 }
 
@@ -49,7 +48,7 @@ function outcomeOf(error: unknown): Outcome {
 }
 
 async function reconcile(services: AdoptionServices, ref: ObjectRef, retries: number): Promise<void> {
-  const { kubernetes, recordEvent, log, options } = services;
+  const { kubernetes, recordEvent, log } = services;
   const kind = await servedKind(kubernetes, ForeignKinds.agentPool);
   const object = await kubernetes.get(kind, ref);
   if (!object) return;
@@ -57,7 +56,7 @@ async function reconcile(services: AdoptionServices, ref: ObjectRef, retries: nu
   try {
     const pool = parseForeign(agentPoolSchema, kind, object);
     if (pool.metadata.annotations?.[Annotation.adoptPool] === undefined) return;
-    const outcome = reasonToLeave(pool, options) ?? (await adopted(kubernetes, kind, pool));
+    const outcome = reasonToLeave(pool) ?? (await adopted(kubernetes, kind, pool));
     log.info({ pool: `${ref.namespace}/${ref.name}`, reason: outcome.reason }, outcome.message);
     await recordEvent({ about, ...outcome });
   } catch (cause) {

@@ -9,7 +9,6 @@ import { reconcileVms } from './vms.ts';
 const QUIET = 10 * MINUTE;
 
 export function createHandler(services: Services): Handler {
-  if (services.options.mode === 'observe') return {};
   const { clock, purchasing, cuts } = services;
   let last = { claims: -1, busyAt: 0, sweptAt: 0 };
 

@@ -8,7 +8,7 @@ export function createHandler(services: Services): Handler {
   const launcher = new Launcher(services);
   return {
     async onEvent(event) {
-      if (event.type !== 'claim.planned' || services.options.mode === 'observe') return;
+      if (event.type !== 'claim.planned') return;
       const claim = await claims.get(event.data.claim);
       if (!claim || isEnding(claim)) return;
       if (claim.phase === 'planned') await launcher.begin(claim);

@@ -17,6 +17,7 @@ import { nodeLabelsOf, resolveOffering } from '../../shared/domain/demand/orders
 import { checkAgain, checkAt } from '../../shared/lifecycle/check-again.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import { RequestRefused, type Vm } from '../../shared/ports/arm.ts';
+import { LaunchesPaused } from '../../shared/services/guarded-ports.ts';
 import type { Services } from '../../shared/services/services.ts';
 import { readControls } from '../../shared/state/controls.ts';
 import { checkOf, schedulePoll } from './next-check.ts';
@@ -119,8 +120,9 @@ export class Launcher {
       this.#services.log.info(fields, `Requested VM ${vm.name}`);
       await schedulePoll(this.#services, launched ?? claim);
     } catch (error) {
-      if (!(error instanceof RequestRefused)) throw error;
-      await handleRefusal(this.#services, claim, error);
+      if (error instanceof LaunchesPaused) await this.#wait(claim, true);
+      else if (error instanceof RequestRefused) await handleRefusal(this.#services, claim, error);
+      else throw error;
     } finally {
       // If this write fails too, the lease runs out by itself.
       if (isHeld)

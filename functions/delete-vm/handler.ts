@@ -77,11 +77,11 @@ async function dismantle(services: Services, claim: Claim, why: Termination): Pr
 }
 
 export function createHandler(services: Services): Handler {
-  const { clock, publish, log, options } = services;
+  const { clock, publish, log } = services;
   const { claims } = services;
   return {
     async onEvent(event) {
-      if (event.type !== 'claim.terminating' || options.mode === 'observe') return;
+      if (event.type !== 'claim.terminating') return;
       const claim = await claims.get(event.data.claim);
       if (claim?.phase !== 'terminating' || !claim.termination) return;
       const wait = await dismantle(services, claim, claim.termination);

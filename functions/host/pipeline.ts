@@ -4,6 +4,7 @@ import { newTraceparent } from '../../shared/events/envelope.ts';
 import topology from '../../shared/events/topology.json' with { type: 'json' };
 import type { Options } from '../../shared/options/types.ts';
 import { createServices, type Runtime } from '../../shared/services/create-services.ts';
+import { withDisruptionBrake } from '../../shared/services/guarded-ports.ts';
 import type { Handler, Services } from '../../shared/services/services.ts';
 import { withInvocation } from '../../shared/telemetry/invocation.ts';
 import { createHandler as adoptPool } from '../adopt-pool/handler.ts';
@@ -29,24 +30,32 @@ export interface App {
 /** The prefix of the app settings that say how the host reaches Service Bus. */
 const CONNECTION = 'SERVICE_BUS';
 
-const FUNCTIONS: Record<string, (services: Services) => Handler> = {
-  'resolve-images': resolveImages,
-  'compute-offerings': computeOfferings,
-  'plan-nodes': planNodes,
-  'create-vm': createVm,
-  'sync-node': syncNode,
-  'sync-claims': syncClaims,
-  'disrupt-nodes': disruptNodes,
-  'delete-vm': deleteVm,
-  'collect-garbage': collectGarbage,
-  'adopt-pool': adoptPool,
-  'report-health': reportHealth,
-};
-
-function isEnabled(name: string, { mode, adoptPools }: Options): boolean {
-  if (mode === 'adoption-only') return name === 'adopt-pool' || name === 'report-health';
-  return name !== 'adopt-pool' || (adoptPools && mode === 'active');
+interface FunctionSpec {
+  createHandler(services: Services): Handler;
+  runsIf(options: Options): boolean;
 }
+
+const acts = ({ mode }: Options): boolean => mode === 'active';
+const plans = ({ mode }: Options): boolean => mode !== 'adoption-only';
+const adopts = (options: Options): boolean => !plans(options) || (acts(options) && options.adoptPools);
+
+const FUNCTIONS: Record<string, FunctionSpec> = {
+  'resolve-images': { createHandler: resolveImages, runsIf: plans },
+  'compute-offerings': { createHandler: computeOfferings, runsIf: plans },
+  'plan-nodes': { createHandler: planNodes, runsIf: plans },
+  'create-vm': { createHandler: createVm, runsIf: acts },
+  'sync-node': { createHandler: syncNode, runsIf: acts },
+  'sync-claims': { createHandler: syncClaims, runsIf: acts },
+  'disrupt-nodes': {
+    createHandler: (services) =>
+      disruptNodes({ ...services, kubernetes: withDisruptionBrake(services.kubernetes, services) }),
+    runsIf: plans,
+  },
+  'delete-vm': { createHandler: deleteVm, runsIf: acts },
+  'collect-garbage': { createHandler: collectGarbage, runsIf: acts },
+  'adopt-pool': { createHandler: adoptPool, runsIf: adopts },
+  'report-health': { createHandler: reportHealth, runsIf: () => true },
+};
 
 function registerTimer(app: App, name: string, timer: NonNullable<Handler['timer']>, { random, log }: Services): void {
   app.timer(`${name}-timer`, {
@@ -78,8 +87,8 @@ function registerRoute(app: App, name: string, route: NonNullable<Handler['route
 /** Registers the one pipeline. Each subscription gets its trigger in every mode, so that none fills up unread. */
 export function registerPipeline(runtime: Runtime, app: App): void {
   const services = createServices(runtime);
-  for (const [name, createHandler] of Object.entries(FUNCTIONS)) {
-    const handler = isEnabled(name, runtime.options) ? createHandler(services) : {};
+  for (const [name, { createHandler, runsIf }] of Object.entries(FUNCTIONS)) {
+    const handler = runsIf(runtime.options) ? createHandler(services) : {};
     if (handler.timer) registerTimer(app, name, handler.timer, services);
     if (handler.route) registerRoute(app, name, handler.route, services);
     const subscription = topology.subscriptions.find((candidate) => candidate.name === name);

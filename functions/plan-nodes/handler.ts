@@ -19,12 +19,19 @@ export function createHandler(services: Services): Handler {
     return outcome === 'advanced';
   }
 
+  function announceChange(): Promise<void> {
+    return services.publish(checkAgain({ type: 'cluster.changed', data: {} }, services.clock.now(), DISRUPTION_PACE));
+  }
+
   return {
+    // Time alone makes work due, and this function's own queue may be held up.
+    timer: { everyMinutes: 1, run: announceChange },
     async onEvent(event) {
       if (event.type === 'cut.part' && !(await completesCut(event.data))) return;
+      // First, so that a plan that keeps failing does not stop repair, expiry and scale-down.
+      await announceChange();
       // A conflict means that another invocation bought first, as after a lost session lock.
       const round = await retryOnConflict(() => planRound(services));
-      await services.publish(checkAgain({ type: 'cluster.changed', data: {} }, services.clock.now(), DISRUPTION_PACE));
       if (round) await reporter.report(round);
     },
   };

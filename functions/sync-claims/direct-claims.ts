@@ -90,10 +90,7 @@ async function buy(run: SyncRun, situation: Situation, object: KubeObject, order
     if (!held) return notLaunched('NodeClaimDeleted', 'It was deleted');
   }
   const { claims, refused } = await services.purchasing.buy(situation.ledger, [order], situation.growable.limits);
-  const [claim] = claims;
-  if (!claim) return notLaunched('LimitExceeded', `It would pass ${refused[0]?.limit}`);
-  services.log.info({ event: 'claim-planned', claim: claim.name, reason: claim.reason }, `Bought ${claim.name}`);
-  return claim;
+  return claims[0] ?? notLaunched('LimitExceeded', `It would pass ${refused[0]?.limit}`);
 }
 
 /** Undefined when it has gone, has been given another claim, or is Karpenter's. */

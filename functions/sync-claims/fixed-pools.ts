@@ -94,10 +94,7 @@ async function grow(run: SyncRun, situation: Situation, pool: NodePool, members:
   if (typeof nodes === 'string') return reportShort(run, pool, nodes);
   const reason = `Pool ${name} keeps ${replicas} nodes, and this is the cheapest size that it allows.`;
   const orders = ordersFor(nodes, 'replicas', view, classes).map((order) => ({ ...order, reason }));
-  const { claims, refused } = await run.services.purchasing.buy(ledger, orders, growable.limits);
-  for (const claim of claims) {
-    run.services.log.info({ event: 'claim-planned', claim: claim.name, pool: name, reason }, `Bought ${claim.name}`);
-  }
+  const { refused } = await run.services.purchasing.buy(ledger, orders, growable.limits);
   return refused[0] ? reportShort(run, pool, `Another node would pass ${refused[0].limit}.`) : SOON;
 }
 

@@ -43,7 +43,6 @@ async function runChores(run: SyncRun, chores: Chores, before: Progress): Promis
 }
 
 export function createHandler(services: Services): Handler {
-  if (services.options.mode !== 'active') return {};
   const { clock, publish } = services;
   const storedClasses = resolvedClasses(services);
   const progress = new Collection(services, {

@@ -16,7 +16,6 @@ export function createHandler(services: Services): Handler {
   const { kubernetes, options } = services;
   const { claims } = services;
   const nodeSync = new NodeSync(services);
-  if (options.mode === 'observe') return {};
 
   async function syncByName(name: string): Promise<void> {
     const claimName = parseVmName(name)?.claim;

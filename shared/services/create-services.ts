@@ -5,11 +5,13 @@ import type { Random } from '../base/random.ts';
 import { toMessage } from '../events/envelope.ts';
 import type { Options } from '../options/types.ts';
 import { Claims } from '../state/claims.ts';
+import type { StateAccess } from '../state/collection.ts';
 import { Cuts } from '../state/cuts.ts';
 import { Purchasing } from '../state/purchasing.ts';
 import { Supply } from '../state/supply.ts';
 import { currentInvocation } from '../telemetry/invocation.ts';
 import { createMetrics } from '../telemetry/metrics.ts';
+import { readOnly, withLaunchBrake } from './guarded-ports.ts';
 import type { Services, Transports } from './services.ts';
 
 /** All that the pipeline needs from outside. */
@@ -24,11 +26,18 @@ export interface Runtime {
 
 export function createServices({ options, clock, random, transports, log }: Runtime): Services {
   const { publisher, ...ports } = transports;
-  const access = { store: ports.store, clock };
+  const access: StateAccess = {
+    store: ports.store,
+    clock,
+    onDamaged: (error) => log.error({ event: 'item-damaged' }, `Set aside: ${error.message}`),
+  };
+  const isObserving = options.mode === 'observe';
   const services: Omit<Services, 'purchasing'> = {
     ...ports,
+    ...access,
+    machines: isObserving ? readOnly(ports.machines) : withLaunchBrake(ports.machines, access),
+    kubernetes: isObserving ? readOnly(ports.kubernetes) : ports.kubernetes,
     options,
-    clock,
     random,
     log,
     metrics: createMetrics(),
@@ -42,10 +51,9 @@ export function createServices({ options, clock, random, transports, log }: Runt
       await publisher.send(events.map((event) => toMessage(event, sender)));
     },
     // An observer leaves no mark on the cluster.
-    recordEvent:
-      options.mode === 'observe'
-        ? () => Promise.resolve()
-        : createEventRecorder({ kubernetes: ports.kubernetes, clock, random, log }),
+    recordEvent: isObserving
+      ? () => Promise.resolve()
+      : createEventRecorder({ kubernetes: ports.kubernetes, clock, random, log }),
   };
   return { ...services, purchasing: new Purchasing(services) };
 }

@@ -1,6 +1,5 @@
 import type { Logger } from 'pino';
 import type { Authorizer } from '../adapters/kubernetes/authorizer.ts';
-import type { Clock } from '../base/clock.ts';
 import type { Random } from '../base/random.ts';
 import type { JoinerEvent, OutgoingEvent } from '../events/events.ts';
 import type { Discovery, Options } from '../options/types.ts';
@@ -12,6 +11,7 @@ import type { Secrets } from '../ports/secrets.ts';
 import type { ItemStore } from '../ports/store.ts';
 import type { Talos } from '../ports/talos.ts';
 import type { Claims } from '../state/claims.ts';
+import type { StateAccess } from '../state/collection.ts';
 import type { Cuts } from '../state/cuts.ts';
 import type { Purchasing } from '../state/purchasing.ts';
 import type { Supply } from '../state/supply.ts';
@@ -34,9 +34,8 @@ export interface Transports {
 }
 
 /** What a function is built from, once for each process. Code takes a `Pick` of what it uses. */
-export interface Services extends Omit<Transports, 'publisher'> {
+export interface Services extends Omit<Transports, 'publisher'>, StateAccess {
   options: Options;
-  clock: Clock;
   random: Random;
   /** Lines carry the running invocation's function, message and trace. */
   log: Logger;

@@ -65,7 +65,8 @@ export class Claims {
     let changed: Claim | undefined;
     await this.#items.update(name, (current) => {
       const next = current && transition(current);
-      changed = next && { ...next, updatedAt: this.#access.clock.now() };
+      // It serves as the claim's version too, so it rises even within a millisecond, or on a clock that is behind.
+      changed = next && { ...next, updatedAt: Math.max(this.#access.clock.now(), next.updatedAt + 1) };
       return changed;
     });
     return changed;

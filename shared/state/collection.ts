@@ -26,6 +26,8 @@ export interface Versioned<T> {
 export interface StateAccess {
   store: ItemStore;
   clock: Clock;
+  /** Hears of each damaged item that a list leaves out. Without it, the list fails. */
+  onDamaged?(error: LastingError): void;
 }
 
 /** Typed, validated access to the items of one kind. An expired item reads as absent. */
@@ -47,7 +49,7 @@ export class Collection<T> {
 
   async list(group?: string): Promise<Versioned<T>[]> {
     const items = await this.#access.store.list(this.#kind.container, this.#kind.kind, group);
-    return items.filter((item) => this.#isLive(item)).map((item) => this.#open(item));
+    return items.filter((item) => this.#isLive(item)).flatMap((item) => this.#openUnlessDamaged(item));
   }
 
   /** ConflictError when the key is taken, even by an expired item that Cosmos still holds. */
@@ -101,6 +103,17 @@ export class Collection<T> {
     const expiresAt = this.#kind.expiresAt?.(value);
     if (expiresAt === undefined || expiresAt === NEVER) return item;
     return { ...item, expiresAt, ttl: Math.max(1, Math.ceil((expiresAt - this.#access.clock.now()) / SECOND)) };
+  }
+
+  /** Items from a later release still fail the list: all would be left out, and their VMs would look unclaimed. */
+  #openUnlessDamaged(item: StoredItem): Versioned<T>[] {
+    try {
+      return [this.#open(item)];
+    } catch (error) {
+      if (!this.#access.onDamaged || !(error instanceof LastingError) || error.code !== 'DamagedItem') throw error;
+      this.#access.onDamaged(error);
+      return [];
+    }
   }
 
   #open(item: StoredItem): Versioned<T> {

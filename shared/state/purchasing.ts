@@ -13,7 +13,7 @@ import {
   expandCommit,
   type Ledger,
   ledgerSchema,
-  MAX_CLAIMS_PER_COMMIT,
+  splitIntoCommits,
   withoutIdleSlots,
 } from '../domain/claims/ledger.ts';
 import { vmNameOf } from '../domain/claims/names.ts';
@@ -89,14 +89,14 @@ export class Purchasing {
     if (allOrNothing && refused.length > 0) return { claims, refused };
     const { clock, random } = this.#services;
     let ledger = { ...state.stored, value: withoutIdleSlots(state.stored.value, state.active) };
-    for (let start = 0; start < admitted.length; start += MAX_CLAIMS_PER_COMMIT) {
-      if (start > 0) await clock.sleep(ANNOUNCE_PAUSE);
+    for (const committed of splitIntoCommits(admitted)) {
+      if (claims.length > 0) await clock.sleep(ANNOUNCE_PAUSE);
       const commit = {
         id: randomText(random, COMMIT_ID_LENGTH),
         now: clock.now(),
         traceparent: currentInvocation()?.traceparent,
       };
-      const next = addCommit(ledger.value, admitted.slice(start, start + MAX_CLAIMS_PER_COMMIT), commit);
+      const next = addCommit(ledger.value, committed, commit);
       const finished = await this.#finish(await this.#ledger.replace(ledger, next));
       claims.push(...finished.claims);
       ledger = finished.ledger;
@@ -118,14 +118,10 @@ export class Purchasing {
         await this.#ledger.replace(ledger, { ...ledger.value, census: next });
       return { live: claims, asOf: newest };
     });
-    const replaced = new Set(live.map((claim) => vmNameOf(claim)));
-    const due = live.filter(
-      (claim) =>
-        claim.createdAt < asOf && settle(claim, clock.now()) && !claim.replaces?.some((node) => replaced.has(node)),
-    );
-    await inParallel(due, PARALLEL_WRITES, ({ name }) =>
-      this.#services.claims.change(name, (claim) => settle(claim, clock.now())),
-    );
+    const liveNodes = new Set(live.map((claim) => vmNameOf(claim)));
+    const settleIfDue = (claim: Claim): Claim | undefined => settle(claim, liveNodes, clock.now());
+    const due = live.filter((claim) => claim.createdAt < asOf && settleIfDue(claim));
+    await inParallel(due, PARALLEL_WRITES, ({ name }) => this.#services.claims.change(name, settleIfDue));
     return live;
   }
 

@@ -4,6 +4,7 @@ import { Kinds } from '../../shared/api/kinds.ts';
 import { nodeClaimSchema } from '../../shared/api/node-claim.ts';
 import { MINUTE } from '../../shared/base/time.ts';
 import { listAll } from '../../shared/ports/kubernetes.ts';
+import { createServices } from '../../shared/services/create-services.ts';
 import { currentInvocation } from '../../shared/telemetry/invocation.ts';
 
 const nodeClassRef = { group: 'karpenter.azure.com', kind: 'AKSNodeClass', name: 'default' };
@@ -98,7 +99,8 @@ export class ClaimWorld extends VirtualWorld {
     const { store, kubernetes } = this.services;
     const watched = <T extends object>(port: string, target: T): T =>
       intercept(target, (call) => this.#hook.around?.({ ...call, port }) ?? call.proceed());
-    return { ...this.services, store: watched('store', store), kubernetes: watched('kubernetes', kubernetes) };
+    const ports = { store: watched('store', store), kubernetes: watched('kubernetes', kubernetes) };
+    return createServices({ ...this.services, transports: { ...this.services, ...ports, publisher: this.broker } });
   }
 
   around(around: ((call: SeenCall) => Promise<unknown>) | undefined) {

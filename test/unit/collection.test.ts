@@ -10,9 +10,9 @@ function setUp() {
   const clock = new VirtualClock(0);
   const store = new MemoryStore({ clock });
   const schema = z.object({ n: z.number(), until: z.number().optional() });
-  const open = (more = {}) =>
+  const open = (more = {}, onDamaged = undefined) =>
     new Collection(
-      { clock, store },
+      { clock, store, onDamaged },
       { container: 'state', kind: 'counter', formatVersion: 1, schema, expiresAt: (value) => value.until, ...more },
     );
   return { clock, store, open, counters: open() };
@@ -43,6 +43,20 @@ describe('Collection', () => {
     await clock.advance(100);
     expect([await counters.get('a'), await counters.list(), store.items().length]).toEqual([undefined, [], 1]);
     expect((await counters.update('a', (current) => ({ n: current?.n ?? 0 }))).value).toEqual({ n: 0 });
+  });
+
+  it('lists the rest when one item is damaged, but not when one is from a later release', async () => {
+    const { store, open, counters } = setUp();
+    const damaged = [];
+    const lenient = open({}, (error) => damaged.push(error.message));
+    await counters.put('a', { n: 1 });
+    await store.upsert('state', { id: 'counter:b', kind: 'counter', formatVersion: 1, value: { n: 'one' } });
+    expect([await lenient.list(), damaged]).toMatchObject([
+      [{ key: 'a' }],
+      [expect.stringMatching(/counter:b.*\bn\b/s)],
+    ]);
+    await open({ formatVersion: 2 }).put('c', { n: 1 });
+    await expect(lenient.list()).rejects.toMatchObject({ code: 'NewerFormat' });
   });
 
   it('migrates an earlier format, and names a later or a damaged one', async () => {

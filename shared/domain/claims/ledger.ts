@@ -5,8 +5,9 @@ import { claimName } from './names.ts';
 import { newClaim } from './transitions.ts';
 import { addCharge, brokenLimit, chargeOf, type Limits, NO_USAGE, type Usage, usageOf, usageSchema } from './usage.ts';
 
-/** Keeps the ledger far below Cosmos's 2 MB, whatever the size of a plan. */
-export const MAX_CLAIMS_PER_COMMIT = 100;
+const MAX_CLAIMS_PER_COMMIT = 100;
+/** Keeps the ledger far below Cosmos's 2 MB: each distinct order holds a copy of its pool's template. */
+const MAX_COMMIT_BYTES = 512 * 1024;
 
 // A launch writes a NIC, and Azure allows 1,000 network writes in 5 minutes.
 const LAUNCH_GAP = SECOND / 3.1;
@@ -83,6 +84,25 @@ function countRuns(orders: readonly Order[]): Commit['orders'] {
     runs.set(key, { order, count: run.count + 1 });
   }
   return [...runs.values()];
+}
+
+/** Splits a purchase, in order, into as few commits as fit. */
+export function splitIntoCommits(orders: readonly Order[]): Order[][] {
+  const commits: Order[][] = [];
+  let open = { orders: [] as Order[], distinct: new Set<string>(), bytes: Infinity };
+  for (const order of orders) {
+    const json = JSON.stringify(order);
+    const bytes = Buffer.byteLength(json);
+    const isFull = !open.distinct.has(json) && open.bytes + bytes > MAX_COMMIT_BYTES;
+    if (isFull || open.orders.length === MAX_CLAIMS_PER_COMMIT) {
+      open = { orders: [], distinct: new Set(), bytes: 0 };
+      commits.push(open.orders);
+    }
+    if (!open.distinct.has(json)) open.bytes += bytes;
+    open.distinct.add(json);
+    open.orders.push(order);
+  }
+  return commits;
 }
 
 /** Claims that were dropped while they queued give their launch slots back. */

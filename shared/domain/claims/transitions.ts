@@ -109,7 +109,9 @@ export function markCounted(claim: Claim): Claim | undefined {
   return claim.nominated === undefined ? undefined : { ...claim, nominated: undefined };
 }
 
-export function settle(claim: Claim, now: number): Claim | undefined {
+/** A claim that keeps room for the pods of one of `liveNodes` waits, since settling forgets its pods. */
+export function settle(claim: Claim, liveNodes: ReadonlySet<string | undefined>, now: number): Claim | undefined {
+  if (claim.replaces?.some((node) => liveNodes.has(node))) return undefined;
   if (claim.phase !== 'open' || claim.settled || now < (claim.openedAt ?? now) + SETTLE_AFTER) return undefined;
   return { ...claim, settled: true, pods: {} };
 }

@@ -55,7 +55,6 @@ describe('adopt-pool', () => {
       {},
       ['AdoptionSkipped'],
     ],
-    ['is only observed', [agentPool()], { mode: 'observe' }, ['AdoptionSkipped']],
   ])('leaves a pool that %s', async (_, pools, options, expected) => {
     const { run, reasons, machinePools } = setUp(pools, options);
     await run();

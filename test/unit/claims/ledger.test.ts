@@ -5,6 +5,7 @@ import { seededRandom } from '../../../local/seeded-random.ts';
 import { VirtualClock } from '../../../local/virtual-clock.ts';
 import { ConflictError, TransientError } from '../../../shared/base/errors.ts';
 import { addCommit, admit, EMPTY_LEDGER, expandCommit } from '../../../shared/domain/claims/ledger.ts';
+import { vmName } from '../../../shared/domain/claims/names.ts';
 import { markGone, terminate } from '../../../shared/domain/claims/transitions.ts';
 import { NO_USAGE, quotaLeft } from '../../../shared/domain/claims/usage.ts';
 import { Claims } from '../../../shared/state/claims.ts';
@@ -96,6 +97,32 @@ describe('purchasing', () => {
     const { purchasing, clock } = setUp();
     const { claims } = await clock.run(purchasing.buy(await purchasing.readLedger(), orders(250), NO_LIMITS));
     expect(new Set(claims.map((claim) => claim.name)).size).toBe(250);
+  });
+
+  it('keeps each commit within what Cosmos stores, however large the template', async () => {
+    const { purchasing, clock } = setUp();
+    const template = { ...anOrder().template, annotations: { note: 'é'.repeat(20_000) } };
+    const distinct = Array.from({ length: 100 }, (_, index) => anOrder({ template, pods: { [index]: 1 } }));
+    const { claims } = await clock.run(purchasing.buy(await purchasing.readLedger(), distinct, NO_LIMITS));
+    expect(claims.map(({ pods }) => pods)).toEqual(distinct.map(({ pods }) => pods));
+  });
+
+  it('does not settle a claim on which a move reserved room during the census', async () => {
+    const { purchasing, claims, clock } = setUp();
+    for (const name of ['source', 'target'])
+      await claims.create(aClaim({ name, phase: 'open', openedAt: 0, attempt: { number: 1 } }));
+    const reserved = { pods: { web: 3 }, replaces: [vmName('source', 1)] };
+    const listLive = claims.listLive.bind(claims);
+    claims.listLive = () => listLive().finally(() => claims.change('target', (claim) => ({ ...claim, ...reserved })));
+    await clock.run(purchasing.takeCensus());
+    expect([await claims.get('source'), await claims.get('target')]).toMatchObject([{ settled: true }, reserved]);
+  });
+
+  it('raises the version of a claim that changes twice in a millisecond', async () => {
+    const { claims } = setUp();
+    await claims.create(aClaim());
+    const touch = async () => (await claims.change(aClaim().name, (claim) => claim)).updatedAt;
+    expect(await touch()).toBeLessThan(await touch());
   });
 
   it('gives back the launch slots of claims that were dropped while they queued', async () => {

@@ -9,18 +9,19 @@ import { checkAgain } from '../../shared/lifecycle/check-again.ts';
 import { readSituation } from '../../shared/lifecycle/situation.ts';
 import type { Handler, Services } from '../../shared/services/services.ts';
 import { readControls } from '../../shared/state/controls.ts';
-import { MoveBook } from '../../shared/state/moves.ts';
+import { MoveStore } from '../../shared/state/moves.ts';
 import { ClaimCache } from './claim-cache.ts';
 import { releaseStrays } from './holds.ts';
-import { Mover, type Wake } from './mover.ts';
+import { Mover } from './mover.ts';
 import { repairNodes } from './repair-nodes.ts';
+import type { DisruptionRun } from './run.ts';
 
 /** The same as `plan-nodes` asks for, so that its wakes and ours merge. */
 const PACE = 10 * SECOND;
 const MOVE_ID_LENGTH = 7;
 
-async function beginMove(wake: Wake): Promise<void> {
-  const { services, book, fleet, withheld } = wake;
+async function beginMove(run: DisruptionRun): Promise<void> {
+  const { services, book, fleet, withheld } = run;
   const { proposal, search = book.state.search } = decide(fleet);
   if (!proposal) return search === book.state.search ? undefined : book.write({ search });
   const at = services.clock.now();
@@ -39,11 +40,11 @@ async function beginMove(wake: Wake): Promise<void> {
   const move = newMove(proposal, randomText(services.random, MOVE_ID_LENGTH), at);
   await book.write({ moves: [...book.state.moves, move], search, lastDecision });
   services.log.info({ ...fields, move: move.id }, message);
-  await new Mover(wake).advance(move);
+  await new Mover(run).advance(move);
 }
 
 /** Whether something is due before the next idle cut would wake the function. */
-function hasWorkSoon({ book, fleet }: Wake, hasSearched: boolean): boolean {
+function hasWorkSoon({ book, fleet }: DisruptionRun, hasSearched: boolean): boolean {
   const { view, now } = fleet.facts;
   const isDueSoon = (at: number): boolean => at > now && at < now + MINUTE;
   return (
@@ -63,7 +64,7 @@ export function createHandler(services: Services): Handler {
     if (!situation || isTooOld(situation.view, clock.now())) return false;
     const { ledger, view } = situation;
     const [book, claims, controls, settings] = await Promise.all([
-      MoveBook.open(services),
+      MoveStore.open(services),
       cache.claimsFor(view, ledger.active),
       readControls(services),
       discovery.settings(),
@@ -81,17 +82,17 @@ export function createHandler(services: Services): Handler {
     });
     const paused = controls.disruptionPaused ? 'disruption is paused' : undefined;
     const withheld = options.mode === 'observe' ? 'Joiner only observes' : paused;
-    const wake = { services, purchasing: services.purchasing, ledger, book, fleet, withheld };
+    const run = { services, purchasing: services.purchasing, ledger, book, fleet, withheld };
 
-    await repairNodes(wake);
+    await repairNodes(run);
     if (options.mode === 'active') {
-      for (const move of state.moves) await new Mover(wake).advance(move);
+      for (const move of state.moves) await new Mover(run).advance(move);
       await releaseStrays(services, ledger.active, book.state.moves, fleet);
     }
     // A step that was just taken has made the cut out of date.
     if (book.state !== state) return true;
-    await beginMove(wake);
-    return hasWorkSoon(wake, book.state.search !== state.search);
+    await beginMove(run);
+    return hasWorkSoon(run, book.state.search !== state.search);
   }
 
   return {

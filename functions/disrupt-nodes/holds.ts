@@ -10,8 +10,7 @@ import { type Fleet, isLeaving } from '../../shared/domain/disruption/fleet.ts';
 import { type Move, sourceNames } from '../../shared/domain/disruption/move.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import type { Services } from '../../shared/services/services.ts';
-
-export const PARALLEL_CALLS = 16;
+import { PARALLEL_CALLS } from './run.ts';
 
 export async function taintNodes({ kubernetes }: Services, names: readonly string[]): Promise<void> {
   await inParallel(names, PARALLEL_CALLS, async (name) => {

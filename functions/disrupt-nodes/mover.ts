@@ -6,7 +6,7 @@ import { MINUTE } from '../../shared/base/time.ts';
 import { type Claim, isEnding } from '../../shared/domain/claims/claim.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
 import { protectionBlock } from '../../shared/domain/disruption/blocks.ts';
-import { type Fleet, isLeaving, type Member } from '../../shared/domain/disruption/fleet.ts';
+import { type Fleet, isLeaving, type ManagedNode } from '../../shared/domain/disruption/fleet.ts';
 import {
   type Move,
   type Moves,
@@ -19,9 +19,8 @@ import { afterStoppingHalfWay, laterAfter, nextStage } from '../../shared/domain
 import { totalCount } from '../../shared/domain/model/resources.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import type { Services } from '../../shared/services/services.ts';
-import type { MoveBook } from '../../shared/state/moves.ts';
-import type { LedgerState, Purchasing } from '../../shared/state/purchasing.ts';
-import { belongsTo, PARALLEL_CALLS, reserveRoom, taintNodes, untaintNodes } from './holds.ts';
+import { belongsTo, reserveRoom, taintNodes, untaintNodes } from './holds.ts';
+import { type DisruptionRun, PARALLEL_CALLS } from './run.ts';
 import { nextTransfers, ROUND_TIME, steer } from './steer.ts';
 
 /** A decision that has not been bought by then is too old to buy. */
@@ -35,30 +34,20 @@ const EVICTION_PATIENCE = 3 * MINUTE;
 /** A drain may be blocked for ever, and the room that is kept for its pods must not be paid for that long. */
 const DRAIN_PATIENCE = 10 * MINUTE;
 
-export interface Wake {
-  services: Services;
-  purchasing: Purchasing;
-  ledger: LedgerState;
-  book: MoveBook;
-  fleet: Fleet;
-  /** Why nothing may be disrupted now. */
-  withheld?: string;
-}
-
 /** Takes moves to their next step. Each step is stored before the next begins, and each can be taken twice. */
 export class Mover {
-  readonly #wake: Wake;
+  readonly #run: DisruptionRun;
   readonly #services: Services;
   readonly #fleet: Fleet;
 
-  constructor(wake: Wake) {
-    this.#wake = wake;
-    this.#services = wake.services;
-    this.#fleet = wake.fleet;
+  constructor(run: DisruptionRun) {
+    this.#run = run;
+    this.#services = run.services;
+    this.#fleet = run.fleet;
   }
 
   advance(move: Move): Promise<void> {
-    const { withheld } = this.#wake;
+    const { withheld } = this.#run;
     if (move.phase === 'undoing') return this.#finishUndoing(move);
     if (move.phase === 'draining') return this.#finishDraining(move);
     if (withheld) return this.#undo(move, withheld, { isSetback: false });
@@ -67,7 +56,7 @@ export class Mover {
   }
 
   async #buy(move: Move): Promise<void> {
-    const { purchasing, ledger } = this.#wake;
+    const { purchasing, ledger } = this.#run;
     let bought = ledger.active.filter(
       (claim) =>
         claim.cause === 'replacement' &&
@@ -135,11 +124,7 @@ export class Mover {
     if (left === 0 || this.#age(move) > EVICTION_PATIENCE) return this.#handOver(move);
     if (transfers.length === 0) return;
     await this.#store({ ...move, leaseUntil: clock.now() + ROUND_TIME });
-    const placements = await steer(
-      this.#services,
-      { move, moves: this.#wake.book.state.moves, transfers },
-      this.#fleet,
-    );
+    const placements = await steer(this.#services, { move, moves: this.#run.book.state.moves, transfers }, this.#fleet);
     const countOf = (all: Move['placements']): number =>
       Object.values(all).reduce((sum, pods) => sum + totalCount(pods), 0);
     const evicted = countOf(move.placements) - countOf(placements);
@@ -167,7 +152,7 @@ export class Mover {
   async #finishDraining(move: Move): Promise<void> {
     if (this.#staying(move).length > 0) return this.#terminate(move);
     if (sourceNames(move).some((name) => this.#fleet.members.has(name)) && this.#age(move) < DRAIN_PATIENCE) return;
-    const { book, ledger } = this.#wake;
+    const { book, ledger } = this.#run;
     const { view, now } = this.#fleet.facts;
     const boughtSince = ledger.active.filter(
       ({ cause, createdAt }) => cause === 'pending-pods' && createdAt > move.startedAt,
@@ -194,7 +179,7 @@ export class Mover {
   async #undo(move: Move, why: string, { isSetback = true } = {}): Promise<void> {
     const { clock, log } = this.#services;
     const at = clock.now();
-    const { state } = this.#wake.book;
+    const { state } = this.#run.book;
     const { setbacks } = state;
     const isHalfWay = move.stage || (move.later && move.phase === 'evicting');
     const message = `Will not ${move.message} after all: ${why}`;
@@ -226,7 +211,7 @@ export class Mover {
     await this.#remove(move);
   }
 
-  #staying(move: Move): Member[] {
+  #staying(move: Move): ManagedNode[] {
     return move.sources
       .flatMap(({ node }) => this.#fleet.members.get(node) ?? [])
       .filter((member) => !isLeaving(member));
@@ -236,7 +221,7 @@ export class Mover {
     const claims = await inParallel(
       move.replacements,
       PARALLEL_CALLS,
-      async (name) => this.#wake.ledger.active.find((claim) => claim.name === name) ?? this.#services.claims.get(name),
+      async (name) => this.#run.ledger.active.find((claim) => claim.name === name) ?? this.#services.claims.get(name),
     );
     return claims.flatMap((claim) => claim ?? []);
   }
@@ -252,12 +237,12 @@ export class Mover {
   }
 
   #store(move: Move, also: Partial<Moves> = {}): Promise<void> {
-    const { book } = this.#wake;
+    const { book } = this.#run;
     return book.write({ ...also, moves: book.state.moves.map((each) => (each.id === move.id ? move : each)) });
   }
 
   #remove(move: Move, also: Partial<Moves> = {}): Promise<void> {
-    const { book } = this.#wake;
+    const { book } = this.#run;
     return book.write({ ...also, moves: book.state.moves.filter(({ id }) => id !== move.id) });
   }
 

@@ -4,11 +4,11 @@ import { toTimestamp } from '../../shared/base/time.ts';
 import { readNode } from '../../shared/cluster/remove-node.ts';
 import { repairsDue } from '../../shared/domain/disruption/repair.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
-import { PARALLEL_CALLS } from './holds.ts';
-import type { Wake } from './mover.ts';
+import type { DisruptionRun } from './run.ts';
+import { PARALLEL_CALLS } from './run.ts';
 
 /** A repair is not voluntary: it waits for no budget, and `plan-nodes` buys for the node's pods at once. */
-export async function repairNodes({ services, fleet, withheld }: Wake): Promise<void> {
+export async function repairNodes({ services, fleet, withheld }: DisruptionRun): Promise<void> {
   const { kubernetes, clock, log, recordEvent, options } = services;
   await inParallel(repairsDue(fleet), PARALLEL_CALLS, async ({ member, condition, ...repair }) => {
     const { name } = member.node;

@@ -12,14 +12,14 @@ import { readNode } from '../../shared/cluster/remove-node.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
 import { budgetsOver } from '../../shared/domain/disruption/blocks.ts';
 import { nextDrainStep } from '../../shared/domain/disruption/drain-step.ts';
-import type { Fleet, Member } from '../../shared/domain/disruption/fleet.ts';
+import type { Fleet, ManagedNode } from '../../shared/domain/disruption/fleet.ts';
 import { laterNodes, type Move, sourceNames } from '../../shared/domain/disruption/move.ts';
 import type { PodShape } from '../../shared/domain/model/pod-shape.ts';
 import { amountsBeyond, totalCount } from '../../shared/domain/model/resources.ts';
 import { standingOf } from '../../shared/domain/view/pod-state.ts';
 import { schedulingKey } from '../../shared/domain/view/shape-of.ts';
 import type { Services } from '../../shared/services/services.ts';
-import { PARALLEL_CALLS } from './holds.ts';
+import { PARALLEL_CALLS } from './run.ts';
 
 /** The controller manager makes about 20 pods a second, so this many wait five seconds at most. */
 const PODS_PER_ROUND = 100;
@@ -81,7 +81,7 @@ export async function nextTransfers(
 }
 
 /** Our open nodes that keep room for this move's pods or another's, and those whose room a later stage takes away. */
-function destinationsOf(moves: readonly Move[], fleet: Fleet): Member[] {
+function destinationsOf(moves: readonly Move[], fleet: Fleet): ManagedNode[] {
   const names = moves.flatMap(({ phase, placements, replacements }) => [
     ...Object.keys(placements).filter((name) => phase !== 'draining' && totalCount(placements[name] ?? {}) > 0),
     ...fleet.facts.claims.filter(({ name }) => phase === 'waiting' && replacements.includes(name)).map(vmNameOf),
@@ -89,7 +89,7 @@ function destinationsOf(moves: readonly Move[], fleet: Fleet): Member[] {
   return [...new Set([...names, ...moves.flatMap(laterNodes)])].flatMap((name) => fleet.members.get(name ?? '') ?? []);
 }
 
-async function closeGates(services: Services, members: readonly Member[]): Promise<void> {
+async function closeGates(services: Services, members: readonly ManagedNode[]): Promise<void> {
   const gatedUntil = services.clock.now() + ROUND_TIME;
   await inParallel(members, PARALLEL_CALLS, async (member) => {
     const claim = await services.claims.change(member.claim.name, (current) =>
@@ -101,7 +101,7 @@ async function closeGates(services: Services, members: readonly Member[]): Promi
 }
 
 /** The Nodes are read first, so that the gates lift together. */
-async function liftGates({ kubernetes }: Services, members: readonly Member[]): Promise<void> {
+async function liftGates({ kubernetes }: Services, members: readonly ManagedNode[]): Promise<void> {
   const nodes = await inParallel(members, PARALLEL_CALLS, ({ node }) => readNode(kubernetes, node.name));
   await inParallel(
     nodes.flatMap((node) => node ?? []),

@@ -13,7 +13,7 @@ export async function readMoves(access: StateAccess): Promise<Moves> {
 }
 
 /** One invocation's hold on the item that has every move. Its etag is what enforces the budgets. */
-export class MoveBook {
+export class MoveStore {
   readonly #items: Collection<Moves>;
   #stored: Versioned<Moves> | undefined;
 
@@ -22,9 +22,9 @@ export class MoveBook {
     this.#stored = stored;
   }
 
-  static async open(access: StateAccess): Promise<MoveBook> {
+  static async open(access: StateAccess): Promise<MoveStore> {
     const collection = items(access);
-    return new MoveBook(collection, await collection.get(KEY));
+    return new MoveStore(collection, await collection.get(KEY));
   }
 
   get state(): Moves {

@@ -11,7 +11,7 @@ import type { PodShape } from '../model/pod-shape.ts';
 import { type ShapeCounts, totalCount } from '../model/resources.ts';
 import { matchesSelector } from '../model/rules.ts';
 import { staysToTheEnd } from './drain-step.ts';
-import { type Fleet, isLeaving, type Member } from './fleet.ts';
+import { type Fleet, isLeaving, type ManagedNode } from './fleet.ts';
 import { laterNodes, type Reason, sourceNames } from './move.ts';
 
 /** The forwarder speaks once a minute at least. */
@@ -85,7 +85,7 @@ function isConsolidation(reason: Reason): boolean {
   return reason === 'Empty' || reason === 'Underutilized';
 }
 
-export function consolidationReason({ pods }: Member): Reason {
+export function consolidationReason({ pods }: ManagedNode): Reason {
   return totalCount(pods) === 0 ? 'Empty' : 'Underutilized';
 }
 
@@ -97,7 +97,7 @@ export function poolPolicyBlock({ spec }: NodePool, reason: Reason): string | un
 }
 
 /** Why the node is never consolidated as things are set. */
-export function policyBlock({ claim, pool, price }: Member, reason: Reason): string | undefined {
+export function policyBlock({ claim, pool, price }: ManagedNode, reason: Reason): string | undefined {
   if (claim.cause === 'direct') return 'its NodeClaim was created directly, so it is never consolidated';
   if (!pool) return 'its pool no longer exists';
   const isUnpriced = reason !== 'Empty' && price === undefined;
@@ -124,7 +124,7 @@ export function drainBlocks(node: NodeView, view: ClusterView, now: number): str
 }
 
 /** Budgets that cannot be read allow nothing. The cut may hold an older version of a pool that is not valid. */
-function unreadPoolBlock({ claim, pool, poolName }: Member, { skipped = [] }: ClusterView): string | undefined {
+function unreadPoolBlock({ claim, pool, poolName }: ManagedNode, { skipped = [] }: ClusterView): string | undefined {
   if (claim.cause === 'direct') return undefined;
   const invalid = skipped.find(({ kind, name }) => kind === Kinds.nodePool.kind && name === poolName);
   if (invalid) return `its pool is not valid: ${invalid.problem}`;
@@ -132,24 +132,24 @@ function unreadPoolBlock({ claim, pool, poolName }: Member, { skipped = [] }: Cl
 }
 
 /** With a `terminationGracePeriod`, pods cannot hold back drift or expiry. */
-export function isForced({ claim }: Member, reason: Reason): boolean {
+export function isForced({ claim }: ManagedNode, reason: Reason): boolean {
   return !isConsolidation(reason) && claim.template.terminationGracePeriod !== undefined;
 }
 
 /** When its pods will have stood still for `consolidateAfter`, and for `least`. */
-export function quietAt({ node, claim, pool }: Member, least = 0): number {
+export function quietAt({ node, claim, pool }: ManagedNode, least = 0): number {
   const wait = Math.max(least, parseDuration(pool?.spec.disruption.consolidateAfter ?? '0s'));
   return Math.min(NEVER, Math.max(node.lastPodEventAt, claim.openedAt ?? 0) + wait);
 }
 
-export function consolidatableAt(member: Member, { rollouts }: ClusterView): number {
+export function consolidatableAt(member: ManagedNode, { rollouts }: ClusterView): number {
   const mayBeWanted = rollouts.length > 0 && totalCount(member.pods) === 0;
   return quietAt(member, mayBeWanted ? QUIET_IN_ROLLOUT : LEAST_QUIET);
 }
 
 /** What must hold both when a move is decided and just before it acts. `ownEvictions` may have used up a PDB. */
 export function standingBlocks(
-  member: Member,
+  member: ManagedNode,
   reason: Reason,
   { facts: { view, now } }: Fleet,
   { ownEvictions = false } = {},
@@ -163,7 +163,11 @@ export function standingBlocks(
 }
 
 /** What stops a move even once it has begun to evict. */
-export function protectionBlock(member: Member, reason: Reason, { facts: { view, now } }: Fleet): string | undefined {
+export function protectionBlock(
+  member: ManagedNode,
+  reason: Reason,
+  { facts: { view, now } }: Fleet,
+): string | undefined {
   return nodeBlocks(member.node, view, now, { protectedPods: !isForced(member, reason), podBudgets: false })[0];
 }
 
@@ -183,7 +187,7 @@ export function nodesInMoves(fleet: Fleet): ReadonlyMap<string, string> {
   });
 }
 
-function timingBlock(member: Member, reason: Reason, { facts: { view, state, now } }: Fleet): string | undefined {
+function timingBlock(member: ManagedNode, reason: Reason, { facts: { view, state, now } }: Fleet): string | undefined {
   const setback = state.setbacks.find((each) => each.pool === member.poolName && each.reason === reason);
   if (setback && now < setback.until) return `its pool waits until ${toTimestamp(setback.until)}, as ${setback.cause}`;
   const due = isConsolidation(reason) ? consolidatableAt(member, view) : 0;
@@ -191,7 +195,7 @@ function timingBlock(member: Member, reason: Reason, { facts: { view, state, now
 }
 
 /** Everything that keeps the node from being taken for this reason now. */
-export function blocksOf(member: Member, reason: Reason, fleet: Fleet): string[] {
+export function blocksOf(member: ManagedNode, reason: Reason, fleet: Fleet): string[] {
   const { node, claim, poolName, pool } = member;
   if (isLeaving(member)) return [`it is being removed already: ${claim.termination?.message ?? 'it was deleted'}`];
   const inMove = nodesInMoves(fleet).get(node.name);

@@ -5,9 +5,9 @@ import type { InstanceType } from '../catalogue/instance-type.ts';
 import { totalCount } from '../model/resources.ts';
 import { consolidationReason } from './blocks.ts';
 import { bestOf, type Candidate, type Consolidation, TRIALS_TO_COMPARE, takeWithin, trialsOf } from './consolidate.ts';
-import type { Fleet, Member } from './fleet.ts';
+import { DisruptionPlanner, sourceOf } from './disruption-planner.ts';
+import type { Fleet, ManagedNode } from './fleet.ts';
 import type { Proposal, Search } from './move.ts';
-import { Prospects, sourceOf } from './prospects.ts';
 import { mayStage, stagedTrialsOf } from './stages.ts';
 
 const MAX_EMPTY_NODES = 100;
@@ -26,9 +26,9 @@ export interface Decision {
   search?: Search;
 }
 
-type Trial = { renew: [Member, ...Member[]] } | { consolidate: Candidate[] };
+type Trial = { renew: [ManagedNode, ...ManagedNode[]] } | { consolidate: Candidate[] };
 
-function emptyNodes(free: readonly Member[], fleet: Fleet): Member[] {
+function emptyNodes(free: readonly ManagedNode[], fleet: Fleet): ManagedNode[] {
   const taken = new Map<string, number>();
   return free
     .toSorted((first, second) => (second.price ?? 0) - (first.price ?? 0))
@@ -40,12 +40,12 @@ function emptyNodes(free: readonly Member[], fleet: Fleet): Member[] {
 }
 
 /** Empty nodes first, then the oldest. As many as may go together, which packs better, and then each alone. */
-function renewalsOf(outdated: readonly Member[], fleet: Fleet): Trial[] {
-  const hasPods = ({ pods }: Member): number => Math.sign(totalCount(pods));
+function renewalsOf(outdated: readonly ManagedNode[], fleet: Fleet): Trial[] {
+  const hasPods = ({ pods }: ManagedNode): number => Math.sign(totalCount(pods));
   const ordered = outdated.toSorted((a, b) => hasPods(a) - hasPods(b) || a.claim.createdAt - b.claim.createdAt);
   const alone = ordered.map((member): Trial => ({ renew: [member] }));
   const [first] = ordered;
-  const isOneForOne = ({ pool, claim }: Member): boolean =>
+  const isOneForOne = ({ pool, claim }: ManagedNode): boolean =>
     pool?.spec.replicas !== undefined || claim.cause === 'direct';
   if (!first || isOneForOne(first)) return alone;
   const alike = ordered.filter(
@@ -58,7 +58,7 @@ function renewalsOf(outdated: readonly Member[], fleet: Fleet): Trial[] {
 
 const offeringHashes = new WeakMap<readonly InstanceType[], string>();
 
-function fingerprintOf(fleet: Fleet, outdated: readonly Member[], loose: readonly Member[]): string {
+function fingerprintOf(fleet: Fleet, outdated: readonly ManagedNode[], loose: readonly ManagedNode[]): string {
   const { view, classes, growable, planInput, state, planning, launchesPaused, now } = fleet.facts;
   const offerings = [...classes.values()].map(({ instanceTypes }) =>
     remembered(offeringHashes, instanceTypes, () =>
@@ -83,36 +83,36 @@ function fingerprintOf(fleet: Fleet, outdated: readonly Member[], loose: readonl
 }
 
 /** Tries `order` until the work is spent. Returns what it found, and how many it tried. */
-function runTrials(order: readonly Trial[], prospects: Prospects): { proposal?: Proposal; tried: number } {
+function runTrials(order: readonly Trial[], planner: DisruptionPlanner): { proposal?: Proposal; tried: number } {
   const found: Consolidation[] = [];
   let tried = 0;
   for (const trial of order) {
-    if (prospects.work >= WORK_PER_DECISION || (found.length > 0 && tried >= TRIALS_TO_COMPARE)) break;
+    if (planner.work >= WORK_PER_DECISION || (found.length > 0 && tried >= TRIALS_TO_COMPARE)) break;
     tried++;
-    const outcome = 'renew' in trial ? prospects.renew(trial.renew) : prospects.consolidate(trial.consolidate);
+    const outcome = 'renew' in trial ? planner.renew(trial.renew) : planner.consolidate(trial.consolidate);
     if (typeof outcome === 'string') continue;
     if ('reason' in outcome) return { proposal: outcome, tried };
     found.push(outcome);
   }
   const best = bestOf(found);
-  return { proposal: best && prospects.proposeConsolidation(best), tried };
+  return { proposal: best && planner.proposeConsolidation(best), tried };
 }
 
 /** The next move, if any. A search that one decision cannot finish goes on in the next, from its stored cursor. */
 export function decide(fleet: Fleet): Decision {
   const { state, now } = fleet.facts;
-  const prospects = new Prospects(fleet);
+  const planner = new DisruptionPlanner(fleet);
   const members = [...fleet.members.values()];
-  const free = members.filter((member) => prospects.blocks(member, consolidationReason(member)).length === 0);
+  const free = members.filter((member) => planner.blocks(member, consolidationReason(member)).length === 0);
   const empty = emptyNodes(
     free.filter((member) => consolidationReason(member) === 'Empty'),
     fleet,
   );
-  if (empty.length > 0) return { proposal: prospects.removeEmpty(empty) };
+  if (empty.length > 0) return { proposal: planner.removeEmpty(empty) };
   if (state.moves.filter(({ phase, reason }) => phase !== 'draining' && reason !== 'Empty').length >= MAX_MOVES)
     return {};
 
-  const outdated = members.filter((each) => each.outdated && prospects.blocks(each, each.outdated.reason).length === 0);
+  const outdated = members.filter((each) => each.outdated && planner.blocks(each, each.outdated.reason).length === 0);
   const loose = free.filter((member) => consolidationReason(member) === 'Underutilized');
   if (outdated.length + loose.length === 0) return {};
   const fingerprint = fingerprintOf(fleet, outdated, loose);
@@ -120,7 +120,7 @@ export function decide(fleet: Fleet): Decision {
   const isSame = last?.fingerprint === fingerprint;
   if (last?.left === 0 && (isSame || now < last.at + REST)) return {};
 
-  const candidates = loose.map((member) => prospects.candidate(member));
+  const candidates = loose.map((member) => planner.candidate(member));
   const atOnce = trialsOf(candidates, (pool) => fleet.allowance(pool, 'Underutilized'));
   const sets = [...atOnce, ...stagedTrialsOf(candidates, fleet)];
   const trials = [...renewalsOf(outdated, fleet), ...sets.map((consolidate) => ({ consolidate }))];
@@ -129,10 +129,7 @@ export function decide(fleet: Fleet): Decision {
   const cursor = (last?.left ? last.cursor : 0) % trials.length;
   const start = restarts ? 0 : cursor;
   const untried = isSame ? last.left : trials.length;
-  const { proposal, tried } = runTrials(
-    [...trials.slice(start), ...trials.slice(0, start)].slice(0, untried),
-    prospects,
-  );
+  const { proposal, tried } = runTrials([...trials.slice(start), ...trials.slice(0, start)].slice(0, untried), planner);
   if (proposal) return { proposal, search: { fingerprint: '', at: now, cursor: 0, left: trials.length } };
   const resumes = restarts && cursor > tried;
   const left = resumes ? trials.length : Math.max(0, Math.min(untried, trials.length) - tried);

@@ -35,7 +35,7 @@ export interface DisruptionFacts {
   now: number;
 }
 
-export interface Member {
+export interface ManagedNode {
   node: NodeView;
   claim: Claim;
   /** Empty for a NodeClaim that names no pool. */
@@ -49,15 +49,15 @@ export interface Member {
   outdated?: { reason: 'Drifted' | 'Expired'; why: string };
 }
 
-export function isLeaving({ node, claim }: Member): boolean {
+export function isLeaving({ node, claim }: ManagedNode): boolean {
   return isEnding(claim) || Boolean(node.deleting);
 }
 
 export class Fleet {
   readonly facts: DisruptionFacts;
   /** By node name. */
-  readonly members = new Map<string, Member>();
-  readonly #pools = new Map<string, Member[]>();
+  readonly members = new Map<string, ManagedNode>();
+  readonly #pools = new Map<string, ManagedNode[]>();
   readonly #allowances = new Map<string, number>();
 
   constructor(facts: DisruptionFacts) {
@@ -77,7 +77,7 @@ export class Fleet {
     }
   }
 
-  get pools(): ReadonlyMap<string, readonly Member[]> {
+  get pools(): ReadonlyMap<string, readonly ManagedNode[]> {
     return this.#pools;
   }
 
@@ -111,7 +111,7 @@ export class Fleet {
     return price < UNPRICED ? price + planInput.settings.nodeFixedPrice : undefined;
   }
 
-  #outdated(claim: Claim, pool: NodePool | undefined): Member['outdated'] {
+  #outdated(claim: Claim, pool: NodePool | undefined): ManagedNode['outdated'] {
     const { classes, kubeletIdentity, now } = this.facts;
     const why = driftOf(claim, pool, classes.get(classKey(claim.classRef)), kubeletIdentity);
     if (why) return { reason: 'Drifted', why };

@@ -10,9 +10,9 @@ import { admitsNode } from '../model/rules.ts';
 import type { ExistingNode, Plan } from '../planner/types.ts';
 import { nodesInMoves, quietAt, standingBlocks } from './blocks.ts';
 import { leastSaving } from './consolidate.ts';
-import { type Fleet, isLeaving, type Member } from './fleet.ts';
+import { sourceOf } from './disruption-planner.ts';
+import { type Fleet, isLeaving, type ManagedNode } from './fleet.ts';
 import type { Move } from './move.ts';
-import { sourceOf } from './prospects.ts';
 import { podsOf, roomOn, Simulator, withPlacements } from './simulate.ts';
 
 /** A node that is only gated for a moment is open. */
@@ -42,7 +42,7 @@ function stillFitting(node: ExistingNode, planned: ShapeCounts, left: ShapeCount
 /** First-fit cannot fill a tight plan again, so the plan stands where it can, and only the rest is placed afresh. */
 function placeAgain(
   planned: Plan['placements'],
-  sources: readonly Member[],
+  sources: readonly ManagedNode[],
   fleet: Fleet,
 ): Pick<Plan, 'placements' | 'unplaced'> {
   const { view, planInput, demand } = fleet.facts;
@@ -71,7 +71,7 @@ function placeAgain(
   return { placements, unplaced: rest.unplaced };
 }
 
-function blockOn(move: Move, staying: readonly Member[], fleet: Fleet): string | undefined {
+function blockOn(move: Move, staying: readonly ManagedNode[], fleet: Fleet): string | undefined {
   const { state, now } = fleet.facts;
   const begun = state.moves.filter(({ phase }) => phase === 'evicting' || phase === 'draining');
   const ownEvictions = begun.some(({ phase }) => phase === 'evicting');

@@ -1,6 +1,6 @@
 import { MINUTE } from '../../base/time.ts';
 import type { NodeView } from '../model/cluster-view.ts';
-import type { Fleet, Member } from './fleet.ts';
+import type { Fleet, ManagedNode } from './fleet.ts';
 
 const POLICIES = [
   { type: 'Ready', statuses: ['False', 'Unknown'], patience: 10 * MINUTE },
@@ -10,7 +10,7 @@ const POLICIES = [
 const MOST_ILL_PERCENT = 20;
 
 export interface Repair {
-  member: Member;
+  member: ManagedNode;
   condition: NodeView['conditions'][number];
   /** Why it is not repaired though it is due. */
   withheld?: string;
@@ -27,7 +27,7 @@ function illnessOf({ conditions }: NodeView): { condition: Repair['condition']; 
 }
 
 /** A drain that still waits is not: on a dead node it may wait for ever, and a repair gives it a deadline. */
-function isAsGoodAsGone({ claim: { phase, termination } }: Member, now: number): boolean {
+function isAsGoodAsGone({ claim: { phase, termination } }: ManagedNode, now: number): boolean {
   return phase === 'gone' || Boolean(termination?.drained) || (termination?.deadline ?? Infinity) <= now;
 }
 

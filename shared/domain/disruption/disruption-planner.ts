@@ -27,7 +27,7 @@ import {
   keepersFirst,
   tryConsolidating,
 } from './consolidate.ts';
-import { type Fleet, isLeaving, type Member } from './fleet.ts';
+import { type Fleet, isLeaving, type ManagedNode } from './fleet.ts';
 import { type Proposal, type Reason, sourceNames } from './move.ts';
 import { podsOf, Simulator, type Source, withPlacements } from './simulate.ts';
 import { inStages } from './stages.ts';
@@ -47,7 +47,7 @@ const SEAT: PodShape = {
   tolerations: [{ operator: 'Exists' }],
 };
 
-export function sourceOf({ node, pods, poolName }: Member): Source & { pool: string } {
+export function sourceOf({ node, pods, poolName }: ManagedNode): Source & { pool: string } {
   return { name: node.name, pods, pool: poolName };
 }
 
@@ -55,14 +55,14 @@ function listed(names: readonly string[]): string {
   return names.length > 3 ? `${names.slice(0, 3).join(', ')} and ${names.length - 3} more` : names.join(', ');
 }
 
-export class Prospects {
+export class DisruptionPlanner {
   readonly fleet: Fleet;
   /** Where waiting pods are about to land. They come before any move. */
   readonly #promised: Plan['placements'];
   /** The pods of nodes that are on their way out. */
   readonly #going: ShapeCounts;
   readonly #simulators = new Map<string, Simulator>();
-  readonly #candidates = new Map<Member, Candidate>();
+  readonly #candidates = new Map<ManagedNode, Candidate>();
   readonly #leastRates = new Map<string, number>();
 
   constructor(fleet: Fleet) {
@@ -78,12 +78,12 @@ export class Prospects {
     return [...this.#simulators.values()].reduce((sum, { work }) => sum + work, 0);
   }
 
-  blocks(member: Member, reason: Reason): string[] {
+  blocks(member: ManagedNode, reason: Reason): string[] {
     const blocks = blocksOf(member, reason, this.fleet);
     return Object.hasOwn(this.#promised, member.node.name) ? [...blocks, 'waiting pods are about to use it'] : blocks;
   }
 
-  candidate(member: Member): Candidate {
+  candidate(member: ManagedNode): Candidate {
     return remembered(this.#candidates, member, () => {
       const { node, claim, poolName: pool, pods, price = 0 } = member;
       const facts = { pool, pods, price, isSpot: claim.choice.capacityType === 'spot' };
@@ -91,7 +91,7 @@ export class Prospects {
     });
   }
 
-  removeEmpty(members: readonly Member[]): Proposal {
+  removeEmpty(members: readonly ManagedNode[]): Proposal {
     return this.#propose('Empty', members, NO_PLAN, 'no pod needs it');
   }
 
@@ -110,7 +110,7 @@ export class Prospects {
   }
 
   /** The move that replaces outdated nodes of one pool, or a clause on why there is none. */
-  renew(members: readonly [Member, ...Member[]]): Proposal | string {
+  renew(members: readonly [ManagedNode, ...ManagedNode[]]): Proposal | string {
     const [{ outdated, pool, claim, poolName }] = members;
     const { reason = 'Drifted', why = '' } = outdated ?? {};
     const guarded = members.filter((member) => !isForced(member, reason)).map(sourceOf);
@@ -147,7 +147,7 @@ export class Prospects {
     return { ...planned, nodes: planned.nodes.map((node) => ({ ...node, pods: amountsBeyond(node.pods, seat) })) };
   }
 
-  #leastRate({ pool, poolName }: Member): number {
+  #leastRate({ pool, poolName }: ManagedNode): number {
     if (pool?.spec.disruption.consolidationPolicy !== 'Balanced') return 0;
     return remembered(this.#leastRates, poolName, () => {
       const members = this.fleet.pools.get(poolName) ?? [];
@@ -181,7 +181,7 @@ export class Prospects {
     return quietAt(member) <= now || quietAt(member) === NEVER;
   }
 
-  #propose(reason: Reason, members: readonly Member[], planned: Plan, why: string): Proposal {
+  #propose(reason: Reason, members: readonly ManagedNode[], planned: Plan, why: string): Proposal {
     const { view, classes } = this.fleet.facts;
     const replaces = members.map(({ node }) => node.name);
     const pods = podsOf(members.map(sourceOf));

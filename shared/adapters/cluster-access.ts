@@ -11,7 +11,7 @@ export const CLUSTER_TOKEN_SECRET = 'cluster-token';
 
 /** The application ID of AKS's API servers, which is the same in every tenant. */
 const AKS_SCOPE = '6dae42f8-4368-4678-94ff-3960e28e3630/.default';
-/** A rotated token is picked up within this time, so the old one should stay valid for as long. */
+/** A rotated token is picked up within this time, or once the old one is refused. */
 const TOKEN_CACHE = 5 * MINUTE;
 
 interface Needs {
@@ -52,7 +52,11 @@ export function clusterAccess(needs: Needs): () => Promise<ClusterAccess> {
       });
       token = await fetching;
     }
+    const used = token;
     const { endpoint, caCertificate } = await needs.discovery.settings();
-    return { server: endpoint, ca: caCertificate, token: token.value };
+    const onRejected = (): void => {
+      if (token === used) token = undefined;
+    };
+    return { server: endpoint, ca: caCertificate, token: used.value, onRejected };
   };
 }

@@ -5,9 +5,11 @@ import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import { clusterAccess } from '../../shared/adapters/cluster-access.ts';
 import { connectKubernetes } from '../../shared/adapters/kubernetes/connect.ts';
 import { connectKubeconfig } from '../../shared/adapters/kubernetes/kubeconfig.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
+import { systemClock } from '../../shared/base/clock.ts';
 import { InputError, TransientError } from '../../shared/base/errors.ts';
 import type { Kubernetes } from '../../shared/ports/kubernetes.ts';
 
@@ -73,6 +75,23 @@ describe('the Kubernetes adapter', () => {
     const status = JSON.stringify({ code: 403, message: 'User "joiner" cannot create resource "pods/eviction"' });
     const api = await connect((_, response) => response.writeHead(403).end(status));
     await expect(api.evict(pod)).rejects.toMatchObject({ code: 'KubernetesForbidden' });
+  });
+
+  it('takes a 401 for passing, and brings a fresh token to the next call', async () => {
+    const server = await serve(({ headers }, response) => {
+      const isKnown = headers.authorization === 'Bearer rotated';
+      response.writeHead(isKnown ? 200 : 401).end(isKnown ? '{"gitVersion": "v1.34.3"}' : 'Unauthorized');
+    });
+    const vault = ['revoked', 'rotated'];
+    const access = clusterAccess({
+      options: { cluster: { auth: 'key-vault-token' } },
+      clock: systemClock,
+      secrets: { getSecret: async () => vault.shift() },
+      discovery: { settings: async () => ({ endpoint: server }) },
+    });
+    const api = connectKubernetes(access);
+    await expect(api.serverVersion()).rejects.toThrow(TransientError);
+    expect([await api.serverVersion(), await api.serverVersion()]).toEqual(['1.34.3', '1.34.3']);
   });
 
   it("does not take a proxy's 404 for a deleted object", async () => {

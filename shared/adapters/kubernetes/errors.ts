@@ -21,9 +21,10 @@ export type Status = z.infer<typeof statusSchema>;
 export function toError(action: string, code: number, detail: string, retryAfterSeconds?: number): Error {
   const message = `Kubernetes could not ${action} (${code}): ${detail}`;
   if (code === 409) return new ConflictError(message);
-  if (code >= 500 || code === 429 || code === 410 || code === 408) {
+  // A 401 is also the answer when the webhook that checks tokens is down, or a token has just been rotated.
+  if (code >= 500 || [401, 408, 410, 429].includes(code)) {
     return new TransientError(message, { retryAfterMs: retryAfterSeconds && retryAfterSeconds * SECOND });
   }
-  if (code === 401 || code === 403) return new LastingError('KubernetesForbidden', message);
+  if (code === 403) return new LastingError('KubernetesForbidden', message);
   return new LastingError(code === 404 ? 'KubernetesKindNotServed' : 'KubernetesInvalid', message);
 }

@@ -9,6 +9,8 @@ export interface ClusterAccess {
   /** PEM, as are `cert` and `key`. */
   ca?: string;
   token?: string;
+  /** Hears that the server did not accept `token`, so that the next call can bring a fresh one. */
+  onRejected?(): void;
   cert?: string;
   key?: string;
   /** A kubeconfig's `tls-server-name`. */
@@ -100,24 +102,29 @@ export class ApiConnection {
     return this.request(await this.access(), call, signal);
   }
 
-  private request(access: ClusterAccess, call: Call, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
+  private async request(access: ClusterAccess, call: Call, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
     const query = new URLSearchParams();
     for (const [name, value] of Object.entries(call.query ?? {})) if (value) query.set(name, value);
     const contentType = call.method === 'PATCH' ? 'application/merge-patch+json' : 'application/json';
-    return request(`${access.server.replace(/\/$/, '')}${call.path}${query.size > 0 ? `?${query}` : ''}`, {
-      method: call.method,
-      headers: {
-        accept: 'application/json',
-        'user-agent': 'joiner',
-        ...(call.body && { 'content-type': contentType }),
-        ...(access.token && { authorization: `Bearer ${access.token}` }),
+    const response = await request(
+      `${access.server.replace(/\/$/, '')}${call.path}${query.size > 0 ? `?${query}` : ''}`,
+      {
+        method: call.method,
+        headers: {
+          accept: 'application/json',
+          'user-agent': 'joiner',
+          ...(call.body && { 'content-type': contentType }),
+          ...(access.token && { authorization: `Bearer ${access.token}` }),
+        },
+        body: call.body && JSON.stringify(call.body),
+        dispatcher: this.dispatcherFor(access),
+        headersTimeout: this.timeouts.requestMs,
+        bodyTimeout: this.timeouts.watchMs + this.timeouts.requestMs,
+        signal,
       },
-      body: call.body && JSON.stringify(call.body),
-      dispatcher: this.dispatcherFor(access),
-      headersTimeout: this.timeouts.requestMs,
-      bodyTimeout: this.timeouts.watchMs + this.timeouts.requestMs,
-      signal,
-    });
+    );
+    if (response.statusCode === 401) access.onRejected?.();
+    return response;
   }
 
   private dispatcherFor({ ca, cert, key, serverName, skipTlsVerify }: ClusterAccess): Agent {

@@ -52,7 +52,7 @@ param maxHourlyCost string
 @description('Any other setting of docs/options.md, by name.')
 param settings object = {}
 
-@description('ARM IDs of what nodes are made from: VNets or subnets, managed identities, galleries, images and disk encryption sets.')
+@description('ARM IDs of what nodes are made from: VNets or subnets, security groups, load balancers, managed identities, galleries, images and disk encryption sets.')
 param nodePartIds array = []
 
 @description('Further resource groups that hold VMs whose Nodes Joiner keeps up to date.')
@@ -73,7 +73,10 @@ param functionsSubnetId string = ''
 @description('Without functionsSubnetId: send all traffic from one address, for authorised IP ranges.')
 param fixedEgress bool = false
 
-@description('Functions that keep an instance warm, such as plan-nodes. Each is billed while idle.')
+@description('Keep no instance ready between a pending pod and its node. That costs less, and a pod may wait minutes longer.')
+param scaleToZero bool = false
+
+@description('Further functions that keep an instance ready. Each is billed while idle.')
 param alwaysReady array = []
 
 @description('Create a registry for the image of the forwarder.')
@@ -100,6 +103,7 @@ var suffix = uniqueString(subscription().subscriptionId, toLower(resourceGroupNa
 var name = 'joiner-${suffix}'
 var makesNodes = mode != 'adoption-only'
 var hasVault = clusterKind == 'self-managed' || clusterAuth == 'key-vault-token'
+var readyByDefault = mode == 'active' && !scaleToZero ? ['plan-nodes', 'create-vm', 'sync-node'] : []
 var hasEgress = fixedEgress && empty(functionsSubnetId)
 
 resource group 'Microsoft.Resources/resourceGroups@2023-07-01' = if (createResourceGroup) {
@@ -254,7 +258,7 @@ module app 'modules/function-app.bicep' = {
     healthKeyRoleId: roles.outputs.healthKeyRoleId
     insightsConnectionString: monitoring.outputs.connectionString
     subnetId: hasEgress ? egress!.outputs.subnetId : functionsSubnetId
-    alwaysReady: alwaysReady
+    alwaysReady: union(readyByDefault, alwaysReady)
     options: options
   }
 }

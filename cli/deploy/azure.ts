@@ -1,19 +1,19 @@
 import { join } from 'node:path';
 import { z } from 'zod';
-import { nameOf, parseResourceId } from '../../shared/base/resource-id.ts';
+import { nameOf } from '../../shared/base/resource-id.ts';
 import { guid } from '../../shared/options/values.ts';
 import type { ImageSource } from './artefacts.ts';
 import { type Blueprint, templateParameters } from './blueprint.ts';
 import { GENERATED } from './choices.ts';
-import { deploymentName, deploymentOutputsSchema, type Outputs } from './record.ts';
+import { deploymentName, deploymentOutputsSchema, type Outputs, ownGroupOf } from './record.ts';
 import { argv, type Shell } from './shell.ts';
 
 const ASSUMED_GUID = '00000000-0000-0000-0000-000000000000';
 const REPOSITORY = 'joiner-forwarder';
 
-/** A new identity or custom role is not known everywhere at once. */
+/** A new identity, custom role or workspace table is not known everywhere at once. */
 const NOT_YET_KNOWN =
-  /PrincipalNotFound|RoleDefinitionDoesNotExist|ScopeNotAssignableToRoleDefinition|was not found in the AAD tenant/;
+  /PrincipalNotFound|RoleDefinitionDoesNotExist|ScopeNotAssignableToRoleDefinition|was not found in the AAD tenant|Failed to resolve table/;
 /**
  * The app keeps its package and its keys in storage, where its role is new. After the upload, az syncs the triggers,
  * fetches a key and asks the host for its status, and each of those fails in its own words.
@@ -95,9 +95,8 @@ export async function buildImage(
   const image = `${REPOSITORY}:${source.tag}`;
   await shell.runLogged(
     argv('az', ['acr', 'build', await shell.pathOf('image')], {
-      subscription: outputs.settings.AZURE_SUBSCRIPTION_ID,
-      // Without it az searches the subscription's list of resources, which a new one joins late.
-      'resource-group': parseResourceId(outputs.functionAppId)?.resourceGroup,
+      // Without the group az searches the subscription's list of resources, which a new one joins late.
+      ...ownGroupOf(outputs),
       registry: outputs.registry.split('.')[0],
       image,
       platform: `linux/${architecture}`,
@@ -106,12 +105,10 @@ export async function buildImage(
   return `${outputs.registry}/${image}`;
 }
 
-export async function deployZip(shell: Shell, { functionAppId }: Outputs, zip: Uint8Array): Promise<void> {
-  const app = parseResourceId(functionAppId);
+export async function deployZip(shell: Shell, outputs: Outputs, zip: Uint8Array): Promise<void> {
   const command = argv('az', 'functionapp deployment source config-zip', {
-    subscription: app?.subscriptionId,
-    'resource-group': app?.resourceGroup,
-    name: nameOf(functionAppId),
+    ...ownGroupOf(outputs),
+    name: nameOf(outputs.functionAppId),
     src: await shell.write('functions.zip', zip),
     'build-remote': 'false',
   });

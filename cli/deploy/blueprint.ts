@@ -143,6 +143,7 @@ export function templateParameters(blueprint: Blueprint, deployer: string): Reco
     operatorPrincipalIds: [...new Set([deployer, ...(choices.operator ?? [])])],
     functionsSubnetId: choices.functionsSubnet,
     fixedEgress: choices.fixedEgress,
+    scaleToZero: choices.scaleToZero,
     alwaysReady: choices.alwaysReady,
     createRegistry: !choices.image,
     imagePullPrincipalId: aks?.identityProfile?.kubeletidentity?.objectId ?? undefined,

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { InputError } from '../../shared/base/errors.ts';
-import { isResourceOfType, parseResourceId } from '../../shared/base/resource-id.ts';
+import { isResourceOfType, nameOf, parseResourceId } from '../../shared/base/resource-id.ts';
 import { subscriptionNames } from '../../shared/events/rules.ts';
 import { SETTINGS, type Setting, type SettingName } from '../../shared/options/settings.ts';
 import * as value from '../../shared/options/values.ts';
@@ -10,6 +10,8 @@ import { didYouMean } from '../input/suggest.ts';
 
 const NODE_PARTS = [
   'Microsoft.Network/virtualNetworks',
+  'Microsoft.Network/networkSecurityGroups',
+  'Microsoft.Network/loadBalancers',
   'Microsoft.ManagedIdentity/userAssignedIdentities',
   'Microsoft.Compute/galleries',
   'Microsoft.Compute/images',
@@ -19,7 +21,7 @@ const nodePart = z
   .string()
   .refine(
     (id) => parseResourceId(id) && NODE_PARTS.some((type) => isResourceOfType(id.split('/', 9).join('/'), type)),
-    'must be the ARM ID of a VNet, subnet, managed identity, gallery, image or disk encryption set',
+    'must be the ARM ID of a VNet, subnet, security group, load balancer, managed identity, gallery, image or disk encryption set',
   );
 
 /** What is not a setting of the functions, by its flag's name. */
@@ -35,6 +37,7 @@ const infrastructureSchema = z
     pendingAlertMinutes: value.matching(/^[1-9]\d{0,3}$/, 'a whole number of minutes, from 1 to 9999'),
     functionsSubnet: value.resourceId('Microsoft.Network/virtualNetworks/subnets'),
     fixedEgress: z.boolean(),
+    scaleToZero: z.boolean(),
     alwaysReady: z.array(z.enum(subscriptionNames, `must be one of ${subscriptionNames.join(', ')}`)),
     image: value.matching(/^[a-z0-9][\w.:/@-]*$/, 'an image reference'),
     architecture: value.oneOf('amd64', 'arm64'),
@@ -148,6 +151,9 @@ export async function readChanges(flags: DeployFlags): Promise<Changes> {
   });
   const parsed = infrastructureSchema.safeParse(Object.fromEntries(given));
   problems.push(...(parsed.error?.issues ?? []).map(({ path, message }) => `${toFlag(String(path[0]))}: ${message}`));
+  if (flags.functionsSubnet && nameOf(flags.functionsSubnet).includes('_')) {
+    problems.push('--functions-subnet: Flex Consumption cannot join a subnet that has _ in its name');
+  }
   if (!parsed.success || problems.length > 0) throw new InputError(problems);
   return { settings: Object.fromEntries(settings), infrastructure: parsed.data };
 }

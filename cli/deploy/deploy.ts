@@ -22,6 +22,7 @@ import { applyCrds } from './crds.ts';
 import { deploymentName, type Outputs, readInstallation, readRecordedChoices, writeInstallation } from './record.ts';
 import { findRival } from './rival.ts';
 import { Shell } from './shell.ts';
+import { settleRules } from './subscription-rules.ts';
 import { findTarget, type Target } from './target.ts';
 
 const EXAMPLE: DeployFlags = {
@@ -124,6 +125,8 @@ async function install(shell: Shell, found: Survey, root: string, path: string, 
   shell.step(`Deploying the Azure resources to ${choices.resourceGroup}, which takes some minutes`);
   const outputs = await deployTemplate(shell, root, blueprint);
   if (!shell.isDry) await writeInstallation(path, { choices, outputs });
+  shell.step("Checking each Service Bus subscription's rule");
+  await settleRules(shell, outputs);
   if (!choices.image) shell.step("Building the forwarder's image");
   const image = choices.image ?? (await buildImage(shell, outputs, source, architecture));
 

@@ -3,10 +3,11 @@ import { rename, writeFile } from 'node:fs/promises';
 import { z } from 'zod';
 import { InputError } from '../../shared/base/errors.ts';
 import { stableHash } from '../../shared/base/hash.ts';
+import { parseResourceId } from '../../shared/base/resource-id.ts';
 import { readText } from '../input/files.ts';
 import { parseJson } from '../input/parse-json.ts';
 import { type Choices, choicesSchema } from './choices.ts';
-import { argv, CommandError, type Shell } from './shell.ts';
+import { argv, CommandError, type Flags, type Shell } from './shell.ts';
 
 /** The outputs of infra/main.bicep. */
 const outputsSchema = z.object({
@@ -22,6 +23,12 @@ const outputsSchema = z.object({
   egressAddress: z.string(),
 });
 export type Outputs = z.infer<typeof outputsSchema>;
+
+/** The flags by which az finds Joiner's own resource group. */
+export function ownGroupOf({ functionAppId }: Outputs): Flags {
+  const app = parseResourceId(functionAppId);
+  return { subscription: app?.subscriptionId, 'resource-group': app?.resourceGroup };
+}
 
 const installationSchema = z.object({ choices: choicesSchema, outputs: outputsSchema });
 export type Installation = z.infer<typeof installationSchema>;

@@ -137,7 +137,7 @@ export class Shell {
       } catch (error) {
         if (!(error instanceof CommandError && expected.test(error.stderr)) || this.clock.now() >= deadline)
           throw error;
-        this.note('Azure refused, as it does while a new role takes effect. Trying again in 30 s');
+        this.note('Azure refused, as it does while something new takes effect. Trying again in 30 s');
         await this.clock.sleep(RETRY_EVERY);
       }
     }

@@ -2,7 +2,7 @@ import pLimit from 'p-limit';
 import type { RawMessage } from '../../shared/adapters/service-bus/batches.ts';
 import { stableHash } from '../../shared/base/hash.ts';
 import { SECOND } from '../../shared/base/time.ts';
-import topology from '../../shared/events/topology.json' with { type: 'json' };
+import { lockSecondsOf } from '../../shared/events/rules.ts';
 import type { DeadLetter, LockedLetter } from '../../shared/ports/dead-letters.ts';
 import { failureKey, failures } from '../../shared/state/failures.ts';
 import { type DlqAccess, type Filter, type Found, findDeadLetters } from './find.ts';
@@ -17,8 +17,6 @@ export type Progress = (done: number) => void;
 
 const BATCH = 50;
 const CONCURRENT_DELETES = 10;
-/** After this long without a find, the locks on what was passed over have ended, and the search would go in circles. */
-const SEARCH_LIMIT_MS = topology.lockSeconds * SECOND;
 
 /**
  * The new id gets past duplicate detection. It is derived, so that when a replay is cut off between sending and
@@ -53,7 +51,8 @@ function forgetFailures(access: DlqAccess, name: string, batch: LockedLetter[]):
 /** Receives until it has met every wanted message. The others stay locked meanwhile, and are then put back. */
 async function* receiveWanted(access: DlqAccess, name: string, wanted: Set<number>): AsyncGenerator<LockedLetter[]> {
   const reader = access.deadLetters.read(name);
-  const deadline = (): number => access.clock.now() + SEARCH_LIMIT_MS;
+  // After this long without a find, the locks on what was passed over have ended, and the search would go in circles.
+  const deadline = (): number => access.clock.now() + lockSecondsOf(name) * SECOND;
   try {
     let giveUpAt = deadline();
     let size = Math.min(BATCH, wanted.size);

@@ -92,7 +92,8 @@ resource app 'Microsoft.Web/sites@2023-12-01' = {
       runtime: { name: 'node', version: '22' }
       scaleAndConcurrency: {
         instanceMemoryMB: 2048
-        maximumInstanceCount: 40
+        // All functions share these, and a backlog in one must not keep the others cold.
+        maximumInstanceCount: 100
         alwaysReady: [for warm in alwaysReady: { name: 'function:${warm}', instanceCount: 1 }]
       }
       deployment: {

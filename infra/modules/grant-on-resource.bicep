@@ -1,5 +1,14 @@
 // Bicep can scope an assignment only to a resource whose type it knows, so each type has its own.
-@allowed(['managedclusters', 'virtualnetworks', 'userassignedidentities', 'galleries', 'images', 'diskencryptionsets'])
+@allowed([
+  'managedclusters'
+  'virtualnetworks'
+  'networksecuritygroups'
+  'loadbalancers'
+  'userassignedidentities'
+  'galleries'
+  'images'
+  'diskencryptionsets'
+])
 param type string
 param name string
 param roleName string
@@ -28,6 +37,26 @@ resource vnet 'Microsoft.Network/virtualNetworks@2023-11-01' existing = {
 resource onVnet 'Microsoft.Authorization/roleAssignments@2022-04-01' = if (type == 'virtualnetworks') {
   scope: vnet
   name: guid(vnet.id, principalId, roleName)
+  properties: grant
+}
+
+resource securityGroup 'Microsoft.Network/networkSecurityGroups@2023-11-01' existing = {
+  name: name
+}
+
+resource onSecurityGroup 'Microsoft.Authorization/roleAssignments@2022-04-01' = if (type == 'networksecuritygroups') {
+  scope: securityGroup
+  name: guid(securityGroup.id, principalId, roleName)
+  properties: grant
+}
+
+resource loadBalancer 'Microsoft.Network/loadBalancers@2023-11-01' existing = {
+  name: name
+}
+
+resource onLoadBalancer 'Microsoft.Authorization/roleAssignments@2022-04-01' = if (type == 'loadbalancers') {
+  scope: loadBalancer
+  name: guid(loadBalancer.id, principalId, roleName)
   properties: grant
 }
 

@@ -11,7 +11,7 @@ param instanceResourceGroups array
 
 var roles = items(loadJsonContent('../roles.json'))
 
-// A grant on a subnet or an image version goes to its VNet or gallery. ARM ignores letter case.
+// A grant on a subnet, a backend pool or an image version goes to what holds it. ARM ignores letter case.
 var parts = union(map(nodePartIds, id => toLower(join(take(split(id, '/'), 9), '/'))), [])
 var scopes = union([toLower(subscription().id)], map(parts, id => join(take(split(id, '/'), 3), '/')))
 var resourceGrants = concat(

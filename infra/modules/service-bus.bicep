@@ -38,7 +38,7 @@ resource subscriptions 'Microsoft.ServiceBus/namespaces/topics/subscriptions@202
     name: spec.name
     properties: {
       requiresSession: spec.sessions
-      lockDuration: 'PT${topology.lockSeconds}S'
+      lockDuration: 'PT${spec.sessions ? topology.sessionLockSeconds : topology.lockSeconds}S'
       maxDeliveryCount: topology.maxDeliveryCount
       deadLetteringOnMessageExpiration: true
       deadLetteringOnFilterEvaluationExceptions: true
@@ -46,12 +46,12 @@ resource subscriptions 'Microsoft.ServiceBus/namespaces/topics/subscriptions@202
   }
 ]
 
-// The name replaces the match-all rule that a new subscription is born with.
+// A new subscription is born with a match-all rule, $Default, which ARM may or may not remove. joiner deploy makes sure.
 @batchSize(1)
 resource rules 'Microsoft.ServiceBus/namespaces/topics/subscriptions/rules@2022-10-01-preview' = [
   for (spec, index) in topology.subscriptions: {
     parent: subscriptions[index]
-    name: '$Default'
+    name: topology.rule
     properties: {
       filterType: 'SqlFilter'
       sqlFilter: {

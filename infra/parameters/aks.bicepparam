@@ -15,4 +15,3 @@ param imagePullPrincipalId = '00000000-0000-0000-0000-00000000000a'
 
 param operatorPrincipalIds = ['00000000-0000-0000-0000-00000000000b']
 param alertEmails = ['platform@example.com']
-param alwaysReady = ['plan-nodes']

@@ -56,7 +56,7 @@ export class LocalHost {
       const body = parseIfJson(message.body.toString()) as T;
       return (await this.#invoke(name, (context) => options.handler(body, context), triggerMetadata(message))).ok;
     };
-    this.#listeners.push(new QueueListener(queue, handle));
+    this.#listeners.push(new QueueListener(queue, this.#options.clock, handle));
   }
 
   timer(name: string, options: TimerFunctionOptions): void {
@@ -89,6 +89,11 @@ export class LocalHost {
     this.#started?.abort();
     this.#started = undefined;
     for (const listener of this.#listeners) listener.stop();
+  }
+
+  /** As when the platform drains each function's instance between two messages, and starts another. */
+  replaceInstances(): void {
+    for (const listener of this.#listeners) listener.replaceInstance();
   }
 
   /** Calls the HTTP function of that name, as a caller who holds its key. */

@@ -9,7 +9,7 @@ import { THROTTLED_WAIT_MS } from '../../shared/adapters/service-bus/retries.ts'
 import type { Clock } from '../../shared/base/clock.ts';
 import { LastingError, TransientError } from '../../shared/base/errors.ts';
 import { SECOND } from '../../shared/base/time.ts';
-import { matchesRule, type SubscriptionSpec, type Topology } from '../../shared/events/rules.ts';
+import { lockSecondsOf, matchesRule, type SubscriptionSpec, type Topology } from '../../shared/events/rules.ts';
 import joinerTopology from '../../shared/events/topology.json' with { type: 'json' };
 import { MAX_MESSAGE_BYTES, type OutgoingMessage, type Publisher } from '../../shared/ports/bus.ts';
 import { Agenda } from '../agenda.ts';
@@ -146,13 +146,14 @@ export class Broker implements Publisher {
     this.#agenda.close();
   }
 
-  #subscribe(spec: SubscriptionSpec, { lockSeconds, maxDeliveryCount }: Topology): Subscription {
-    const common = { clock: this.clock, agenda: this.#agenda, credits: this.credits, lockMs: lockSeconds * SECOND };
+  #subscribe(spec: SubscriptionSpec, topology: Topology): Subscription {
+    const lockMs = lockSecondsOf(spec.name, topology) * SECOND;
+    const common = { clock: this.clock, agenda: this.#agenda, credits: this.credits, lockMs };
     const dead = new Queue({ ...common, sessions: false });
     const active = new Queue({
       ...common,
       sessions: spec.sessions,
-      overflow: { maxDeliveryCount, queue: dead },
+      overflow: { maxDeliveryCount: topology.maxDeliveryCount, queue: dead },
       loseLockAfter: (message) => this.faults.loseLockAfter?.(message, spec.name),
     });
     return { spec, active, dead };

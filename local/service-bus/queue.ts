@@ -125,11 +125,12 @@ export class Queue {
     return true;
   }
 
-  renew(lock: Lock): boolean {
+  /** With `through`, as if it were renewed again and again until then. */
+  renew(lock: Lock, through = 0): boolean {
     if (!lock.isHeld) return false;
     const { agenda, clock, lockMs } = this.#settings;
     const cancelEarlier = lock.cancelExpiry;
-    lock.until = clock.now() + lockMs;
+    lock.until = Math.max(clock.now(), through) + lockMs;
     lock.cancelExpiry = agenda.at(lock.until, () => this.release(lock));
     cancelEarlier?.();
     return true;

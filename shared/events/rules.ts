@@ -3,11 +3,19 @@ import topology from './topology.json' with { type: 'json' };
 export type Topology = typeof topology;
 export type SubscriptionSpec = Topology['subscriptions'][number];
 
-/** Taking this name replaces the match-all rule that a new subscription is born with. */
-export const RULE_NAME = '$Default';
+/** Never `$Default`: ARM is reported to delete a rule of that name, which leaves a subscription with no messages. */
+export const RULE_NAME = topology.rule;
 export const EVERY_TARGET = 'all';
 
 export const subscriptionNames: readonly string[] = topology.subscriptions.map(({ name }) => name);
+
+/** A session's lock is short, because all planning waits for it when its holder dies. */
+export function lockSecondsOf(
+  name: string,
+  { subscriptions, lockSeconds, sessionLockSeconds }: Topology = topology,
+): number {
+  return subscriptions.some((spec) => spec.name === name && spec.sessions) ? sessionLockSeconds : lockSeconds;
+}
 
 function sqlList(values: readonly string[]): string {
   return values.map((value) => `'${value.replaceAll("'", "''")}'`).join(', ');

@@ -7,7 +7,7 @@ import { readDeploymentOptions } from '../../cli/connect.ts';
 import { registerFunctions } from '../../functions/register.ts';
 import { LOCAL_CA_CERTIFICATE, LOCAL_SSH_PUBLIC_KEY } from '../../local/azure/identities.ts';
 import { eventSchemas } from '../../shared/events/events.ts';
-import { matchesRule, RULE_NAME, ruleText } from '../../shared/events/rules.ts';
+import { lockSecondsOf, matchesRule, RULE_NAME, ruleText } from '../../shared/events/rules.ts';
 import topology from '../../shared/events/topology.json' with { type: 'json' };
 import { parseOptions } from '../../shared/options/parse.ts';
 import { SETTINGS } from '../../shared/options/settings.ts';
@@ -117,8 +117,9 @@ describe.runIf(tools)('the Bicep template', () => {
     ).toEqual(
       topics.map((trigger) => `${trigger.topicName}/${trigger.subscriptionName} ${trigger.isSessionsEnabled}`).sort(),
     );
-    for (const { properties } of made) {
+    for (const { name, properties } of made) {
       expect(properties).toMatchObject({
+        lockDuration: `PT${lockSecondsOf(name.split('/')[2])}S`,
         maxDeliveryCount: topology.maxDeliveryCount,
         deadLetteringOnMessageExpiration: true,
       });
@@ -288,15 +289,32 @@ describe.runIf(tools)('the Bicep template', () => {
     expect(result.all('Insights/metricAlerts')[0].properties.actions).toEqual([{ actionGroupId }]);
   });
 
-  it('joins a subnet, or makes one with a fixed address, and keeps functions warm only when asked', () => {
+  it('joins a subnet, or makes one with a fixed address', () => {
     const app = (...args: Parameters<typeof deployed>) => deployed(...args).all('Web/sites')[0].properties;
     expect(app('aks').virtualNetworkSubnetId).toBeNull();
     expect(app('self-managed').virtualNetworkSubnetId).toBe(examples['self-managed'].functionsSubnetId.value);
     expect(app('aks', { fixedEgress: true }).virtualNetworkSubnetId).toMatch(/joiner-shop.*subnets\/functions$/);
-    expect(app('aks').functionAppConfig.scaleAndConcurrency.alwaysReady).toEqual([
-      { name: 'function:plan-nodes', instanceCount: 1 },
-    ]);
-    expect(app('self-managed').functionAppConfig.scaleAndConcurrency.alwaysReady).toEqual([]);
+  });
+
+  it('keeps the way from a pod to its node ready, unless told not to or buying nothing', () => {
+    const ready = (changes: object) =>
+      deployed('aks', changes)
+        .all('Web/sites')[0]
+        .properties.functionAppConfig.scaleAndConcurrency.alwaysReady.map(({ name }) => name.replace('function:', ''));
+    expect(ready({})).toEqual(['plan-nodes', 'create-vm', 'sync-node']);
+    expect(ready({ alwaysReady: ['delete-vm', 'plan-nodes'] })).toEqual([...ready({}), 'delete-vm']);
+    expect(ready({ scaleToZero: true, alwaysReady: ['plan-nodes'] })).toEqual(['plan-nodes']);
+    expect([{ scaleToZero: true }, { mode: 'observe' }, { mode: 'adoption-only' }].flatMap(ready)).toEqual([]);
+  });
+
+  it('lets a NIC join a security group and a load balancer that are granted, outside the node resource group', async () => {
+    const group = idIn('network', 'Network/networkSecurityGroups/workers');
+    const pool = idIn('network', 'Network/loadBalancers/ingress/backendAddressPools/workers');
+    const { deploy, azure } = await deployRig();
+    await deploy(...selfManaged(), '--grant', group, '--grant', pool);
+    const result = deployed('self-managed', { nodePartIds: azure.parameters.nodePartIds });
+    expect(allows(result, 'Microsoft.Network/networkSecurityGroups/join/action', group)).toBe(true);
+    expect(allows(result, 'Microsoft.Network/loadBalancers/backendAddressPools/join/action', pool)).toBe(true);
   });
 
   it.each([

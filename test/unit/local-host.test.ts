@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { LocalHost } from '../../local/host/local-host.ts';
 import { Broker } from '../../local/service-bus/broker.ts';
 import { VirtualClock } from '../../local/virtual-clock.ts';
-import { MINUTE } from '../../shared/base/time.ts';
+import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import { message, messages, waitingIn } from '../support/bus.ts';
 
 function setUp(faults = {}) {
@@ -70,6 +70,27 @@ describe('LocalHost on the broker', () => {
     on('plan-nodes', slowly);
     await play([message('a', 'cut.part')]);
     expect([seen.ids, seen.most, broker.isIdle]).toEqual([['a', 'a'], 2, true]);
+  });
+
+  it.each([
+    ['between heartbeats', 30 * SECOND, 0],
+    ['just after a message', SECOND, 5 * MINUTE],
+  ])('goes on planning when an instance is drained %s', async (_, drainAfter, wait) => {
+    const { clock, broker, host, on, play } = setUp();
+    const times = [];
+    on('plan-nodes', () => times.push(clock.now()));
+    await play([message('a', 'cut.part')], drainAfter);
+    host.replaceInstances();
+    await clock.advance(MINUTE - drainAfter);
+    await play([message('b', 'cut.part')], 30 * MINUTE);
+    expect([times, broker.isIdle]).toEqual([[0, MINUTE + wait], true]);
+  });
+
+  it("renews a session's lock through the longest invocation", async () => {
+    const { clock, broker, host, on, play } = setUp();
+    on('plan-nodes', () => clock.sleep(4 * MINUTE - SECOND));
+    await play([message('a', 'cut.part')], 10 * MINUTE);
+    expect([host.executions.get('plan-nodes'), broker.isIdle]).toEqual([1, true]);
   });
 
   it('doubles, delays and loses copies as it is told', async () => {

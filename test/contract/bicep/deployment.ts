@@ -22,6 +22,9 @@ const ASSIGNED = {
   }),
 };
 
+/** The oldest API version that Azure has announced it will go on serving. */
+const OLDEST_VERSION = { 'Microsoft.KeyVault/vaults': '2026-02-01' };
+
 interface Place {
   subscriptionId: string;
   resourceGroup?: string;
@@ -81,6 +84,7 @@ export function deployTemplate(
     const where = head.resourceGroup === undefined ? place : { ...place, ...head };
     const scope = scopeOf(where) + (head.scope ? `/providers/${head.scope}` : '');
     const id = idOf(scope, head.type, head.name);
+    if (head.apiVersion < OLDEST_VERSION[head.type]) throw new Error(`${head.type}@${head.apiVersion} is retired`);
     if (made.has(id.toLowerCase())) throw new Error(`${id} is defined twice`);
     if (head.type === NESTED && head.name.length > 64) throw new Error(`${head.name} is too long for a deployment`);
     const result =

@@ -7,6 +7,8 @@ import { readDeploymentOptions } from '../../../cli/connect.ts';
 import { argv, quote, Shell } from '../../../cli/deploy/shell.ts';
 import { systemClock } from '../../../shared/base/clock.ts';
 import { MINUTE } from '../../../shared/base/time.ts';
+import { ruleText } from '../../../shared/events/rules.ts';
+import topology from '../../../shared/events/topology.json' with { type: 'json' };
 import { contextOf, fileOf } from '../input/harness.ts';
 import { DEPLOYER, SUBSCRIPTION } from './fake-azure.ts';
 import { AKS, deployRig, selfManaged } from './rig.ts';
@@ -83,6 +85,7 @@ describe('a first installation', () => {
   it('waits out a new role, but not for ever, and not for another failure', async () => {
     const { deploy, tools, clock } = await deployRig();
     tools.fail(ZIP, 'Failed to upload blob: 403 (This request is not authorized)', 3);
+    tools.fail(TEMPLATE, "Failed to resolve table or column expression named 'customMetrics'");
     expect((await deploy(...AKS)).code).toBe(0);
 
     const started = clock.now();
@@ -128,6 +131,40 @@ describe('a first installation', () => {
     const shell = new Shell(contextOf('', { PATH: dirname(az) }).context, systemClock);
     await expect(shell.runLogged(['az'])).rejects.toThrow('az failed:\nmanifest unknown\nRun failed');
     await expect(shell.run(['az'])).rejects.toThrow('az failed:\nRun failed');
+  });
+});
+
+describe("the subscriptions' rules", () => {
+  const RIGHT = new Map(topology.subscriptions.map((spec) => [spec.name, new Map([['joiner', ruleText(spec)]])]));
+  const released = (rules) => new Map(topology.subscriptions.map((spec) => [spec.name, new Map(rules(spec))]));
+
+  it.each([
+    ['a first installation', () => new Map()],
+    ['an upgrade from a $Default that vanished', () => released(() => [])],
+    ['an upgrade from a $Default that stayed', () => released((spec) => [['$Default', ruleText(spec)]])],
+    ['a rule made by hand', () => released(() => [['-debug', '1=1']])],
+  ])('are exactly ours after %s', async (_, before) => {
+    const { deploy, azure } = await deployRig();
+    Object.assign(azure, { rules: before(), keepsDefaultRule: true });
+    const { code, stderr } = await deploy(...AKS);
+    expect([code, azure.rules], stderr).toEqual([0, RIGHT]);
+  });
+
+  it.each([
+    ['is lost', ([name, , filter]) => [name, '$Default', filter], 'and has none'],
+    ['has another filter', ([name, rule]) => [name, rule, '1=0'], 'and has joiner (1=0)'],
+  ])('fail the run when ours %s', async (_, spoil, problem) => {
+    const { deploy, azure } = await deployRig();
+    const rules = azure.templateRules().map(spoil);
+    azure.templateRules = () => rules;
+    expect(await deploy(...AKS)).toMatchObject({ code: 1, stderr: expect.stringContaining(problem) });
+  });
+
+  it('fail the run when a stray will not go', async () => {
+    const { deploy, azure, tools } = await deployRig();
+    azure.keepsDefaultRule = true;
+    tools.fail('az servicebus topic subscription rule delete', '(NotFound) Rule does not exist', Infinity);
+    expect(await deploy(...AKS)).toMatchObject({ code: 1, stderr: expect.stringContaining('$Default (1=1), joiner') });
   });
 });
 
@@ -265,6 +302,7 @@ describe('what cannot work', () => {
     [[...AKS, '--grant', `${SUBSCRIPTION}/resourceGroups/a`], '--grant: must be the ARM ID'],
     [[...AKS, '--always-ready', 'planner'], '--always-ready: must be one of'],
     [[...AKS, '--fixed-egress', '--functions-subnet', SUBNET], 'NAT gateway of your own'],
+    [[...AKS, '--functions-subnet', `${SUBNET}_functions`], 'has _ in its name'],
     [[...AKS, '--tag', 'owner'], '--tag: must be NAME=value'],
     [[...AKS, '--pending-alert-minutes', '0'], '--pending-alert-minutes: must be a whole number'],
     [[...AKS, '--resource-group', 'mc_SHOP'], "mc_SHOP is the cluster's"],

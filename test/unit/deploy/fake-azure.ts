@@ -2,6 +2,8 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { unzipSync } from 'fflate';
 import { LOCAL, LOCAL_SSH_PUBLIC_KEY } from '../../../local/azure/identities.ts';
+import { RULE_NAME, ruleText } from '../../../shared/events/rules.ts';
+import topology from '../../../shared/events/topology.json' with { type: 'json' };
 import type { FakeCommand } from './fake-tools.ts';
 
 export const DEPLOYER = '00000000-0000-4000-8000-0000000000d1';
@@ -70,6 +72,12 @@ export class FakeAzure {
   deployments = new Map();
   /** Of the last deployment. */
   parameters;
+  /** Each Service Bus subscription's SQL filters, by their rules' names. */
+  rules = new Map<string, Map<string, string>>();
+  /** What the template puts, as a subscription, a name and a filter each. */
+  templateRules = () => topology.subscriptions.map((spec) => [spec.name, RULE_NAME, ruleText(spec)]);
+  /** Reports differ on whether ARM removes `$Default` when another rule is put. One that is put itself never lasts. */
+  keepsDefaultRule = false;
   hasApp = false;
   zip: Record<string, Uint8Array> = {};
   images = new Map<string, string[]>();
@@ -96,6 +104,19 @@ export class FakeAzure {
     'az deployment sub create': {
       flags: 'subscription name location template-file parameters output',
       run: (flags) => this.#deploy(flags.name, readJson(flags.parameters)),
+    },
+    'az servicebus topic subscription rule list': {
+      flags: 'subscription resource-group namespace-name topic-name subscription-name output',
+      run: (flags) =>
+        [...this.rules.get(flags['subscription-name'])].map(([name, sqlExpression]) => ({
+          name,
+          action: {},
+          sqlFilter: { compatibilityLevel: 20, sqlExpression },
+        })),
+    },
+    'az servicebus topic subscription rule delete': {
+      flags: 'subscription resource-group namespace-name topic-name subscription-name name',
+      run: (flags) => void this.rules.get(flags['subscription-name']).delete(flags.name),
     },
     'az acr build': {
       flags: 'subscription resource-group registry image platform',
@@ -146,6 +167,11 @@ export class FakeAzure {
     this.deployments.set(name, deployment);
     this.parameters = unwrap(parameters);
     this.groups.add(this.parameters.resourceGroupName);
+    for (const [subscription, rule, filter] of this.templateRules()) {
+      const rules = this.rules.get(subscription) ?? new Map([['$Default', '1=1']]);
+      this.rules.set(subscription, rules.set(rule, filter));
+      if (rule === '$Default' || !this.keepsDefaultRule) rules.delete('$Default');
+    }
     this.hasApp = true;
     this.roles = new Set(['role-a', 'role-b']);
     this.assignments.push(

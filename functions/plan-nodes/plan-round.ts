@@ -1,10 +1,9 @@
 import { inParallel } from '../../shared/base/parallel.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { replan } from '../../shared/domain/claims/transitions.ts';
-import { requestsOf } from '../../shared/domain/demand/existing-nodes.ts';
 import { ordersFor } from '../../shared/domain/demand/orders.ts';
 import { placementTraits } from '../../shared/domain/model/placement-traits.ts';
-import { addAmounts, maxAmounts, totalCount } from '../../shared/domain/model/resources.ts';
+import { addAmounts, maxAmounts, requestsOf, totalCount } from '../../shared/domain/model/resources.ts';
 import { plan } from '../../shared/domain/planner/plan.ts';
 import type { Plan } from '../../shared/domain/planner/types.ts';
 import { readSituation, type Situation } from '../../shared/lifecycle/situation.ts';

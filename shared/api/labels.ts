@@ -14,10 +14,16 @@ export const Label = {
   excludeFromLoadBalancers: 'node.kubernetes.io/exclude-from-external-load-balancers',
   /** On Nodes, NodeClaims and bootstrap tokens that Joiner made. The value is the claim's name. */
   claim: 'joiner.dev/claim',
+  podTemplateHash: 'pod-template-hash',
+  /** On a pod that Joiner released from its ReplicaSet: the `pod-template-hash` that it had. */
+  releasedHash: 'joiner.dev/released-hash',
 } as const;
 
 export const Annotation = {
   doNotDisrupt: 'karpenter.sh/do-not-disrupt',
+  safeToEvict: 'cluster-autoscaler.kubernetes.io/safe-to-evict',
+  /** On a pod that Joiner released from its ReplicaSet: the name of its Deployment. */
+  releasedFrom: 'joiner.dev/released-from',
   /** On an Azure Service Operator agent pool: `true` asks for its adoption into Cluster API. */
   adoptPool: 'sigs.k8s.io/cluster-api-provider-azure-adopt',
   /** On a pod: the node that Joiner nominated it to, which tells our nomination from preemption's. */
@@ -27,6 +33,8 @@ export const Annotation = {
 export const TaintKey = {
   unregistered: 'karpenter.sh/unregistered',
   disrupted: 'karpenter.sh/disrupted',
+  /** PreferNoSchedule. On a drifted or expired node that waits its turn, so that evicted pods do not land on it. */
+  outdated: 'joiner.dev/outdated',
   /** PreferNoSchedule. Marks a cordon as Joiner's own, which holds a node closed while its planned pods are nominated. */
   gate: 'joiner.dev/gate',
   uninitialized: 'node.cloudprovider.kubernetes.io/uninitialized',

@@ -18,6 +18,7 @@ export const EMPTY_VIEW: Required<ClusterView> = {
   disruptionBudgets: [],
   namespaces: {},
   rollouts: [],
+  withoutSurge: [],
   skipped: [],
 };
 
@@ -56,14 +57,17 @@ function patch<T>(base: T[], changes: Changes<T> | undefined, keyOf: KeyOf<T>): 
 
 type Usage = NonNullable<CutPayload['usage']>[number];
 
-function usageOf({ name, pods, terminatingPods, lastPodEventAt, protectedBy }: NodeView): EveryField<Usage> {
-  return { name, pods, terminatingPods, lastPodEventAt, protectedBy };
+function usageOf(node: NodeView): EveryField<Usage> {
+  const { name, pods, unreadyPods, terminatingPods, lastPodEventAt, idleSince, protectedBy } = node;
+  return { name, pods, unreadyPods, terminatingPods, lastPodEventAt, idleSince, protectedBy };
 }
 
 function factsOf({
   pods,
+  unreadyPods,
   terminatingPods,
   lastPodEventAt,
+  idleSince,
   protectedBy,
   ...facts
 }: NodeView): Omit<NodeView, 'pods' | 'lastPodEventAt'> {

@@ -21,6 +21,8 @@ const switchSchema = z.union([z.string(), z.boolean(), z.number()]).transform(St
 
 const annotationsSchema = z.object({
   [Annotation.doNotDisrupt]: optional(switchSchema),
+  [Annotation.safeToEvict]: optional(switchSchema),
+  [Annotation.releasedFrom]: optional(z.string()),
   [Annotation.nominatedTo]: optional(z.string()),
   [DELETION_COST_ANNOTATION]: optional(switchSchema),
 });
@@ -66,6 +68,7 @@ export const podSpecSchema = z.object({
   resources: optional(resourcesSchema),
   overhead: optional(requestListSchema),
   hostNetwork: optional(z.boolean()),
+  restartPolicy: optional(z.string()),
   nodeSelector: optional(labelsSchema),
   affinity: optional(affinitySchema),
   tolerations: optionalList(tolerationSchema),

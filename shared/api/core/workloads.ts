@@ -5,8 +5,29 @@ import { podTemplateSchema } from './pod.ts';
 
 export const daemonSetSchema = z.object({ metadata: identitySchema, spec: z.object({ template: podTemplateSchema }) });
 
+/** A number of pods, or a percentage of them. */
+const podAmountSchema = z.union([z.int(), z.string()]);
+
+/** What a Deployment or a StatefulSet says of how many pods it wants, and how many it can spare. */
+export const replicaSpecSchema = z.object({
+  replicas: optional(z.int()),
+  selector: optional(labelSelectorSchema),
+  strategy: optional(
+    z.object({
+      type: optional(z.string()),
+      rollingUpdate: optional(
+        z.object({ maxSurge: optional(podAmountSchema), maxUnavailable: optional(podAmountSchema) }),
+      ),
+    }),
+  ),
+  updateStrategy: optional(
+    z.object({ rollingUpdate: optional(z.object({ maxUnavailable: optional(podAmountSchema) })) }),
+  ),
+});
+export type ReplicaSpec = z.infer<typeof replicaSpecSchema>;
+
 export const deploymentProgressSchema = z.object({
-  spec: z.object({ paused: optional(z.boolean()) }),
+  spec: z.object({ paused: optional(z.boolean()), strategy: replicaSpecSchema.shape.strategy }),
   status: optional(
     z.object({
       replicas: optional(z.int()),
@@ -34,8 +55,19 @@ export const statefulSetProgressSchema = z.object({
 
 export const podDisruptionBudgetSchema = z.object({
   metadata: identitySchema,
-  spec: z.object({ selector: optional(labelSelectorSchema) }),
-  status: optional(z.object({ disruptionsAllowed: optional(z.int()) })),
+  spec: z.object({
+    selector: optional(labelSelectorSchema),
+    minAvailable: optional(podAmountSchema),
+    maxUnavailable: optional(podAmountSchema),
+    unhealthyPodEvictionPolicy: optional(z.string()),
+  }),
+  status: optional(
+    z.object({
+      disruptionsAllowed: optional(z.int()),
+      currentHealthy: optional(z.int()),
+      desiredHealthy: optional(z.int()),
+    }),
+  ),
 });
 
 export const namespaceSchema = z.object({ metadata: identitySchema.extend({ labels: optional(labelsSchema) }) });

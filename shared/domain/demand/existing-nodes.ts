@@ -2,17 +2,10 @@ import { hasTaint, isReady } from '../../api/core/node.ts';
 import { TaintKey } from '../../api/labels.ts';
 import type { NodeView } from '../model/cluster-view.ts';
 import type { PodShape } from '../model/pod-shape.ts';
-import { addAmounts, type Resources, type ShapeCounts } from '../model/resources.ts';
+import { requestsOf, type ShapeCounts } from '../model/resources.ts';
 import type { ExistingNode } from '../planner/types.ts';
 
 type Shapes = Readonly<Record<string, PodShape>>;
-
-export function requestsOf(pods: ShapeCounts, shapes: Shapes): Resources {
-  return Object.entries(pods).reduce<Resources>(
-    (sum, [id, count]) => addAmounts(sum, shapes[id]?.requests ?? {}, count),
-    {},
-  );
-}
 
 /** The pods that would need another node if this one went. */
 export function movablePods(node: NodeView, shapes: Shapes): ShapeCounts {

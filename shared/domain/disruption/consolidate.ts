@@ -1,9 +1,8 @@
 // Which sets of nodes are worth trying, and whether a trial saves enough.
 
 import { compareText, remembered } from '../../base/memo.ts';
-import { requestsOf } from '../demand/existing-nodes.ts';
 import type { PodShape } from '../model/pod-shape.ts';
-import { type ShapeCounts, totalCount } from '../model/resources.ts';
+import { requestsOf, type ShapeCounts, totalCount } from '../model/resources.ts';
 import type { ExistingNode, Plan, PlanInput } from '../planner/types.ts';
 import { mixesOf } from './mixes.ts';
 import type { Simulator, Source } from './simulate.ts';

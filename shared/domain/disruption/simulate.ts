@@ -1,7 +1,6 @@
-import { requestsOf } from '../demand/existing-nodes.ts';
 import { placementTraits } from '../model/placement-traits.ts';
 import type { PodShape } from '../model/pod-shape.ts';
-import { addAmounts, amountsBeyond, type Resources, type ShapeCounts } from '../model/resources.ts';
+import { addAmounts, amountsBeyond, type Resources, requestsOf, type ShapeCounts } from '../model/resources.ts';
 import { plan } from '../planner/plan.ts';
 import type { ExistingNode, Plan, PlanInput } from '../planner/types.ts';
 

@@ -11,10 +11,14 @@ export const nodeUsageSchema = z.object({
   name: z.string(),
   /** Bound pods that are neither finished nor terminating, daemons included. */
   pods: amountsSchema,
-  /** Bound pods on their way out, which still hold their room. */
+  /** Those of its workload pods that are not Ready. */
+  unreadyPods: amountsSchema.optional(),
+  /** Bound pods on their way out, which still hold their room: terminating, or released for a successor to start. */
   terminatingPods: amountsSchema.optional(),
-  /** When a workload pod last came or went; the forwarder's start when it has seen none. */
+  /** When a workload pod last came or went, but for short-lived ones; the forwarder's start when it has seen none. */
   lastPodEventAt: z.number(),
+  /** Since when it has had most of the idle room that it has now. */
+  idleSince: z.number().optional(),
   /** The pod whose `karpenter.sh/do-not-disrupt` lasts longest. `until` may be NEVER. */
   protectedBy: z.object({ pod: z.string(), until: z.number() }).optional(),
 });
@@ -47,6 +51,10 @@ export const disruptionBudgetViewSchema = z.object({
   /** Absent matches no pod. */
   selector: selectorSchema.optional(),
   disruptionsAllowed: z.number(),
+  /** It allows no eviction now, and would allow one if there were one more ready pod. */
+  needsOneMore: z.literal(true).optional(),
+  /** `unhealthyPodEvictionPolicy: AlwaysAllow`. */
+  allowsUnready: z.literal(true).optional(),
 });
 export type DisruptionBudgetView = z.infer<typeof disruptionBudgetViewSchema>;
 
@@ -86,6 +94,8 @@ export const clusterViewSchema = z.object({
   namespaces: z.record(z.string(), stringMapSchema),
   /** Workloads, as `namespace/name`, that are part-way through a rollout. */
   rollouts: z.array(z.string()),
+  /** Deployments, as `namespace/name`, whose strategy allows no surge. */
+  withoutSurge: z.array(z.string()).optional(),
   /** An object that is named here and missing above has not been deleted. */
   skipped: z.array(skippedObjectSchema).optional(),
 });

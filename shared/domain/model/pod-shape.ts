@@ -60,6 +60,14 @@ export const podShapeSchema = z.object({
   workload: z.string(),
   /** Daemon and static pods belong to their node: they are never planned or moved. */
   role: z.enum(['workload', 'daemon', 'static']),
+  /** No controller would make it again. */
+  uncontrolled: z.literal(true).optional(),
+  /** It runs to completion, as a Job's pod does, so an eviction loses its work. */
+  finishes: z.literal(true).optional(),
+  /** Its `cluster-autoscaler.kubernetes.io/safe-to-evict`. */
+  safeToEvict: z.boolean().optional(),
+  /** For a pod that was made smaller in place: the id of the shape that the next one starts with. */
+  successor: z.string().optional(),
   /** Without the labels that differ for each pod, such as a StatefulSet's pod name. */
   labels: stringMapSchema,
   /** Effective requests, with overhead and `pods: 1`. */

@@ -40,3 +40,17 @@ export function fitsWithin(requests: Resources, available: Resources): boolean {
 export function totalCount(counts: ShapeCounts): number {
   return Object.values(counts).reduce((sum, count) => sum + count, 0);
 }
+
+/** From 0 to 1. A node that is full in one resource may still be the wrong shape, so cpu and memory count too. */
+export function idleShare(requests: Resources, allocatable: Resources): number {
+  const shareOf = (resource: string): number => (requests[resource] ?? 0) / (allocatable[resource] || 1);
+  const fullest = Math.max(0, ...Object.keys(requests).map(shareOf));
+  return Math.max(0, 1 - (2 * fullest + shareOf('cpu') + shareOf('memory')) / 4);
+}
+
+export function requestsOf(pods: ShapeCounts, shapes: Readonly<Record<string, { requests: Resources }>>): Resources {
+  return Object.entries(pods).reduce<Resources>(
+    (sum, [id, count]) => addAmounts(sum, shapes[id]?.requests ?? {}, count),
+    {},
+  );
+}

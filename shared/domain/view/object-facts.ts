@@ -70,12 +70,27 @@ export function readDaemonSet(object: unknown): Workload | undefined {
 
 export function readBudget(object: unknown): DisruptionBudgetView {
   const { metadata, spec, status } = podDisruptionBudgetSchema.parse(object);
+  const { disruptionsAllowed = 0, currentHealthy = 0, desiredHealthy } = status ?? {};
+  // Such a budget is how an owner forbids every eviction, however many pods there are.
+  const isBan = isZero(spec.maxUnavailable) || spec.minAvailable === '100%';
   return withoutAbsent({
     namespace: namespaceOf(metadata),
     name: metadata.name,
     selector: toSelector(spec.selector),
-    disruptionsAllowed: status?.disruptionsAllowed ?? 0,
+    disruptionsAllowed,
+    needsOneMore: (!isBan && currentHealthy > 0 && currentHealthy === desiredHealthy) || undefined,
+    allowsUnready: spec.unhealthyPodEvictionPolicy === 'AlwaysAllow' || undefined,
   });
+}
+
+function isZero(amount: number | string | undefined): boolean {
+  return amount === 0 || amount === '0%';
+}
+
+/** True for a Deployment whose strategy never runs more pods than it wants. */
+export function readLackOfSurge(object: unknown): true | undefined {
+  const { strategy } = deploymentProgressSchema.parse(object).spec;
+  return strategy?.type === 'Recreate' || isZero(strategy?.rollingUpdate?.maxSurge) || undefined;
 }
 
 /** A paused or stalled rollout may last for ever, so it does not count. */

@@ -2,8 +2,9 @@ import { namespaceOf } from '../../api/core/fields.ts';
 import { type PodSpec, podSchema, podStateSchema } from '../../api/core/pod.ts';
 import { SECOND } from '../../base/time.ts';
 import type { Labels, PodShape, Selector } from '../model/pod-shape.ts';
+import { fitsWithin, maxAmounts, type Resources } from '../model/resources.ts';
 import { SelectedLabels } from './per-pod-labels.ts';
-import { protectedUntil, type Standing, standingOf } from './pod-state.ts';
+import { isReleased, isUnready, protectedUntil, type Standing, standingOf } from './pod-state.ts';
 import { shapeFieldsOf, withId } from './shape-of.ts';
 import { splitPod } from './shared-part.ts';
 import { NodeTally, ShapeTally } from './tallies.ts';
@@ -28,12 +29,15 @@ interface Particulars {
   labels: Labels | undefined;
   protectedUntil: number | undefined;
   proposed: boolean;
+  /** What it asked for when first seen, if it has since been made smaller in place. */
+  firstRequests: Resources | undefined;
 }
 
 interface PodRecord {
   template: Template;
   tally: ShapeTally;
   standing: Standing;
+  unready: boolean;
   node: NodeTally | undefined;
   createdAt: number;
   particulars: Particulars | undefined;
@@ -64,23 +68,27 @@ export class PodIndex {
   /** Throws ZodError, having changed nothing, for a pod that fails its schema. */
   set(key: string, object: unknown, now: number, proposed: boolean): Change {
     const pod = podStateSchema.parse(object);
-    const standing = standingOf(pod);
-    if (!standing) return this.remove(key, now);
+    const found = standingOf(pod);
+    if (!found) return this.remove(key, now);
+    const standing = found === 'running' && isReleased(pod) ? 'terminating' : found;
     const { metadata, spec } = pod;
     const { sharedPart, ownLabels: labels } = splitPod(object);
     const template = this.#templateOf(sharedPart);
     const volumes = volumeUses(spec.volumes, namespaceOf(metadata), metadata.name);
     const until = standing === 'running' ? protectedUntil(pod) : undefined;
-    const isPlain = volumes.length === 0 && !labels && until === undefined;
-    const particulars = isPlain ? undefined : { volumes, labels, protectedUntil: until, proposed };
     const old = this.#pods.get(key);
+    const createdAt = metadata.creationTimestamp ? Date.parse(metadata.creationTimestamp) : (old?.createdAt ?? now);
+    const firstRequests = old?.node && old.createdAt === createdAt ? largerBefore(old, template.shape) : undefined;
+    const isPlain = volumes.length === 0 && !labels && until === undefined && !firstRequests;
+    const particulars = isPlain ? undefined : { volumes, labels, protectedUntil: until, proposed, firstRequests };
     const unbound = template.shape.role !== 'workload' ? 'aside' : proposed ? 'refused' : standing;
     const record: PodRecord = {
       template,
       tally: this.#tallyOf(template, particulars),
       standing: spec.nodeName ? standing : unbound,
       node: spec.nodeName ? this.nodeTally(spec.nodeName, now) : undefined,
-      createdAt: metadata.creationTimestamp ? Date.parse(metadata.creationTimestamp) : (old?.createdAt ?? now),
+      unready: standing === 'running' && template.shape.role === 'workload' && isUnready(pod),
+      createdAt,
       particulars,
     };
     if (isDemand(old) && record.node && !this.#around.hasNode(record.node.name)) {
@@ -151,7 +159,10 @@ export class PodIndex {
       const blocked = shared.blocked ?? volumes.blocked;
       shape = withId({ ...shared, ...volumes, blocked, labels: { ...shared.labels, ...labels } });
     }
-    return this.#shapes.get(shape.id) ?? new ShapeTally(shape);
+    const first = particulars?.firstRequests;
+    const successor = first && withId({ ...shape, requests: maxAmounts(first, shape.requests) });
+    if (successor) shape = withId({ ...shape, successor: successor.id });
+    return this.#shapes.get(shape.id) ?? new ShapeTally(shape, successor);
   }
 
   #reshape(key: string, now: number): Change {
@@ -172,8 +183,10 @@ export class PodIndex {
     if (old) this.#count(key, old, -1);
     if (next) this.#count(key, next, 1);
     if (old?.tally.pods === 0) this.#shapes.delete(old.tally.shape.id);
-    if (old?.node !== next?.node || old?.standing !== next?.standing) {
-      for (const record of [old, next]) if (record?.tally.shape.role === 'workload') record.node?.notePodEvent(now);
+    const [from, to] = [workplaceOf(old), workplaceOf(next)];
+    if (from !== to) {
+      from?.noteDeparture(key, now);
+      to?.noteArrival(key, next?.createdAt ?? now, now);
     }
     if (wasDemand || isDemand(next)) return 'urgent';
     return old?.node || next?.node ? 'routine' : 'none';
@@ -186,7 +199,7 @@ export class PodIndex {
     for (const { claim } of particulars?.volumes ?? []) if (claim) this.#link(claim, key, step === 1);
   }
 
-  #count(key: string, { tally, standing, node, createdAt, particulars }: PodRecord, step: 1 | -1): void {
+  #count(key: string, { tally, standing, unready, node, createdAt, particulars }: PodRecord, step: 1 | -1): void {
     tally.pods += step;
     if (step === 1) {
       this.#shapes.set(tally.shape.id, tally);
@@ -194,6 +207,7 @@ export class PodIndex {
     }
     if (node) node.count(tally.shape.id, standing === 'terminating', step);
     else if (standing !== 'aside') tally.countUnbound(standing === 'refused', createdAt, step);
+    if (unready) node?.countUnready(tally.shape.id, step);
     const until = particulars?.protectedUntil;
     if (until !== undefined) node?.protect(key, step === 1 ? until : undefined);
   }
@@ -207,6 +221,18 @@ export class PodIndex {
   }
 }
 
+/** The node on which a workload pod runs. */
+function workplaceOf(record: PodRecord | undefined): NodeTally | undefined {
+  return record?.standing === 'running' && record.tally.shape.role === 'workload' ? record.node : undefined;
+}
+
+/** A controller's next pod starts as this one did, whatever it was resized to. */
+function largerBefore(old: PodRecord, shape: PodShape): Resources | undefined {
+  const first = old.particulars?.firstRequests ?? old.template.shape.requests;
+  if (first === shape.requests || shape.role !== 'workload') return undefined;
+  return fitsWithin(first, shape.requests) ? undefined : first;
+}
+
 function isDemand(record: PodRecord | undefined): boolean {
   return record !== undefined && !record.node && record.standing !== 'aside' && record.tally.isPending;
 }
@@ -215,6 +241,7 @@ function looksTheSame(old: PodRecord | undefined, next: PodRecord | undefined): 
   return (
     old?.tally === next?.tally &&
     old?.standing === next?.standing &&
+    old?.unready === next?.unready &&
     old?.node === next?.node &&
     old?.createdAt === next?.createdAt &&
     old?.particulars?.protectedUntil === next?.particulars?.protectedUntil

@@ -33,3 +33,14 @@ export function protectedUntil({ metadata, status }: PodState): number | undefin
     return NEVER;
   }
 }
+
+/** A pod from a file may have no status, and is then taken to be well. */
+export function isUnready({ status }: PodState): boolean {
+  const ready = status?.conditions?.find(({ type }) => type === 'Ready');
+  return ready ? ready.status !== 'True' : status?.phase === 'Pending';
+}
+
+/** Joiner has released it from its ReplicaSet, so its successor has been made already. */
+export function isReleased({ metadata }: PodState): boolean {
+  return metadata.annotations?.[Annotation.releasedFrom] !== undefined;
+}

@@ -1,5 +1,6 @@
 import { namespaceOf } from '../../api/core/fields.ts';
 import { DELETION_COST_ANNOTATION, type Pod, type PodSpec } from '../../api/core/pod.ts';
+import { Annotation, Label } from '../../api/labels.ts';
 import type { EveryField } from '../../base/fields.ts';
 import { stableHash } from '../../base/hash.ts';
 import type { HostPort, PodShape, Toleration } from '../model/pod-shape.ts';
@@ -8,7 +9,7 @@ import { effectiveRequests, isSidecar } from './requests.ts';
 import { toAffinityTerms, toNodeTerms, toRequirements, toSpread, withoutAbsent } from './selectors.ts';
 
 export type ShapeFields = Omit<PodShape, 'id'>;
-export type Owner = Pick<PodShape, 'workload' | 'role'>;
+export type Owner = Pick<PodShape, 'workload' | 'role' | 'uncontrolled' | 'finishes'>;
 
 export function withId(fields: ShapeFields): PodShape {
   const present = withoutAbsent({ ...fields, id: undefined });
@@ -19,21 +20,27 @@ function withoutSuffix(name: string, suffix: string | undefined): string {
   return suffix && name.endsWith(`-${suffix}`) ? name.slice(0, -suffix.length - 1) : name;
 }
 
-export function ownerOf({ name, namespace, labels, ownerReferences }: Pod['metadata']): Owner {
+export function ownerOf({ name, namespace, labels, annotations, ownerReferences }: Pod['metadata']): Owner {
   const owner = ownerReferences?.find(({ controller }) => controller) ?? ownerReferences?.[0];
   const named = (role: Owner['role'], workload: string): Owner => ({
     role,
     workload: `${namespaceOf({ namespace })}/${workload}`,
   });
+  const releasedFrom = annotations?.[Annotation.releasedFrom];
+  if (releasedFrom) return named('workload', releasedFrom);
   switch (owner?.kind) {
     case 'DaemonSet':
       return named('daemon', owner.name);
     case 'Node':
       return named('static', withoutSuffix(name, owner.name));
     case 'ReplicaSet':
-      return named('workload', withoutSuffix(owner.name, labels?.['pod-template-hash']));
+      return named('workload', withoutSuffix(owner.name, labels?.[Label.podTemplateHash]));
+    case 'Job':
+      return { ...named('workload', owner.name), finishes: true };
+    case 'StatefulSet':
+      return named('workload', owner.name);
     default:
-      return named('workload', owner?.name ?? name);
+      return { ...named('workload', owner?.name ?? name), uncontrolled: owner?.controller ? undefined : true };
   }
 }
 
@@ -90,9 +97,16 @@ export function shapeFieldsOf(
     .filter(({ preference }) => preference.matchExpressions?.length)
     .map(({ weight, preference }) => ({ weight, requirements: toRequirements(preference.matchExpressions) }));
   const deletionCost = Number(metadata.annotations?.[DELETION_COST_ANNOTATION]);
+  const safeToEvict = metadata.annotations?.[Annotation.safeToEvict]?.toLowerCase();
+  const restarts = (spec.restartPolicy || 'Always') === 'Always';
   return {
     namespace,
-    ...owner,
+    workload: owner.workload,
+    role: owner.role,
+    uncontrolled: owner.uncontrolled,
+    finishes: owner.finishes ?? (restarts ? undefined : true),
+    safeToEvict: safeToEvict === 'true' || safeToEvict === 'false' ? safeToEvict === 'true' : undefined,
+    successor: undefined,
     labels: sharedLabels(labels),
     requests: effectiveRequests(spec, status),
     priority: spec.priority ?? 0,
@@ -118,6 +132,7 @@ export function schedulingKey(subject: Pod | PodShape): string {
     ...fields,
     labels: sharedLabels(fields.labels),
     id: undefined,
+    successor: undefined,
     deletionCost: undefined,
     volumeTerms: undefined,
     disks: undefined,

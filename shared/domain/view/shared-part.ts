@@ -1,8 +1,11 @@
 import { DELETION_COST_ANNOTATION, type PodSpec } from '../../api/core/pod.ts';
+import { Annotation } from '../../api/labels.ts';
 import type { Labels } from '../model/pod-shape.ts';
 import { PER_POD_LABELS } from './per-pod-labels.ts';
 
 type Fields = Record<string, unknown>;
+
+const SHARED_ANNOTATIONS = [DELETION_COST_ANNOTATION, Annotation.safeToEvict, Annotation.releasedFrom];
 
 /** Read from each pod itself. Any other field of the pod's schema must be copied below. */
 type Unshared = 'nodeName' | 'volumes' | 'schedulerName' | 'terminationGracePeriodSeconds';
@@ -60,7 +63,7 @@ export function splitPod(object: unknown): { sharedPart: unknown; ownLabels?: La
       name: ownerKind === undefined || ownerKind === 'Node' ? metadata.name : 'replica',
       namespace: metadata.namespace,
       labels: labels.shared,
-      annotations: { [DELETION_COST_ANNOTATION]: fieldsOf(metadata.annotations)[DELETION_COST_ANNOTATION] },
+      annotations: Object.fromEntries(SHARED_ANNOTATIONS.map((key) => [key, fieldsOf(metadata.annotations)[key]])),
       ownerReferences: metadata.ownerReferences,
     },
     spec: {
@@ -69,6 +72,7 @@ export function splitPod(object: unknown): { sharedPart: unknown; ownLabels?: La
       resources: spec.resources,
       overhead: spec.overhead,
       hostNetwork: spec.hostNetwork,
+      restartPolicy: spec.restartPolicy,
       nodeSelector: spec.nodeSelector,
       affinity: ownerKind === 'DaemonSet' ? withoutNodePin(spec.affinity) : spec.affinity,
       tolerations: spec.tolerations,

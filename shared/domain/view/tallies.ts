@@ -1,5 +1,6 @@
 import type { NodeView, PendingPods } from '../model/cluster-view.ts';
 import type { PodShape } from '../model/pod-shape.ts';
+import { PodEvents } from './node-history.ts';
 import { withoutAbsent } from './selectors.ts';
 
 function add<K>(counts: Map<K, number>, key: K, step: number): void {
@@ -11,6 +12,8 @@ function add<K>(counts: Map<K, number>, key: K, step: number): void {
 /** The pods of one shape. */
 export class ShapeTally {
   readonly shape: PodShape;
+  /** The shape that `shape.successor` names. */
+  readonly successor: PodShape | undefined;
   pods = 0;
   newestAt = 0;
   #refused = 0;
@@ -18,8 +21,9 @@ export class ShapeTally {
   /** Unbound pods by creation time, which Kubernetes keeps in whole seconds. */
   #created: Map<number, number> | undefined;
 
-  constructor(shape: PodShape) {
+  constructor(shape: PodShape, successor?: PodShape) {
     this.shape = shape;
+    this.successor = successor;
   }
 
   /** One refusal speaks for all the identical pods that the scheduler has yet to try. */
@@ -46,20 +50,21 @@ export class ShapeTally {
   }
 }
 
-export type NodeUsage = Pick<NodeView, 'pods' | 'terminatingPods' | 'lastPodEventAt' | 'protectedBy'>;
+export type NodeUsage = Pick<NodeView, 'pods' | 'unreadyPods' | 'terminatingPods' | 'lastPodEventAt' | 'protectedBy'>;
 
 /** The pods bound to one node. */
 export class NodeTally {
   readonly name: string;
   readonly #running = new Map<string, number>();
   readonly #terminating = new Map<string, number>();
+  readonly #unready = new Map<string, number>();
+  readonly #events: PodEvents;
   #protected: Map<string, number> | undefined;
-  #lastPodEventAt: number;
   #usage: NodeUsage | undefined;
 
   constructor(name: string, now: number) {
     this.name = name;
-    this.#lastPodEventAt = now;
+    this.#events = new PodEvents(now);
   }
 
   get isEmpty(): boolean {
@@ -71,6 +76,11 @@ export class NodeTally {
     this.#usage = undefined;
   }
 
+  countUnready(shape: string, step: 1 | -1): void {
+    add(this.#unready, shape, step);
+    this.#usage = undefined;
+  }
+
   protect(pod: string, until: number | undefined): void {
     this.#protected ??= new Map();
     if (until === undefined) this.#protected.delete(pod);
@@ -78,8 +88,13 @@ export class NodeTally {
     this.#usage = undefined;
   }
 
-  notePodEvent(now: number): void {
-    this.#lastPodEventAt = now;
+  noteArrival(pod: string, createdAt: number, now: number): void {
+    this.#events.arrive(pod, createdAt, now);
+    this.#usage = undefined;
+  }
+
+  noteDeparture(pod: string, now: number): void {
+    this.#events.leave(pod, now);
     this.#usage = undefined;
   }
 
@@ -91,8 +106,9 @@ export class NodeTally {
     );
     this.#usage = withoutAbsent({
       pods: Object.fromEntries(this.#running),
+      unreadyPods: this.#unready.size > 0 ? Object.fromEntries(this.#unready) : undefined,
       terminatingPods: this.#terminating.size > 0 ? Object.fromEntries(this.#terminating) : undefined,
-      lastPodEventAt: this.#lastPodEventAt,
+      lastPodEventAt: this.#events.lastAt,
       protectedBy: longest && { pod: longest[0], until: longest[1] },
     });
     return this.#usage;

@@ -11,12 +11,15 @@ import { Kinds, type ResourceKind } from '../../api/kinds.ts';
 import { nodeClaimSchema } from '../../api/node-claim.ts';
 import { nodeOverlaySchema } from '../../api/node-overlay.ts';
 import { nodePoolSchema } from '../../api/node-pool.ts';
+import { remembered } from '../../base/memo.ts';
 import { SECOND } from '../../base/time.ts';
 import type { ClusterView, NodeView, PendingPods, SkippedObject } from '../model/cluster-view.ts';
 import type { PodShape } from '../model/pod-shape.ts';
+import { idleShare, requestsOf } from '../model/resources.ts';
+import { IdleHistory } from './node-history.ts';
 import * as facts from './object-facts.ts';
 import { type Change, PodIndex, type Surroundings } from './pod-index.ts';
-import type { NodeUsage, ShapeTally } from './tallies.ts';
+import type { NodeTally, NodeUsage, ShapeTally } from './tallies.ts';
 import { daemonShape, type Workload, type WorkloadTemplate, workloadSchema, workloadShape } from './templates.ts';
 import { claimFacts, classFacts, volumeFacts } from './volumes.ts';
 
@@ -109,6 +112,7 @@ export class ViewBuilder {
     ),
   };
   readonly #mirroredClaims = new Table('routine', facts.readMirroredClaim);
+  readonly #withoutSurge = new Table('routine', facts.readLackOfSurge);
   readonly #around: Surroundings = {
     storage: {
       claims: this.#tables.PersistentVolumeClaim,
@@ -123,6 +127,7 @@ export class ViewBuilder {
   readonly #workloads = new Map<string, Workload>();
   readonly #skipped = new Map<string, SkippedObject>();
   readonly #nodeViews = new WeakMap<facts.NodeFacts, { usage: NodeUsage; view: NodeView }>();
+  readonly #idleHistories = new WeakMap<NodeTally, IdleHistory>();
   readonly #onSkipped: ((skipped: SkippedObject) => void) | undefined;
 
   /** `onSkipped` hears once of each problem with an object. The view's `skipped` lists them too. */
@@ -165,10 +170,12 @@ export class ViewBuilder {
   build(now: number): Required<ClusterView> {
     const tables = this.#tables;
     const tallies = [...this.#pods.settle(now)];
+    const { shapes, pending } = this.#demand(tallies, now);
     return {
       takenAt: now,
-      ...this.#demand(tallies, now),
-      nodes: tables.Node.sorted().map((node) => this.#nodeView(node, now)),
+      shapes,
+      pending,
+      nodes: tables.Node.sorted().map((node) => this.#nodeView(node, shapes, now)),
       daemonSets: this.#daemonSets(tallies),
       pools: tables.NodePool.sorted(),
       overlays: tables.NodeOverlay.sorted(),
@@ -177,6 +184,7 @@ export class ViewBuilder {
       disruptionBudgets: tables.PodDisruptionBudget.sorted(),
       namespaces: Object.fromEntries(tables.Namespace),
       rollouts: [...new Set([...tables.Deployment.keys(), ...tables.StatefulSet.keys()])].sort(),
+      withoutSurge: [...this.#withoutSurge.keys()].sort(),
       skipped: this.#skippedObjects(),
     };
   }
@@ -201,9 +209,9 @@ export class ViewBuilder {
     if (!Object.hasOwn(tables, kind)) return 'none';
     if (kind === 'PersistentVolumeClaim') return this.#updateClaim(key, object, now);
     const change = tables[kind as keyof typeof tables].update(key, object);
-    if (kind === 'NodeClaim') {
-      const mirrored = this.#mirroredClaims.update(key, object);
-      return change === 'none' ? mirrored : change;
+    if (kind === 'NodeClaim' || kind === 'Deployment') {
+      const other = (kind === 'NodeClaim' ? this.#mirroredClaims : this.#withoutSurge).update(key, object);
+      return change === 'none' ? other : change;
     }
     if (change === 'none') return change;
     if (kind === 'PersistentVolume') return this.#pods.reshapeUsersOf(this.#claimByVolume.get(key) ?? '', now);
@@ -237,6 +245,7 @@ export class ViewBuilder {
     const isBacklogged = tallies.some((tally) => tally.isPending);
     for (const tally of tallies) {
       shapes[tally.shape.id] = tally.shape;
+      if (tally.successor) shapes[tally.successor.id] ??= tally.successor;
       const isQueued = isBacklogged && tally.hasWaitedSince(now - SCHEDULER_LAG);
       if (tally.isPending || isQueued) pending[tally.shape.id] = tally.pending();
     }
@@ -250,12 +259,15 @@ export class ViewBuilder {
     return { shapes, pending };
   }
 
-  #nodeView(node: facts.NodeFacts, now: number): NodeView {
-    const usage = this.#pods.nodeTally(node.name, now).usage();
+  #nodeView(node: facts.NodeFacts, shapes: ClusterView['shapes'], now: number): NodeView {
+    const tally = this.#pods.nodeTally(node.name, now);
+    const usage = tally.usage();
     const diskLimit = this.#tables.CSINode.get(node.name);
     const known = this.#nodeViews.get(node);
     if (known?.usage === usage && known.view.diskLimit === diskLimit) return known.view;
-    const view = { ...node, ...usage, ...(diskLimit === undefined ? {} : { diskLimit }) };
+    const history = remembered(this.#idleHistories, tally, () => new IdleHistory());
+    const idleSince = history.note(idleShare(requestsOf(usage.pods, shapes), node.allocatable), now);
+    const view = { ...node, ...usage, idleSince, ...(diskLimit === undefined ? {} : { diskLimit }) };
     this.#nodeViews.set(node, { usage, view });
     return view;
   }

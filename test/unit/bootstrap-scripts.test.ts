@@ -104,7 +104,7 @@ describe("a kubeadm node's join script", () => {
       'kubeadm join --config /etc/joiner/join.json',
     ];
     expect(machine.calls()).toMatch(new RegExp(steps.join('.*'), 's'));
-    expect(machine.read('/etc/containerd/config.toml')).toContain('SystemdCgroup = true');
+    expect(machine.read('/etc/containerd/config.toml')).toMatch(/bin_dir = "\S*\/opt\/cni\/bin".*SystemdCgroup = true/s);
     expect(machine.read('/etc/sysctl.d/99-kubernetes.conf')).toContain('net.ipv4.ip_forward=1');
     expect(machine.read('/etc/fstab')).toBe('/dev/a / ext4 defaults 0 1\n#/swap none swap sw 0 0\n');
     expect(['join.json', 'cluster.json'].filter((name) => existsSync(`${machine.root}/etc/joiner/${name}`))).toEqual(
@@ -126,6 +126,20 @@ describe("a kubeadm node's join script", () => {
     expect((await boot(machine, kubeadmClass(own, { kubelet: { failSwapOn: false } }))).status).toBe(0);
     expect(machine.calls()).not.toMatch(/apt-get|swapoff/);
     expect(machine.read('/etc/containerd/config.toml')).toBe('own');
+  });
+
+  it.each([
+    ['azurelinux', {}, ['mask --now iptables', '-P INPUT ACCEPT', '-P FORWARD ACCEPT', '-P OUTPUT ACCEPT']],
+    ['azurelinux', { iptables: 'echo -A INPUT -p tcp --dport 10250 -j ACCEPT' }, []],
+    ['"rocky"', { 'firewall-cmd': 'echo "services: ssh"; echo "sources: "' }, ['disable --now firewalld']],
+    ['"rocky"', { 'firewall-cmd': 'echo ports: 10250/tcp' }, []],
+    ['"rocky"', { 'firewall-cmd': 'exit 252' }, []],
+    ['ubuntu', {}, []],
+  ])('opens the firewall of %s with %j only if it is in the way', async (id, commands, steps) => {
+    const machine = machineWith({ containerd: '', iptables: '', ...KUBERNETES('1.34.3'), ...commands });
+    machine.write('/etc/os-release', `NAME=Linux\nID=${id}\n`);
+    expect((await boot(machine)).status).toBe(0);
+    expect(machine.calls().match(/(\w+ --now|-P) .*/g) ?? []).toEqual(steps);
   });
 
   it('resets and tries again when the join fails, and fails in the end', async () => {

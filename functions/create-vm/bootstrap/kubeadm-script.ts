@@ -1,6 +1,5 @@
 export const JOIN_DIRECTORY = '/etc/joiner';
 export const CONTAINERD_CONFIG = '/etc/containerd/config.toml';
-
 /**
  * Takes a stock Debian, Ubuntu, Azure Linux or Enterprise Linux image to a joined node, and installs only what the
  * image lacks. It is the same for every launch: what varies is in its arguments and in the two files beside it.
@@ -76,12 +75,30 @@ prepare_kernel() {
   if [ -f /etc/fstab ]; then sed -i -E '/^[^#].*\sswap\s/ s/^/#/' /etc/fstab; fi
 }
 
+# A stock firewall drops the kubelet's port and the pods' traffic. One that was set up for Kubernetes stays.
+open_firewall() {
+  local rules chain
+  if has firewall-cmd && rules=$(firewall-cmd --list-all-zones); then
+    grep -qE '10250|kube|sources: [^ ]' <<<"$rules" || systemctl disable --now firewalld
+  fi
+  if grep -qsE '^ID="?(azurelinux|mariner)' /etc/os-release && has iptables; then
+    rules=$(iptables -S; cat /etc/systemd/scripts/ip4save 2>/dev/null || true)
+    if grep -q 10250 <<<"$rules"; then return; fi
+    systemctl mask --now iptables
+    for chain in INPUT FORWARD OUTPUT; do iptables -P "$chain" ACCEPT; done
+  fi
+}
+
 # kubeadm gives the kubelet the systemd cgroup driver, and containerd's default is the other one.
+# Debian's containerd looks for CNI plugins where no CNI installs them.
 start_containerd() {
   if [[ $options != *" keep-containerd-config "* ]] && ! grep -qsE 'SystemdCgroup *= *true' ${CONTAINERD_CONFIG}; then
     mkdir -p /etc/containerd
     cat >${CONTAINERD_CONFIG} <<'TOML'
 version = 2
+[plugins."io.containerd.grpc.v1.cri".cni]
+bin_dir = "/opt/cni/bin"
+conf_dir = "/etc/cni/net.d"
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
@@ -102,6 +119,7 @@ join_cluster() {
 if [ -f /etc/kubernetes/kubelet.conf ]; then exit 0; fi
 install_packages
 prepare_kernel
+open_firewall
 start_containerd
 retry join_cluster
 rm -f ${JOIN_DIRECTORY}/join.json ${JOIN_DIRECTORY}/cluster.json

@@ -86,9 +86,10 @@ export class ClassResolver {
     const parts = [this.#checkUse(nodeClass), checkVersion(choice.kubernetesVersion, serverVersion), verdict, subnet];
     const ready = readyFrom(parts);
     const notReady = ready.status === 'True' ? undefined : ready.message;
+    const unapplied = [...unappliedFields(nodeClass, choice.kubernetesVersion), ...unappliedImagePolicy(nodeClass)];
     return {
       resolved: { nodeClass: withoutNoise(nodeClass), hash, notReady, serverVersion, ...choice },
-      verdicts: [...parts, ready, fieldsApplied([...unappliedFields(nodeClass), ...unappliedImagePolicy(nodeClass)])],
+      verdicts: [...parts, ready, fieldsApplied(unapplied)],
     };
   }
 

@@ -6,9 +6,7 @@ import { ArmFault, type Cloud } from './protocol.ts';
 const UBUNTU = ['2204', '2404'].flatMap((release) =>
   ['', 'gen2', 'gen2arm64', 'gen2TL'].map((kind) => `${release}${kind}containerd`),
 );
-const AZURE_LINUX = ['V2', 'V3'].flatMap((release) =>
-  ['', 'gen2', 'gen2arm64', 'gen2TL'].map((kind) => release + kind),
-);
+const AZURE_LINUX = ['V3', 'V3gen2', 'V3gen2arm64', 'V3gen2TL'];
 
 /** AKS's images. The FIPS ones are only in the shared galleries. */
 const AKS_GALLERIES = [
@@ -16,13 +14,19 @@ const AKS_GALLERIES = [
     os: 'AKSUbuntu',
     community: 'AKSUbuntu-38d80f77-467a-481f-a8d4-09b6d4220bd2',
     definitions: UBUNTU,
-    fips: ['2004gen2fipscontainerd', '2004fipscontainerd', '2204gen2fipsTLcontainerd'],
+    fips: [
+      '2004gen2fipscontainerd',
+      '2004fipscontainerd',
+      '2204gen2fipsTLcontainerd',
+      '2204gen2fipscontainerd',
+      '2204fipscontainerd',
+    ],
   },
   {
     os: 'AKSAzureLinux',
     community: 'AKSAzureLinux-f7c7cda5-1c9a-4bdc-a222-9614c968580b',
     definitions: AZURE_LINUX,
-    fips: ['V2gen2fips', 'V2fips', 'V3gen2fips', 'V3fips', 'V3gen2arm64fips'],
+    fips: ['V3gen2fips', 'V3fips', 'V3gen2arm64fips'],
   },
 ];
 const AKS_SHARED =

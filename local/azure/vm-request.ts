@@ -80,6 +80,7 @@ export const extensionRequest = z.strictObject({
 });
 
 const MAX_CUSTOM_DATA_BYTES = 65_535;
+const MAX_EPHEMERAL_GIB = 2040;
 const MIB = 2 ** 20;
 const GIB = 2 ** 30;
 const LOCAL_DISKS = {
@@ -92,12 +93,12 @@ function has(size: Size, capability: string): boolean {
   return size.capabilities.get(capability)?.toLowerCase() === 'true';
 }
 
-function checkOsDisk(disk: z.infer<typeof osDisk>, size: Size): void {
+function checkOsDisk(disk: z.infer<typeof osDisk>, size: Size, isTrusted: boolean): void {
   if (!disk.diffDiskSettings) return;
   const { placement } = disk.diffDiskSettings;
   const [capability, unit] = LOCAL_DISKS[placement];
   const room = has(size, 'EphemeralOSDiskSupported') ? Number(size.capabilities.get(capability) ?? 0) * unit : 0;
-  if (disk.diskSizeGB * GIB > room) {
+  if (disk.diskSizeGB > MAX_EPHEMERAL_GIB || (disk.diskSizeGB + Number(isTrusted)) * GIB > room) {
     throw invalid(
       `An ephemeral OS disk of ${disk.diskSizeGB} GB does not fit the ${placement} of ${size.name}.`,
       'NotSupported',
@@ -135,7 +136,7 @@ export function checkVmFits(
   if (Buffer.byteLength(properties.osProfile.customData, 'base64') > MAX_CUSTOM_DATA_BYTES) {
     throw invalid('Custom data in OSProfile must be in Base64 encoding and with a maximum length of 87380 characters.');
   }
-  checkOsDisk(properties.storageProfile.osDisk, size);
+  checkOsDisk(properties.storageProfile.osDisk, size, properties.securityProfile?.securityType === 'TrustedLaunch');
   const { securityProfile: security } = properties;
   const generations = size.capabilities.get('HyperVGenerations') ?? 'V1';
   const architecture = size.capabilities.get('CpuArchitectureType') ?? 'x64';

@@ -1,5 +1,6 @@
 import { pino } from 'pino';
 import { LOCAL, LOCAL_CA_CERTIFICATE, LOCAL_SSH_PUBLIC_KEY } from '../../local/azure/identities.ts';
+import type { ClusterShape } from '../../local/azure/managed-cluster.ts';
 import { SimulatedAzure } from '../../local/azure/simulated-azure.ts';
 import { MemoryCluster } from '../../local/cluster/memory-cluster.ts';
 import { MemoryStore } from '../../local/cosmos/memory-store.ts';
@@ -24,7 +25,7 @@ export const SELF_MANAGED = {
 };
 
 /** Stand-ins for work on single nodes. `skip` moves Joiner's time alone, so no controller touches a Node meanwhile. */
-export function createNodeRig(settings: Record<string, string> = {}) {
+export function createNodeRig(settings: Record<string, string> = {}, shape?: ClusterShape) {
   const still = new VirtualClock();
   let now = still.now();
   const skip = (ms: number) => {
@@ -33,7 +34,7 @@ export function createNodeRig(settings: Record<string, string> = {}) {
   const clock = { now: () => now, sleep: async (ms: number) => skip(ms) };
   const random = seededRandom(5);
   const options = parseOptions(localSettings({ BOOTSTRAP_TOKEN_MODE: 'per-launch', ...settings }));
-  const azure = new SimulatedAzure({ clock, random, ...CATALOGUE });
+  const azure = new SimulatedAzure({ clock, random, ...CATALOGUE, cluster: shape });
   const cluster = new MemoryCluster({ clock: still, random });
   const events: KubernetesEvent[] = [];
   const store = new MemoryStore({ clock });

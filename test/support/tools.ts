@@ -23,7 +23,7 @@ export interface Tools {
   env: NodeJS.ProcessEnv;
 }
 
-const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'azure-joiner', 'tools');
+export const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'azure-joiner', 'tools');
 const LOCK = join(CACHE, 'install.lock');
 
 function prefixOf(set: ToolSet): string {

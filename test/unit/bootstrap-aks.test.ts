@@ -3,17 +3,24 @@ import { type NewNode, prepareCustomData } from '../../functions/create-vm/boots
 import { LOCAL, LOCAL_CA_CERTIFICATE } from '../../local/azure/identities.ts';
 import { linuxOsConfigSchema } from '../../shared/api/aks-os-config.ts';
 import { unappliedFields } from '../../shared/domain/catalogue/bootstrap-support.ts';
-import { aksContract, sysctlContract } from '../support/aks-contract.ts';
+import { aksImageCandidates } from '../../shared/domain/catalogue/images/aks-images.ts';
+import { aksParserOrSkip } from '../support/aks-parser.ts';
 import { aksClass, aksConfigIn, EVERY_KUBELET_SETTING, launchOf, PROVIDERS, talosClass } from '../support/launches.ts';
 import { createNodeRig } from '../support/node-rig.ts';
 
 const A = 'kubernetes.azure.com/';
 
-/** Every config that a test looks at is first held to the contract. */
-async function configOf(launch: NewNode, settings: Record<string, string> = {}) {
-  const config = aksConfigIn(await prepareCustomData(createNodeRig(settings).services, launch));
-  aksContract.parse(config);
-  return { config, flags: config.kubelet_config.kubelet_flags, labels: config.kubelet_config.kubelet_node_labels };
+const parse = aksParserOrSkip();
+
+/** Every config that a test looks at first goes through AgentBaker's parser. */
+async function configOf(launch: NewNode, settings: Record<string, string> = {}, properties = {}) {
+  const config = aksConfigIn(await prepareCustomData(createNodeRig(settings, { properties }).services, launch));
+  return {
+    config,
+    variables: parse?.(config),
+    flags: config.kubelet_config.kubelet_flags,
+    labels: config.kubelet_config.kubelet_node_labels,
+  };
 }
 
 describe('the AKS node config', () => {
@@ -36,17 +43,6 @@ describe('the AKS node config', () => {
     });
     expect(atob(config.kubernetes_ca_cert).trim()).toBe(LOCAL_CA_CERTIFICATE.trim());
     expect(labels).toMatchObject({ [`${A}role`]: 'agent', [`${A}kubelet-identity-client-id`]: LOCAL.kubeletClientId });
-  });
-
-  it.each([
-    ['a misspelt field', (config) => Object.assign(config.gpu_config, { enableNvidia: true })],
-    ['an unknown enum', (config) => Object.assign(config.network_config, { network_policy: 'NETWORK_POLICY_CILIUM' })],
-    ['a wrong type', (config) => Object.assign(config.kubelet_config.kubelet_flags, { '--max-pods': 30 })],
-    ['a missing field', (config) => Object.assign(config.cluster_config, { location: '' })],
-  ])('is checked by a contract that refuses %s', async (_, spoil) => {
-    const { config } = await configOf(launchOf(aksClass()));
-    spoil(config);
-    expect(aksContract.safeParse(config).success).toBe(false);
   });
 
   it("uses the class's own subnet", async () => {
@@ -89,6 +85,14 @@ describe('the AKS node config', () => {
     expect(changing.sort()).toEqual(expected);
     expect(config.kube_binary_config.linux_credential_provider_url?.match(/-v([\d.]+)\.tar/)[1]).toBe(provider);
     expect('kube_binary_url' in config.kube_binary_config).toBe(downloadsKubelet);
+  });
+
+  it.each([
+    ['1.29.9', 'CustomCPUCFSQuotaPeriod=true,DisableKubeletCloudCredentialProviders=false'],
+    ['1.30.1', 'CustomCPUCFSQuotaPeriod=true'],
+  ])('lets a kubelet of %s sign in to a registry', async (kubernetesVersion, gates) => {
+    const { flags } = await configOf(launchOf(aksClass({ kubelet: EVERY_KUBELET_SETTING }), { kubernetesVersion }));
+    expect(flags['--feature-gates']).toBe(gates);
   });
 
   it('fetches arm64 binaries for an arm64 size', async () => {
@@ -156,7 +160,7 @@ describe('the AKS node config', () => {
     const linuxOSConfig = { sysctls, swapFileSize: '2Gi', transparentHugePageDefrag: 'defer+madvise' };
     const { config } = await configOf(launchOf(aksClass({ linuxOSConfig, kubelet: { failSwapOn: false } })));
     const os = config.custom_linux_os_config;
-    expect(Object.keys(os.sysctl_config).sort()).toEqual(Object.keys(sysctlContract.shape).sort());
+    expect(Object.keys(os.sysctl_config)).toHaveLength(fields.length);
     expect(os).toMatchObject({ enable_swap_config: true, swap_file_size: 2048, transparent_defrag: 'defer+madvise' });
     expect(os.sysctl_config).toMatchObject({ vm_max_map_count: 262_144, net_ipv4_tcpkeepalive_intvl: 90 });
   });
@@ -167,14 +171,15 @@ describe('the AKS node config', () => {
       localDNS: { mode: 'Required', kubeDNSOverrides },
       artifactStreaming: { enabled: true },
     });
-    const { config, flags } = await configOf(launchOf(nodeClass));
+    const { config, flags, labels } = await configOf(launchOf(nodeClass));
+    expect(labels).toMatchObject({ [`${A}localdns-state`]: 'enabled', [`${A}artifactstreaming-enabled`]: 'true' });
     expect(config.enable_artifact_streaming).toBe(true);
     expect(flags['--cluster-dns']).toBe('169.254.10.11');
     expect(config.local_dns_profile).toMatchObject({
       kube_dns_overrides: { '.': { cache_duration_in_seconds: 300, forward_destination: 'ClusterCoreDNS' } },
       vnet_dns_overrides: { '.': { forward_destination: 'VnetDNS' }, 'cluster.local': { protocol: 'ForceTCP' } },
     });
-    expect(unappliedFields(nodeClass)).toEqual([]);
+    expect(unappliedFields(nodeClass, '1.34.3')).toEqual([]);
   });
 
   it.each([
@@ -188,7 +193,66 @@ describe('the AKS node config', () => {
     const { config, flags } = await configOf(launchOf(aksClass(), { nodeClass: aksClass(spec) }));
     expect([config.local_dns_profile, config.enable_artifact_streaming]).toEqual([undefined, false]);
     expect(flags['--cluster-dns']).toBe('10.0.0.10');
-    expect(unappliedFields(aksClass(spec))).toEqual(fields);
-    expect(unappliedFields(talosClass())).toEqual([]);
+    expect(unappliedFields(aksClass(spec), '1.34.3')).toEqual(fields);
+    expect(unappliedFields(talosClass(), '1.34.3')).toEqual([]);
+  });
+});
+
+describe.runIf(parse)("AgentBaker's parser", () => {
+  it.each([
+    ['unknown field "enableNvidai"', (config) => Object.assign(config.gpu_config, { enableNvidai: true })],
+    ['invalid value for enum', (config) => Object.assign(config.network_config, { network_policy: 'CILIUM' })],
+    ['invalid value for string', (config) => Object.assign(config.kubelet_config.kubelet_flags, { '--max-pods': 30 })],
+    ['cluster_config.location is missing', (config) => Object.assign(config.cluster_config, { location: '' })],
+  ])('refuses a config with: %s', async (complaint, spoil) => {
+    const { config } = await configOf(launchOf(aksClass()));
+    spoil(config);
+    expect(() => parse(config)).toThrow(complaint);
+  });
+
+  it('gives the scripts what a kubelet needs to join', async () => {
+    const { variables } = await configOf(launchOf(aksClass()));
+    expect(variables).toMatchObject({
+      API_SERVER_NAME: LOCAL.apiServerName,
+      KUBERNETES_VERSION: '1.34.3',
+      TLS_BOOTSTRAP_TOKEN: expect.stringMatching(/^\w{6}\.\w{16}$/),
+      KUBELET_FLAGS: expect.stringContaining('karpenter.sh/unregistered:NoExecute'),
+      KUBELET_NODE_LABELS: expect.stringContaining('karpenter.sh/nodepool=general'),
+      SHOULD_CONFIGURE_HTTP_PROXY: 'false',
+      SHOULD_CONFIGURE_CUSTOM_CA_TRUST: 'false',
+    });
+  });
+
+  it("gives the scripts the cluster's proxy and custom CAs", async () => {
+    const [proxyCa, first, second] = ['proxy', 'first', 'second'].map((name) => btoa(`${name} certificate`));
+    const httpProxyConfig = {
+      httpProxy: 'http://proxy.invalid:3128/',
+      httpsProxy: 'https://proxy.invalid:3129/',
+      noProxy: ['intranet.invalid'],
+      effectiveNoProxy: ['konnectivity', 'intranet.invalid', 'localhost'],
+      trustedCa: proxyCa,
+    };
+    const securityProfile = { customCATrustCertificates: [first, second] };
+    const { variables } = await configOf(launchOf(aksClass()), {}, { httpProxyConfig, securityProfile });
+    expect(variables).toMatchObject({
+      SHOULD_CONFIGURE_HTTP_PROXY: 'true',
+      HTTP_PROXY_URLS: httpProxyConfig.httpProxy,
+      HTTPS_PROXY_URLS: httpProxyConfig.httpsProxy,
+      NO_PROXY_URLS: 'intranet.invalid,konnectivity,localhost',
+      HTTP_PROXY_TRUSTED_CA: proxyCa,
+      CUSTOM_CA_TRUST_COUNT: '2',
+      CUSTOM_CA_CERT_0: first,
+      CUSTOM_CA_CERT_1: second,
+    });
+  });
+
+  it.each([
+    ['1.34.3', '2004gen2fipscontainerd', 'false'],
+    ['1.35.0', '2204gen2fipscontainerd', 'true'],
+  ])('has the cgroups that a kubelet of %s takes on Ubuntu with FIPS', async (kubernetesVersion, image, isV2) => {
+    const nodeClass = aksClass({ fipsMode: 'FIPS' });
+    const { variables } = await configOf(launchOf(nodeClass, { kubernetesVersion }));
+    expect(aksImageCandidates(nodeClass.spec, kubernetesVersion)[0].source.definition).toBe(image);
+    expect(variables.NEEDS_CGROUPV2).toBe(isV2);
   });
 });

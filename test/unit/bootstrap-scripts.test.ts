@@ -104,7 +104,9 @@ describe("a kubeadm node's join script", () => {
       'kubeadm join --config /etc/joiner/join.json',
     ];
     expect(machine.calls()).toMatch(new RegExp(steps.join('.*'), 's'));
-    expect(machine.read('/etc/containerd/config.toml')).toMatch(/bin_dir = "\S*\/opt\/cni\/bin".*SystemdCgroup = true/s);
+    expect(machine.read('/etc/containerd/config.toml')).toMatch(
+      /bin_dir = "\S*\/opt\/cni\/bin".*SystemdCgroup = true/s,
+    );
     expect(machine.read('/etc/sysctl.d/99-kubernetes.conf')).toContain('net.ipv4.ip_forward=1');
     expect(machine.read('/etc/fstab')).toBe('/dev/a / ext4 defaults 0 1\n#/swap none swap sw 0 0\n');
     expect(['join.json', 'cluster.json'].filter((name) => existsSync(`${machine.root}/etc/joiner/${name}`))).toEqual(

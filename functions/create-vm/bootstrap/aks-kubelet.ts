@@ -69,13 +69,16 @@ function imageGcFlags({ kubelet }: AksNodeClassSpec): Flags {
 
 /** Keys keep their dashes, as the image's scripts expect. */
 export function aksKubeletFlags(launch: Launch, spec: AksNodeClassSpec, dnsServiceIp: string): Flags {
+  const minor = minorVersion(launch.kubernetesVersion);
+  // 1.29 has only the kubelet's own way to sign in to a registry, and turns it off.
+  const gates: Record<string, boolean> = minor === 29 ? { DisableKubeletCloudCredentialProviders: false } : {};
   const flags = {
     ...DEFAULT_FLAGS,
-    ...versionFlags(minorVersion(launch.kubernetesVersion)),
-    ...settingFlags(spec.kubelet),
+    ...versionFlags(minor),
+    ...settingFlags(spec.kubelet, gates),
     ...imageGcFlags(spec),
     ...reservationFlags(launch.instanceType.reservations),
-    'cluster-dns': appliesLocalDns(spec) ? LOCAL_DNS_ADDRESS : dnsServiceIp,
+    'cluster-dns': appliesLocalDns(spec, launch.kubernetesVersion) ? LOCAL_DNS_ADDRESS : dnsServiceIp,
     'register-with-taints': taintsFlag(kubeletTaints(launch.taints)),
   };
   return Object.fromEntries(Object.entries(flags).map(([name, value]) => [`--${name}`, value]));

@@ -2,12 +2,9 @@ import type { AksNodeClass } from '../../../shared/api/aks-node-class.ts';
 import { Label } from '../../../shared/api/labels.ts';
 import { LastingError } from '../../../shared/base/errors.ts';
 import { parseResourceId } from '../../../shared/base/resource-id.ts';
-import {
-  appliesArtifactStreaming,
-  appliesLocalDns,
-  runsUbuntu2004,
-} from '../../../shared/domain/catalogue/bootstrap-support.ts';
+import { appliesArtifactStreaming, appliesLocalDns } from '../../../shared/domain/catalogue/bootstrap-support.ts';
 import { classLabels } from '../../../shared/domain/catalogue/class-rules.ts';
+import { runsUbuntu2004 } from '../../../shared/domain/catalogue/images/aks-images.ts';
 import type { Labels } from '../../../shared/domain/model/pod-shape.ts';
 import type { AksNetwork, ClusterSettings } from '../../../shared/options/types.ts';
 import { aksKubeletFlags, PAUSE_IMAGE } from './aks-kubelet.ts';
@@ -60,7 +57,8 @@ function aksLabels(launch: Launch, nodeClass: AksNodeClass, cluster: AksCluster,
         'nodenetwork-vnetguid': cluster.network.vnetGuid,
         'network-stateless-cni': String(minorVersion(launch.kubernetesVersion) >= 34),
       }),
-    ...(appliesLocalDns(nodeClass.spec) && { 'localdns-state': 'enabled' }),
+    'localdns-state': appliesLocalDns(nodeClass.spec, launch.kubernetesVersion) ? 'enabled' : 'disabled',
+    ...(appliesArtifactStreaming(nodeClass.spec, launch.kubernetesVersion) && { 'artifactstreaming-enabled': 'true' }),
   };
   return {
     ...classLabels(nodeClass, { location, network, nodeResourceGroup: nodes.resourceGroup, memoryOverhead: 0 }),
@@ -156,11 +154,12 @@ function nodeConfig(launch: Launch, token: string, nodeClass: AksNodeClass, clus
     custom_ca_certs: settings.customCas,
     kube_binary_config: binaryConfig(kubernetesVersion, arch),
     gpu_config: { enable_nvidia: installsDriver, config_gpu_driver: installsDriver },
-    needs_cgroupv2: !runsUbuntu2004(spec),
+    needs_cgroupv2: !runsUbuntu2004(spec, kubernetesVersion),
     disable_custom_data: true,
-    enable_artifact_streaming: appliesArtifactStreaming(spec),
+    enable_artifact_streaming: appliesArtifactStreaming(spec, kubernetesVersion),
     custom_linux_os_config: spec.linuxOSConfig && linuxOsConfig(spec.linuxOSConfig),
-    local_dns_profile: spec.localDNS && appliesLocalDns(spec) ? localDnsProfile(spec.localDNS) : undefined,
+    local_dns_profile:
+      spec.localDNS && appliesLocalDns(spec, kubernetesVersion) ? localDnsProfile(spec.localDNS) : undefined,
     kubelet_config: {
       kubelet_flags: aksKubeletFlags(launch, spec, settings.network.dnsServiceIp),
       kubelet_node_labels: kubeletLabels({ ...aksLabels(launch, nodeClass, cluster, subnet), ...launch.labels }),

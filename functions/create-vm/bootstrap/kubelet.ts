@@ -102,12 +102,12 @@ export function featureGates(settings: KubeletSettings): Record<string, boolean>
   return (settings.cpuCFSQuotaPeriod ?? '100ms') === '100ms' ? {} : { CustomCPUCFSQuotaPeriod: true };
 }
 
-export function settingFlags(settings: KubeletSettings = {}): Flags {
+export function settingFlags(settings: KubeletSettings = {}, moreGates: Record<string, boolean> = {}): Flags {
   const flags: Flags = {};
   for (const [field, flag] of Object.entries(SETTING_FLAGS)) {
     const value = String(settings[field as keyof KubeletSettings] ?? '');
     if (value !== '') flags[flag] = value;
   }
-  const gates = Object.keys(featureGates(settings)).map((gate) => `${gate}=true`);
+  const gates = Object.entries({ ...featureGates(settings), ...moreGates }).map(([gate, isOn]) => `${gate}=${isOn}`);
   return gates.length > 0 ? { ...flags, 'feature-gates': gates.join(',') } : flags;
 }

@@ -1,3 +1,4 @@
+import { usesTrustedLaunch } from '../../api/aks-node-class.ts';
 import { AzureLabel } from '../../api/azure-labels.ts';
 import { Label, ZONELESS } from '../../api/labels.ts';
 import type { NodeClass } from '../../api/node-class.ts';
@@ -14,6 +15,7 @@ import type { Sku } from './skus.ts';
 const MIB = 2 ** 20;
 const GIB = 2 ** 30;
 const GB = 1e9;
+const MAX_EPHEMERAL_GIB = 2040;
 
 export interface Catalogue {
   sizes: Sku[];
@@ -96,6 +98,13 @@ function offeringsOf(sku: Sku, prices: PriceTable, location: string): Offering[]
   });
 }
 
+function ephemeralPlacement({ spec }: NodeClass, sku: Sku): InstanceType['ephemeralOsDisk'] {
+  if (spec.osDiskSizeGB > MAX_EPHEMERAL_GIB) return undefined;
+  // Trusted launch keeps the VM's guest state there too.
+  const needed = (spec.osDiskSizeGB + (usesTrustedLaunch(spec) ? 1 : 0)) * GIB;
+  return sku.osDiskPlacements.find(({ bytes }) => bytes >= needed)?.placement;
+}
+
 /** Every size of the catalogue that the class can run and has an image for. */
 export function buildInstanceTypes(
   catalogue: Catalogue,
@@ -134,7 +143,7 @@ export function buildInstanceTypes(
       plan: image.plan,
       diskControllers: sku.diskControllers,
       acceleratedNetworking: sku.acceleratedNetworking,
-      ephemeralOsDisk: sku.osDiskPlacements.find(({ bytes }) => bytes >= osDiskSizeGB * GIB)?.placement,
+      ephemeralOsDisk: ephemeralPlacement(nodeClass, sku),
       gpuManufacturer,
     };
   });

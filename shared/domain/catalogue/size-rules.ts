@@ -42,7 +42,7 @@ const GPU_SIZES: readonly (GpuSupport & { sizes: RegExp })[] = [
   },
   { sizes: /^N[CD]\d+[a-z]*_(A100_v4|H[12]00_v5)$/i, manufacturer: 'nvidia', azureLinux: true },
   {
-    sizes: /^(NC\d+r?|NC\d+r?s_v2|ND\d+r?s|NV\d+|NV\d+s_v3|ND128isr_.*GB[23]00_v6|NC\d+.*_RTXPRO6000BSE_v6)$/i,
+    sizes: /^(NC\d+r?|NC\d+r?s_v2|ND\d+r?s|NV\d+|NV\d+s_v3|NC\d+.*_RTXPRO6000BSE_v6)$/i,
     manufacturer: 'nvidia',
     azureLinux: false,
   },

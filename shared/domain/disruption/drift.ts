@@ -1,6 +1,7 @@
 import { type NodePool, poolHash } from '../../api/node-pool.ts';
 import { remembered } from '../../base/memo.ts';
 import { NEVER } from '../../base/time.ts';
+import { isAzureLinux2 } from '../catalogue/images/aks-images.ts';
 import { imageId } from '../catalogue/images/image.ts';
 import type { ClassSupply } from '../catalogue/instance-types.ts';
 import type { Claim } from '../claims/claim.ts';
@@ -36,7 +37,8 @@ export function driftOf(
   if (differs(built.kubeletIdentity, kubeletIdentity)) return 'KubeletIdentityDrift: the kubelet identity has changed';
   const offer = resolveOffering(supply, claim.choice);
   if (!offer) return `InstanceTypeNotFound: ${claim.choice.instanceType} is no longer offered in its zone`;
-  if (differs(built.image, imageId(offer.type.image))) return 'ImageDrift: its class has another image';
+  if (differs(built.image, imageId(offer.type.image)) && !isAzureLinux2(built.image))
+    return 'ImageDrift: its class has another image';
   const labels = nodeLabelsOf(claim, offer);
   const broken = pool.spec.template.spec.requirements.find((requirement) => !nodeMeetsAll([requirement], labels));
   return broken && `RequirementsDrifted: it no longer meets its pool's requirement on ${broken.key}`;

@@ -67,6 +67,13 @@ describe('drift', () => {
     expect(driftOf(claim, aPool(), supply, 'KUBELET')).toBeUndefined();
   });
 
+  it('leaves a node on Azure Linux 2 until something else replaces it', () => {
+    const image = '/CommunityGalleries/AKSAzureLinux-f7c7/images/V2gen2/versions/202512.06.0';
+    const old = { ...claim, attempt: { ...claim.attempt, builtFrom: { ...claim.attempt.builtFrom, image } } };
+    expect(driftOf(old, aPool(), supply)).toBeUndefined();
+    expect(driftOf(old, aPool(), { ...supply, kubernetesVersion: '1.99.0' })).toMatch(/^K8sVersionDrift/);
+  });
+
   it('is not caused by wider requirements, other budgets, or a class that is not ready', () => {
     expect(driftOf(claim, aPool({ cpus: ['4', '64'], spec: { disruption: { budgets: [] } } }), supply)).toBeUndefined();
     expect(driftOf(claim, aPool(), { ...supply, instanceTypes: [], notReady: 'no image' })).toBeUndefined();

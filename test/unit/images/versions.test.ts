@@ -22,9 +22,9 @@ describe('AKS images', () => {
     [{ ...trusted, imageFamily: 'Ubuntu2404' }, '1.33.0', '2404gen2TLcontainerd'],
     [fips, '1.34.0', '2004gen2fipscontainerd 2004fipscontainerd'],
     [{ ...fips, ...trusted }, '1.34.0', '2204gen2fipsTLcontainerd'],
-    [azureLinux, '1.31.5', 'V2gen2 V2 V2gen2arm64'],
+    [azureLinux, '1.31.5', 'V3gen2 V3 V3gen2arm64'],
     [{ ...azureLinux, ...trusted }, '1.32.0', 'V3gen2TL'],
-    [{ ...azureLinux, ...fips }, '1.31.0', 'V2gen2fips V2fips'],
+    [fips, '1.35.0', '2204gen2fipscontainerd 2204fipscontainerd'],
     [{ ...azureLinux, ...fips }, '1.32.0', 'V3gen2fips V3fips V3gen2arm64fips'],
   ])('for %j on %s are %s', (spec, version, definitions) => {
     const { candidates } = imageRequestOf(nodeClassSchema.parse(aksClass(spec)), version);

@@ -165,6 +165,21 @@ describe('instance types', () => {
     expect(typesOf([disks])[0]?.labels[AzureLabel.ephemeralOsMaxSize]).toBe('161');
   });
 
+  it.each([
+    [99, true, 100, 'CacheDisk'],
+    [100, true, 100, undefined],
+    [2040, false, 3000, 'CacheDisk'],
+    [2041, false, 3000, undefined],
+  ])('places a disk of %i GB, with trusted launch %s and %i GiB of room, on %s', (osDiskSizeGB, vtpm, room, place) => {
+    const size = sku('D4s_v5', { EphemeralOSDiskSupported: 'True', CachedDiskBytes: room * GIB });
+    const nodeClass = aksClass({ osDiskSizeGB, security: { trustedLaunch: { vtpm } } });
+    expect(typesOf([size], { nodeClass })).toMatchObject([{ ephemeralOsDisk: place }]);
+  });
+
+  it('offers no GB300 size, which needs an image of its own', () => {
+    expect(names(typesOf([D4, sku('ND128isr_GB300_v6', { GPUs: 4 })]))).toEqual(['D4s_v5']);
+  });
+
   it('labels ultra disks by zone', () => {
     const zoneDetails = [{ Name: ['2'], capabilities: [{ name: 'UltraSSDAvailable', value: 'True' }] }];
     const [type] = typesOf([

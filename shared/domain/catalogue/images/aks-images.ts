@@ -15,13 +15,25 @@ export function osSkuOf(spec: AksNodeClassSpec): keyof typeof GALLERIES {
   return spec.imageFamily === 'AzureLinux' ? 'AzureLinux' : 'Ubuntu';
 }
 
+/** It has cgroup v1, which the kubelet refuses from 1.35, and no local DNS or image streaming. */
+export function runsUbuntu2004(spec: AksNodeClassSpec, kubernetesVersion: string): boolean {
+  const isPlainFips = spec.fipsMode === 'FIPS' && osSkuOf(spec) === 'Ubuntu' && !usesTrustedLaunch(spec);
+  return isPlainFips && compareVersions(kubernetesVersion, '1.35') < 0;
+}
+
+/** Azure Linux 2 is withdrawn, so new nodes get 3. That alone replaces no node, or an upgrade of Joiner would. */
+export function isAzureLinux2(imageId: string): boolean {
+  return /\/AKSAzureLinux[^/]*\/images\/V2/i.test(imageId);
+}
+
 /** For amd64 generation 2, amd64 generation 1 and arm64, in that order of priority. */
 type Definitions = [gen2: string, gen1?: string, arm64?: string];
 
 function ubuntuDefinitions(spec: AksNodeClassSpec, kubernetesVersion: string): Definitions {
   const trusted = usesTrustedLaunch(spec);
+  if (runsUbuntu2004(spec, kubernetesVersion)) return ['2004gen2fipscontainerd', '2004fipscontainerd'];
   if (spec.fipsMode === 'FIPS')
-    return trusted ? ['2204gen2fipsTLcontainerd'] : ['2004gen2fipscontainerd', '2004fipscontainerd'];
+    return trusted ? ['2204gen2fipsTLcontainerd'] : ['2204gen2fipscontainerd', '2204fipscontainerd'];
   const followsKubernetes =
     spec.imageFamily === 'Ubuntu' && !trusted && compareVersions(kubernetesVersion, '1.34') >= 0;
   const release = spec.imageFamily === 'Ubuntu2404' || followsKubernetes ? '2404' : '2204';
@@ -29,11 +41,9 @@ function ubuntuDefinitions(spec: AksNodeClassSpec, kubernetesVersion: string): D
   return [`${release}gen2containerd`, `${release}containerd`, `${release}gen2arm64containerd`];
 }
 
-function azureLinuxDefinitions(spec: AksNodeClassSpec, kubernetesVersion: string): Definitions {
-  const release = compareVersions(kubernetesVersion, '1.32') >= 0 ? 'V3' : 'V2';
-  if (usesTrustedLaunch(spec)) return [`${release}gen2TL`];
-  if (spec.fipsMode !== 'FIPS') return [`${release}gen2`, release, `${release}gen2arm64`];
-  return [`${release}gen2fips`, `${release}fips`, release === 'V3' ? 'V3gen2arm64fips' : undefined];
+function azureLinuxDefinitions(spec: AksNodeClassSpec): Definitions {
+  if (usesTrustedLaunch(spec)) return ['V3gen2TL'];
+  return spec.fipsMode === 'FIPS' ? ['V3gen2fips', 'V3fips', 'V3gen2arm64fips'] : ['V3gen2', 'V3', 'V3gen2arm64'];
 }
 
 function sourceOf(spec: AksNodeClassSpec, definition: string, subscriptionId: string | undefined): ImageSource {

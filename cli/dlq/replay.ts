@@ -1,8 +1,8 @@
 import pLimit from 'p-limit';
-import type { RawMessage } from '../../shared/adapters/service-bus/batches.ts';
 import { stableHash } from '../../shared/base/hash.ts';
 import { SECOND } from '../../shared/base/time.ts';
 import { lockSecondsOf } from '../../shared/events/rules.ts';
+import type { RawMessage } from '../../shared/ports/bus.ts';
 import type { DeadLetter, LockedLetter } from '../../shared/ports/dead-letters.ts';
 import { failureKey, failures } from '../../shared/state/failures.ts';
 import { type DlqAccess, type Filter, type Found, findDeadLetters } from './find.ts';

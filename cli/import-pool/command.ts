@@ -1,18 +1,7 @@
 import { type Command, Option } from 'commander';
 import type { Context } from '../context.ts';
-import { addCatalogueFlags, type CatalogueFlags } from '../input/flags.ts';
-
-export interface ImportFlags extends CatalogueFlags {
-  filename?: string[];
-  subscription?: string;
-  resourceGroup?: string;
-  cluster?: string;
-  name?: string[];
-  flexible?: boolean;
-  workloads?: string[];
-  kubeconfig?: string;
-  output: 'yaml' | 'json';
-}
+import { addCatalogueFlags } from '../input/flags.ts';
+import type { ImportFlags } from './flags.ts';
 
 export function register(program: Command, context: Context): void {
   const command = program

@@ -10,8 +10,8 @@ import { roundMoney } from '../output.ts';
 import { readInputs, toPlanInput } from '../plan/plan-input.ts';
 import { type PlanReport, unschedulableOf } from '../plan/report.ts';
 import { isSpot } from './agent-pool.ts';
-import type { ImportFlags } from './command.ts';
 import type { ImportedPool } from './convert.ts';
+import type { ImportFlags } from './flags.ts';
 import { AGENT_POOL_LABEL } from './to-node-pool.ts';
 
 export interface Comparison {

@@ -7,9 +7,9 @@ import { colorsFor, countOf, formatCost, formatPercent, printable, writeJson, wr
 import { renderUnschedulable } from '../plan/render.ts';
 import type { AgentPool } from './agent-pool.ts';
 import type { AzureAccess } from './agent-pools-api.ts';
-import type { ImportFlags } from './command.ts';
 import type { Comparison } from './compare-cost.ts';
 import { convert, type ImportedPool, type RefusedPool } from './convert.ts';
+import type { ImportFlags } from './flags.ts';
 import { type AgentPools, readAgentPools } from './read-pools.ts';
 
 async function loadPools(flags: ImportFlags, context: Context, access?: AzureAccess): Promise<AgentPools> {

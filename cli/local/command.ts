@@ -1,13 +1,8 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Context } from '../context.ts';
-import { addInputFlags, addSetFlag, type InputFlags, type SetFlags } from '../input/flags.ts';
-import { addOutputFlag, type OutputFlags } from '../output.ts';
-
-export interface LocalFlags extends InputFlags, SetFlags, OutputFlags {
-  scenario?: string;
-  faults?: number;
-  seed: number;
-}
+import { addInputFlags, addSetFlag } from '../input/flags.ts';
+import { addOutputFlag } from '../output.ts';
+import type { LocalFlags } from './flags.ts';
 
 function parseRate(text: string): number {
   const rate = text.endsWith('%') ? Number(text.slice(0, -1)) / 100 : Number(text);

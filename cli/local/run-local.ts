@@ -4,7 +4,7 @@ import { readCatalogue } from '../input/read-catalogue.ts';
 import { readManifests } from '../input/read-manifests.ts';
 import { readSettings } from '../input/settings.ts';
 import { writeJson, writeNotices } from '../output.ts';
-import type { LocalFlags } from './command.ts';
+import type { LocalFlags } from './flags.ts';
 import { renderOutcome } from './outcome.ts';
 import { runVirtually } from './run-virtually.ts';
 import { readScenario } from './scenario.ts';

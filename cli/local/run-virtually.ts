@@ -8,7 +8,7 @@ import { SECOND } from '../../shared/base/time.ts';
 import { replayDeadLetters } from '../dlq/replay.ts';
 import { countOf } from '../output.ts';
 import { devicesOn, withAssumedClasses } from './assumptions.ts';
-import type { LocalFlags } from './command.ts';
+import type { LocalFlags } from './flags.ts';
 import { Narrator } from './narrator.ts';
 import { type Outcome, readOutcome } from './outcome.ts';
 import { lengthOf, playScenario, workloadOf } from './scenario.ts';

@@ -1,10 +1,9 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { PlanSettings } from '../../shared/domain/planner/types.ts';
 import type { Context } from '../context.ts';
-import { addInputFlags, addSetFlag, type InputFlags, type SetFlags } from '../input/flags.ts';
-import { addOutputFlag, type OutputFlags } from '../output.ts';
-
-export interface PlanFlags extends InputFlags, SetFlags, OutputFlags, PlanSettings {}
+import { addInputFlags, addSetFlag } from '../input/flags.ts';
+import { addOutputFlag } from '../output.ts';
+import type { PlanFlags } from './run-plan.ts';
 
 const DEFAULT_SETTINGS: PlanSettings = {
   nodeFixedPrice: 0,

@@ -2,14 +2,17 @@ import { InputError } from '../../shared/base/errors.ts';
 import { firstFitCost } from '../../shared/domain/planner/first-fit.ts';
 import { lowerBound } from '../../shared/domain/planner/lower-bound.ts';
 import { plan } from '../../shared/domain/planner/plan.ts';
-import type { PlanInput } from '../../shared/domain/planner/types.ts';
+import type { PlanInput, PlanSettings } from '../../shared/domain/planner/types.ts';
 import { type Context, ExitCode } from '../context.ts';
+import type { InputFlags, SetFlags } from '../input/flags.ts';
+import type { OutputFlags } from '../output.ts';
 import { colorsFor, countOf, writeJson, writeNotices } from '../output.ts';
-import type { PlanFlags } from './command.ts';
 import { renderConsolidation, toConsolidationReport } from './consolidation.ts';
 import { readPlanInput } from './plan-input.ts';
 import { renderReport } from './render.ts';
 import { byWorkload, type PlanReport, toReport } from './report.ts';
+
+export interface PlanFlags extends InputFlags, SetFlags, OutputFlags, PlanSettings {}
 
 /** What would make the figures mislead. A misspelt `resources` shows here too. */
 function cautions({ demand, shapes }: PlanInput, { nodes }: PlanReport): string[] {

@@ -1,6 +1,6 @@
 import type { InvocationContext } from '@azure/functions';
+import type { MetricExport } from '../../shared/adapters/metrics/metric-export.ts';
 import { withHostLog } from '../../shared/telemetry/host-log.ts';
-import type { MetricExport } from '../../shared/telemetry/metric-export.ts';
 import type { App } from './pipeline.ts';
 
 type Invoke<Input, Output> = (input: Input, context: InvocationContext) => Output | Promise<Output>;

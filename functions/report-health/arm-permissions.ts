@@ -6,7 +6,7 @@ import { isAllowed, type PermissionScope, requiredPermissions } from '../../shar
 import type { Services } from '../../shared/services/services.ts';
 import { type Finding, failed, ok, warning } from '../../shared/telemetry/health.ts';
 import { subnetsInUse } from './azure-checks.ts';
-import type { Stored } from './run-checks.ts';
+import type { Stored } from './stored.ts';
 
 const PARALLEL_READS = 4;
 const FIX =

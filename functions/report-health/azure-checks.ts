@@ -6,7 +6,7 @@ import type { ClusterSettings } from '../../shared/options/types.ts';
 import type { Subnet } from '../../shared/ports/arm.ts';
 import type { Services } from '../../shared/services/services.ts';
 import { type Finding, failed, ok, skipped, warning } from '../../shared/telemetry/health.ts';
-import type { Stored } from './run-checks.ts';
+import type { Stored } from './stored.ts';
 
 /** Azure keeps a subnet's first four addresses and its last. */
 const RESERVED_ADDRESSES = 5;

@@ -2,7 +2,7 @@ import { Kinds } from '../../shared/api/kinds.ts';
 import { CLASS_KINDS, classKey, classRefOf } from '../../shared/api/node-class.ts';
 import type { Services } from '../../shared/services/services.ts';
 import { type Finding, failed, ok, skipped, warning } from '../../shared/telemetry/health.ts';
-import type { Stored } from './run-checks.ts';
+import type { Stored } from './stored.ts';
 
 const OWN_KINDS = [Kinds.nodePool, Kinds.nodeClaim, Kinds.nodeOverlay, ...CLASS_KINDS];
 

@@ -1,14 +1,13 @@
-import type { NodeClass } from '../../shared/api/node-class.ts';
 import { SECOND } from '../../shared/base/time.ts';
-import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
 import type { Services } from '../../shared/services/services.ts';
-import { CLASSES_KEY, type ResolvedClass, resolvedClasses } from '../../shared/state/resolved-classes.ts';
 import { type Check, check, type Finding, failed, skipped } from '../../shared/telemetry/health.ts';
 import { checkArmPermissions } from './arm-permissions.ts';
 import { checkDiscovery, checkLockdown, checkQuota, checkSubnets } from './azure-checks.ts';
 import { checkApiServer, checkClasses, checkCrds, checkPools } from './cluster-checks.ts';
 import { checkKubernetesPermissions } from './kubernetes-permissions.ts';
 import { checkCosmos, checkKeyVault, checkServiceBus } from './service-checks.ts';
+import type { Stored } from './stored.ts';
+import { readStored } from './stored.ts';
 
 /** A firewall often answers nothing. Three of these in a row still fit in the host's 230 s. */
 const PATIENCE = 45 * SECOND;
@@ -18,19 +17,6 @@ const RETRY = 'Mend the failures above, or try again if Azure was only busy.';
 const REACH =
   'A private API server needs joiner deploy --functions-subnet, and DNS for its name. Authorised IP ranges need ' +
   '--fixed-egress, with its address allowed. After a 401, check CLUSTER_AUTH and its credential.';
-
-/** What Cosmos says of the cluster. It is empty when Cosmos cannot be read. */
-export interface Stored {
-  view?: ClusterView;
-  resolved: ResolvedClass[];
-  classes: NodeClass[];
-}
-
-async function readStored(services: Services): Promise<Stored> {
-  const [view, item] = await Promise.all([services.cuts.latest(), resolvedClasses(services).get(CLASSES_KEY)]);
-  const resolved = item?.value.classes ?? [];
-  return { view, resolved, classes: resolved.map(({ nodeClass }) => nodeClass) };
-}
 
 /** Everything that depends on the functions' own identity and network. It never throws. */
 export async function runChecks(services: Services): Promise<Check[]> {

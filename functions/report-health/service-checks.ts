@@ -2,11 +2,11 @@ import { z } from 'zod';
 import { CLUSTER_TOKEN_SECRET } from '../../shared/adapters/cluster-access.ts';
 import { TALOSCONFIG_SECRET } from '../../shared/adapters/talos/talosconfig.ts';
 import { HOUR } from '../../shared/base/time.ts';
+import containers from '../../shared/ports/containers.json' with { type: 'json' };
 import type { Services } from '../../shared/services/services.ts';
 import { Collection } from '../../shared/state/collection.ts';
-import containers from '../../shared/state/containers.json' with { type: 'json' };
 import { type Finding, failed, ok, skipped } from '../../shared/telemetry/health.ts';
-import type { Stored } from './run-checks.ts';
+import type { Stored } from './stored.ts';
 
 const CONTAINERS = Object.keys(containers) as (keyof typeof containers)[];
 

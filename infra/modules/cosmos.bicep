@@ -4,7 +4,7 @@ param location string
 param tags object
 param principalIds array
 
-var containers = items(loadJsonContent('../../shared/state/containers.json'))
+var containers = items(loadJsonContent('../../shared/ports/containers.json'))
 var dataContributor = '00000000-0000-0000-0000-000000000002'
 
 resource account 'Microsoft.DocumentDB/databaseAccounts@2024-05-15' = {

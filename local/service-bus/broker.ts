@@ -1,17 +1,13 @@
-import {
-  type RawMessage,
-  sendInBatches,
-  sizeOf,
-  tooLarge,
-  toRawMessage,
-} from '../../shared/adapters/service-bus/batches.ts';
+import { sendInBatches, sizeOf, tooLarge, toRawMessage } from '../../shared/adapters/service-bus/batches.ts';
 import { THROTTLED_WAIT_MS } from '../../shared/adapters/service-bus/retries.ts';
 import type { Clock } from '../../shared/base/clock.ts';
 import { LastingError, TransientError } from '../../shared/base/errors.ts';
 import { SECOND } from '../../shared/base/time.ts';
+import type { OutgoingMessage } from '../../shared/events/envelope.ts';
 import { lockSecondsOf, matchesRule, type SubscriptionSpec, type Topology } from '../../shared/events/rules.ts';
 import joinerTopology from '../../shared/events/topology.json' with { type: 'json' };
-import { MAX_MESSAGE_BYTES, type OutgoingMessage, type Publisher } from '../../shared/ports/bus.ts';
+import type { RawMessage } from '../../shared/ports/bus.ts';
+import { MAX_MESSAGE_BYTES, type Publisher } from '../../shared/ports/bus.ts';
 import { Agenda } from '../agenda.ts';
 import { Credits } from './credits.ts';
 import { Queue, type QueuedMessage } from './queue.ts';

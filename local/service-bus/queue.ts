@@ -1,5 +1,5 @@
-import type { RawMessage } from '../../shared/adapters/service-bus/batches.ts';
 import type { Clock } from '../../shared/base/clock.ts';
+import type { RawMessage } from '../../shared/ports/bus.ts';
 import type { Agenda } from '../agenda.ts';
 import { TimerHeap } from '../timer-heap.ts';
 import type { Credits } from './credits.ts';

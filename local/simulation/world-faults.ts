@@ -1,5 +1,5 @@
-import type { RawMessage } from '../../shared/adapters/service-bus/batches.ts';
 import { MINUTE, SECOND } from '../../shared/base/time.ts';
+import type { RawMessage } from '../../shared/ports/bus.ts';
 import type { SimulatedVm } from '../azure/simulated-azure.ts';
 import type { VirtualWorld } from '../virtual-world.ts';
 import type { Dice } from './dice.ts';

@@ -2,8 +2,19 @@ import { z } from 'zod';
 import { LastingError } from '../base/errors.ts';
 import { stableHash } from '../base/hash.ts';
 import { type Random, randomText } from '../base/random.ts';
-import type { OutgoingMessage } from '../ports/bus.ts';
 import { type EventType, eventSchemas, type JoinerEvent, type OutgoingEvent } from './events.ts';
+
+export interface OutgoingMessage {
+  /** The topic drops a message whose id it has seen within its duplicate detection window. */
+  messageId: string;
+  sessionId: string;
+  /** Sent as JSON. */
+  body: unknown;
+  /** What the subscriptions' rules see. `target` is `all`, or the one function that should receive it. */
+  properties: { type: string; target: string; replayOf?: string };
+  /** Held on the topic until then. */
+  deliverAt?: number;
+}
 
 export const MESSAGE_FORMAT_VERSION = 1;
 const TYPE_PREFIX = 'dev.joiner.';

@@ -1,17 +1,17 @@
-/** Standard tier's limit for a message or a batch, properties included. */
-export const MAX_MESSAGE_BYTES = 256 * 1024;
+import type { OutgoingMessage } from '../events/envelope.ts';
 
-export interface OutgoingMessage {
-  /** The topic drops a message whose id it has seen within its duplicate detection window. */
+/** A message as the topic holds it. One that Joiner did not send may have any body and properties. */
+export interface RawMessage {
   messageId: string;
-  sessionId: string;
-  /** Sent as JSON. */
-  body: unknown;
-  /** What the subscriptions' rules see. `target` is `all`, or the one function that should receive it. */
-  properties: { type: string; target: string; replayOf?: string };
-  /** Held on the topic until then. */
+  sessionId?: string;
+  body: Buffer;
+  contentType?: string;
+  properties: Record<string, string | number | boolean>;
   deliverAt?: number;
 }
+
+/** Standard tier's limit for a message or a batch, properties included. */
+export const MAX_MESSAGE_BYTES = 256 * 1024;
 
 /** Throws TransientError when throttled or unreachable, and LastingError when refused. Any number may be sent at once. */
 export interface Publisher {

@@ -1,4 +1,4 @@
-import type { RawMessage } from '../adapters/service-bus/batches.ts';
+import type { RawMessage } from './bus.ts';
 
 export interface DeadLetter extends Omit<RawMessage, 'deliverAt'> {
   /** Unique within its subscription, and higher for a message that was sent later. */

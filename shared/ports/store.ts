@@ -1,4 +1,4 @@
-import type containers from '../state/containers.json';
+import type containers from './containers.json';
 
 export type ContainerName = keyof typeof containers;
 

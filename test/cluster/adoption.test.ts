@@ -1,6 +1,5 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { createHandler, OWNER_RETRIES } from '../../functions/adopt-pool/handler.ts';
-import { ADOPTION_RULES } from '../../functions/adopt-pool/rbac.ts';
 import { seededRandom } from '../../local/seeded-random.ts';
 import { createEventRecorder } from '../../shared/adapters/kubernetes/event-recorder.ts';
 import { generateCrds } from '../../shared/api/crds.ts';
@@ -8,6 +7,7 @@ import { Kinds } from '../../shared/api/kinds.ts';
 import { systemClock } from '../../shared/base/clock.ts';
 import { TransientError } from '../../shared/base/errors.ts';
 import { type Kubernetes, listAll } from '../../shared/ports/kubernetes.ts';
+import { ADOPTION_RULES } from '../support/adoption-rules.ts';
 import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';
 import { eventually } from '../support/eventually.ts';
 import { toolsOrSkip } from '../support/tools.ts';

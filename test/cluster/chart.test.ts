@@ -1,7 +1,6 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { parseEnvironment } from '../../forwarder/environment.ts';
 import { LEASE_RULE, watchedKinds } from '../../forwarder/watched-kinds.ts';
-import { ADOPTION_RULES } from '../../functions/adopt-pool/rbac.ts';
 import { describeAccess, requiredAccess } from '../../functions/report-health/kubernetes-permissions.ts';
 import { MemoryStore } from '../../local/cosmos/memory-store.ts';
 import { localSettings } from '../../local/settings.ts';
@@ -10,6 +9,7 @@ import { generateCrds } from '../../shared/api/crds.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { parseOptions } from '../../shared/options/parse.ts';
 import { listAll } from '../../shared/ports/kubernetes.ts';
+import { ADOPTION_RULES } from '../support/adoption-rules.ts';
 import { CHART_NAMESPACE, renderChart } from '../support/chart.ts';
 import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';
 import { eventually } from '../support/eventually.ts';

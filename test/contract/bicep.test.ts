@@ -12,7 +12,7 @@ import topology from '../../shared/events/topology.json' with { type: 'json' };
 import { parseOptions } from '../../shared/options/parse.ts';
 import { SETTINGS } from '../../shared/options/settings.ts';
 import { isAllowed, type PermissionScope, requiredPermissions } from '../../shared/ports/arm-permissions.ts';
-import containers from '../../shared/state/containers.json' with { type: 'json' };
+import containers from '../../shared/ports/containers.json' with { type: 'json' };
 import { toolsOrSkip } from '../support/tools.ts';
 import { AKS, deployRig, selfManaged } from '../unit/deploy/rig.ts';
 import { fileOf } from '../unit/input/harness.ts';

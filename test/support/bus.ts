@@ -6,7 +6,7 @@ import { run } from '../../cli/run.ts';
 import type { Broker } from '../../local/service-bus/broker.ts';
 import { createServiceBusClient } from '../../shared/adapters/service-bus/client.ts';
 import { connectDeadLetters } from '../../shared/adapters/service-bus/dead-letters.ts';
-import type { OutgoingMessage } from '../../shared/ports/bus.ts';
+import type { OutgoingMessage } from '../../shared/events/envelope.ts';
 import type { ServedBroker } from '../wire/servers/service-bus.ts';
 
 export function message(

@@ -1,17 +1,9 @@
 import type { Clock } from '../../base/clock.ts';
 import { LastingError } from '../../base/errors.ts';
-import { MAX_MESSAGE_BYTES, type OutgoingMessage } from '../../ports/bus.ts';
+import type { OutgoingMessage } from '../../events/envelope.ts';
+import type { RawMessage } from '../../ports/bus.ts';
+import { MAX_MESSAGE_BYTES } from '../../ports/bus.ts';
 import { withRetries } from './retries.ts';
-
-/** A message as the topic holds it. One that Joiner did not send may have any body and properties. */
-export interface RawMessage {
-  messageId: string;
-  sessionId?: string;
-  body: Buffer;
-  contentType?: string;
-  properties: Record<string, string | number | boolean>;
-  deliverAt?: number;
-}
 
 /** A message costs a credit, and one more for each filter, so two full batches fit in a second's 1,000. */
 const MAX_BATCH_MESSAGES = 50;

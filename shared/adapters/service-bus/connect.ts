@@ -2,8 +2,8 @@ import type { ServiceBusClient, ServiceBusMessage, ServiceBusSender } from '@azu
 import { type Clock, systemClock } from '../../base/clock.ts';
 import { SECOND } from '../../base/time.ts';
 import topology from '../../events/topology.json' with { type: 'json' };
-import type { Publisher } from '../../ports/bus.ts';
-import { type RawMessage, sendInBatches, toRawMessage } from './batches.ts';
+import type { Publisher, RawMessage } from '../../ports/bus.ts';
+import { sendInBatches, toRawMessage } from './batches.ts';
 import { translated } from './translate-error.ts';
 
 /** The SDK would wait a minute for an answer. */

@@ -1,7 +1,6 @@
 import { usesTrustedLaunch } from '../../api/aks-node-class.ts';
 import { AzureLabel } from '../../api/azure-labels.ts';
 import type { NodeClass } from '../../api/node-class.ts';
-import type { NetworkSettings } from '../../options/types.ts';
 import type { Labels } from '../model/pod-shape.ts';
 import { osSkuOf } from './images/aks-images.ts';
 import { gpuSupportOf } from './size-rules.ts';
@@ -12,7 +11,7 @@ export interface NodeEnvironment {
   location: string;
   /** A fraction of the VM's memory that the kubelet never sees. */
   memoryOverhead: number;
-  network: Pick<NetworkSettings, 'plugin' | 'overlay' | 'dataplane'>;
+  network: { plugin: 'azure' | 'none'; overlay: boolean; dataplane: 'azure' | 'cilium' };
   nodeResourceGroup: string;
 }
 

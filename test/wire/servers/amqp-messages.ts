@@ -2,8 +2,8 @@ import { randomUUID } from 'node:crypto';
 import rhea, { type AmqpError, type Message } from 'rhea';
 import type { Broker } from '../../../local/service-bus/broker.ts';
 import type { Queue, QueuedMessage } from '../../../local/service-bus/queue.ts';
-import type { RawMessage } from '../../../shared/adapters/service-bus/batches.ts';
 import { LastingError, messageOf, TransientError } from '../../../shared/base/errors.ts';
+import type { RawMessage } from '../../../shared/ports/bus.ts';
 
 const CONDITIONS: Record<string, string> = {
   MessagingEntityNotFound: 'amqp:not-found',

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import type { AddressInfo } from 'node:net';
 import { CosmosClient } from '@azure/cosmos';
 import { createHttpServer } from '@vercel/cosmosdb-server';
-import containers from '../../../shared/state/containers.json' with { type: 'json' };
+import containers from '../../../shared/ports/containers.json' with { type: 'json' };
 
 export interface ServedCosmos {
   /** With a cluster's name, what `connectStore` takes. */

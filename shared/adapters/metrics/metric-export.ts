@@ -2,10 +2,10 @@ import type { TokenCredential } from '@azure/core-auth';
 import type { PipelinePolicy } from '@azure/core-rest-pipeline';
 import type { PushMetricExporter } from '@opentelemetry/sdk-metrics';
 import type { Logger } from 'pino';
-import { type AzureClientOptions, lazily, timeoutSignal, withoutRetries } from '../adapters/azure-http.ts';
-import type { Clock } from '../base/clock.ts';
-import { messageOf } from '../base/errors.ts';
-import { MINUTE, SECOND } from '../base/time.ts';
+import type { Clock } from '../../base/clock.ts';
+import { messageOf } from '../../base/errors.ts';
+import { MINUTE, SECOND } from '../../base/time.ts';
+import { type AzureClientOptions, lazily, timeoutSignal, withoutRetries } from '../azure-http.ts';
 
 /** The longest that an invocation waits for its metrics to leave. */
 const FLUSH_WAIT = 3 * SECOND;

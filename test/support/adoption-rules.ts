@@ -1,4 +1,4 @@
-import { type ForeignKind, ForeignKinds } from './foreign-kinds.ts';
+import { type ForeignKind, ForeignKinds } from '../../functions/adopt-pool/foreign-kinds.ts';
 
 export interface PolicyRule {
   apiGroups: string[];

@@ -1,0 +1,8 @@
+import type { InputFlags, SetFlags } from '../input/flags.ts';
+import type { OutputFlags } from '../output.ts';
+
+export interface LocalFlags extends InputFlags, SetFlags, OutputFlags {
+  scenario?: string;
+  faults?: number;
+  seed: number;
+}

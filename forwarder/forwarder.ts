@@ -1,10 +1,10 @@
 import { toMessage } from '../shared/events/envelope.ts';
 import type { JoinerEvent } from '../shared/events/events.ts';
-import type { ForwarderContext, ForwarderSettings } from './context.ts';
+import type { ForwarderContext } from './context.ts';
 import { Leadership } from './leadership.ts';
 import { Term } from './term.ts';
 
-export type { ForwarderContext, ForwarderSettings };
+export type { ForwarderContext };
 
 export interface ForwarderStatus {
   role: 'leader' | 'standby';

@@ -1,14 +1,9 @@
 import type { Command } from 'commander';
-import { type Clock, systemClock } from '../../shared/base/clock.ts';
+import { systemClock } from '../../shared/base/clock.ts';
 import { addDeploymentFlags } from '../connect.ts';
 import type { Context } from '../context.ts';
 import type { DeployFlags } from './choices.ts';
-
-export interface DeploySurroundings {
-  clock: Clock;
-  /** The package's folder, which holds `dist` and `infra`. */
-  root: URL;
-}
+import type { DeploySurroundings } from './deploy.ts';
 
 function repeated(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];

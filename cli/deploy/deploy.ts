@@ -1,6 +1,7 @@
 import { accessSync, constants } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import type { Clock } from '../../shared/base/clock.ts';
 import { InputError, LastingError, messageOf } from '../../shared/base/errors.ts';
 import { DEFAULT_SETTINGS_FILE } from '../connect.ts';
 import type { Context } from '../context.ts';
@@ -17,13 +18,18 @@ import {
   readChanges,
   requireChoices,
 } from './choices.ts';
-import type { DeploySurroundings } from './command.ts';
 import { applyCrds } from './crds.ts';
 import { deploymentName, type Outputs, readInstallation, readRecordedChoices, writeInstallation } from './record.ts';
 import { findRival } from './rival.ts';
 import { Shell } from './shell.ts';
 import { settleRules } from './subscription-rules.ts';
 import { findTarget, type Target } from './target.ts';
+
+export interface DeploySurroundings {
+  clock: Clock;
+  /** The package's folder, which holds `dist` and `infra`. */
+  root: URL;
+}
 
 const EXAMPLE: DeployFlags = {
   cluster: 'CLUSTER',

@@ -17,7 +17,7 @@ export interface Filter {
   messageIds?: readonly string[];
 }
 
-export interface Cause {
+interface Cause {
   code: string;
   message: string;
   claim?: string;

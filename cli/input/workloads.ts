@@ -7,7 +7,7 @@ import { type Entry, type ObjectSet, titleOf } from './object-set.ts';
 import { valueAt } from './source.ts';
 import type { JobSpec } from './workload-schemas.ts';
 
-export interface RawPodTemplate {
+interface RawPodTemplate {
   metadata?: { labels?: Record<string, string> };
   spec: RawPodSpec;
 }

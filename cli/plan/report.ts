@@ -9,7 +9,7 @@ export interface WorkloadCount {
 }
 
 /** Millicores or bytes. What is requested includes the DaemonSets. */
-export interface Fill {
+interface Fill {
   requested: number;
   allocatable: number;
 }

@@ -1,7 +1,7 @@
 import type { Model } from './routes.ts';
 import { describeVm, type SimulatedVm } from './vm-record.ts';
 
-export interface Held {
+interface Held {
   name: string;
   resourceId: string;
   tags: Record<string, string>;

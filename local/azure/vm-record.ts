@@ -68,7 +68,7 @@ export function describeVm(vm: VmRecord): SimulatedVm {
   };
 }
 
-export function isInScaleSet(vm: VmRecord): boolean {
+function isInScaleSet(vm: VmRecord): boolean {
   return /\/virtualMachineScaleSets\//i.test(vm.id);
 }
 

@@ -47,7 +47,7 @@ export type Stored<Spec = unknown, Status = unknown> = {
 
 export type LabelSelector = { matchLabels?: Labels; matchExpressions?: Requirement[] };
 export type NodeTerm = { matchExpressions?: Requirement[]; matchFields?: Requirement[] };
-export type Requirements = { requests?: ResourceList; limits?: ResourceList };
+type Requirements = { requests?: ResourceList; limits?: ResourceList };
 
 export type Container = {
   name?: string;
@@ -65,7 +65,7 @@ export type AffinityTerm = {
   mismatchLabelKeys?: string[];
 };
 
-export type Affinity<Required, Preferred> = {
+type Affinity<Required, Preferred> = {
   requiredDuringSchedulingIgnoredDuringExecution?: Required;
   preferredDuringSchedulingIgnoredDuringExecution?: (Preferred & { weight: number })[];
 };
@@ -104,7 +104,7 @@ export type PodSpec = {
 };
 
 export type Pod = Stored<PodSpec, { phase?: string; conditions?: Condition[]; nominatedNodeName?: string }>;
-export type PodTemplate = { metadata?: Partial<Metadata>; spec: PodSpec };
+type PodTemplate = { metadata?: Partial<Metadata>; spec: PodSpec };
 
 export type Node = Stored<
   { providerID?: string; unschedulable?: boolean; taints?: Taint[] },

@@ -22,7 +22,7 @@ const SUFFIXES: Record<string, number> = {
 export const QUANTITY_PATTERN = /^([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:([eE][+-]?\d+)|([KMGTPE]i|[numkMGTPE])?)$/;
 
 /** The value of a Kubernetes quantity in its base unit, or undefined when it is not one. */
-export function parseQuantity(quantity: string | number): number | undefined {
+function parseQuantity(quantity: string | number): number | undefined {
   const match = QUANTITY_PATTERN.exec(String(quantity).trim());
   if (!match) return undefined;
   const value = Number(`${match[1]}${match[2] ?? ''}`) * (SUFFIXES[match[3] ?? ''] ?? 1);
@@ -38,7 +38,7 @@ export function toAmount(resource: string, quantity: string | number): number {
   return Number.isInteger(scaled) ? scaled : Math.ceil(Number(scaled.toPrecision(15)));
 }
 
-export function toQuantity(resource: string, amount: number): string {
+function toQuantity(resource: string, amount: number): string {
   if (resource === 'cpu') return amount % 1000 === 0 ? String(amount / 1000) : `${amount}m`;
   const isBytes = resource === 'memory' || resource === 'ephemeral-storage' || resource.startsWith('hugepages-');
   const suffix = ['Gi', 'Mi', 'Ki'].find((unit) => isBytes && amount > 0 && amount % (SUFFIXES[unit] ?? 1) === 0);

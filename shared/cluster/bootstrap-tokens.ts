@@ -15,10 +15,10 @@ const VM_ANNOTATION = 'joiner.dev/vm';
 const TOKEN_PATTERN = /^[a-z0-9]{6}\.[a-z0-9]{16}$/;
 
 /** Twice the time that a VM has to register. */
-export const TOKEN_LIFETIME = 30 * MINUTE;
+const TOKEN_LIFETIME = 30 * MINUTE;
 
 /** Every token of ours is in this group, besides those that its kind of cluster binds. */
-export const JOINER_BOOTSTRAP_GROUP = 'system:bootstrappers:joiner';
+const JOINER_BOOTSTRAP_GROUP = 'system:bootstrappers:joiner';
 
 const secretSchema = z.object({
   metadata: objectMetaSchema,

@@ -16,7 +16,7 @@ export interface OutgoingMessage {
   deliverAt?: number;
 }
 
-export const MESSAGE_FORMAT_VERSION = 1;
+const MESSAGE_FORMAT_VERSION = 1;
 const TYPE_PREFIX = 'dev.joiner.';
 const HEX = '0123456789abcdef';
 
@@ -54,7 +54,7 @@ export function newTraceparent(random: Random): string {
 }
 
 /** The prefix keeps an id from looking like JSON, which the Functions library would turn into a number. */
-export function newMessageId(random: Random): string {
+function newMessageId(random: Random): string {
   return `m-${randomText(random, 24)}`;
 }
 

@@ -32,10 +32,10 @@ export const eventSchemas = {
 } as const;
 
 export type EventType = keyof typeof eventSchemas;
-export type EventData<T extends EventType> = z.infer<(typeof eventSchemas)[T]>;
+type EventData<T extends EventType> = z.infer<(typeof eventSchemas)[T]>;
 export type JoinerEvent = { [T in EventType]: { type: T; data: EventData<T> } }[EventType];
 
-export interface PublishOptions {
+interface PublishOptions {
   /** Held back until this time. */
   at?: number;
   /** Sends with the same type and key inside the topic's duplicate detection window become one message. */

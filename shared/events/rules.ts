@@ -5,7 +5,7 @@ export type SubscriptionSpec = Topology['subscriptions'][number];
 
 /** Never `$Default`: ARM is reported to delete a rule of that name, which leaves a subscription with no messages. */
 export const RULE_NAME = topology.rule;
-export const EVERY_TARGET = 'all';
+const EVERY_TARGET = 'all';
 
 export const subscriptionNames: readonly string[] = topology.subscriptions.map(({ name }) => name);
 

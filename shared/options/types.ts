@@ -1,7 +1,7 @@
 import type { ClusterRefusal } from '../domain/catalogue/unsupported-cluster.ts';
 import type { PlanSettings } from '../domain/planner/types.ts';
 
-export interface NetworkSettings {
+interface NetworkSettings {
   subnetId: string;
   plugin: 'azure' | 'none';
   overlay: boolean;
@@ -10,7 +10,7 @@ export interface NetworkSettings {
   dnsServiceIp: string;
 }
 
-export interface NodeSettings {
+interface NodeSettings {
   resourceGroup: string;
   sshPublicKey: string;
   adminUsername: string;

@@ -102,7 +102,7 @@ export interface Instance {
   powerState?: string;
 }
 
-export interface InstanceAddresses {
+interface InstanceAddresses {
   /** The primary NIC's, primary first; without those that are held for pods. */
   privateAddresses: string[];
   publicAddresses: string[];

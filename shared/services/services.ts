@@ -50,7 +50,7 @@ export interface Services extends Omit<Transports, 'publisher'>, StateAccess {
   recordEvent(event: KubernetesEvent): Promise<void>;
 }
 
-export interface Delivery {
+interface Delivery {
   messageId: string;
   /** The dead letter that this message replays. */
   replayOf?: string;

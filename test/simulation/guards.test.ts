@@ -10,7 +10,6 @@ const GUARDS = [
     violation: 'a claim has two VMs',
     breakages: [
       {
-        file: 'shared/domain/claims/transitions.ts',
         from: 'attempt: { ...claim.attempt, leaseUntil: now + LAUNCH_LEASE } };',
         to: 'attempt: { ...claim.attempt, number: claim.attempt.number + 1, leaseUntil: now + LAUNCH_LEASE } };',
       },
@@ -21,7 +20,6 @@ const GUARDS = [
     violation: 'the limit of pool capped is passed',
     breakages: [
       {
-        file: 'shared/lifecycle/situation.ts',
         from: 'usageWithNodes(recorded.usage, recorded.active, view.nodes, prices)',
         to: 'recorded.stored.value.census.usage',
       },
@@ -30,14 +28,13 @@ const GUARDS = [
   {
     guard: 'the ceilings reach the ledger and the planner',
     violation: 'the vCPU ceiling is passed',
-    breakages: [{ file: 'shared/lifecycle/situation.ts', from: 'ceilings: options.limits', to: 'ceilings: {}' }],
+    breakages: [{ from: 'ceilings: options.limits', to: 'ceilings: {}' }],
   },
   {
     guard: 'a drain uses the Eviction API',
     violation: 'a pod was deleted past its budget',
     breakages: [
       {
-        file: 'shared/cluster/evict.ts',
         from: 'kubernetes.evict(pointerTo(pod))',
         to: 'kubernetes.delete(Kinds.pod, pointerTo(pod))',
       },
@@ -46,24 +43,23 @@ const GUARDS = [
   {
     guard: 'a VM is drained before it is deleted',
     violation: 'a VM was deleted under its pods',
-    breakages: [{ file: 'functions/delete-vm/handler.ts', from: '!why.drained &&', to: 'false &&' }],
+    breakages: [{ from: '!why.drained &&', to: 'false &&' }],
   },
   {
     guard: "a pool's budget bounds disruption",
     violation: 'the budget of pool default is broken',
-    breakages: [{ file: 'shared/domain/disruption/budgets.ts', from: 'Math.min(nodes, ...limits)', to: 'nodes' }],
+    breakages: [{ from: 'Math.min(nodes, ...limits)', to: 'nodes' }],
   },
   {
     guard: "only this cluster's tags make a VM ours",
     violation: "someone else's VM was deleted",
-    breakages: [{ file: 'shared/domain/claims/tags.ts', from: ' && parsed.data.cluster === cluster', to: '' }],
+    breakages: [{ from: ' && parsed.data.cluster === cluster', to: '' }],
   },
   {
     guard: 'custom data is never logged',
     violation: 'a secret is in a log line',
     breakages: [
       {
-        file: 'functions/create-vm/request-vm.ts',
         from: 'const nic = await',
         to: 'services.log.debug({ customData }); const nic = await',
       },
@@ -72,7 +68,7 @@ const GUARDS = [
   {
     guard: 'a sweep wakes stalled claims and collects orphans',
     violation: 'VMs, Nodes and claims do not match|a NIC or a disk is orphaned|did not settle',
-    breakages: [{ file: 'functions/collect-garbage/handler.ts', from: 'run: collect', to: 'run: async () => {}' }],
+    breakages: [{ from: 'run: collect', to: 'run: async () => {}' }],
   },
 ];
 

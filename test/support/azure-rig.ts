@@ -17,7 +17,7 @@ import type { NicSpec, VmSpec } from '../../shared/ports/arm.ts';
 import { serveAzure } from '../wire/servers/arm.ts';
 
 export const CONNECTIONS = ['in memory', 'through the SDKs'] as const;
-export const SUBSCRIPTION = `/subscriptions/${LOCAL.subscriptionId}`;
+const SUBSCRIPTION = `/subscriptions/${LOCAL.subscriptionId}`;
 export const NODE_GROUP = `${SUBSCRIPTION}/resourceGroups/${LOCAL.nodeResourceGroup}`;
 export const OTHER_GROUP = `${SUBSCRIPTION}/resourceGroups/platform`;
 export const UBUNTU_GALLERY = 'AKSUbuntu-38d80f77-467a-481f-a8d4-09b6d4220bd2';

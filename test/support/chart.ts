@@ -7,7 +7,7 @@ import type { ControlPlane } from './control-plane.ts';
 import { eventually } from './eventually.ts';
 import { toolsOrSkip } from './tools.ts';
 
-export const CHART = fileURLToPath(new URL('../../infra/chart', import.meta.url));
+const CHART = fileURLToPath(new URL('../../infra/chart', import.meta.url));
 export const CHART_NAMESPACE = 'joiner';
 
 const REQUIRED_VALUES = [

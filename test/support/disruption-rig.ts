@@ -7,7 +7,7 @@ import { type Kubernetes, listAll } from '../../shared/ports/kubernetes.ts';
 import { readMoves } from '../../shared/state/moves.ts';
 import { podSpec, workload } from './cluster-objects.ts';
 
-export interface LogLine {
+interface LogLine {
   event?: string;
   msg: string;
   level: string;

@@ -49,7 +49,7 @@ export function holds({ key, operator, values = [] }: Requirement, labels: Label
 const all = (rules: Requirement[] | undefined, labels: Labels) => rules?.every((rule) => holds(rule, labels)) ?? false;
 const anyTerm = (terms: Requirement[][], labels: Labels) => terms.some((term) => term.length > 0 && all(term, labels));
 
-export function selects(pod: PodShape, { labels }: Pick<CheckedNode, 'labels'>) {
+function selects(pod: PodShape, { labels }: Pick<CheckedNode, 'labels'>) {
   const selector = Object.entries(pod.nodeSelector ?? {});
   return (
     selector.every(([key, value]) => holds({ key, operator: 'In', values: [value] }, labels)) &&
@@ -57,7 +57,7 @@ export function selects(pod: PodShape, { labels }: Pick<CheckedNode, 'labels'>) 
   );
 }
 
-export function standsTaints(pod: PodShape, { taints }: Pick<CheckedNode, 'taints'>) {
+function standsTaints(pod: PodShape, { taints }: Pick<CheckedNode, 'taints'>) {
   const tolerated = (taint: Taint) =>
     pod.tolerations?.some(
       ({ key = taint.key, effect = taint.effect, operator, value = '' }) =>

@@ -5,7 +5,7 @@ import { delimiter, join } from 'node:path';
 import { stableHash } from '../../shared/base/hash.ts';
 
 /** Real servers and validators, as conda-forge packages. */
-export const TOOL_SETS = {
+const TOOL_SETS = {
   'control-plane': ['kubernetes-server=1.34.3', 'kubernetes-client=1.34.3', 'etcd'],
   'control-plane-1.33': ['kubernetes-server=1.33.4', 'kubernetes-client=1.34.3', 'etcd'],
   kubelet: ['kubernetes-node=1.34.3'],

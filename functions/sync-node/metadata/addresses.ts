@@ -27,7 +27,7 @@ export function canonicalIps(texts: readonly string[]): string[] {
 }
 
 /** The first address of each family. */
-export function dualStack(texts: readonly string[], preferIPv6: boolean): string[] {
+function dualStack(texts: readonly string[], preferIPv6: boolean): string[] {
   const ips = canonicalIps(texts);
   return (preferIPv6 ? [6, 4] : [4, 6]).flatMap((family) => ips.find((ip) => isIP(ip) === family) ?? []);
 }

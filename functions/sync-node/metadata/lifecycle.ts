@@ -7,7 +7,7 @@ import type { Services } from '../../../shared/services/services.ts';
 import { isUnmanaged } from './arm-facts.ts';
 import { PlatformLabel } from './facts.ts';
 
-export type VmState = 'running' | 'stopped' | 'gone';
+type VmState = 'running' | 'stopped' | 'gone';
 
 export interface Lifecycle {
   /** Absent when nobody was asked. */

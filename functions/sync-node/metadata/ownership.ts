@@ -5,7 +5,7 @@ import { stableHash } from '../../../shared/base/hash.ts';
 import type { NodeChange } from '../../../shared/cluster/patch-node.ts';
 import { isReservedKey } from './rules.ts';
 
-export const RECORD_ANNOTATION = 'joiner.dev/metadata';
+const RECORD_ANNOTATION = 'joiner.dev/metadata';
 
 /** For each key, a digest of its value. `set` is what Joiner wrote; `found` is what was already as wanted. */
 const holdingsSchema = z.object({ set: stringMapSchema.default({}), found: stringMapSchema.default({}) }).prefault({});

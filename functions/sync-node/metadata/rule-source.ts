@@ -9,7 +9,7 @@ import { parseRules, type Rules } from './rules.ts';
 
 export type RuleSourceServices = Pick<Services, 'options' | 'clock' | 'kubernetes' | 'store' | 'log' | 'recordEvent'>;
 
-export const RULES_CONFIG_MAP = 'joiner-transformations';
+const RULES_CONFIG_MAP = 'joiner-transformations';
 export const RULES_CACHE_TIME = 30 * SECOND;
 
 const LAST_GOOD = 'last-good';

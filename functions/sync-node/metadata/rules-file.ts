@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { InputError } from '../../../shared/base/errors.ts';
 import { isYamlMap, readVerbatimYaml, Verbatim } from '../../../shared/base/verbatim-yaml.ts';
 
-export const MAX_FILE_BYTES = 128 * 1024;
+const MAX_FILE_BYTES = 128 * 1024;
 
 /** Talos reads an unquoted `1.10` or `true` as the text that was typed, and nothing as empty text. */
 const textSchema = z.preprocess(

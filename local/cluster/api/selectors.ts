@@ -11,7 +11,7 @@ const SELECTABLE_FIELDS: Record<string, string[]> = {
   events: ['reason', 'type', ...['kind', 'name', 'namespace', 'uid'].map((field) => `involvedObject.${field}`)],
 };
 
-export function toRequirements(labels: Labels = {}): Selector {
+function toRequirements(labels: Labels = {}): Selector {
   return Object.entries(labels).map(([key, value]) => ({ key, operator: 'In', values: [value] }));
 }
 

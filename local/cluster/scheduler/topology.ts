@@ -61,7 +61,7 @@ class Counter {
   }
 }
 
-export type Filter = (node: NodeState, isNominee: boolean) => boolean;
+type Filter = (node: NodeState, isNominee: boolean) => boolean;
 /** Higher is better. */
 export type Score = (node: NodeState) => number;
 

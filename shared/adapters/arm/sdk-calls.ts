@@ -13,7 +13,7 @@ export interface CallOptions {
 /** The names in a request's path after the subscription: its resource group or location, then from parent to child. */
 export type PathNames = [string, string, string, string, string, string];
 
-export type SdkCall<Client> = (
+type SdkCall<Client> = (
   client: Client,
   names: PathNames,
   options: CallOptions,

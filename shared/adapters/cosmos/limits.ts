@@ -1,7 +1,7 @@
 import { LastingError } from '../../base/errors.ts';
 import type { Item } from '../../ports/store.ts';
 
-export const MAX_ITEM_BYTES = 2 * 1024 * 1024;
+const MAX_ITEM_BYTES = 2 * 1024 * 1024;
 const MAX_ID_BYTES = 1023;
 
 export function checkId(id: string): void {

@@ -3,7 +3,7 @@ import { TransientError } from '../../base/errors.ts';
 import type { Prices } from '../../ports/prices.ts';
 import { checkNextLink, type HttpAnswer, retryAfterMs } from '../azure-http.ts';
 
-export const RETAIL_PRICES_URL = 'https://prices.azure.com/api/retail/prices';
+const RETAIL_PRICES_URL = 'https://prices.azure.com/api/retail/prices';
 /** A large region has about 20 pages. */
 const MAX_PAGES = 500;
 

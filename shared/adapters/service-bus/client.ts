@@ -2,7 +2,7 @@ import type { TokenCredential } from '@azure/core-auth';
 import { ServiceBusClient, type ServiceBusClientOptions } from '@azure/service-bus';
 
 /** The SDK would retry three times, 30 s apart. The adapters do their own, shorter, retrying. */
-export const CLIENT_OPTIONS: ServiceBusClientOptions = { retryOptions: { maxRetries: 0 } };
+const CLIENT_OPTIONS: ServiceBusClientOptions = { retryOptions: { maxRetries: 0 } };
 
 /** The client to hand to the adapters. It connects on first use. */
 export function createServiceBusClient(

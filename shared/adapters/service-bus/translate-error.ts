@@ -15,7 +15,7 @@ const REFUSALS = new Map<unknown, { code: string; advice?: string }>([
   ['MessageSizeExceeded', { code: 'MessageTooLarge' }],
 ]);
 
-export function translateError(thrown: unknown): Error {
+function translateError(thrown: unknown): Error {
   // The SDK gathers the errors of all its tries.
   const cause: unknown = thrown instanceof AggregateError ? thrown.errors.at(-1) : thrown;
   if (cause instanceof LastingError || cause instanceof TransientError) return cause;

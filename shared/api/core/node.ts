@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { resourceListSchema } from '../quantity.ts';
 import { conditionSchema, objectMetaSchema, taintSchema } from './meta.ts';
 
-export const nodeAddressSchema = z.object({ type: z.string(), address: z.string() });
+const nodeAddressSchema = z.object({ type: z.string(), address: z.string() });
 export type NodeAddress = z.infer<typeof nodeAddressSchema>;
 
 export const nodeSchema = z.object({

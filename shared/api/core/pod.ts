@@ -102,7 +102,6 @@ export const podTemplateSchema = z.object({
   metadata: optional(z.object({ labels: optional(labelsSchema), annotations: optional(annotationsSchema) })),
   spec: podSpecSchema,
 });
-export type PodTemplate = z.infer<typeof podTemplateSchema>;
 
 export const podSchema = z.object({
   metadata: identitySchema.extend({

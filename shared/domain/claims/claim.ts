@@ -4,7 +4,7 @@ import { stringMapSchema, taintSchema } from '../../api/core/meta.ts';
 const amountsSchema = z.record(z.string(), z.number());
 
 /** What a claim takes from its pool's limits and the deployment's ceilings. */
-export const chargeSchema = z.object({
+const chargeSchema = z.object({
   /** With `nodes: 1`. */
   capacity: amountsSchema,
   /** USD per hour at list price: an overlay comes from the cluster, which must not be able to raise a ceiling. */

@@ -8,7 +8,7 @@ export const LEASE_MARGIN = 45 * SECOND;
 export const REGISTRATION_TIMEOUT = 15 * MINUTE;
 export const INITIALIZATION_TIMEOUT = 30 * MINUTE;
 /** Longer than any cut that a plan may use, so every such cut shows a settled claim's node. */
-export const SETTLE_AFTER = 10 * MINUTE;
+const SETTLE_AFTER = 10 * MINUTE;
 
 export type Termination = Omit<NonNullable<Claim['termination']>, 'at'>;
 

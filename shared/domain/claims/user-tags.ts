@@ -3,7 +3,7 @@ import { stableHash } from '../../base/hash.ts';
 
 type Tags = Readonly<Record<string, string>>;
 
-export const RECORD_TAG = 'joiner.dev_user-tags';
+const RECORD_TAG = 'joiner.dev_user-tags';
 /** Names are hashed, so that all that a resource can carry fit in a value of 256 characters. */
 const MARK_LENGTH = 6;
 

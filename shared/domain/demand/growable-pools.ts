@@ -88,7 +88,7 @@ function openPool(pool: NodePool, facts: PlanningFacts): PlanPool | string {
   return `Pool ${name} is failing (${failures.cause}), and tries one VM at a time from ${toTimestamp(retryAt(failures))}.`;
 }
 
-export function growablePoolsOf(facts: PlanningFacts): GrowablePools {
+function growablePoolsOf(facts: PlanningFacts): GrowablePools {
   const { view, usage, ceilings, quota, active } = facts;
   const left = (ceiling: number | undefined, used: number): number | undefined =>
     ceiling === undefined ? undefined : Math.max(0, ceiling - used);

@@ -5,7 +5,7 @@ import { orderSchema } from '../claims/claim.ts';
 const placementsSchema = z.record(z.string(), z.record(z.string(), z.number()));
 const sourcesSchema = z.array(z.object({ node: z.string(), claim: z.string(), pool: z.string(), price: z.number() }));
 
-export const moveSchema = z.object({
+const moveSchema = z.object({
   id: z.string(),
   reason: z.enum(['Empty', 'Underutilized', 'Drifted', 'Expired']),
   /** What it does and why, for people. */

@@ -1,7 +1,7 @@
 import { evaluate, type Functions, guid, PURE_FUNCTIONS } from './expressions.ts';
 
 export const SUBSCRIPTION = '00000000-0000-0000-0000-000000000000';
-export const TENANT = '00000000-0000-0000-0000-0000000000ee';
+const TENANT = '00000000-0000-0000-0000-0000000000ee';
 
 const NESTED = 'Microsoft.Resources/deployments';
 

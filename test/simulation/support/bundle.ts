@@ -1,4 +1,4 @@
-import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { mkdtempSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -6,20 +6,22 @@ import { build } from 'esbuild';
 
 const root = fileURLToPath(new URL('../../..', import.meta.url));
 
-/** One replacement in the source, which takes a guard away. */
+/** One replacement in the source, which takes a guard away. Exactly one file, wherever it is, must hold `from`. */
 export interface Breakage {
-  file: string;
   from: string;
   to: string;
 }
 
 function breaking(breakages: readonly Breakage[]) {
   const broken = new Map<string, string>();
-  for (const { file, from, to } of breakages) {
-    const path = join(root, file);
-    const source = broken.get(path) ?? readFileSync(path, 'utf8');
-    if (!source.includes(from)) throw new Error(`${file} no longer holds the guard: ${from}`);
-    broken.set(path, source.replace(from, to));
+  const read = (path: string) => broken.get(path) ?? readFileSync(path, 'utf8');
+  const paths = ['shared', 'functions', 'forwarder']
+    .flatMap((folder) => readdirSync(join(root, folder), { recursive: true }).map((file) => join(root, folder, file)))
+    .filter((path) => path.endsWith('.ts'));
+  for (const { from, to } of breakages) {
+    const holders = paths.filter((path) => read(path).includes(from));
+    if (holders.length !== 1) throw new Error(`${holders.length} files hold the guard, not one: ${from}`);
+    broken.set(holders[0], read(holders[0]).replace(from, to));
   }
   const load = ({ path }) => (broken.has(path) ? { contents: broken.get(path), loader: 'ts' } : undefined);
   return { name: 'break-guards', setup: (builder) => builder.onLoad({ filter: /\.ts$/ }, load) };

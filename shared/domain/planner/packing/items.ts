@@ -7,7 +7,7 @@ import type { TopologyGroup } from '../placing/topology.ts';
 import { addTo, type Vector } from '../vector.ts';
 
 /** Pods that move as one: a single pod, or all that a hostname affinity holds together on a node. */
-export interface Unit {
+interface Unit {
   parts: Part[];
   count: number;
 }

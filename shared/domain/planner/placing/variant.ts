@@ -35,7 +35,7 @@ export interface VariantContext {
 }
 
 /** The offers that a shape's own required rules leave it. */
-export function usableOffers(offerIndex: OfferIndex, shape: PodShape): OfferSet {
+function usableOffers(offerIndex: OfferIndex, shape: PodShape): OfferSet {
   const admitted = offerIndex.admitting(shape).and(offerIndex.available).and(offerIndex.viable);
   return wantsZoneless(shape) ? admitted : admitted.without(offerIndex.onRequest);
 }

@@ -60,8 +60,8 @@ const GUARDS = [
     violation: 'a secret is in a log line',
     breakages: [
       {
-        from: 'const nic = await',
-        to: 'services.log.debug({ customData }); const nic = await',
+        from: 'const nic = await createNic',
+        to: 'services.log.debug({ customData }); const nic = await createNic',
       },
     ],
   },

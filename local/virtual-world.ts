@@ -46,15 +46,16 @@ export class VirtualWorld extends World {
     let busyAt = this.clock.now();
     while (this.clock.now() < deadline) {
       await this.clock.advance(LOOK_EVERY);
-      if (await this.#isBusy(untilAllRun)) busyAt = this.clock.now();
+      if (await this.isBusy(untilAllRun)) busyAt = this.clock.now();
       else if (this.clock.now() - busyAt >= QUIET_FOR) return true;
     }
     return false;
   }
 
-  async #isBusy(untilAllRun: boolean): Promise<boolean> {
+  async isBusy(untilAllRun = false): Promise<boolean> {
     const active = await this.claims.listActive();
     if (active.some((claim) => isStarting(claim) || claim.phase === 'terminating')) return true;
+    if (this.cluster.hasPodsThatEnd()) return true;
     if (this.cluster.podCounts().pending === 0) return false;
     const waiting = (await readLastPlan(this.services))?.waiting;
     return untilAllRun || !waiting || waiting.some(({ outcome }) => outcome === 'node-on-its-way');

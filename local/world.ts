@@ -14,6 +14,7 @@ import { createLog } from '../shared/telemetry/log.ts';
 import { SimulatedAzure, type SimulatedAzureSettings } from './azure/simulated-azure.ts';
 import { MemoryStore } from './cosmos/memory-store.ts';
 import { LocalHost } from './host/local-host.ts';
+import { RunMeter } from './meter/run-meter.ts';
 import { type BootSettings, bootNodes } from './nodes/boot-nodes.ts';
 import { StandInNodes, type StandInNodesOptions } from './nodes/stand-in-nodes.ts';
 import type { SeededRandom } from './seeded-random.ts';
@@ -32,6 +33,8 @@ export interface WorldSettings {
   settings?: Record<string, string>;
   azure?: Partial<SimulatedAzureSettings>;
   nodes?: Partial<StandInNodesOptions> & Pick<BootSettings, 'assumedAgents' | 'joins'>;
+  /** Keeps `meter`, at the cost of one more watch of all pods. */
+  isMetered?: boolean;
   /** Gets every log line. Without one, nothing is logged. */
   logTo?: DestinationStream;
   /** Stands between the functions and all that they call, to watch or to inject faults. */
@@ -54,10 +57,12 @@ export class World {
   readonly store: MemoryStore;
   readonly host: LocalHost;
   readonly nodes: StandInNodes;
+  readonly meter: RunMeter | undefined;
   /** The functions' view of the world with nothing intercepted, for looking on. */
   readonly services: Services;
   readonly #settings: WorldSettings;
   readonly #runtime: Runtime;
+  readonly #stopped = new AbortController();
   #forwarder: { stop: AbortController; ended: Promise<void> } | undefined;
 
   constructor(settings: WorldSettings) {
@@ -72,11 +77,13 @@ export class World {
     const hasCloudNodeManager = !this.options.metadata.actAsCloudController;
     bootNodes(this.azure, this.nodes, { ...catalogue, ...settings.nodes, hasCloudNodeManager });
 
+    this.meter = settings.isMetered ? new RunMeter({ clock, kubernetes, catalogue, azure: this.azure }) : undefined;
+    const forFunctions = clients?.functions ?? kubernetes;
     const transports: Transports = {
       ...this.azure.connect(this.options, this.store),
       publisher: this.broker,
       store: this.store,
-      kubernetes: clients?.functions ?? kubernetes,
+      kubernetes: this.meter?.pods.audit(forFunctions) ?? forFunctions,
       talos: NO_TALOS,
     };
     const log = createLog(logTo ? this.options.logLevel : 'silent', clock, logTo);
@@ -87,6 +94,7 @@ export class World {
   }
 
   start(): void {
+    void this.meter?.follow(this.#stopped.signal);
     this.host.start();
     this.startForwarder();
   }
@@ -117,6 +125,7 @@ export class World {
 
   /** Stops everything, and removes the stand-in nodes from the cluster. */
   async stop(): Promise<void> {
+    this.#stopped.abort();
     this.host.stop();
     await this.stopForwarder();
     while (this.host.busy) await this.#settings.clock.sleep(50);

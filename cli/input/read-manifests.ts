@@ -16,7 +16,7 @@ import { Limits } from './limits.ts';
 import { findMisspellings } from './misspellings.ts';
 import { type ObjectSet, titleOf } from './object-set.ts';
 import { readDocuments } from './read-documents.ts';
-import { collecting, placeOf } from './source.ts';
+import { collecting, placeOf, type Source } from './source.ts';
 import { didYouMean } from './suggest.ts';
 import { settleWorkloads, type Workload } from './workloads.ts';
 
@@ -36,6 +36,8 @@ export interface Manifests {
 
 export interface ManifestOptions {
   stdin?: Readable;
+  /** Objects that another file holds, read with the paths. */
+  documents?: readonly Source[];
   /** What the files are added to, such as a live cluster. `policies` holds what its admission reads. */
   beside?: { pools: readonly NodePool[]; classes: readonly NodeClass[]; policies?: ObjectSet };
 }
@@ -47,9 +49,13 @@ function listed(names: readonly string[]): string {
   return names.slice(0, MOST_LISTED).join(', ') + (rest > 0 ? ` and ${rest} more` : '');
 }
 
-async function collect(paths: readonly string[], stdin: Readable | undefined): Promise<ObjectCollector> {
+async function collect(
+  paths: readonly string[],
+  { stdin, documents: given = [] }: ManifestOptions,
+): Promise<ObjectCollector> {
   const collector = new ObjectCollector();
   const { problems } = collector;
+  for (const document of given) collector.add(document, false);
   for (const path of new Set(paths)) {
     for (const file of (await collecting(problems, () => filesAt(path))) ?? []) {
       const documents = await collecting(problems, () => readDocuments(file.path, stdin));
@@ -123,7 +129,7 @@ function assumePool(manifests: Manifests, classes: readonly NodeClass[]): void {
 /** Reads files, folders and `-`. An InputError lists every problem, each with its file, line and field. */
 export async function readManifests(paths: readonly string[], options: ManifestOptions = {}): Promise<Manifests> {
   const { beside } = options;
-  const collector = await collect(paths, options.stdin);
+  const collector = await collect(paths, options);
   const { objects } = collector;
   if (paths.length > 0 && objects.isEmpty && collector.skipped.size + collector.unplanned.length === 0) {
     throw new InputError(`${paths.map(nameOf).join(', ')}: holds no Kubernetes object`);

@@ -73,11 +73,12 @@ function provisionable(object: KubeObject, has: (kind: string | undefined, name:
   return { ...object, spec, status: { phase: 'Pending' } };
 }
 
-/** Adds the priority, runtime and storage classes that the objects name and do not hold. */
-export function withAssumedClasses(objects: readonly KubeObject[]): KubeObject[] {
-  const names = new Set(objects.map(({ kind, metadata }) => `${kind}/${metadata.name}`));
+/** Adds the priority, runtime and storage classes that the objects name, and that neither they nor `earlier` hold. */
+export function withAssumedClasses(objects: readonly KubeObject[], earlier: readonly KubeObject[]): KubeObject[] {
+  const all = [...earlier, ...objects];
+  const names = new Set(all.map(({ kind, metadata }) => `${kind}/${metadata.name}`));
   const has = (kind: string | undefined, name: string): boolean => names.has(`${kind}/${name}`);
-  const hasDefault = objects.some(
+  const hasDefault = all.some(
     ({ metadata }) => valueAt(metadata, ['annotations', DEFAULT_CLASS_ANNOTATION]) === 'true',
   );
   const claims = objects.flatMap(claimsOf).filter(({ storageClassName }) => storageClassName || !hasDefault);

@@ -1,3 +1,4 @@
+import type { RunFigures } from '../../local/meter/run-meter.ts';
 import type { World } from '../../local/world.ts';
 import { readCluster } from '../../shared/cluster/read-cluster.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
@@ -28,12 +29,13 @@ export interface Outcome {
   deadLetters: number;
   /** False when nodes were still coming or going at the time limit. */
   settled: boolean;
+  run?: RunFigures;
   /** With `--faults`: how many of each kind were injected. */
   faults?: Record<string, number>;
 }
 
 /** Reads the end of a run from the cluster and the simulated Azure. Claims supply only the prices. */
-export async function readOutcome({ services, azure, broker }: World, settled: boolean): Promise<Outcome> {
+export async function readOutcome({ services, azure, broker, meter }: World, settled: boolean): Promise<Outcome> {
   const { view } = await readCluster(services.kubernetes, services.clock.now());
   const claims = new Map((await services.claims.listLive()).map((claim) => [vmNameOf(claim), claim]));
   const nodes = view.nodes.flatMap((node) => {
@@ -57,6 +59,7 @@ export async function readOutcome({ services, azure, broker }: World, settled: b
     costPerHour: roundMoney(nodes.reduce((sum, node) => sum + node.pricePerHour, 0)),
     deadLetters: broker.deadLetters().length,
     settled,
+    run: meter?.figures(),
   };
 }
 
@@ -66,6 +69,22 @@ function describePods(pods: Outcome['nodes'][number]['pods']): string {
   return [...shown, ...(more > 0 ? [countOf(more, 'more workload')] : [])].join(', ');
 }
 
+function describeRun({
+  hours,
+  vmCost,
+  launches,
+  evictions,
+  podsLost,
+  secondsDown,
+  podSecondsWaiting,
+}: RunFigures): string {
+  const length = hours < 2 ? countOf(Math.round(hours * 60), 'minute') : countOf(Number(hours.toFixed(1)), 'hour');
+  return [
+    `In ${length}: ${formatMoney(vmCost)} for ${countOf(launches, 'VM')}, and pods waited ${countOf(podSecondsWaiting, 'second')} in all for a node.`,
+    `${countOf(evictions, 'eviction')}, ${countOf(podsLost, 'pod')} lost, ${countOf(secondsDown, 'second')} with a workload down.`,
+  ].join('\n');
+}
+
 export function renderOutcome({
   pods,
   nodes,
@@ -73,6 +92,7 @@ export function renderOutcome({
   costPerHour,
   deadLetters,
   settled,
+  run,
   faults,
 }: Outcome): string {
   const rows = nodes.map((node) => [
@@ -87,10 +107,11 @@ export function renderOutcome({
     faults && `\n${formatTable(['FAULT', 'INJECTED'], Object.entries(faults), ['INJECTED'])}`,
     rows.length > 0 && `\n${formatTable(['NODE', 'SIZE', 'ZONE', 'CAPACITY', 'PER HOUR', 'PODS'], rows, ['PER HOUR'])}`,
     `${countOf(pods.running, 'pod')} running on ${countOf(nodes.length, 'node')}: ${formatCost(costPerHour)}.`,
+    run && describeRun(run),
     pods.pending > 0 && `${countOf(pods.pending, 'pod')} pending.`,
     ...unschedulable.map(({ workload, count, reason }) => `  ${count} × ${workload}: ${reason}`),
     deadLetters > 0 && `${countOf(deadLetters, 'message')} dead-lettered.`,
-    !settled && 'The run had not settled at its time limit.',
+    !settled && 'The run had not settled when it ended.',
   ];
   return `${printable(lines.filter(Boolean).join('\n'))}\n`;
 }

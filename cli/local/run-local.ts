@@ -9,6 +9,8 @@ import { renderOutcome } from './outcome.ts';
 import { runVirtually } from './run-virtually.ts';
 import { readScenario } from './scenario.ts';
 import { openTestCluster, serveCluster } from './serve-cluster.ts';
+import { readSteps } from './steps.ts';
+import { manifestsOf } from './trial.ts';
 
 export async function runLocal(flags: LocalFlags, context: Context): Promise<void> {
   if (!flags.filename && flags.kubeconfig === undefined) {
@@ -20,12 +22,15 @@ export async function runLocal(flags: LocalFlags, context: Context): Promise<voi
   const catalogue = await readCatalogue(flags, { stdin });
   const cluster = flags.kubeconfig === undefined ? undefined : await openTestCluster(flags.kubeconfig);
   const manifests = await readManifests(flags.filename ?? [], { stdin, beside: cluster });
-  writeNotices(stderr, [...manifests.notices, ...catalogue.notices]);
+  const trial = { manifests, catalogue, scenario, settings, steps: await readSteps(scenario, manifests, cluster) };
+  writeNotices(stderr, [...new Set(manifestsOf(trial).flatMap(({ notices }) => notices)), ...catalogue.notices]);
 
-  const trial = { manifests, catalogue, scenario, settings };
   const outcome = cluster ? await serveCluster(cluster, trial, stderr) : await runVirtually(trial, flags, stderr);
   if (flags.output === 'json') writeJson(stdout, outcome);
   else stdout.write(renderOutcome(outcome));
-  if (!outcome.settled || outcome.deadLetters > 0) context.exitCode = ExitCode.failed;
-  else if (outcome.pods.pending > 0) context.exitCode = ExitCode.unplaced;
+  // A run of a fixed length may end at any moment, so pods whose node is on its way are no failure.
+  const isTimed = scenario.duration !== undefined;
+  if (outcome.deadLetters > 0 || (!outcome.settled && !isTimed)) context.exitCode = ExitCode.failed;
+  else if (outcome.pods.pending > 0 && (!isTimed || outcome.unschedulable.length > 0))
+    context.exitCode = ExitCode.unplaced;
 }

@@ -3,16 +3,19 @@ import { memoryDeadLetters } from '../../local/service-bus/memory-dead-letters.t
 import { FAULTS_LAST, FaultyWorld } from '../../local/simulation/faulty-world.ts';
 import { VirtualClock } from '../../local/virtual-clock.ts';
 import { VirtualWorld } from '../../local/virtual-world.ts';
-import { InputError } from '../../shared/base/errors.ts';
+import { InputError, messageOf } from '../../shared/base/errors.ts';
 import { SECOND } from '../../shared/base/time.ts';
 import { replayDeadLetters } from '../dlq/replay.ts';
 import { countOf } from '../output.ts';
-import { devicesOn, withAssumedClasses } from './assumptions.ts';
+import { devicesOn } from './assumptions.ts';
 import type { LocalFlags } from './flags.ts';
+import { MemorySteps } from './memory-steps.ts';
 import { Narrator } from './narrator.ts';
+import { objectsOf } from './objects.ts';
 import { type Outcome, readOutcome } from './outcome.ts';
-import { lengthOf, playScenario, workloadOf } from './scenario.ts';
-import { assumeSecrets, objectsOf, type Trial, worldSettingsOf } from './trial.ts';
+import { lengthOf, playScenario } from './scenario.ts';
+import { describeStep } from './steps.ts';
+import { assumeSecrets, manifestsOf, type Trial, worldSettingsOf } from './trial.ts';
 
 const COUNT_PODS_EVERY = 5 * SECOND;
 
@@ -29,49 +32,58 @@ async function tellPodCounts(world: VirtualWorld, narrator: Narrator): Promise<v
   }
 }
 
-/** Runs the trial in virtual time, until it settles. */
+/** False when nodes are still coming or going at the end. */
+async function runToEnd(world: VirtualWorld, { scenario }: Trial, hasFailed: () => boolean): Promise<boolean> {
+  const { clock } = world;
+  const { duration } = scenario;
+  if (duration !== undefined) {
+    await (world instanceof FaultyWorld ? world.runFor(duration) : clock.runUntil(hasFailed, duration));
+    return !(await world.isBusy());
+  }
+  if (world instanceof FaultyWorld) return world.recover({ lastChangeAt: clock.now() + lengthOf(scenario) });
+  await clock.runUntil(hasFailed, lengthOf(scenario));
+  // Offerings stay marked for up to an hour after an outage, so pods that wait then may yet run.
+  const untilAllRun = scenario.outages.some(({ until }) => until !== undefined);
+  return (await world.settle({ untilAllRun })) || (untilAllRun && (await world.settle()));
+}
+
+/** Runs the trial in virtual time, for its duration or until it settles. */
 export async function runVirtually(
   trial: Trial,
   { faults: rate, seed }: Pick<LocalFlags, 'faults' | 'seed'>,
   stderr: Writable,
 ): Promise<Outcome> {
   const { manifests, scenario } = trial;
-  const known = new Set(manifests.objects.map(({ metadata }) => `${metadata.namespace}/${metadata.name}`));
-  const unknown = scenario.steps
-    .map(workloadOf)
-    .map(({ namespace, name }) => `${namespace}/${name}`)
-    .filter((name) => !known.has(name));
-  if (unknown.length > 0)
-    throw new InputError(unknown.map((name) => `The scenario scales ${name}, which the manifests do not hold`));
-
   const clock = new VirtualClock();
   const narrator = new Narrator(stderr, clock);
-  const settings = { ...worldSettingsOf(trial, manifests.pools), clock, seed, logTo: narrator };
+  const settings = { ...worldSettingsOf(trial), clock, seed, logTo: narrator };
   const regionalQuota = scenario.quota?.regional;
   const world =
     rate === undefined
       ? new VirtualWorld(settings)
       : new FaultyWorld({ rate, regionalQuota, replayDeadLetters: replayAll }, settings);
-  assumeSecrets(world.azure, manifests.classes);
-  world.cluster.runDevicePlugins((labels) => devicesOn(labels, manifests.overlays));
-  world.cluster.apply(withAssumedClasses(objectsOf(trial)));
-  playScenario(scenario, world, clock, (step) => {
-    const { namespace, name } = workloadOf(step);
-    narrator.say(`Scaling ${namespace}/${name} to ${step.replicas}`);
-    world.cluster.scale(namespace, name, step.replicas);
+  const all = manifestsOf(trial);
+  assumeSecrets(
+    world.azure,
+    all.flatMap(({ classes }) => classes),
+  );
+  const overlays = all.flatMap((each) => each.overlays);
+  world.cluster.runDevicePlugins((labels) => devicesOn(labels, overlays));
+  const steps = new MemorySteps(world.cluster);
+  steps.apply(objectsOf(manifests));
+  const failures: string[] = [];
+  playScenario(trial, world, clock, (step) => {
+    narrator.sayOften('step', () => describeStep(step));
+    steps.take(step).catch((error: unknown) => failures.push(`${describeStep(step)}: ${messageOf(error)}`));
   });
   world.start();
   void clock.sleep(SECOND / 2).then(() => tellPodCounts(world, narrator));
-
-  const end = clock.now() + lengthOf(scenario);
   if (world instanceof FaultyWorld) {
     void clock.sleep(FAULTS_LAST).then(() => narrator.say('The faults have stopped, and dead letters are replayed.'));
-    const settled = await world.recover({ lastChangeAt: end });
-    return { ...(await readOutcome(world, settled)), faults: world.dice.counts() };
   }
-  await clock.advance(end - clock.now());
-  // Offerings stay marked for up to an hour after an outage, so pods that wait then may yet run.
-  const untilAllRun = scenario.outages.some(({ until }) => until !== undefined);
-  const settled = (await world.settle({ untilAllRun })) || (untilAllRun && (await world.settle()));
-  return readOutcome(world, settled);
+
+  const settled = await runToEnd(world, trial, () => failures.length > 0);
+  if (failures.length > 0) throw new InputError(failures);
+  const outcome = await readOutcome(world, settled);
+  return world instanceof FaultyWorld ? { ...outcome, faults: world.dice.counts() } : outcome;
 }

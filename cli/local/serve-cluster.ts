@@ -18,9 +18,11 @@ import { readCluster } from '../../shared/cluster/read-cluster.ts';
 import { type KubeObject, type Kubernetes, listAll } from '../../shared/ports/kubernetes.ts';
 import { kindOf } from '../input/known-kinds.ts';
 import { Narrator } from './narrator.ts';
+import { objectsOf } from './objects.ts';
 import { type Outcome, readOutcome } from './outcome.ts';
-import { playScenario, type Step, workloadOf } from './scenario.ts';
-import { assumeSecrets, objectsOf, type Trial, worldSettingsOf } from './trial.ts';
+import { playScenario } from './scenario.ts';
+import { describeStep, type Step } from './steps.ts';
+import { assumeSecrets, manifestsOf, type Trial, worldSettingsOf } from './trial.ts';
 
 /** Much quicker than Azure, since a person is waiting. */
 const VM_START = 4 * SECOND;
@@ -78,14 +80,15 @@ async function apply(kubernetes: Kubernetes, objects: readonly KubeObject[], own
   }
 }
 
-async function scale(kubernetes: Kubernetes, step: Step): Promise<string> {
+async function takeStep(kubernetes: Kubernetes, step: Step, ownNamespace: string): Promise<void> {
+  if (step.verb === 'apply') await apply(kubernetes, step.objects, ownNamespace);
+  if (step.verb === 'delete') await kubernetes.delete(step.kind, step.ref);
+  if (step.verb !== 'scale') return;
   const patch = { spec: { replicas: step.replicas } };
-  const ref = workloadOf(step);
   const scaled =
-    (await kubernetes.patch(Kinds.deployment, ref, patch)) ?? (await kubernetes.patch(Kinds.statefulSet, ref, patch));
-  return scaled
-    ? `Scaled ${step.scale} to ${step.replicas}`
-    : `There is no Deployment or StatefulSet ${step.scale} to scale`;
+    (await kubernetes.patch(Kinds.deployment, step.ref, patch)) ??
+    (await kubernetes.patch(Kinds.statefulSet, step.ref, patch));
+  if (!scaled) throw new InputError('there is no such Deployment or StatefulSet');
 }
 
 /** The simulated VMs end with the process, so nothing that stands for them may stay in the cluster. */
@@ -110,16 +113,17 @@ async function removeTraces(kubernetes: Kubernetes): Promise<void> {
   }
 }
 
-/** Serves a real test cluster in real time, until the process is told to stop. */
+/** Serves a real test cluster in real time, for the scenario's duration or until the process is told to stop. */
 export async function serveCluster(
   { kubernetes, pools, classes }: TestCluster,
   trial: Trial,
   stderr: Writable,
 ): Promise<Outcome> {
   const stopped = Promise.race(['SIGINT', 'SIGTERM', 'SIGHUP'].map((signal) => once(process, signal)));
+  const ended = new AbortController();
   const clock = systemClock;
   const narrator = new Narrator(stderr, clock);
-  const settings = worldSettingsOf(trial, [...pools, ...trial.manifests.pools]);
+  const settings = worldSettingsOf(trial, pools);
   const world = new World({
     ...settings,
     clock,
@@ -129,26 +133,26 @@ export async function serveCluster(
     nodes: { ...settings.nodes, readyAfterMs: SECOND },
     logTo: narrator,
   });
-  assumeSecrets(world.azure, [...classes, ...trial.manifests.classes]);
+  assumeSecrets(world.azure, [...classes, ...manifestsOf(trial).flatMap((manifests) => manifests.classes)]);
   await installCrds(kubernetes);
   // A run that was killed outright leaves its stand-ins behind.
   await removeTraces(kubernetes);
-  await apply(kubernetes, objectsOf(trial), world.options.cluster.namespace);
+  await apply(kubernetes, objectsOf(trial.manifests), world.options.cluster.namespace);
   try {
-    playScenario(
-      trial.scenario,
-      world,
-      clock,
-      (step) =>
-        void scale(kubernetes, step)
-          .catch(messageOf)
-          .then((text) => narrator.say(text)),
-    );
+    playScenario(trial, world, { now: () => clock.now(), sleep: (ms) => clock.sleep(ms, ended.signal) }, (step) => {
+      if (ended.signal.aborted) return;
+      narrator.sayOften('step', () => describeStep(step));
+      takeStep(kubernetes, step, world.options.cluster.namespace).catch((error: unknown) =>
+        narrator.say(`${describeStep(step)} failed: ${messageOf(error)}`),
+      );
+    });
     world.start();
     narrator.say('Serving the cluster with stand-in nodes. Press Ctrl-C to stop and remove them.');
-    await stopped;
+    const { duration } = trial.scenario;
+    await (duration === undefined ? stopped : Promise.race([stopped, clock.sleep(duration, ended.signal)]));
     return await readOutcome(world, true);
   } finally {
+    ended.abort();
     await world.stop();
     await removeTraces(kubernetes);
   }

@@ -42,6 +42,7 @@ export class Compute {
   readonly disks = new Resources<DiskRecord>();
   readonly startListeners: ((vm: StartedVm) => void)[] = [];
   readonly stopListeners: ((vm: SimulatedVm) => void)[] = [];
+  readonly removalListeners: ((vm: SimulatedVm) => void)[] = [];
   readonly #parts: ComputeParts;
 
   constructor(parts: ComputeParts) {
@@ -129,6 +130,7 @@ export class Compute {
   delete(vm: VmRecord): void {
     if (vm.provisioningState === 'Deleting') return;
     vm.provisioningState = 'Deleting';
+    vm.isDeleteRequested = true;
     this.setPowerState(vm, 'stopped');
     this.#parts.cloud.after(this.#parts.durations.delete, () => this.remove(vm));
   }
@@ -138,6 +140,7 @@ export class Compute {
     if (this.vms.find(vm.id) !== vm) return;
     vm.provisioningState = 'Deleting';
     this.vms.delete(vm.id);
+    for (const listener of this.removalListeners) listener(describeVm(vm));
     this.#parts.capacity.count(vm, -1);
     const properties = vm.request?.properties;
     this.#parts.network.detach(

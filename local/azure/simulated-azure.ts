@@ -164,6 +164,11 @@ export class SimulatedAzure {
     this.#model.compute.stopListeners.push(listener);
   }
 
+  /** A VM is no more, and costs no more. */
+  onVmRemoved(listener: (vm: SimulatedVm) => void): void {
+    this.#model.compute.removalListeners.push(listener);
+  }
+
   inventory(): Inventory {
     return takeInventory(this.#model);
   }

@@ -15,6 +15,7 @@ export interface VmRecord extends Placement {
   provisioningState: 'Creating' | 'Succeeded' | 'Failed' | 'Deleting';
   powerState?: PowerState;
   failure?: ArmFailure;
+  isDeleteRequested?: boolean;
   identityIds: string[];
   hasSystemIdentity: boolean;
   extensions: string[];
@@ -49,6 +50,8 @@ export interface SimulatedVm {
   extensions: string[];
   /** Made by `addForeignVm`. */
   foreign: boolean;
+  /** By a call to ARM, which an eviction is not. */
+  isDeleteRequested: boolean;
 }
 
 export interface StartedVm extends SimulatedVm {
@@ -65,6 +68,7 @@ export function describeVm(vm: VmRecord): SimulatedVm {
     tags: { ...vm.tags },
     extensions: [...vm.extensions],
     foreign: !vm.request,
+    isDeleteRequested: vm.isDeleteRequested ?? false,
   };
 }
 

@@ -5,6 +5,7 @@ import { InputError } from '../../shared/base/errors.ts';
 import type { Random } from '../../shared/base/random.ts';
 import type { Labels } from '../../shared/domain/model/pod-shape.ts';
 import type { Kubernetes } from '../../shared/ports/kubernetes.ts';
+import { runTimeOf } from '../nodes/pod-life.ts';
 import { MemoryApi } from './api/memory-api.ts';
 import { Store } from './api/store.ts';
 import { Watches } from './api/watches.ts';
@@ -15,6 +16,7 @@ import { controlDeployments } from './controllers/deployments.ts';
 import { controlHousekeeping } from './controllers/housekeeping.ts';
 import { controlNodeLifecycle } from './controllers/node-lifecycle.ts';
 import { OwnedPods } from './controllers/owned-pods.ts';
+import { controlOwnership } from './controllers/ownership.ts';
 import { controlReplicas } from './controllers/replicas.ts';
 import { ClusterKinds, controllerOf, isActive, type Node, type Pod } from './objects.ts';
 import { Scheduler } from './scheduler/scheduler.ts';
@@ -52,16 +54,18 @@ export class MemoryCluster {
     this.store = store;
     this.queue = context.queue;
     this.watches = new Watches(store, watchHistory);
-    this.server = new MemoryApi({ store, watches: this.watches, budgets: new Budgets(context), random, version });
+    const budgets = new Budgets(context);
+    this.server = new MemoryApi({ store, watches: this.watches, budgets, random, version });
     this.api = this.server;
 
     const pods = new OwnedPods(context);
     controlDeployments(pods);
     controlReplicas(pods);
+    controlOwnership(context);
     new DaemonSets(pods);
     controlNodeLifecycle(context);
     controlHousekeeping(context);
-    new Scheduler(context, podsPerSecond);
+    new Scheduler(context, budgets, podsPerSecond);
     store.listen<Pod>(Kinds.pod, (before, after) => {
       this.count(before, -1);
       this.count(after, 1);
@@ -91,6 +95,18 @@ export class MemoryCluster {
     this.apply([{ apiVersion, kind, metadata: { name, namespace }, spec: { replicas } }]);
   }
 
+  /** Resizes in place the first container of each pod that a workload has now, or of the pod of that name. */
+  resize(namespace: string, name: string, requests: ResourceList): void {
+    for (const pod of this.store.list<Pod>(Kinds.pod, namespace)) {
+      const owner = controllerOf(pod)?.name ?? pod.metadata.name;
+      if (!isActive(pod) || (owner !== name && owner !== `${name}-${pod.metadata.labels?.['pod-template-hash']}`))
+        continue;
+      const [first, ...others] = pod.spec.containers;
+      const resources = { ...first?.resources, requests: { ...first?.resources?.requests, ...requests } };
+      this.store.merge(Kinds.pod, pod, { spec: { containers: [{ ...first, resources }, ...others] } });
+    }
+  }
+
   /** Plays the device plugins: from now on, each node advertises the extended resources that its labels call for. */
   runDevicePlugins(devicesOn: (labels: Labels) => ResourceList): void {
     this.store.listen<Node>(Kinds.node, (_, node) => {
@@ -107,6 +123,14 @@ export class MemoryCluster {
   /** Daemon pods, static pods and pods that are ending are not counted. */
   podCounts(): { running: number; pending: number } {
     return { ...this.counts };
+  }
+
+  /** Whether a bound pod of a Job, or one with no controller, has yet to run its course. */
+  hasPodsThatEnd(): boolean {
+    return this.store.list<Pod>(Kinds.pod).some((pod) => {
+      if (runTimeOf(pod.metadata) === undefined || !pod.spec.nodeName || !isActive(pod)) return false;
+      return [undefined, ClusterKinds.job.kind].includes(controllerOf(pod)?.kind);
+    });
   }
 
   /** Closes every open watch, as a restarting server does. They can resume. */

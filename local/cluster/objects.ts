@@ -84,6 +84,7 @@ export type PodSpec = {
   hostNetwork?: boolean;
   priority?: number;
   priorityClassName?: string;
+  preemptionPolicy?: string;
   runtimeClassName?: string;
   schedulerName?: string;
   schedulingGates?: unknown[];
@@ -114,6 +115,7 @@ export type Node = Stored<
 /** Any of the kinds that keep pods running. */
 export type Workload = Stored<{
   replicas?: number;
+  selector?: LabelSelector;
   template: PodTemplate;
   paused?: boolean;
   strategy?: { type?: string; rollingUpdate?: { maxSurge?: number | string; maxUnavailable?: number | string } };

@@ -1,19 +1,13 @@
-import { Kinds } from '../../shared/api/kinds.ts';
-import type { Clock } from '../../shared/base/clock.ts';
-import { SECOND } from '../../shared/base/time.ts';
-import type { Kubernetes } from '../../shared/ports/kubernetes.ts';
 import { entryOf, type Pod } from '../cluster/objects.ts';
+import { followPods, type PodFollower } from '../follow-pods.ts';
 
-interface Settings {
-  kubernetes: Kubernetes;
-  clock: Clock;
+interface Settings extends Omit<PodFollower, 'onChange'> {
   onPod(pod: Pod): void;
-  onError(error: unknown): void;
 }
 
 /** The pods of every node, from one watch. */
 export class BoundPods {
-  private byNode = new Map<string, Map<string | undefined, Pod>>();
+  private readonly byNode = new Map<string, Map<string | undefined, Pod>>();
 
   constructor(private readonly settings: Settings) {}
 
@@ -26,36 +20,8 @@ export class BoundPods {
     return this.byNode.get(spec.nodeName ?? '')?.get(metadata.uid);
   }
 
-  async follow(signal: AbortSignal): Promise<void> {
-    const { kubernetes, clock, onError } = this.settings;
-    let version: string | undefined;
-    while (!signal.aborted) {
-      try {
-        version ??= await this.list();
-        for await (const event of kubernetes.watch(Kinds.pod, version, signal)) {
-          if (event.type === 'EXPIRED') version = undefined;
-          else if (event.type === 'BOOKMARK') version = event.resourceVersion;
-          else {
-            version = event.object.metadata.resourceVersion;
-            this.note(event.object as Pod, event.type === 'DELETED');
-          }
-        }
-        await clock.sleep(SECOND / 10, signal);
-      } catch (error) {
-        onError(error);
-        await clock.sleep(SECOND, signal);
-      }
-    }
-  }
-
-  private async list(): Promise<string> {
-    let version = '';
-    this.byNode = new Map();
-    for await (const page of this.settings.kubernetes.listPages(Kinds.pod, { fieldSelector: 'spec.nodeName!=' })) {
-      version = page.resourceVersion;
-      for (const pod of page.items) this.note(pod as Pod, false);
-    }
-    return version;
+  follow(signal: AbortSignal): Promise<void> {
+    return followPods({ ...this.settings, onChange: (pod, isGone) => this.note(pod, isGone) }, signal);
   }
 
   private note(pod: Pod, isGone: boolean): void {

@@ -8,7 +8,6 @@ import type { KubeObject, Kubernetes } from '../../shared/ports/kubernetes.ts';
 import {
   conditionOf,
   controllerOf,
-  isFinished,
   isHealthy,
   type Node,
   type Pod,
@@ -25,6 +24,7 @@ import {
   type StandInNode,
   type Startup,
 } from './node-object.ts';
+import { nextStepOf, type PodStep, runTimeOf, statusAfter } from './pod-life.ts';
 
 export { STAND_IN_LABEL, type StandInNode } from './node-object.ts';
 
@@ -238,32 +238,37 @@ export class StandInNodes {
   }
 
   private tend(kubelet: Kubelet, pod: Pod): void {
-    const { uid, deletionTimestamp, deletionGracePeriodSeconds: grace = 0 } = pod.metadata;
-    const hasWork = deletionTimestamp ? grace > 0 : kubelet.isReady && !isHealthy(pod) && !isFinished(pod);
-    if (!hasWork || !kubelet.isRunning || this.busyPods.has(uid)) return;
-    this.busyPods.add(uid);
-    void this.advance(kubelet, pod).then(() => {
-      this.busyPods.delete(uid);
+    const step = nextStepOf(pod);
+    const key = `${step} ${pod.metadata.uid}`;
+    if (!step || !kubelet.isRunning || (step !== 'stop' && !kubelet.isReady) || this.busyPods.has(key)) return;
+    this.busyPods.add(key);
+    void this.advance(kubelet, pod, step).then((isDone) => {
+      this.busyPods.delete(key);
       const latest = this.pods.latest(pod);
-      if (latest && latest !== pod && !this.closing.signal.aborted) this.notePod(latest);
+      const hasNews = latest !== pod || (!isDone && !kubelet.isRunning);
+      if (latest && hasNews && !this.closing.signal.aborted) this.notePod(latest);
     });
   }
 
-  private async advance(kubelet: Kubelet, pod: Pod): Promise<void> {
+  private async advance(kubelet: Kubelet, pod: Pod, step: PodStep): Promise<boolean> {
     const { podStartMs = 0, podStopMs = SECOND } = this.options;
-    const { uid, deletionTimestamp, deletionGracePeriodSeconds: grace = 0 } = pod.metadata;
-    const delay = deletionTimestamp ? Math.min(podStopMs, grace * SECOND) : podStartMs;
-    if (delay > 0) await this.wait(delay);
-    const finish = (): Promise<void> => this.kubernetes.delete(Kinds.pod, pod.metadata, { uid, gracePeriodSeconds: 0 });
-    const isWanted = (): boolean => kubelet.isRunning && this.pods.latest(pod) !== undefined;
-    await this.persist(deletionTimestamp ? finish : () => this.run(pod), isWanted, this.limits.pods);
-  }
-
-  private async run(pod: Pod): Promise<void> {
-    const now = this.timestamp();
-    const conditions = withCondition(pod, { type: 'Ready', status: 'True', lastTransitionTime: now });
-    const status = { phase: 'Running', conditions, startTime: pod.status?.phase === 'Running' ? undefined : now };
-    await this.kubernetes.patch(Kinds.pod, pod.metadata, { metadata: { uid: pod.metadata.uid }, status }, 'status');
+    const { uid, deletionGracePeriodSeconds: grace = 0 } = pod.metadata;
+    const delays = {
+      start: podStartMs,
+      succeed: runTimeOf(pod.metadata) ?? 0,
+      stop: Math.min(podStopMs, grace * SECOND),
+    };
+    if (delays[step] > 0) await this.wait(delays[step]);
+    const take = async (): Promise<void> => {
+      if (step === 'stop') return this.kubernetes.delete(Kinds.pod, pod.metadata, { uid, gracePeriodSeconds: 0 });
+      const status = statusAfter(step, this.pods.latest(pod) ?? pod, this.timestamp());
+      await this.kubernetes.patch(Kinds.pod, pod.metadata, { metadata: { uid }, status }, 'status');
+    };
+    const isWanted = (): boolean => {
+      const latest = this.pods.latest(pod);
+      return kubelet.isRunning && latest !== undefined && nextStepOf(latest) === step;
+    };
+    return this.persist(take, isWanted, this.limits.pods);
   }
 
   /** True once the step has succeeded. */

@@ -89,6 +89,15 @@ export class FaultyWorld extends VirtualWorld {
     return settle();
   }
 
+  /** Runs for exactly this long, and replays the dead letters if the faults end in that time. */
+  async runFor(duration: number): Promise<void> {
+    const { clock, dice } = this;
+    for (const at of [dice.until, dice.until + REPLAY_AGAIN_AFTER]) {
+      void clock.sleep(at - clock.now()).then(() => this.#faults.replayDeadLetters(this));
+    }
+    await clock.advance(duration);
+  }
+
   async #restartForwarder(isKilled: boolean, downtime: number): Promise<void> {
     if (this.#isRestarting) return;
     this.#isRestarting = true;

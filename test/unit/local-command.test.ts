@@ -10,10 +10,12 @@ import { run } from '../../cli/run.ts';
 const folder = mkdtempSync(join(tmpdir(), 'joiner-local-'));
 afterAll(() => rmSync(folder, { recursive: true }));
 
-async function local(...args) {
+const local = (...args) => localOn('examples/quickstart', ...args);
+
+async function localOn(manifests, ...args) {
   const [stdout, stderr] = [new PassThrough(), new PassThrough()];
   const output = Promise.all([text(stdout), text(stderr)]);
-  const code = await run([register], ['local', '-f', 'examples/quickstart', ...args], {
+  const code = await run([register], ['local', '-f', manifests, ...args], {
     env: {},
     stdin: Readable.from([]),
     stdout,
@@ -60,6 +62,44 @@ describe('joiner local', () => {
   it('takes any option from --set, over the scenario', async () => {
     const { code } = await local(...scenario('ceilings: { vcpus: 400 }'), '--set', 'MAX_VCPUS=4');
     expect(code).toBe(3);
+  });
+
+  it('applies and deletes objects, runs for its duration, and bills the VM for as long as it lived', async () => {
+    const template = `{ metadata: { annotations: { joiner.dev/runs-for: 10m } }, spec: { containers: [{ name: a, resources: { requests: { cpu: 1 } } }] } }`;
+    writeFileSync(
+      join(folder, 'job.yaml'),
+      `{ apiVersion: batch/v1, kind: Job, metadata: { name: export }, spec: { template: ${template} } }`,
+    );
+    const steps =
+      '[{ at: 0s, apply: job.yaml }, { at: 0s, apply: { apiVersion: v1, kind: Pod, metadata: { name: p }, spec: { containers: [{ name: a }] } } }, { at: 5m, delete: Pod/p }]';
+    writeFileSync(join(folder, 'none.yaml'), '{ apiVersion: v1, kind: Namespace, metadata: { name: none } }');
+    const flags = scenario(`{ duration: 30m, podStartTime: 2m, steps: ${steps} }`);
+    const { code, out, err } = await localOn(join(folder, 'none.yaml'), ...flags, '-o', 'json');
+    const { run, vms } = JSON.parse(out);
+    expect({ code, vms, run }).toMatchObject({ code: 0, vms: 0, run: { hours: 0.5, launches: 1, evictions: 0 } });
+    const minutesBilled = (60 * run.vmCost) / Number(/planned 1 node for \$([\d.]+)/.exec(err)[1]);
+    expect(minutesBilled).toBeGreaterThan(12);
+    expect(minutesBilled).toBeLessThan(20);
+  });
+
+  it.each([
+    ['{ at: 1m }', 'needs exactly one of scale, apply, delete, resize'],
+    ['{ at: 1m, delete: Deploymnt/web }', 'there is no kind Deploymnt'],
+    ['{ at: 1m, delete: Deployment/default/nothing }', 'there is no Deployment default/nothing by then'],
+    ['{ at: 1m, apply: missing.yaml }', 'missing.yaml'],
+    [
+      '{ at: 1m, apply: { apiVersion: batch/v1, kind: Job, metadata: { name: a } } }',
+      'scenario.yaml:1: Job default/a: spec',
+    ],
+    [
+      '{ at: 1m, apply: { apiVersion: v1, kind: Pod, metadata: { name: a, annotations: { joiner.dev/runs-for: soon } }, spec: { containers: [{ name: a }] } } }',
+      'runs-for: must be a duration',
+    ],
+  ])('refuses the step %s', async (step, message) => {
+    expect(await local(...scenario(`steps: [${step}]`))).toMatchObject({
+      code: 2,
+      err: expect.stringContaining(message),
+    });
   });
 
   it('recovers from faults, with the same output for the same seed', async () => {

@@ -5,7 +5,7 @@ import { tolerates } from '../../../shared/domain/model/rules.ts';
 import { ClusterKinds, type Container, type Node, type Pod, type PodSpec, type Stored } from '../objects.ts';
 import type { Store } from './store.ts';
 
-type PriorityClass = Stored & { value: number; globalDefault?: boolean };
+type PriorityClass = Stored & { value: number; globalDefault?: boolean; preemptionPolicy?: string };
 type RuntimeClass = Stored & {
   overhead?: { podFixed?: PodSpec['overhead'] };
   scheduling?: Pick<PodSpec, 'nodeSelector' | 'tolerations'>;
@@ -26,10 +26,16 @@ function named<T extends Stored>(store: Store, kind: ResourceKind, name: string)
   throw toError('create pods', 403, `no ${kind.kind} with name ${name} was found`);
 }
 
-function priorityOf(store: Store, { priorityClassName, priority }: PodSpec): number {
-  if (priorityClassName) return named<PriorityClass>(store, ClusterKinds.priorityClass, priorityClassName).value;
-  const classes = store.list<PriorityClass>(ClusterKinds.priorityClass);
-  return priority ?? classes.find(({ globalDefault }) => globalDefault)?.value ?? 0;
+function priorityOf(
+  store: Store,
+  { priorityClassName, priority }: PodSpec,
+): Pick<PodSpec, 'priority' | 'preemptionPolicy'> {
+  if (!priorityClassName && priority !== undefined) return { priority };
+  const found = priorityClassName
+    ? named<PriorityClass>(store, ClusterKinds.priorityClass, priorityClassName)
+    : store.list<PriorityClass>(ClusterKinds.priorityClass).find(({ globalDefault }) => globalDefault);
+  const { value = 0, preemptionPolicy } = found ?? {};
+  return { priority: value, ...(preemptionPolicy && { preemptionPolicy }) };
 }
 
 /** What defaulting and the admission plugins make of a pod's spec. Templates get none of it. */
@@ -51,7 +57,7 @@ export function admitPodSpec(store: Store, spec: PodSpec): PodSpec {
     ...(runtime?.scheduling && { nodeSelector: { ...spec.nodeSelector, ...runtime.scheduling.nodeSelector } }),
     ...(initContainers && { initContainers: initContainers.map((container) => withDefaults(container, hostNetwork)) }),
     containers: spec.containers.map((container) => withDefaults(container, hostNetwork)),
-    priority: priorityOf(store, spec),
+    ...priorityOf(store, spec),
     tolerations,
   };
 }

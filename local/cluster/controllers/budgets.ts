@@ -53,7 +53,11 @@ export class Budgets {
       if (before && !after) this.tallies.get(before.metadata.namespace)?.delete(before.metadata.name);
     });
     store.listen<Pod>(Kinds.pod, (before, after) => {
-      const isSameSet = before && after && before.metadata.labels === after.metadata.labels;
+      const isSameSet =
+        before &&
+        after &&
+        before.metadata.labels === after.metadata.labels &&
+        controllerOf(before) === controllerOf(after);
       if (isSameSet && isHealthy(before) === isHealthy(after)) return;
       if (before) for (const tally of this.covering(before)) this.count(tally, before, -1);
       if (after) for (const tally of this.covering(after)) this.count(tally, after, 1);

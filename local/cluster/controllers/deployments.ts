@@ -15,13 +15,17 @@ function wantedOf(set: Workload): number {
 
 function newReplicaSet(deployment: Workload, hash: string, replicas: number): Workload {
   const { name, namespace } = deployment.metadata;
-  const { template } = deployment.spec;
+  const { template, selector = { matchLabels: template.metadata?.labels } } = deployment.spec;
   const labels = { ...template.metadata?.labels, [HASH_LABEL]: hash };
   return {
     apiVersion: 'apps/v1',
     kind: 'ReplicaSet',
     metadata: { name: `${name}-${hash}`, namespace, labels, ownerReferences: [referenceTo(deployment)] },
-    spec: { replicas, template: { ...template, metadata: { ...template.metadata, labels } } },
+    spec: {
+      replicas,
+      selector: { ...selector, matchLabels: { ...selector.matchLabels, [HASH_LABEL]: hash } },
+      template: { ...template, metadata: { ...template.metadata, labels } },
+    },
   };
 }
 

@@ -3,6 +3,7 @@ import { LastingError } from '../../../shared/base/errors.ts';
 import { randomText } from '../../../shared/base/random.ts';
 import { admitPodSpec } from '../api/admission.ts';
 import {
+  addCount,
   ClusterKinds,
   controllerOf,
   entryOf,
@@ -21,30 +22,33 @@ export interface PodCounts {
   all: number;
   active: number;
   healthy: number;
-  succeeded: number;
 }
 
-const NONE: PodCounts = { all: 0, active: 0, healthy: 0, succeeded: 0 };
+const NONE: PodCounts = { all: 0, active: 0, healthy: 0 };
 const PENDING = { phase: 'Pending' };
 
 /** What the workload controllers share. Counts are kept as pods change, so a reconcile does not walk its pods. */
 export class OwnedPods {
   private readonly counts = new Map<string | undefined, PodCounts>();
+  private readonly successes = new Map<string | undefined, number>();
   private readonly triggers = new Map<string, (name: string, namespace?: string) => void>();
   private readonly blanks = new WeakMap<object, Pod>();
 
   constructor(readonly context: Context) {
     for (const kind of [Kinds.pod, ClusterKinds.replicaSet]) {
       context.store.listen(kind, (before, after) => {
-        const object = after ?? before;
-        const owner = object && controllerOf(object);
-        if (owner) this.triggers.get(owner.kind)?.(owner.name, object.metadata.namespace);
+        const isSameOwner = before?.metadata.ownerReferences === after?.metadata.ownerReferences;
+        if (before && !isSameOwner) this.wakeOwner(before);
+        if (after) this.wakeOwner(after);
       });
     }
     context.store.listen<Pod>(Kinds.pod, (before, after) => {
       if (before) this.count(before, -1);
       if (after) this.count(after, 1);
+      const hasSucceeded = after?.status?.phase === 'Succeeded' && before?.status?.phase !== 'Succeeded';
+      if (hasSucceeded) addCount(this.successes, controllerOf(after)?.uid, 1);
     });
+    context.store.onRemoval(({ metadata }) => this.successes.delete(metadata.uid));
   }
 
   /** Runs `reconcile` after a workload's spec changes, or something that it owns. It returns the workload's status. */
@@ -72,6 +76,11 @@ export class OwnedPods {
     return this.counts.get(owner.metadata.uid) ?? NONE;
   }
 
+  /** A success stays counted when its pod goes, as it does with its node. */
+  successesOf(owner: Stored): number {
+    return this.successes.get(owner.metadata.uid) ?? 0;
+  }
+
   /** False when admission refuses the pod, as it does for a missing PriorityClass. */
   create(owner: Workload, metadata: Partial<Metadata> = {}, adapt = (spec: PodSpec): PodSpec => spec): boolean {
     const blank = this.blankOf(owner);
@@ -80,6 +89,11 @@ export class OwnedPods {
     const pod = { ...blank, metadata: { ...blank.metadata, ...metadata, name }, spec: adapt(blank.spec) };
     this.context.store.insert(Kinds.pod, pod);
     return true;
+  }
+
+  private wakeOwner(object: Stored): void {
+    const owner = controllerOf(object);
+    if (owner) this.triggers.get(owner.kind)?.(owner.name, object.metadata.namespace);
   }
 
   /** All pods of one template share its parts. */
@@ -115,7 +129,6 @@ export class OwnedPods {
     counts.all += change;
     if (isActive(pod)) counts.active += change;
     if (isHealthy(pod)) counts.healthy += change;
-    if (pod.status?.phase === 'Succeeded') counts.succeeded += change;
     if (counts.all === 0) this.counts.delete(uid);
   }
 }

@@ -54,10 +54,13 @@ function replicaStatus(pods: OwnedPods, owner: Workload): object {
 
 function reconcileJob(pods: OwnedPods, job: Workload): object {
   const { parallelism = 1, completions, suspend } = job.spec;
-  const { succeeded } = pods.countsOf(job);
-  const left = completions === undefined ? (succeeded > 0 ? 0 : parallelism) : completions - succeeded;
+  const succeeded = pods.successesOf(job);
+  // With no `completions`, the first success starts no more pods, and lets the others finish.
+  const unfinished = succeeded > 0 ? pods.countsOf(job).active : parallelism;
+  const left = completions === undefined ? unfinished : completions - succeeded;
   keepActive(pods, job, suspend ? 0 : Math.max(0, Math.min(parallelism, left)));
-  return { active: pods.countsOf(job).active, succeeded };
+  const conditions = succeeded > 0 && left <= 0 ? [{ type: 'Complete', status: 'True' }] : undefined;
+  return { active: pods.countsOf(job).active, succeeded, conditions };
 }
 
 export function ensureClaim(store: Store, metadata: Metadata, { spec = {} }: ClaimTemplate): void {

@@ -2,7 +2,7 @@ import { Kinds } from '../../../shared/api/kinds.ts';
 import { toResources } from '../../../shared/api/quantity.ts';
 import type { PodShape } from '../../../shared/domain/model/pod-shape.ts';
 import type { Store } from '../api/store.ts';
-import { entryOf, isFinished, type Node, type Pod, type Stored } from '../objects.ts';
+import { addCount, entryOf, isFinished, type Node, type Pod, type Stored } from '../objects.ts';
 import { NodeState } from './node-state.ts';
 import { needsOf } from './pod-needs.ts';
 import { Topology } from './topology.ts';
@@ -19,6 +19,8 @@ export class SchedulerCache {
   /** The nodes that may have become able to take a pod, oldest first. */
   private readonly freed: NodeState[] = [];
   private forgotten = 0;
+  /** Bound pods, by priority. */
+  private readonly priorities = new Map<number, number>();
   private readonly shapes = new Map<string, PodShape>();
   private readonly templateShapes = new WeakMap<object, { labels: unknown; tolerations: unknown; shape: PodShape }>();
 
@@ -55,6 +57,10 @@ export class SchedulerCache {
     this.onChange();
   }
 
+  holdsLowerThan(priority: number): boolean {
+    return [...this.priorities.keys()].some((other) => other < priority);
+  }
+
   node(name: string): NodeState {
     return entryOf(this.nodes, name, () => new NodeState(name));
   }
@@ -89,25 +95,29 @@ export class SchedulerCache {
   private notePod(before: Pod | undefined, after: Pod | undefined): void {
     const pod = after ?? before;
     if (!pod?.spec.nodeName) return;
-    const { uid = '', labels, deletionTimestamp } = pod.metadata;
+    const { name, namespace, uid = '', labels, deletionTimestamp } = pod.metadata;
     const node = this.node(pod.spec.nodeName);
     const old = node.residents.get(uid);
     const stays = after !== undefined && !isFinished(after);
     const isTerminating = Boolean(deletionTimestamp);
-    if (stays && old?.isTerminating === isTerminating && before?.metadata.labels === labels) return;
+    const isResized = old !== undefined && before?.spec.containers !== pod.spec.containers;
+    if (stays && !isResized && old?.isTerminating === isTerminating && before?.metadata.labels === labels) return;
     if (old) {
       node.residents.delete(uid);
       node.count(old.shape, -1);
+      addCount(this.priorities, old.shape.priority, -1);
       this.topology.count(node, old, -1);
     }
     if (!stays) {
       this.free(node);
       return;
     }
-    const resident = { shape: this.shapeOf(pod), isTerminating };
+    const resident = { ref: { name, namespace }, shape: this.shapeOf(pod), isTerminating };
     this.topology.count(node, resident, 1);
     node.residents.set(uid, resident);
     node.count(resident.shape, 1);
+    addCount(this.priorities, resident.shape.priority, 1);
+    if (isResized) this.free(node);
     this.changes++;
     this.onChange();
   }

@@ -2,10 +2,12 @@ import type { Taint } from '../../../shared/api/core/meta.ts';
 import type { Labels, PodShape } from '../../../shared/domain/model/pod-shape.ts';
 import type { Resources } from '../../../shared/domain/model/resources.ts';
 import { portsClash } from '../../../shared/domain/model/rules.ts';
+import type { ObjectRef } from '../../../shared/ports/kubernetes.ts';
 import { addCount } from '../objects.ts';
 
 /** A pod that holds room on a node. Equal shapes are one object. */
 export interface Resident {
+  ref: ObjectRef;
   shape: PodShape;
   isTerminating: boolean;
 }

@@ -29,6 +29,8 @@ export class PodGroup {
   isRetrying = false;
   retryAt = 0;
   lastTurn = 0;
+  /** The cache's `changes` when preemption last found no victims. */
+  noVictimsAt: number | undefined;
   private seenChanges = 0;
   private hasNews = false;
   private cursor: number | undefined;
@@ -111,7 +113,7 @@ export class PodGroup {
     this.seenChanges = this.cache.changes;
   }
 
-  private admits(node: NodeState): boolean {
+  admits(node: NodeState): boolean {
     const { shape, pinnedTo = node } = this;
     return node.exists && !shape.blocked && node === pinnedTo && admitsNode(shape, node.labels, node.taints);
   }

@@ -1,11 +1,13 @@
 import { Kinds } from '../../../shared/api/kinds.ts';
 import { MINUTE, SECOND } from '../../../shared/base/time.ts';
+import type { Budgets } from '../controllers/budgets.ts';
 import type { Context } from '../controllers/context.ts';
 import { addCount, conditionOf, entryOf, isActive, type Pod, withCondition } from '../objects.ts';
 import { SchedulerCache } from './cache.ts';
 import type { NodeState } from './node-state.ts';
 import { PodGroup, type Waiting } from './pod-group.ts';
 import { pinnedNodeOf } from './pod-needs.ts';
+import { awaitsVictims, findPreemption, type Preemption } from './preemption.ts';
 import { bestNode } from './scoring.ts';
 import { claimNamesOf, provisionVolumes } from './volumes.ts';
 
@@ -20,7 +22,7 @@ function isSchedulable(pod: Pod): boolean {
   return !nodeName && !schedulingGates?.length && schedulerName === 'default-scheduler' && isActive(pod);
 }
 
-/** kube-scheduler's queue, filters, scores and treatment of nominated pods. It does not preempt. */
+/** kube-scheduler's queue, filters, scores, preemption and treatment of nominated pods. */
 export class Scheduler {
   private readonly cache: SchedulerCache;
   private readonly groups = new Map<string, PodGroup>();
@@ -33,6 +35,7 @@ export class Scheduler {
 
   constructor(
     private readonly context: Context,
+    private readonly budgets: Budgets,
     private readonly podsPerSecond: number,
   ) {
     const { store } = context;
@@ -168,7 +171,7 @@ export class Scheduler {
         this.context.random,
       );
       if (node) this.bind(waiting.pod, node);
-      else this.refuse(waiting);
+      else if (!this.preempt(waiting)) this.refuse(waiting);
     }
     return most;
   }
@@ -188,19 +191,61 @@ export class Scheduler {
     });
   }
 
-  /** A failed attempt erases the pod's nomination, as it does when preemption finds no victim. */
-  private refuse(waiting: Waiting): void {
+  /** True when room is being made for the pod, which then waits for it under a nomination. */
+  private preempt(waiting: Waiting): boolean {
     const { store, clock } = this.context;
     const { group, pod } = waiting;
+    if (pod.spec.preemptionPolicy === 'Never') return false;
+    if (!awaitsVictims(waiting)) {
+      if (group.noVictimsAt === this.cache.changes) return false;
+      const found = findPreemption(waiting, this.cache, ({ ref }) => {
+        const victim = store.get<Pod>(Kinds.pod, ref);
+        return victim !== undefined && !this.budgets.allowEviction(victim);
+      });
+      if (!found) {
+        group.noVictimsAt = this.cache.changes;
+        return false;
+      }
+      this.makeRoom(found, group.shape.priority);
+      this.markUnschedulable(waiting, found.node.name);
+    }
+    group.fresh.delete(waiting);
+    group.due.delete(waiting);
+    group.retryAt = clock.now() + BACKOFF;
+    return true;
+  }
+
+  private makeRoom({ node, victims }: Preemption, priority: number): void {
+    const { store } = this.context;
+    const target = { type: 'DisruptionTarget', status: 'True', reason: 'PreemptionByScheduler' } as const;
+    for (const { ref } of victims) {
+      const victim = store.get<Pod>(Kinds.pod, ref);
+      if (!victim) continue;
+      const conditions = withCondition(victim, { ...target, lastTransitionTime: store.timestamp() });
+      store.delete(Kinds.pod, store.merge(Kinds.pod, victim, { status: { conditions } }));
+    }
+    for (const pod of store.unboundPodsWith(node.name)) {
+      if ((pod.spec.priority ?? 0) < priority) store.merge(Kinds.pod, pod, { status: { nominatedNodeName: null } });
+    }
+  }
+
+  /** A failed attempt erases the pod's nomination, as it does when preemption finds no victim. */
+  private refuse(waiting: Waiting): void {
+    const { group } = waiting;
     group.fresh.delete(waiting);
     group.parked.add(waiting);
-    group.failed(clock.now() + BACKOFF);
+    group.failed(this.context.clock.now() + BACKOFF);
+    this.markUnschedulable(waiting, null);
+  }
+
+  private markUnschedulable({ group, pod, nominatedTo }: Waiting, nominatedNodeName: string | null): void {
+    const { store } = this.context;
     const isMarked = conditionOf(pod, 'PodScheduled')?.reason === 'Unschedulable';
-    if (isMarked && !waiting.nominatedTo) return;
+    if (isMarked && !nominatedTo && !nominatedNodeName) return;
     const message = group.shape.blocked ?? 'no nodes are available to schedule the pod';
     const mark = { type: 'PodScheduled', status: 'False', reason: 'Unschedulable', message } as const;
     const conditions = isMarked ? undefined : withCondition(pod, { ...mark, lastTransitionTime: store.timestamp() });
-    store.merge(Kinds.pod, pod, { status: { conditions, nominatedNodeName: null } });
+    store.merge(Kinds.pod, pod, { status: { conditions, nominatedNodeName } });
   }
 
   private rereadVolumes(): void {

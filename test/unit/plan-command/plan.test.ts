@@ -47,7 +47,10 @@ describe('joiner plan', () => {
 
   it('takes any option from --set, and refuses a wrong name or value', async () => {
     const input = [...inZoneOne, deployment('web', 2, large)];
-    const placed = async (setting) => (await planJson(input, '--set', setting)).pods.placed;
+    const placed = async (setting) =>
+      (await planJson(input, '--set', setting)).nodes
+        .flatMap(({ pods }) => pods)
+        .reduce((sum, { count }) => sum + count, 0);
     expect(await placed('MAX_VCPUS=16')).toBe(2);
     expect(await placed('MAX_VCPUS=8')).toBe(1);
     expect(await placed('MAX_HOURLY_COST=0.5')).toBe(1);

@@ -1,0 +1,30 @@
+import { durationSchema, parseDuration } from '../../shared/api/duration.ts';
+import { isFinished, isHealthy, type Metadata, type Pod, withCondition } from '../cluster/objects.ts';
+
+/** On a pod: it succeeds after running this long. */
+export const RUNS_FOR_ANNOTATION = 'joiner.dev/runs-for';
+
+export type PodStep = 'start' | 'succeed' | 'stop';
+
+export function runTimeOf(metadata: Partial<Metadata> | undefined): number | undefined {
+  const text = metadata?.annotations?.[RUNS_FOR_ANNOTATION];
+  return text !== undefined && durationSchema.safeParse(text).success ? parseDuration(text) : undefined;
+}
+
+/** What a kubelet has yet to do for the pod. */
+export function nextStepOf(pod: Pod): PodStep | undefined {
+  const { deletionTimestamp, deletionGracePeriodSeconds = 0 } = pod.metadata;
+  if (deletionTimestamp) return deletionGracePeriodSeconds > 0 ? 'stop' : undefined;
+  if (isFinished(pod)) return undefined;
+  if (!isHealthy(pod)) return 'start';
+  return runTimeOf(pod.metadata) === undefined ? undefined : 'succeed';
+}
+
+export function statusAfter(step: Exclude<PodStep, 'stop'>, pod: Pod, now: string): object {
+  if (step === 'succeed') {
+    const ready = { type: 'Ready', status: 'False', reason: 'PodCompleted', lastTransitionTime: now } as const;
+    return { phase: 'Succeeded', conditions: withCondition(pod, ready) };
+  }
+  const conditions = withCondition(pod, { type: 'Ready', status: 'True', lastTransitionTime: now });
+  return { phase: 'Running', conditions, startTime: pod.status?.phase === 'Running' ? undefined : now };
+}

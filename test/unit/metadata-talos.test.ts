@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { TransientError } from '../../shared/base/errors.ts';
+import { MINUTE } from '../../shared/base/time.ts';
 import { addressesOf, createMetadataRig, initialisedOnTalos, NCP, UNINITIALIZED } from '../support/metadata-rig.ts';
 
 const vmId = (subscription: string, group: string, name: string) =>
@@ -88,6 +89,20 @@ describe("a Talos node's identity", () => {
     expect((await rig.sync()).node?.spec.taints).toEqual([]);
     rig.setRules({ transformations: [{ labels: { a: 'b' } }] });
     await expect(rig.sync()).rejects.toThrow('no SMBIOS');
+  });
+
+  it('comes from ARM once Talos has failed for two minutes, where ARM knows the machine', async () => {
+    const rig = createMetadataRig({ METADATA_SOURCE: 'talos' });
+    const { resourceId } = rig.azure.addForeignVm({ name: 'web-1', zone: '3' });
+    const { privateAddresses } = await rig.services.machines.getInstanceAddresses(resourceId);
+    rig.addNode({ providedIp: privateAddresses[0] });
+    rig.addNode({ name: 'metal', providedIp: '10.8.0.9' });
+    await expect(rig.sync({ resourceId })).rejects.toThrow('No answer');
+    rig.skip(2 * MINUTE);
+    const { node } = await rig.sync({ resourceId });
+    expect([node?.spec.taints, node?.metadata.labels?.['topology.kubernetes.io/zone']]).toEqual([[], 'westeurope-3']);
+    expect(rig.events).toMatchObject([{ reason: 'TalosUnavailable' }]);
+    await expect(rig.sync(undefined, 'metal')).rejects.toThrow('No answer');
   });
 
   it('comes from ARM for a node of ours that does not run Talos', async () => {

@@ -2,9 +2,9 @@ import type { Taint } from '../../../shared/api/core/meta.ts';
 import { hasTaint, isNodeReady, type Node, type NodeAddress, nodeSchema } from '../../../shared/api/core/node.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
 import { Label, TaintKey, ZONELESS } from '../../../shared/api/labels.ts';
-import { InputError, LastingError, retryOnConflict } from '../../../shared/base/errors.ts';
+import { InputError, LastingError, retryOnConflict, TransientError } from '../../../shared/base/errors.ts';
 import { stableHash } from '../../../shared/base/hash.ts';
-import { SECOND } from '../../../shared/base/time.ts';
+import { MINUTE, SECOND } from '../../../shared/base/time.ts';
 import { patchNode, rereadNode } from '../../../shared/cluster/patch-node.ts';
 import type { Services } from '../../../shared/services/services.ts';
 import { PROVIDED_IP_ANNOTATION } from './addresses.ts';
@@ -26,6 +26,8 @@ export interface SyncResult extends Lifecycle {
 
 const SHUTDOWN_TAINT: Taint = { key: TaintKey.shutdown, effect: 'NoSchedule' };
 const UNKNOWN_MACHINE_RETRY = 15 * SECOND;
+/** How long a new node waits for Talos before ARM describes it. */
+const TALOS_PATIENCE = 2 * MINUTE;
 
 function without(taints: readonly Taint[], ...keys: string[]): Taint[] {
   return taints.filter((taint) => !keys.includes(taint.key));
@@ -130,11 +132,26 @@ export class MetadataSync {
     const { options, talos } = this.#services;
     if (ownId && !this.#isController && rules.count === 0) return factsFromLabels(node, options.cluster.name);
     const asksTalos = options.metadata.source === 'talos';
-    const fromTalos = asksTalos ? await readTalosFacts(talos, node, rules, ownId) : undefined;
+    const fromTalos = asksTalos
+      ? await readTalosFacts(talos, node, rules, ownId).catch((error) => this.#fallBackToArm(node, error, ownId))
+      : undefined;
     const facts = fromTalos ?? (asksTalos && !ownId ? undefined : await readArmFacts(this.#services, node, ownId));
     // The cloud gives a zoneless VM its fault domain for a zone, and its pods were planned for ZONELESS.
     if (!facts || !ownId || !/^\d*$/.test(facts.platform.zone)) return facts;
     return { ...facts, platform: { ...facts.platform, zone: ZONELESS } };
+  }
+
+  /** ARM knows all that a node needs to open. One that is open already loses nothing by waiting for Talos. */
+  async #fallBackToArm(node: Node, error: unknown, ownId?: string): Promise<Facts> {
+    const { clock, recordEvent } = this.#services;
+    const { name, uid, creationTimestamp } = node.metadata;
+    const isOverdue = this.#isWaiting(node) && clock.now() - Date.parse(creationTimestamp ?? '') >= TALOS_PATIENCE;
+    if (!isOverdue || !(error instanceof TransientError || error instanceof LastingError)) throw error;
+    const facts = await readArmFacts(this.#services, node, ownId);
+    if (!facts) throw error;
+    const message = `Node ${name} has its metadata from ARM, because Talos keeps failing: ${error.message}`;
+    await recordEvent({ about: { kind: Kinds.node, name, uid }, type: 'Warning', reason: 'TalosUnavailable', message });
+    return facts;
   }
 
   #writeAddresses(node: Node, addresses: NodeAddress[]): Promise<Node | undefined> {

@@ -64,6 +64,7 @@ export class Launcher {
     const builtFrom = {
       image: imageId(offer.type.image),
       classHash: supply.hash,
+      bootstrapHash: supply.bootstrapHash,
       kubernetesVersion: supply.kubernetesVersion,
       kubeletIdentity: settings.nodes.kubeletIdentityClientId,
     };

@@ -15,6 +15,7 @@ import type { ClusterSettings } from '../../shared/options/types.ts';
 import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import type { Services } from '../../shared/services/services.ts';
 import type { ResolvedClass } from '../../shared/state/resolved-classes.ts';
+import { bootstrapHashOf } from './bootstrap-hash.ts';
 import { checkSubnet, SUBNETS_READY } from './check-subnet.ts';
 import { ImageLookup, imageKeyOf } from './image-lookup.ts';
 import { whyImagesWait } from './maintenance-window.ts';
@@ -86,9 +87,10 @@ export class ClassResolver {
     const parts = [this.#checkUse(nodeClass), checkVersion(choice.kubernetesVersion, serverVersion), verdict, subnet];
     const ready = readyFrom(parts);
     const notReady = ready.status === 'True' ? undefined : ready.message;
+    const bootstrapHash = await bootstrapHashOf(this.#services, nodeClass, this.#settings, last?.bootstrapHash);
     const unapplied = [...unappliedFields(nodeClass, choice.kubernetesVersion), ...unappliedImagePolicy(nodeClass)];
     return {
-      resolved: { nodeClass: withoutNoise(nodeClass), hash, notReady, serverVersion, ...choice },
+      resolved: { nodeClass: withoutNoise(nodeClass), hash, bootstrapHash, notReady, serverVersion, ...choice },
       verdicts: [...parts, ready, fieldsApplied(unapplied)],
     };
   }

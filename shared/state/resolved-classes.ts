@@ -10,6 +10,8 @@ const resolvedClassSchema = z.object({
   /** Without its status, and without metadata that changes by itself. */
   nodeClass: nodeClassSchema,
   hash: z.string(),
+  /** Of what its nodes boot with that is not in the class. */
+  bootstrapHash: z.string().optional(),
   notReady: z.string().optional(),
   /** The kubelet's. */
   kubernetesVersion: z.string(),

@@ -112,13 +112,13 @@ export class Supply {
   /** Each step is done again only when its own input changes, and a mark changes more often than the rest. */
   #build(resolved: ResolvedClass, reading: Reading, overlays: readonly NodeOverlay[]): ClassSupply {
     const { catalogue, environment, marks, stamp } = reading;
-    const { nodeClass, hash, notReady, kubernetesVersion, images } = resolved;
+    const { nodeClass, hash, bootstrapHash, notReady, kubernetesVersion, images } = resolved;
     const key = classKey(classRefOf(nodeClass));
     if (this.#built.stamp !== stamp) this.#built = { stamp, steps: new Map() };
 
     const plain = this.#step(`plain ${key}`, '', () => {
       const instanceTypes = buildInstanceTypes(catalogue, resolved, environment);
-      return { nodeClass, hash, notReady, kubernetesVersion, images, instanceTypes };
+      return { nodeClass, hash, bootstrapHash, notReady, kubernetesVersion, images, instanceTypes };
     });
     const overlayInput = JSON.stringify(overlays.map(({ metadata, spec }) => [metadata.name, spec]));
     const variant = `${overlays.length > 0} ${key}`;

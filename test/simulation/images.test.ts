@@ -5,7 +5,7 @@ import { HOUR, MINUTE } from '../../shared/base/time.ts';
 import { avoidSize, retryAt } from '../../shared/domain/demand/pool-health.ts';
 import { listUnavailable } from '../../shared/state/unavailable.ts';
 import { deployment, startRig } from '../support/disruption-rig.ts';
-import { PROVIDERS, vmClassManifest } from '../support/launches.ts';
+import { PROVIDERS, vmClassManifest, WORKER_CONFIG } from '../support/launches.ts';
 import { intercepting, LOCATION, SELF_MANAGED } from '../support/node-rig.ts';
 
 const GALLERY = `${PROVIDERS}/Microsoft.Compute/galleries/own/images/node`;
@@ -101,6 +101,21 @@ describe('a VM', () => {
     await rig.runs();
     expect(rig.nics).toMatchObject([{ ipForwarding: true }]);
   });
+});
+
+it('replaces a Talos node when its worker config says something new, and only then', async () => {
+  const rig = start({ id: GALLERY }, { spec: { bootstrap: { talos: { configSecret: 'worker' } } } });
+  async function launchesAfter(config: string) {
+    rig.world.azure.setSecret('worker', config);
+    await rig.clock.advance(20 * MINUTE);
+    return rig.launched.length;
+  }
+  expect(await launchesAfter(WORKER_CONFIG)).toBe(1);
+  expect(await launchesAfter(`# Rotated\n${WORKER_CONFIG.replace('clustertoken0001', 'clustertoken0002')}`)).toBe(1);
+  expect(await launchesAfter('machine: [')).toBe(1);
+  expect(rig.events('disruption')).toEqual([]);
+  expect(await launchesAfter(`${WORKER_CONFIG}debug: true\n`)).toBe(2);
+  expect(rig.vms()).toEqual([rig.launched[1].name]);
 });
 
 it('keeps failed sizes out while the pool fails on others, and tries them again when it has run out', () => {

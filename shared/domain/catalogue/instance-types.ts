@@ -26,6 +26,7 @@ export interface Catalogue {
 export interface ClassSupply {
   nodeClass: NodeClass;
   hash: string;
+  bootstrapHash?: string;
   /** Why no node may be launched from it now. */
   notReady?: string;
   kubernetesVersion: string;

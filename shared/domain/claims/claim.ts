@@ -85,6 +85,7 @@ const attemptSchema = z.object({
     .object({
       image: z.string(),
       classHash: z.string(),
+      bootstrapHash: z.string().optional(),
       kubernetesVersion: z.string(),
       kubeletIdentity: z.string().optional(),
     })

@@ -31,6 +31,11 @@ export function driftOf(
   if (differs(claim.template.poolHash, hash)) return "NodePoolDrifted: its pool's template has changed";
   if (!supply || supply.notReady) return undefined;
   if (differs(built.classHash, supply.hash)) return 'NodeClassDrifted: its node class has changed';
+  if (differs(built.bootstrapHash, supply.bootstrapHash)) {
+    const source =
+      supply.nodeClass.kind === 'AKSNodeClass' ? "the cluster's proxy or CAs have" : 'its worker config has';
+    return `NodeClassDrifted: ${source} changed`;
+  }
   if (differs(built.kubernetesVersion, supply.kubernetesVersion)) {
     return `K8sVersionDrift: it runs Kubernetes ${built.kubernetesVersion}, not ${supply.kubernetesVersion}`;
   }

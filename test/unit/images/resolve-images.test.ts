@@ -77,6 +77,18 @@ describe('resolve-images', () => {
     expect((await rig.stored())[0].notReady).toMatch(/kubenet.*dual-stack/);
   });
 
+  it("notices a change of the cluster's custom CAs, and not of their order", async () => {
+    const rig = setUp();
+    const settings = await rig.services.discovery.settings();
+    const hashes = [];
+    for (const customCas of [undefined, [], ['a', 'b'], ['b', 'a']]) {
+      rig.services.discovery.settings = async () => ({ ...settings, customCas });
+      await rig.run();
+      hashes.push((await rig.stored())[0].bootstrapHash);
+    }
+    expect(hashes.map((hash) => hashes.indexOf(hash))).toEqual([0, 0, 2, 2]);
+  });
+
   it('never caches an empty result', async () => {
     const rig = setUp();
     rig.azure.versions = [version('1.0.0', { excludeFromLatest: true })];

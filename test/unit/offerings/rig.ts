@@ -51,6 +51,7 @@ export function createRig(mode = 'active') {
     log: pino({ level: 'silent' }),
     publish: async (...events: OutgoingEvent[]) => void published.push(...(await answer('publish', events))),
     discovery: { settings: async () => ({ location: LOCATION, network, nodes: { resourceGroup: 'MC_(a)' } }) },
+    secrets: { getSecret: async () => undefined },
     prices: { listPrices: () => answer('prices', azure.prices) },
     region: {
       listSkus: () => answer('skus', azure.skus),

@@ -31,7 +31,7 @@ const NEUTRAL = new Map<string, unknown>([
 const ADVICE = new Map([
   ['mincount', 'Joiner keeps no idle nodes. To hold room, run placeholder pods of low priority'],
   ['spotmaxprice', 'spot VMs cost at most the on-demand price, and are never evicted for price'],
-  ['osdisktype', 'the OS disk is ephemeral where it fits on the host, and managed elsewhere'],
+  ['osdisktype', 'the OS disk is ephemeral where it fits on the host, unless the class has osDiskType: Managed'],
   ['scaledownmode', 'VMs are deleted, never deallocated'],
   ['scalesetevictionpolicy', 'evicted VMs are deleted, never deallocated'],
   ['orchestratorversion', "nodes follow the control plane's version"],

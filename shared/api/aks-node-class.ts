@@ -64,6 +64,7 @@ const fieldsSchema = z.strictObject({
     .optional()
     .describe("Defaults to the cluster's subnet."),
   osDiskSizeGB: z.int().min(30).max(2048).default(128),
+  osDiskType: z.enum(['Managed']).optional().describe('Without it, the OS disk is ephemeral where it fits.'),
   imageFamily: z.enum(['Ubuntu', 'Ubuntu2204', 'Ubuntu2404', 'AzureLinux']).default('Ubuntu'),
   fipsMode: z.enum(['FIPS', 'Disabled']).optional(),
   tags: tagsSchema.optional(),

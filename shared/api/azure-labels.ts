@@ -22,6 +22,8 @@ export const AzureLabel = {
   priority: 'kubernetes.azure.com/priority',
   mode: 'kubernetes.azure.com/mode',
   osSku: 'kubernetes.azure.com/os-sku',
+  osSkuRequested: 'kubernetes.azure.com/os-sku-requested',
+  osSkuEffective: 'kubernetes.azure.com/os-sku-effective',
   fips: 'kubernetes.azure.com/fips_enabled',
   cluster: 'kubernetes.azure.com/cluster',
 } as const;

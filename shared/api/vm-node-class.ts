@@ -140,6 +140,7 @@ const specSchema = z.strictObject({
   publicIP: z.boolean().default(false),
   ipForwarding: z.boolean().optional(),
   osDiskSizeGB: z.int().min(30).max(2048).default(128),
+  osDiskType: z.enum(['Managed']).optional().describe('Without it, the OS disk is ephemeral where it fits.'),
   maxPods: z.int().min(10).max(250).optional(),
   tags: userMap(tagsSchema).optional(),
   security: z

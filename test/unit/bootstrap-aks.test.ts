@@ -137,8 +137,8 @@ describe('the AKS node config', () => {
       '--pod-max-pids': '4096',
       '--allowed-unsafe-sysctls': 'kernel.msg*,net.core.somaxconn',
       '--fail-swap-on': 'false',
-      '--kube-reserved': expect.stringMatching(/^cpu=140m,memory=\d+Mi$/),
-      '--eviction-hard': 'memory.available<750Mi,nodefs.available<10%,nodefs.inodesFree<5%',
+      '--kube-reserved': 'cpu=140m,memory=4Gi',
+      '--eviction-hard': 'memory.available<100Mi,nodefs.available<10%,nodefs.inodesFree<5%',
     });
   });
 

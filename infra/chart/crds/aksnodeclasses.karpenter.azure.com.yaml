@@ -44,6 +44,11 @@ spec:
                   type: integer
                   minimum: 30
                   maximum: 2048
+                osDiskType:
+                  description: Without it, the OS disk is ephemeral where it fits.
+                  type: string
+                  enum:
+                    - Managed
                 imageFamily:
                   default: Ubuntu
                   type: string
@@ -501,6 +506,11 @@ spec:
                   type: integer
                   minimum: 30
                   maximum: 2048
+                osDiskType:
+                  description: Without it, the OS disk is ephemeral where it fits.
+                  type: string
+                  enum:
+                    - Managed
                 imageFamily:
                   default: Ubuntu
                   type: string

@@ -140,6 +140,11 @@ spec:
                   type: integer
                   minimum: 30
                   maximum: 2048
+                osDiskType:
+                  description: Without it, the OS disk is ephemeral where it fits.
+                  type: string
+                  enum:
+                    - Managed
                 maxPods:
                   type: integer
                   minimum: 10

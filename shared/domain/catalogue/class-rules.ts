@@ -48,6 +48,7 @@ export function classLabels(nodeClass: NodeClass, { network, nodeResourceGroup }
   const hasOverlay = network.plugin === 'azure' && network.overlay;
   return {
     [AzureLabel.osSku]: osSkuOf(nodeClass.spec),
+    [AzureLabel.osSkuRequested]: nodeClass.spec.imageFamily,
     'kubernetes.azure.com/role': 'agent',
     ...(nodeClass.spec.fipsMode === 'FIPS' && { [AzureLabel.fips]: 'true' }),
     [AzureLabel.cluster]: clusterLabelOf(nodeResourceGroup),

@@ -4,8 +4,9 @@ import { Label, ZONELESS } from '../../api/labels.ts';
 import type { NodeClass } from '../../api/node-class.ts';
 import type { Labels } from '../model/pod-shape.ts';
 import { classAllows, classLabels, maxPodsOf, type NodeEnvironment } from './class-rules.ts';
+import { effectiveOsSkuOf } from './images/aks-images.ts';
 import { chooseImage } from './images/choose-image.ts';
-import type { ResolvedImage } from './images/image.ts';
+import { imageId, type ResolvedImage } from './images/image.ts';
 import type { CapacityType, InstanceType, Offering } from './instance-type.ts';
 import { type PriceTable, UNPRICED } from './prices.ts';
 import { allocatableOf, reservationsFor } from './reservations.ts';
@@ -55,6 +56,8 @@ function sizeLabels(sku: Sku, image: ResolvedImage, shared: Labels): Labels {
     [AzureLabel.hyperVGeneration]: String(image.generation),
     ...shared,
   };
+  const osSku = effectiveOsSkuOf(imageId(image.reference));
+  if (osSku) labels[AzureLabel.osSkuEffective] = osSku;
   const gpu = gpuSupportOf(sku.name);
   if (gpu) labels[AzureLabel.gpuManufacturer] = gpu.manufacturer;
   if (gpu && name?.accelerator) labels[AzureLabel.gpuName] = name.accelerator;
@@ -100,7 +103,7 @@ function offeringsOf(sku: Sku, prices: PriceTable, location: string): Offering[]
 }
 
 function ephemeralPlacement({ spec }: NodeClass, sku: Sku): InstanceType['ephemeralOsDisk'] {
-  if (spec.osDiskSizeGB > MAX_EPHEMERAL_GIB) return undefined;
+  if (spec.osDiskType === 'Managed' || spec.osDiskSizeGB > MAX_EPHEMERAL_GIB) return undefined;
   // Trusted launch keeps the VM's guest state there too.
   const needed = (spec.osDiskSizeGB + (usesTrustedLaunch(spec) ? 1 : 0)) * GIB;
   return sku.osDiskPlacements.find(({ bytes }) => bytes >= needed)?.placement;
@@ -120,7 +123,7 @@ export function buildInstanceTypes(
     const { image, obstacle } = chooseImage(images, sku) ?? {};
     if (!image || !classAllows(nodeClass, sku)) return [];
     const gpuManufacturer = gpuSupportOf(sku.name)?.manufacturer;
-    const reservations = reservationsFor(sku, maxPods);
+    const reservations = reservationsFor(nodeClass.kind, sku, maxPods);
     const capacity: Record<string, number> = {
       cpu: sku.vcpus * 1000,
       memory: sku.memory - Math.ceil(sku.memory * memoryOverhead),

@@ -132,15 +132,40 @@ describe('instance types', () => {
     [4, 16, 140, 2662],
     [64, 256, 740, 12_165],
   ])('reserves for %i vCPUs and %d GiB', (vcpus, gib, cpu, mib) => {
-    expect(reservationsFor({ vcpus, memory: gib * GIB }, 30).kubeReserved).toEqual({ cpu, memory: mib * MIB });
+    expect(reservationsFor('VMNodeClass', { vcpus, memory: gib * GIB }, 30)).toMatchObject({
+      kubeReserved: { cpu, memory: mib * MIB },
+      evictionHard: { 'memory.available': '750Mi' },
+    });
+  });
+
+  it.each([
+    [8, 30, 650],
+    [4, 70, 1024],
+    [16, 250, 4096],
+    [256, 250, 5050],
+  ])('reserves on AKS for %i GiB and %i pods what an agent pool does', (gib, maxPods, mib) => {
+    expect(reservationsFor('AKSNodeClass', { vcpus: 2, memory: gib * GIB }, maxPods).kubeReserved.memory).toBe(
+      mib * MIB,
+    );
+  });
+
+  it.each([
+    ['Ubuntu', 'Ubuntu2404'],
+    ['Ubuntu2204', 'Ubuntu2204'],
+    ['AzureLinux', 'AzureLinux3'],
+  ])('labels the image family %s as %s, which DaemonSets select on', (imageFamily, effective) => {
+    expect(typesOf([D4], { nodeClass: aksClass({ imageFamily }) })[0]?.labels).toMatchObject({
+      [AzureLabel.osSkuRequested]: imageFamily,
+      [AzureLabel.osSkuEffective]: effective,
+    });
   });
 
   it('predicts allocatable from the reservations that the kubelet gets', () => {
     const [type] = typesOf([D4], { nodeClass: aksClass({ maxPods: 50, osDiskSizeGB: 100 }) });
-    const memory = 16 * GIB - Math.ceil(16 * GIB * 0.075) - (2662 + 750) * MIB;
+    const memory = 16 * GIB - Math.ceil(16 * GIB * 0.075) - (1050 + 100) * MIB;
     expect(type?.allocatable).toEqual({ cpu: 3860, memory, 'ephemeral-storage': 90e9, pods: 50 });
     expect(type?.reservations.evictionHard).toEqual({
-      'memory.available': '750Mi',
+      'memory.available': '100Mi',
       'nodefs.available': '10%',
       'nodefs.inodesFree': '5%',
     });
@@ -162,6 +187,8 @@ describe('instance types', () => {
     const placed = (osDiskSizeGB: number) =>
       typesOf([disks], { nodeClass: aksClass({ osDiskSizeGB }) })[0]?.ephemeralOsDisk;
     expect([100, 101, 150, 151].map(placed)).toEqual(['CacheDisk', 'ResourceDisk', 'ResourceDisk', undefined]);
+    for (const nodeClass of [aksClass({ osDiskType: 'Managed' }), vmClass({ osDiskType: 'Managed' })])
+      expect(typesOf([disks], { nodeClass })).toMatchObject([{ ephemeralOsDisk: undefined }]);
     expect(typesOf([disks])[0]?.labels[AzureLabel.ephemeralOsMaxSize]).toBe('161');
   });
 

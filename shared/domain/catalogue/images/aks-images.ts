@@ -23,7 +23,13 @@ export function runsUbuntu2004(spec: AksNodeClassSpec, kubernetesVersion: string
 
 /** Azure Linux 2 is withdrawn, so new nodes get 3. That alone replaces no node, or an upgrade of Joiner would. */
 export function isAzureLinux2(imageId: string): boolean {
-  return /\/AKSAzureLinux[^/]*\/images\/V2/i.test(imageId);
+  return effectiveOsSkuOf(imageId) === 'AzureLinux2';
+}
+
+/** The release in one of AKS's images, such as `Ubuntu2404` or `AzureLinux3`. */
+export function effectiveOsSkuOf(imageId: string): string | undefined {
+  const [, os, release] = /\/AKS(Ubuntu|AzureLinux)[^/]*\/images\/V?(\d+)/.exec(imageId) ?? [];
+  return os && `${os}${release}`;
 }
 
 /** For amd64 generation 2, amd64 generation 1 and arm64, in that order of priority. */

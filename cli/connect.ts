@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import type { AccessToken, TokenCredential } from '@azure/core-auth';
 import type { Command } from 'commander';
-import type { AzureClientOptions } from '../shared/adapters/azure-http.ts';
+import type { HttpAnswer } from '../shared/adapters/azure-http.ts';
 import { type Clock, systemClock } from '../shared/base/clock.ts';
 import { InputError, LastingError, messageOf } from '../shared/base/errors.ts';
 import { MINUTE } from '../shared/base/time.ts';
@@ -23,15 +23,12 @@ export interface DeploymentFlags {
 /** A deployment, as its operator. Nothing is contacted before its first use. */
 export interface Deployment {
   options: Options;
-  credential: TokenCredential;
   clock: Clock;
   store: ItemStore;
   publisher: Publisher;
   deadLetters: DeadLetters;
-  /** The function app's ARM ID: what `joiner deploy` recorded, or the setting FUNCTION_APP_ID. */
-  functionAppId?: string;
-  /** For ARM and the function app, when they are not in public Azure. */
-  clientOptions?: AzureClientOptions;
+  /** Calls the function app's health route, which runs with the functions' identity and network. */
+  callApp(query: Record<string, string>): Promise<HttpAnswer>;
   /** The cluster, through the operator's own kubeconfig. */
   connectCluster(kubeconfig?: string): Promise<Kubernetes>;
   close(): Promise<void>;
@@ -85,7 +82,7 @@ export async function readDeploymentOptions(flags: DeploymentFlags, env: Context
 async function readDeployment(
   flags: DeploymentFlags,
   env: Context['env'],
-): Promise<Pick<Deployment, 'options' | 'functionAppId'>> {
+): Promise<{ options: Options; functionAppId?: string }> {
   const { parseOptions } = await import('../shared/options/parse.ts');
   const path = flags.settings ?? (existsSync(DEFAULT_SETTINGS_FILE) ? DEFAULT_SETTINGS_FILE : undefined);
   const values = path === undefined ? {} : await readSettingsFile(path);
@@ -135,12 +132,11 @@ export async function connectDeployment(flags: DeploymentFlags, context: Pick<Co
   const client = createServiceBusClient({ namespace, credential });
   return {
     options,
-    credential,
     clock: systemClock,
     store: connectStore({ endpoint, database, cluster: options.cluster.name, credential }),
     publisher: connectPublisher(client),
     deadLetters: connectDeadLetters(client, new sdk.ServiceBusAdministrationClient(namespace, credential)),
-    functionAppId,
+    callApp: async (query) => (await import('./call-app.ts')).callApp({ credential, functionAppId }, query),
     connectCluster: async (path) =>
       (await import('../shared/adapters/kubernetes/kubeconfig.ts')).connectKubeconfig(path),
     close: () => client.close(),

@@ -13,9 +13,10 @@ import { register as plan } from './plan/command.ts';
 import { type Register, run } from './run.ts';
 import { register as status } from './status/command.ts';
 import { register as uninstall } from './uninstall/command.ts';
+import { register as verify } from './verify/command.ts';
 
 // In the order of `joiner --help`.
-const commands: Register[] = [plan, local, importPool, deploy, status, explain, doctor, pause, dlq, uninstall];
+const commands: Register[] = [plan, local, importPool, deploy, verify, status, explain, doctor, pause, dlq, uninstall];
 
 const context: Context = {
   env: process.env,

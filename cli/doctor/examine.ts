@@ -8,6 +8,7 @@ import {
   FORWARDER_SILENCE,
   failed,
   type HealthReport,
+  healthReportSchema,
   keySettings,
   ok,
   skipped,
@@ -16,13 +17,12 @@ import {
 import { type Deployment, withDeployment } from '../connect.ts';
 import { countOf } from '../output.ts';
 import { formatDuration } from '../status/words.ts';
-import { askApp } from './ask-app.ts';
+import { APP_FIX, AS_OPERATOR, askApp } from './ask-app.ts';
+import { checkRules, probeFunctions } from './probe.ts';
 
-const AS_OPERATOR = 'Run az login, as whoever deployed Joiner or was named with joiner deploy --operator.';
-const APP_FIX = `${AS_OPERATOR} An app that is stopped, or that did not start because of a bad setting, says why in Application Insights.`;
 const FRESH_SETTINGS = 'Use the settings file that the last joiner deploy wrote.';
 
-async function checkForwarder(deployment: Deployment): Promise<Finding> {
+export async function checkForwarder(deployment: Deployment): Promise<Finding> {
   const { mode, cluster } = deployment.options;
   if (mode === 'adoption-only') return skipped('In this mode it sends no view of the cluster.');
   const head = await new Cuts(deployment).head();
@@ -60,15 +60,23 @@ function compareOptions({ options }: Deployment, report: HealthReport | undefine
 async function checkAll(deployment: Deployment): Promise<Check[]> {
   let report: HealthReport | undefined;
   const own = await Promise.all([
+    check('subscription-rules', AS_OPERATOR, () => checkRules(deployment)),
     check('forwarder', AS_OPERATOR, () => checkForwarder(deployment)),
     check('dead-letters', AS_OPERATOR, () => checkDeadLetters(deployment)),
     check('brake', AS_OPERATOR, () => checkBrake(deployment)),
     check('function-app', APP_FIX, async () => {
-      report = await askApp(deployment);
-      return ok('It answers, and ran the checks below as itself.');
+      report = await askApp(deployment, { checks: 'all' }, healthReportSchema);
+      return ok('It answers, and ran the checks from cosmos on as itself.');
     }),
   ]);
-  return [{ name: 'options', ...compareOptions(deployment, report) }, ...own, ...(report?.checks ?? [])];
+  // With either of these broken, the probe would only wait out its time.
+  const lacking = own.find(
+    ({ name, status }) => ['subscription-rules', 'function-app'].includes(name) && status !== 'ok',
+  );
+  const probe = await check('probe', AS_OPERATOR, async () =>
+    lacking ? skipped(`It needs the check "${lacking.name}" to pass.`) : probeFunctions(deployment),
+  );
+  return [{ name: 'options', ...compareOptions(deployment, report) }, ...own, probe, ...(report?.checks ?? [])];
 }
 
 export async function examine(connecting: Promise<Deployment>): Promise<Check[]> {

@@ -18,6 +18,7 @@ import { createHandler as reportHealth } from '../report-health/handler.ts';
 import { createHandler as resolveImages } from '../resolve-images/handler.ts';
 import { createHandler as syncClaims } from '../sync-claims/handler.ts';
 import { createHandler as syncNode } from '../sync-node/handler.ts';
+import { answeringProbes } from './answer-probes.ts';
 import { Deliverer } from './deliver.ts';
 
 /** The part of the Functions library's `app` that Joiner uses. */
@@ -93,7 +94,12 @@ export function registerPipeline(runtime: Runtime, app: App): void {
     if (handler.route) registerRoute(app, name, handler.route, services);
     const subscription = topology.subscriptions.find((candidate) => candidate.name === name);
     if (!subscription) continue;
-    const deliverer = new Deliverer(name, handler, services, runtime.transports.publisher);
+    const deliverer = new Deliverer(
+      name,
+      answeringProbes(name, handler, services),
+      services,
+      runtime.transports.publisher,
+    );
     app.serviceBusTopic(name, {
       connection: CONNECTION,
       topicName: topology.topic,

@@ -1,7 +1,18 @@
+import { messageOf } from '../../shared/base/errors.ts';
 import { SECOND } from '../../shared/base/time.ts';
 import type { Handler, Services } from '../../shared/services/services.ts';
 import { HEALTH_ROUTE, type HealthReport, keySettings } from '../../shared/telemetry/health.ts';
+import { readBootLog } from './boot-log.ts';
+import { quoteTrial } from './quote.ts';
 import { runChecks } from './run-checks.ts';
+
+/** The host would answer an error with an empty 500. */
+function answer(read: () => Promise<object>): Promise<{ status: number; body: object }> {
+  return read().then(
+    (body) => ({ status: 200, body }),
+    (error: unknown) => ({ status: 503, body: { error: messageOf(error) } }),
+  );
+}
 
 export function createHandler(services: Services): Handler {
   const { options, clock, metrics } = services;
@@ -18,6 +29,9 @@ export function createHandler(services: Services): Handler {
     route: {
       path: HEALTH_ROUTE,
       async respond(query) {
+        const claim = query.get('bootLog');
+        if (claim) return answer(async () => ({ lines: await readBootLog(services, claim) }));
+        if (query.has('quote')) return answer(async () => ({ quotes: await quoteTrial(services) }));
         if (!query.has('checks')) return { status: 200, body: { status: 'alive' } };
         const body: HealthReport = { settings: keySettings(options), checks: await runChecks(services) };
         return { status: body.checks.some(({ status }) => status === 'failed') ? 503 : 200, body };

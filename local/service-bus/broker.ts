@@ -4,10 +4,18 @@ import type { Clock } from '../../shared/base/clock.ts';
 import { LastingError, TransientError } from '../../shared/base/errors.ts';
 import { SECOND } from '../../shared/base/time.ts';
 import type { OutgoingMessage } from '../../shared/events/envelope.ts';
-import { lockSecondsOf, matchesRule, type SubscriptionSpec, type Topology } from '../../shared/events/rules.ts';
+import {
+  lockSecondsOf,
+  matchesRule,
+  RULE_NAME,
+  ruleText,
+  type SubscriptionSpec,
+  type Topology,
+} from '../../shared/events/rules.ts';
 import joinerTopology from '../../shared/events/topology.json' with { type: 'json' };
 import type { RawMessage } from '../../shared/ports/bus.ts';
 import { MAX_MESSAGE_BYTES, type Publisher } from '../../shared/ports/bus.ts';
+import type { Rule } from '../../shared/ports/dead-letters.ts';
 import { Agenda } from '../agenda.ts';
 import { Credits } from './credits.ts';
 import { Queue, type QueuedMessage } from './queue.ts';
@@ -32,8 +40,15 @@ export interface BrokerOptions {
 
 export interface Subscription {
   spec: SubscriptionSpec;
+  /** It gets what any of them matches, and so with none, nothing. */
+  rules: Rule[];
   active: Queue;
   dead: Queue;
+}
+
+/** Of SQL it knows the filter that matches everything, and Joiner's own. Any other matches nothing. */
+function accepts({ spec, rules }: Subscription, { properties }: RawMessage): boolean {
+  return rules.some(({ sql }) => sql === '1=1' || (matchesRule(spec, properties) && sql === ruleText(spec)));
 }
 
 /** A Service Bus namespace with Joiner's topic, under the Standard tier's limits. */
@@ -152,7 +167,7 @@ export class Broker implements Publisher {
       overflow: { maxDeliveryCount: topology.maxDeliveryCount, queue: dead },
       loseLockAfter: (message) => this.faults.loseLockAfter?.(message, spec.name),
     });
-    return { spec, active, dead };
+    return { spec, rules: [{ name: RULE_NAME, sql: ruleText(spec) }], active, dead };
   }
 
   #isDuplicate(messageId: string): boolean {
@@ -172,8 +187,9 @@ export class Broker implements Publisher {
     this.counts.sent++;
     this.counts.byType.set(type, (this.counts.byType.get(type) ?? 0) + 1);
     this.#holdUntil(message.deliverAt ?? 0, () => {
-      for (const { spec, active } of this.subscriptions.values()) {
-        if (!matchesRule(spec, message.properties)) continue;
+      for (const subscription of this.subscriptions.values()) {
+        if (!accepts(subscription, message)) continue;
+        const { spec, active } = subscription;
         for (const delay of this.faults.copies?.(message, spec.name) ?? [0]) {
           this.#holdUntil(delay > 0 ? this.clock.now() + delay : 0, () => this.#enqueue(active, message));
         }

@@ -45,6 +45,7 @@ export function memoryDeadLetters(broker: Broker): DeadLetters {
       }),
     read: (subscription) => read(broker, broker.subscription(subscription).dead),
     send: (messages) => broker.sendRaw(messages),
+    rules: async (subscription) => broker.subscription(subscription).rules,
     depths: async () => broker.depths(),
   };
 }

@@ -29,6 +29,8 @@ export const eventSchemas = {
   /** Also `delete-vm`'s own scheduled check. */
   'claim.terminating': claimPointer,
   'cluster.changed': nothing,
+  /** `joiner doctor`, to every function, which stores its answer under this id. */
+  probe: z.object({ probe: z.string().regex(/^[a-z0-9]{1,64}$/) }),
 } as const;
 
 export type EventType = keyof typeof eventSchemas;

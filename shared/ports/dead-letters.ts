@@ -28,6 +28,12 @@ export interface QueueDepth {
   deadLetters: number;
 }
 
+export interface Rule {
+  name: string;
+  /** Absent for a correlation filter. */
+  sql?: string;
+}
+
 /** The operator's view of the subscriptions. Calls throw TransientError or LastingError. */
 export interface DeadLetters {
   /** The next page in order of sequence number, without locking. Empty at the end. */
@@ -36,4 +42,5 @@ export interface DeadLetters {
   /** To the topic, with bodies byte for byte. */
   send(messages: readonly RawMessage[]): Promise<void>;
   depths(): Promise<QueueDepth[]>;
+  rules(subscription: string): Promise<Rule[]>;
 }

@@ -26,6 +26,18 @@ export const healthReportSchema = z.object({
 });
 export type HealthReport = z.infer<typeof healthReportSchema>;
 
+const quoteSchema = z.object({
+  pool: z.string(),
+  uid: z.string().optional(),
+  node: z.object({ offering: z.string(), costPerHour: z.number() }).optional(),
+  refusal: z.object({ code: z.enum(['quota', 'ceiling', 'pool', 'starting']), message: z.string() }).optional(),
+});
+/** The node that `joiner verify` would get from a pool, or why it would get none. */
+export type Quote = z.infer<typeof quoteSchema>;
+export const quotesSchema = z.object({ quotes: z.array(quoteSchema) });
+
+export const bootLogSchema = z.object({ lines: z.array(z.string()) });
+
 export function keySettings({ cluster, mode, limits }: Options): HealthReport['settings'] {
   return {
     CLUSTER_NAME: cluster.name,

@@ -20,7 +20,7 @@ async function worldHolding({ savedAt, items, manifests }) {
   return world;
 }
 
-describe.each(samples)('the sample %s', (_file, sample) => {
+describe.each(samples.filter(([, { items }]) => items))('the sample %s', (_file, sample) => {
   it('has claims that open whole', async () => {
     const { claims } = await worldHolding(sample);
     const stored = sample.items.filter(({ kind }) => kind === 'claim').map(({ value }) => value);
@@ -43,16 +43,16 @@ describe.each(samples)('the sample %s', (_file, sample) => {
     expect(world.cluster.podCounts().pending).toBe(0);
   });
 
-  it('has messages that open whole', () => {
-    for (const body of sample.messages) expect(openMessage(body, 'local').event.data).toEqual(body.data);
-  });
-
   it('has tags that are still ours', () => {
     expect(readOwnTags(sample.tags, 'local')).toMatchObject({
       claim: sample.tags['joiner.dev_claim'],
       pool: 'default',
     });
   });
+});
+
+it.each(samples)('opens the messages of %s whole', (_file, { messages }) => {
+  for (const body of messages) expect(openMessage(body, 'local').event.data).toEqual(body.data);
 });
 
 it('has a sample of every type of message', () => {

@@ -123,8 +123,8 @@ export async function startWiredWorld({ plane, ...given }: WiredWorldSettings) {
     settings,
     logged,
     bundleFolder,
-    /** For `Claims` and the rest of the stored state, and for `joiner dlq`. */
-    access: { clock, deadLetters, store: connectStore({ ...cosmos, cluster }) },
+    /** For `Claims` and the rest of the stored state, and for the operator's commands. */
+    access: { clock, deadLetters, publisher: connectPublisher(client), store: connectStore({ ...cosmos, cluster }) },
     /** Leaves the control plane running. */
     async stop(): Promise<void> {
       stopping.abort();

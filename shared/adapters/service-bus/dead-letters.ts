@@ -9,7 +9,14 @@ import { systemClock } from '../../base/clock.ts';
 import { SECOND } from '../../base/time.ts';
 import { subscriptionNames } from '../../events/rules.ts';
 import topology from '../../events/topology.json' with { type: 'json' };
-import type { DeadLetter, DeadLetterReader, DeadLetters, LockedLetter, QueueDepth } from '../../ports/dead-letters.ts';
+import type {
+  DeadLetter,
+  DeadLetterReader,
+  DeadLetters,
+  LockedLetter,
+  QueueDepth,
+  Rule,
+} from '../../ports/dead-letters.ts';
 import { connectPublisher } from './connect.ts';
 import { withRetries } from './retries.ts';
 import { translated } from './translate-error.ts';
@@ -98,8 +105,17 @@ export function connectDeadLetters(client: ServiceBusClient, admin: ServiceBusAd
     return { subscription, active: counts.activeMessageCount, deadLetters: counts.deadLetterMessageCount };
   }
 
+  async function listRules(subscription: string): Promise<Rule[]> {
+    const rules: Rule[] = [];
+    for await (const { name, filter } of admin.listRules(topology.topic, subscription)) {
+      rules.push({ name, sql: 'sqlExpression' in filter ? filter.sqlExpression : undefined });
+    }
+    return rules;
+  }
+
   return {
     peek,
+    rules: (subscription) => retried(() => listRules(subscription)),
     read: (subscription) => new Reader(() => open(subscription)),
     send: connectPublisher(client).sendRaw,
     depths: () => Promise.all(subscriptionNames.map(depthOf)),

@@ -6,7 +6,10 @@ const MISSING_ROLE = 'Sending needs the role Azure Service Bus Data Sender, and 
 /** By the SDK's code, or the administration client's HTTP status. Anything else may pass. */
 const REFUSALS = new Map<unknown, { code: string; advice?: string }>([
   ['UnauthorizedAccess', { code: 'ServiceBusForbidden', advice: MISSING_ROLE }],
-  [401, { code: 'ServiceBusForbidden', advice: 'Reading depths needs the role Azure Service Bus Data Owner.' }],
+  [
+    401,
+    { code: 'ServiceBusForbidden', advice: 'Reading depths and rules needs the role Azure Service Bus Data Owner.' },
+  ],
   [403, { code: 'ServiceBusForbidden' }],
   [404, { code: 'MessagingEntityNotFound' }],
   ['MessageEntityNotFoundError', { code: 'MessagingEntityNotFound' }],

@@ -4,6 +4,7 @@ import { readSettingsFile } from '../../../cli/connect.ts';
 import { writeInstallation } from '../../../cli/deploy/record.ts';
 import { register as doctor } from '../../../cli/doctor/command.ts';
 import { registerPipeline } from '../../../functions/host/pipeline.ts';
+import { LastingError } from '../../../shared/base/errors.ts';
 import { MINUTE } from '../../../shared/base/time.ts';
 import { requiredPermissions } from '../../../shared/ports/arm-permissions.ts';
 import { vmClassManifest } from '../../support/launches.ts';
@@ -53,6 +54,37 @@ describe('joiner doctor', () => {
     const rig = await running();
     spoil(rig.world);
     expect(await troubles(rig)).toEqual(only(name, pattern));
+  });
+
+  it.each([
+    [/create-vm has no rule/, () => []],
+    [/create-vm should have only the rule \S+, and has all/, (rules) => [...rules, { name: 'all', sql: '1=1' }]],
+    [/create-vm is not this release's/, ([rule]) => [{ ...rule, sql: "type IN ('claim.planned')" }]],
+  ])('finds a subscription with wrong rules: %s', async (pattern, change) => {
+    const rig = await running();
+    const subscription = rig.world.broker.subscription('create-vm');
+    subscription.rules = change(subscription.rules);
+    expect(await troubles(rig)).toEqual(only('subscription-rules', pattern));
+  });
+
+  it('names the function that the probe does not reach, and removes the answers of the others', async () => {
+    const rig = await running();
+    rig.world.broker.faults.copies = (_, subscription) => (subscription === 'delete-vm' ? [] : [0]);
+    expect(await troubles(rig)).toEqual(only('probe', /^failed: No answer came in 3m from delete-vm\. .*not waiting/));
+    expect(rig.world.store.items().filter(({ kind }) => kind === 'probe-answer')).toEqual([]);
+  });
+
+  it('says when the probe waits unread', async () => {
+    const rig = await running();
+    rig.world.host.stop();
+    expect(await troubles(rig)).toEqual(only('probe', /Messages wait unread for resolve-images, /));
+  });
+
+  it('makes no dead letter of a probe that cannot be answered', async () => {
+    const upsert = () => Promise.reject(new LastingError('CosmosForbidden', 'No role'));
+    const rig = started(replacing('store', { upsert }));
+    expect(await troubles(rig)).toMatchObject(only('probe', /not waiting/));
+    expect(rig.world.broker.deadLetters().filter(({ properties }) => properties.type === 'probe')).toEqual([]);
   });
 
   it('names every ARM action that is taken away', async () => {
@@ -128,7 +160,7 @@ describe('joiner doctor', () => {
   });
 
   it('asks nothing about nodes of a deployment that only adopts pools', async () => {
-    const rig = operate({ settings: { MODE: 'adoption-only' } });
+    const rig = started({ settings: { MODE: 'adoption-only' } });
     rig.world.azure.deny('Microsoft.Compute/*');
     expect(await troubles(rig)).toEqual({});
   });
@@ -146,14 +178,14 @@ describe('joiner doctor', () => {
       [`${APP_ID}?x`, /name no function app/],
       [`${APP_ID}-other`, /ARM answered 404 to GET .*Not found/],
     ]) {
-      rig.deployment.functionAppId = id;
+      rig.app.functionAppId = id;
       expect(await troubles(rig)).toEqual(only('function-app', pattern));
     }
   });
 
   it('follows no redirect with the key', async () => {
     const rig = await running();
-    const { httpClient } = rig.deployment.clientOptions;
+    const { httpClient } = rig.app.clientOptions;
     const [hosts, { sendRequest }] = [new Set(), httpClient];
     const headers = createHttpHeaders({ location: 'https://elsewhere.invalid/' });
     httpClient.sendRequest = async (request) => {

@@ -1,8 +1,10 @@
 import { createHttpHeaders, type PipelineRequest } from '@azure/core-rest-pipeline';
+import { callApp } from '../../../cli/call-app.ts';
 import { register as doctor } from '../../../cli/doctor/command.ts';
 import { register as explain } from '../../../cli/explain/command.ts';
 import { register as pause } from '../../../cli/pause/command.ts';
 import { register as status } from '../../../cli/status/command.ts';
+import { register as verify } from '../../../cli/verify/command.ts';
 import { LOCAL } from '../../../local/azure/identities.ts';
 import { memoryDeadLetters } from '../../../local/service-bus/memory-dead-letters.ts';
 import { VirtualWorld, type VirtualWorldSettings } from '../../../local/virtual-world.ts';
@@ -51,23 +53,30 @@ function azureFor(world: VirtualWorld) {
 export function operate({ objects = poolAndClass(), ...settings }: VirtualWorldSettings & { objects?: object[] } = {}) {
   const world = new VirtualWorld(settings);
   world.cluster.apply(objects);
-  const deployment = {
-    options: world.options,
-    clock: world.clock,
-    store: world.store,
-    publisher: world.broker,
-    deadLetters: memoryDeadLetters(world.broker),
+  const app = {
     credential: { getToken: async (scopes) => ({ token: `stub:${scopes}`, expiresOnTimestamp: Infinity }) },
     functionAppId: APP_ID,
     clientOptions: azureFor(world),
+  };
+  const deployment = {
+    options: world.options,
+    // The world's time passes while a command waits.
+    clock: { now: () => world.clock.now(), sleep: (ms) => world.clock.advance(ms) },
+    store: world.store,
+    publisher: world.broker,
+    deadLetters: memoryDeadLetters(world.broker),
+    callApp: (query) => callApp(app, query),
     connectCluster: async () => world.cluster.api,
     close: async () => {},
   };
   const connect = async () => deployment;
-  const commands = [status, explain, doctor, pause].map((add) => (program, context) => add(program, context, connect));
+  const commands = [status, explain, doctor, pause, verify].map(
+    (add) => (program, context) => add(program, context, connect),
+  );
   const cli = (...args) => joiner(args, '', commands);
   return {
     world,
+    app,
     deployment,
     cli,
     json: async (...args) => (await cli(...args, '-o', 'json')).json(),

@@ -11,7 +11,7 @@ import { fromAmqp, fromAmqpBatch, notFound, queueAt, toAmqpError } from './amqp-
 
 export interface ServedBroker {
   connectionString: string;
-  /** The real client, answered with each subscription's counts and nothing else. */
+  /** The real client, answered with each subscription's counts and rules, and nothing else. */
   administration: ServiceBusAdministrationClient;
   /** Cuts every connection, as a network fault does. Their locks are lost. */
   dropConnections(): void;
@@ -103,11 +103,25 @@ function describeSubscription(broker: Broker, url: URL): string {
     </CountDetails></SubscriptionDescription></content></entry>`;
 }
 
+function describeRules(broker: Broker, url: URL): string {
+  broker.charge(MANAGEMENT_CREDITS);
+  const entries = broker.subscription(url.pathname.split('/')[3]).rules.map(
+    ({ name, sql }) => `<entry><id>https://${url.host}${url.pathname}${name}</id><content type="application/xml">
+      <RuleDescription xmlns:i="http://www.w3.org/2001/XMLSchema-instance"><Name>${name}</Name>
+      <Filter i:type="SqlFilter"><SqlExpression>${sql}</SqlExpression></Filter><Action i:type="EmptyRuleAction"/>
+      </RuleDescription></content></entry>`,
+  );
+  return `<feed xmlns="http://www.w3.org/2005/Atom"><title type="text">Rules</title>${entries.join('')}</feed>`;
+}
+
 /** This client ignores its `httpClient` option, so the last policy in its pipeline answers instead. */
 function administer(broker: Broker, connectionString: string): ServiceBusAdministrationClient {
   const client = new ServiceBusAdministrationClient(connectionString);
   const sendRequest: PipelinePolicy['sendRequest'] = async (request) => {
-    const bodyAsText = describeSubscription(broker, new URL(request.url));
+    const url = new URL(request.url);
+    const bodyAsText = /\/Rules\/?$/.test(url.pathname)
+      ? describeRules(broker, url)
+      : describeSubscription(broker, url);
     return { request, status: 200, headers: createHttpHeaders(), bodyAsText };
   };
   client.pipeline.addPolicy({ name: 'broker', sendRequest }, { afterPhase: 'Sign' });

@@ -25,7 +25,6 @@ const lineSchema = z.object({
   nodes: z.number().catch(0),
   count: z.number().default(0),
   pendingPods: z.number().default(0),
-  nominated: z.number().default(0),
 });
 type Line = z.infer<typeof lineSchema>;
 
@@ -37,7 +36,8 @@ const TELLINGS: Record<string, (line: Line) => string> = {
     `  ${claim}: ${offering}, ${formatMoney(price)} an hour, for ${countOf(pods, 'pod')}. ${reason}`,
   'launch-refused': ({ claim, msg }) => `${claim}: ${msg}`,
   'vm-requested': ({ claim, offering }) => `${claim}: Azure accepted ${offering}`,
-  'node-open': ({ node, nominated }) => `${node} is ready and open, with ${countOf(nominated, 'pod')} nominated to it`,
+  'pods-bound': ({ node, count }) => `${node} is ready, and Joiner bound ${countOf(count, 'pod')} to it`,
+  'node-open': ({ node }) => `${node} is open to the scheduler`,
   unschedulable: ({ workload, count, msg }) => `${workload}: no node for ${countOf(count, 'pod')}. ${msg}`,
   disruption: ({ msg }) => msg,
   'claim-terminating': ({ msg }) => msg,

@@ -1,12 +1,13 @@
 // A controller's new pod is scheduled within milliseconds, and the scheduler spreads where a plan packs. So the
-// destinations are gated while a batch of pods is evicted, the new pods are nominated, and the gates are lifted.
+// destinations are gated while a batch of pods is evicted, the new pods are bound, and the gates are lifted.
 import type { Pod } from '../../shared/api/core/pod.ts';
 import { remembered } from '../../shared/base/memo.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
 import { SECOND } from '../../shared/base/time.ts';
-import { evictPod, podsOn, pointerTo } from '../../shared/cluster/evict.ts';
+import { bindPods } from '../../shared/cluster/binding/bind-pods.ts';
+import { withBindingLease } from '../../shared/cluster/binding/lease.ts';
+import { evictPod, podsOn } from '../../shared/cluster/evict.ts';
 import { closeGate, liftGate } from '../../shared/cluster/gate.ts';
-import { nominatePod } from '../../shared/cluster/nominate.ts';
 import { patchNode } from '../../shared/cluster/patch-node.ts';
 import { readNode } from '../../shared/cluster/remove-node.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
@@ -15,7 +16,7 @@ import { nextDrainStep } from '../../shared/domain/disruption/drain-step.ts';
 import type { Fleet, ManagedNode } from '../../shared/domain/disruption/fleet.ts';
 import { laterNodes, type Move, sourceNames } from '../../shared/domain/disruption/move.ts';
 import type { PodShape } from '../../shared/domain/model/pod-shape.ts';
-import { amountsBeyond, totalCount } from '../../shared/domain/model/resources.ts';
+import { addAmounts, amountsBeyond, totalCount } from '../../shared/domain/model/resources.ts';
 import { standingOf } from '../../shared/domain/view/pod-state.ts';
 import { schedulingKey } from '../../shared/domain/view/shape-of.ts';
 import type { Services } from '../../shared/services/services.ts';
@@ -96,7 +97,7 @@ async function closeGates(services: Services, members: readonly ManagedNode[]): 
       current.phase === 'open' ? { ...current, gatedUntil } : undefined,
     );
     const node = claim && (await readNode(services.kubernetes, member.node.name));
-    if (node) await patchNode(services.kubernetes, node, (current) => closeGate(current));
+    if (node) await patchNode(services.kubernetes, node, (current) => closeGate(current, services.clock.now()));
   });
 }
 
@@ -110,7 +111,7 @@ async function liftGates({ kubernetes }: Services, members: readonly ManagedNode
   );
 }
 
-/** Waits until the scheduler has refused the new pods, since a refusal that came later would erase a nomination. */
+/** Waits until the scheduler has refused the new pods. */
 async function awaitSuccessors(services: Services, evicted: readonly Transfer[]): Promise<Map<string, Pod[]>> {
   const namespaces = [...new Set(evicted.map(({ shape }) => shape.namespace))];
   const keys = new Set(evicted.map(({ key }) => key));
@@ -128,13 +129,17 @@ async function awaitSuccessors(services: Services, evicted: readonly Transfer[])
   }
 }
 
-async function nominateSuccessors(services: Services, evicted: readonly Transfer[]): Promise<void> {
-  const successors = await awaitSuccessors(services, evicted);
-  await inParallel(evicted, PARALLEL_CALLS, async ({ key, to }) => {
-    const pod = successors.get(key)?.pop();
-    if (pod)
-      await nominatePod(services.kubernetes, { ...pointerTo(pod), resourceVersion: pod.metadata.resourceVersion }, to);
+async function bindSuccessors(services: Services, evicted: readonly Transfer[], fleet: Fleet): Promise<void> {
+  await awaitSuccessors(services, evicted);
+  const wanted = new Map<string, Record<string, number>>();
+  for (const { to, shape } of evicted) wanted.set(to, addAmounts(wanted.get(to) ?? {}, { [shape.id]: 1 }));
+  const results = await inParallel([...wanted], PARALLEL_CALLS, async ([to, more]) => {
+    const claim = fleet.members.get(to)?.claim.name;
+    if (claim === undefined) return undefined;
+    return withBindingLease(services, claim, (lease) => bindPods(services, lease, { more }, fleet.facts.view));
   });
+  const openAt = Math.max(...results.map((result) => result?.openAt ?? 0));
+  if (openAt > services.clock.now()) await services.clock.sleep(openAt - services.clock.now());
 }
 
 /** Evicts one batch, and returns what is then left of the move's placements. */
@@ -150,7 +155,7 @@ export async function steer(
     await closeGates(services, gated);
     const outcomes = await inParallel(transfers, PARALLEL_CALLS, ({ pod }) => evictPod(services, pod, move.message));
     const evicted = transfers.filter((_, at) => outcomes[at] === 'evicted');
-    if (gated.length > 0 && evicted.length > 0) await nominateSuccessors(services, evicted);
+    if (gated.length > 0 && evicted.length > 0) await bindSuccessors(services, evicted, fleet);
     const placements = { ...move.placements };
     for (const { to, shape } of evicted) placements[to] = amountsBeyond(placements[to] ?? {}, { [shape.id]: 1 });
     return placements;

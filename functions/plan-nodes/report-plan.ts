@@ -2,6 +2,7 @@ import { Kinds } from '../../shared/api/kinds.ts';
 import { messageOf } from '../../shared/base/errors.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
 import { MINUTE, SECOND } from '../../shared/base/time.ts';
+import { pointerTo } from '../../shared/cluster/evict.ts';
 import { findPendingPods } from '../../shared/cluster/pending-pods.ts';
 import type { Services } from '../../shared/services/services.ts';
 import { type LastPlan, readLastPlan, writeLastPlan } from '../../shared/state/last-plan.ts';
@@ -58,9 +59,9 @@ export class PlanReporter {
       const isStuck = outcome === 'unschedulable';
       if (isStuck) log.warn({ event: 'unschedulable', workload, count }, reason);
       const pods = shape ? await findPendingPods(kubernetes, shape, PODS_TOLD_PER_SHAPE) : [];
-      for (const { name, namespace, uid } of pods.slice(0, PODS_TOLD_PER_SHAPE)) {
+      for (const pod of pods) {
         await recordEvent({
-          about: { kind: Kinds.pod, name, namespace, uid },
+          about: { kind: Kinds.pod, ...pointerTo(pod) },
           type: isStuck ? 'Warning' : 'Normal',
           reason: isStuck ? 'FailedScheduling' : 'Nominated',
           message: reason,

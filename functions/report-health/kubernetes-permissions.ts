@@ -36,7 +36,9 @@ function toAct({ nodes }: Options): AccessRequest[][] {
     rule('patch delete', '', 'nodes'),
     rule('patch', '', 'nodes/status pods/status'),
     rule('delete', '', 'pods'),
-    rule('create', '', 'pods/eviction'),
+    rule('create', '', 'pods/binding pods/eviction'),
+    rule('get', '', 'persistentvolumes'),
+    rule('get', 'storage.k8s.io', 'csinodes'),
     rule('create patch delete', 'karpenter.sh', 'nodeclaims'),
     ...['nodeclaims', 'nodepools'].map((plural) =>
       rule('get', 'apiextensions.k8s.io', 'customresourcedefinitions', { name: `${plural}.karpenter.sh` }),

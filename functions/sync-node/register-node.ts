@@ -7,15 +7,15 @@ import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { markRegistered } from '../../shared/domain/claims/transitions.ts';
 import type { Services } from '../../shared/services/services.ts';
 
-function registration(node: Node, claim: Claim, isGateWanted: boolean): NodeChange {
+function registration(node: Node, claim: Claim, isGateWanted: boolean, now: number): NodeChange {
   // A late twin of this invocation must not close a gate that has since been lifted.
   if (node.metadata.labels?.[Label.registered] === 'true') return {};
-  const taints = [...node.spec.taints.filter(({ key }) => key !== TaintKey.unregistered), ...claim.template.taints];
+  const { taints } = isGateWanted ? closeGate(node, now) : node.spec;
   return {
     labels: { ...claim.attempt?.labels, [Label.claim]: claim.name, [Label.registered]: 'true' },
     annotations: claim.template.annotations,
     finalizers: [...(node.metadata.finalizers ?? []), TERMINATION_FINALIZER],
-    ...(isGateWanted ? closeGate(node, taints) : { taints }),
+    taints: [...taints.filter(({ key }) => key !== TaintKey.unregistered), ...claim.template.taints],
   };
 }
 
@@ -27,7 +27,7 @@ export async function registerNode(
 ): Promise<{ node: Node; claim: Claim } | undefined> {
   const { kubernetes, options, clock, log } = services;
   const isGateWanted = options.planning.nominatePods && Object.keys(claim.pods).length > 0;
-  const node = await patchNode(kubernetes, found, (current) => registration(current, claim, isGateWanted));
+  const node = await patchNode(kubernetes, found, (current) => registration(current, claim, isGateWanted, clock.now()));
   if (!node) return undefined;
   await removeBootstrapToken(kubernetes, node.metadata.name);
   const { claims } = services;

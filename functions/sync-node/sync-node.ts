@@ -7,7 +7,6 @@ import { markLaunched, type Termination } from '../../shared/domain/claims/trans
 import { checkAt } from '../../shared/lifecycle/check-again.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import type { Services } from '../../shared/services/services.ts';
-import { countHeldNominations } from './held-nominations.ts';
 import { MetadataSync } from './metadata/sync-metadata.ts';
 import { NodeOpener } from './open-node.ts';
 import { registerNode } from './register-node.ts';
@@ -81,16 +80,16 @@ export class NodeSync {
     if (!node) return;
     await this.#checkAt(node, checkAgainAt);
     if (claim.phase === 'registered') await this.#checkAt(node, await this.#opener.advance(node, claim));
-    if (claim.phase !== 'open') return;
-    if (isGated(node)) await this.#checkAt(node, await this.#liftOverdueGate(node, claim.name));
-    await this.#checkAt(node, await countHeldNominations(this.#services, node, claim));
+    if (claim.phase === 'open' && isGated(node))
+      await this.#checkAt(node, await this.#liftOverdueGate(node, claim.name));
   }
 
   /** Whoever gated an open node may have crashed. Returns when to look again. */
   async #liftOverdueGate(node: Node, claim: string): Promise<number | undefined> {
     // Read after the Node, since the time is stored before the gate is closed.
-    const { gatedUntil = 0 } = (await this.#services.claims.get(claim)) ?? {};
-    if (this.#services.clock.now() < gatedUntil) return gatedUntil;
+    const { gatedUntil = 0, bindingUntil = 0 } = (await this.#services.claims.get(claim)) ?? {};
+    const until = Math.max(gatedUntil, bindingUntil);
+    if (this.#services.clock.now() < until) return until;
     await patchNode(this.#services.kubernetes, node, liftGate);
     return undefined;
   }

@@ -26,8 +26,6 @@ export const Annotation = {
   releasedFrom: 'joiner.dev/released-from',
   /** On an Azure Service Operator agent pool: `true` asks for its adoption into Cluster API. */
   adoptPool: 'sigs.k8s.io/cluster-api-provider-azure-adopt',
-  /** On a pod: the node that Joiner nominated it to, which tells our nomination from preemption's. */
-  nominatedTo: 'joiner.dev/nominated-to',
 } as const;
 
 export const TaintKey = {
@@ -35,7 +33,7 @@ export const TaintKey = {
   disrupted: 'karpenter.sh/disrupted',
   /** PreferNoSchedule. On a drifted or expired node that waits its turn, so that evicted pods do not land on it. */
   outdated: 'joiner.dev/outdated',
-  /** PreferNoSchedule. Marks a cordon as Joiner's own, which holds a node closed while its planned pods are nominated. */
+  /** Holds a node closed to the scheduler while Joiner binds its planned pods. */
   gate: 'joiner.dev/gate',
   uninitialized: 'node.cloudprovider.kubernetes.io/uninitialized',
   shutdown: 'node.cloudprovider.kubernetes.io/shutdown',

@@ -189,7 +189,7 @@ export const SETTINGS = {
       default: '0',
     },
     NOMINATE_PODS: {
-      description: 'Tell the scheduler which pods a new node was bought for.',
+      description: 'Bind pods to the nodes that were planned for them. Off, the scheduler places every pod.',
       schema: value.flag,
       default: 'true',
     },

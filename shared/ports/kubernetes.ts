@@ -54,6 +54,8 @@ export interface Kubernetes {
     pod: Required<ObjectRef> & { uid: string },
     gracePeriodSeconds?: number,
   ): Promise<'evicted' | 'gone' | 'blocked'>;
+  /** `taken` is a pod that is bound, going, gone or replaced by a namesake. `refused` is by admission. */
+  bind(pod: Required<ObjectRef> & { uid: string }, node: string): Promise<'bound' | 'taken' | 'refused'>;
   /** Ends without error when the server closes the stream or `signal` aborts. */
   watch(kind: ResourceKind, resourceVersion: string, signal: AbortSignal): AsyncIterable<WatchEvent>;
   /** Such as `1.34.3`. */

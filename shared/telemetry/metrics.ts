@@ -14,7 +14,7 @@ export interface Metrics {
   timeToNode: Histogram;
   launchFailures: Counter;
   hourlyCost: Gauge;
-  nominations: Counter;
+  placements: Counter;
   disruptions: Counter;
   lastingFailures: Counter;
   cutAge: Gauge;
@@ -33,8 +33,8 @@ function instrumentsOf(meter: Meter): Metrics {
     }),
     launchFailures: meter.createCounter('joiner.launch.failures', { description: 'Failed launches, by cause' }),
     hourlyCost: meter.createGauge('joiner.cost.hourly', { unit: '{USD}/h', description: "List price of Joiner's VMs" }),
-    nominations: meter.createCounter('joiner.nominations', {
-      description: 'Nominated pods, by whether the nomination held',
+    placements: meter.createCounter('joiner.pods.placed', {
+      description: 'Planned pods, by whether Joiner bound them or left them to the scheduler',
     }),
     disruptions: meter.createCounter('joiner.nodes.terminated', {
       description: 'Claims that began to terminate, by reason',

@@ -12,7 +12,7 @@ import type {
   WatchEvent,
 } from '../../../shared/ports/kubernetes.ts';
 import type { Budgets } from '../controllers/budgets.ts';
-import type { Metadata, Node, Pod, Stored } from '../objects.ts';
+import { type Metadata, type Node, type Pod, type Stored, withCondition } from '../objects.ts';
 import { admit, withNotReadyTaint, withSecretData } from './admission.ts';
 import { mergePatch, overTheWire } from './json.ts';
 import { type FieldTest, parseFieldSelector, parseLabelSelector, passesFieldTest } from './selectors.ts';
@@ -137,6 +137,16 @@ export class MemoryApi implements Kubernetes {
     if (pod.metadata.uid !== ref.uid) return 'gone';
     this.store.delete(Kinds.pod, pod, gracePeriodSeconds);
     return 'evicted';
+  }
+
+  async bind(ref: Required<ObjectRef> & { uid: string }, nodeName: string): Promise<'bound' | 'taken'> {
+    const pod = this.store.get<Pod>(Kinds.pod, ref);
+    if (pod?.metadata.uid !== ref.uid || pod.metadata.deletionTimestamp) return 'taken';
+    if (pod.spec.nodeName || pod.spec.schedulingGates?.length) return 'taken';
+    const scheduled = { type: 'PodScheduled', status: 'True', lastTransitionTime: this.store.timestamp() } as const;
+    const status = { ...pod.status, conditions: withCondition(pod, scheduled) };
+    this.store.replace(Kinds.pod, { ...pod, spec: { ...pod.spec, nodeName }, status });
+    return 'bound';
   }
 
   watch(kind: ResourceKind, resourceVersion: string, signal: AbortSignal): AsyncIterable<WatchEvent> {

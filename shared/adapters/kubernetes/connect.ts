@@ -144,6 +144,21 @@ class HttpKubernetes implements Kubernetes {
     throw answer.error;
   }
 
+  async bind(pod: Required<ObjectRef> & { uid: string }, node: string): Promise<'bound' | 'taken' | 'refused'> {
+    const body = {
+      apiVersion: 'v1',
+      kind: 'Binding',
+      metadata: { name: pod.name, namespace: pod.namespace, uid: pod.uid },
+      target: { apiVersion: 'v1', kind: 'Node', name: node },
+    };
+    const call = objectCall('create', Kinds.pod, pod, 'binding');
+    const answer = await this.connection.send({ ...call, method: 'POST', body });
+    if (answer.ok) return 'bound';
+    if (isAdmissionRefusal(answer)) return 'refused';
+    if (isGone(answer) || answer.code === 409) return 'taken';
+    throw answer.error;
+  }
+
   watch(kind: ResourceKind, resourceVersion: string, signal: AbortSignal): AsyncIterable<WatchEvent> {
     const target = { action: `watch ${kind.plural}`, path: collectionPath(kind), resourceVersion };
     return streamWatch(this.connection, target, signal);

@@ -23,7 +23,6 @@ const annotationsSchema = z.object({
   [Annotation.doNotDisrupt]: optional(switchSchema),
   [Annotation.safeToEvict]: optional(switchSchema),
   [Annotation.releasedFrom]: optional(z.string()),
-  [Annotation.nominatedTo]: optional(z.string()),
   [DELETION_COST_ANNOTATION]: optional(switchSchema),
 });
 

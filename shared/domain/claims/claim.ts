@@ -112,11 +112,15 @@ export const claimSchema = orderSchema.extend({
   registeredAt: z.number().optional(),
   /** When the node was first seen ready for pods but for the gate. */
   readyAt: z.number().optional(),
+  /** DaemonSets, as `namespace/name`, that have had their chance to make a pod for the gated node. */
+  admittedDaemons: z.array(z.string()).optional(),
+  /** Until then one invocation may be binding pods to the node, and no other may bind any or lift its gate. */
+  bindingUntil: z.number().optional(),
+  /** Its planned pods have been bound, and from this time the scheduler knows of them. */
+  boundAt: z.number().optional(),
   openedAt: z.number().optional(),
-  /** An open node may be gated again until then, to steer evicted pods. After it, `sync-node` lifts any gate. */
+  /** The gate may stay until then, to keep room or to steer evicted pods. After it, `sync-node` lifts any gate. */
   gatedUntil: z.number().optional(),
-  /** How many pods were nominated to it, until `sync-node` has counted how many of them it got. */
-  nominated: z.number().optional(),
   /** Open for long enough that plans need only its node, and counted in the ledger's census. */
   settled: z.boolean().optional(),
   termination: z

@@ -100,13 +100,27 @@ export function markReady(claim: Claim, now: number): Claim | undefined {
   return claim.phase === 'registered' && claim.readyAt === undefined ? { ...claim, readyAt: now } : undefined;
 }
 
-export function markOpen(claim: Claim, nominated: number, now: number): Claim | undefined {
+export function noteDaemonsAdmitted(claim: Claim, daemons: readonly string[]): Claim | undefined {
   if (claim.phase !== 'registered') return undefined;
-  return { ...claim, phase: 'open', openedAt: now, nominated: nominated > 0 ? nominated : undefined };
+  return { ...claim, admittedDaemons: [...new Set([...(claim.admittedDaemons ?? []), ...daemons])] };
 }
 
-export function markCounted(claim: Claim): Claim | undefined {
-  return claim.nominated === undefined ? undefined : { ...claim, nominated: undefined };
+export function takeBindingLease(claim: Claim, now: number, until: number): Claim | undefined {
+  const hasNode = claim.phase === 'registered' || claim.phase === 'open';
+  return hasNode && (claim.bindingUntil ?? 0) <= now ? { ...claim, bindingUntil: until } : undefined;
+}
+
+export function releaseBindingLease(claim: Claim, until: number): Claim | undefined {
+  return claim.bindingUntil === until ? { ...claim, bindingUntil: undefined } : undefined;
+}
+
+export function markBound(claim: Claim, boundAt: number, gatedUntil: number | undefined): Claim | undefined {
+  return claim.phase === 'registered' && claim.boundAt === undefined ? { ...claim, boundAt, gatedUntil } : undefined;
+}
+
+export function markOpen(claim: Claim, now: number): Claim | undefined {
+  if (claim.phase !== 'registered') return undefined;
+  return { ...claim, phase: 'open', openedAt: now, gatedUntil: undefined, admittedDaemons: undefined };
 }
 
 /** A claim that keeps room for the pods of one of `liveNodes` waits, since settling forgets its pods. */

@@ -40,8 +40,8 @@ function isBeingEmptied(node: NodeView, claim: Claim | undefined, now: number): 
 function holdsPlannedPods(claim: Claim, view: ClusterView, nodes: ReadonlyMap<string, NodeView>): boolean {
   if (isEnding(claim)) return false;
   if (isStarting(claim) || view.takenAt < (claim.openedAt ?? 0) + PLANNED_PODS_LAPSE) return true;
-  // The cut's clock is not the claim's, and a busy scheduler may take minutes to reach the pods nominated to it.
-  if (!showsOpen(nodes.get(vmNameOf(claim) ?? '')) || claim.nominated !== undefined) return true;
+  // The cut's clock is not the claim's.
+  if (!showsOpen(nodes.get(vmNameOf(claim) ?? ''))) return true;
   return claim.replaces?.some((name) => nodes.has(name)) ?? false;
 }
 

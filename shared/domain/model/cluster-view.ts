@@ -80,8 +80,8 @@ export const clusterViewSchema = z.object({
   mirroredClaims: z.array(mirroredClaimSchema).optional(),
   disruptionBudgets: z.array(disruptionBudgetViewSchema),
   /**
-   * Unbound pods by shape id: those the scheduler refused, any that have queued behind those for a while,
-   * and those Joiner nominated. Never pods that preemption nominated.
+   * Unbound pods by shape id: those the scheduler refused, and any that have queued behind those for a while.
+   * Never pods that preemption nominated.
    */
   pending: z.record(z.string(), pendingPodsSchema),
   /** The pod that each DaemonSet would put on a new node, with the tolerations its controller adds. */

@@ -11,9 +11,7 @@ export function standingOf({ metadata, spec, status }: PodState): Standing | und
   if (status?.phase === 'Succeeded' || status?.phase === 'Failed') return undefined;
   if (spec.nodeName) return metadata.deletionTimestamp ? 'terminating' : 'running';
   if (metadata.deletionTimestamp) return undefined;
-  if (status?.nominatedNodeName) {
-    return status.nominatedNodeName === metadata.annotations?.[Annotation.nominatedTo] ? 'refused' : 'aside';
-  }
+  if (status?.nominatedNodeName) return 'aside';
   const reason = status?.conditions?.find(({ type }) => type === 'PodScheduled')?.reason;
   if (reason === 'Unschedulable' || reason === 'SchedulingGated') return 'refused';
   // A scheduler by another name may not exist, and then no node would help.

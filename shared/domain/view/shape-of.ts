@@ -125,6 +125,11 @@ export function shapeFieldsOf(
   };
 }
 
+/** One pod's own shape, with all its labels and none of its volumes. */
+export function liveShapeOf(pod: Pod): PodShape {
+  return { ...shapeFieldsOf(pod), id: pod.metadata.name, labels: pod.metadata.labels ?? {} };
+}
+
 /** Equal for a pod and the shape built from it, whatever has become of its volumes. */
 export function schedulingKey(subject: Pod | PodShape): string {
   const fields = 'spec' in subject ? shapeFieldsOf(subject) : subject;

@@ -117,7 +117,14 @@ export class NodeOpener {
       const bindings = view && (await this.#fill(lease, node, view, true));
       if (bindings?.isCutShort) return undefined;
       const [count, left] = [totalCount(bindings?.bound ?? {}), bindings?.left ?? 0];
-      const fields = { event: 'pods-bound', claim: found.name, node: node.metadata.name, count, left };
+      const fields = {
+        event: 'pods-bound',
+        claim: found.name,
+        node: node.metadata.name,
+        count,
+        left,
+        traceparent: found.traceparent,
+      };
       if (count + left > 0)
         log.info(fields, `Bound ${count} pods to ${fields.node}, and left ${left} to the scheduler`);
       const boundAt = bindings?.openAt || clock.now();

@@ -227,6 +227,19 @@ function workloadsContract(connect: () => Kubernetes) {
     expect(await evict(second)).toBe('blocked');
   });
 
+  it('binds a pod once, and never a namesake or a pod behind a scheduling gate', async () => {
+    const create = async (name: string, rest = {}) => {
+      const { metadata } = await api.create(Kinds.pod, barePod(name, { ...on('nowhere', '1m'), ...rest }));
+      return { ...inDefault(name), uid: metadata.uid };
+    };
+    const [plain, held] = [await create('to-bind'), await create('held', { schedulingGates: [{ name: 'later' }] })];
+    expect(await api.bind({ ...plain, uid: 'other' }, 'first')).toBe('taken');
+    expect(await api.bind({ ...plain, name: 'absent' }, 'first')).toBe('taken');
+    expect(await api.bind(held, 'first')).toBe('taken');
+    expect([await api.bind(plain, 'first'), await api.bind(plain, 'second')]).toEqual(['bound', 'taken']);
+    expect((await getPod('to-bind')).spec.nodeName).toBe('first');
+  });
+
   it('holds room for a nominated pod, and erases a nomination that fails', async () => {
     const taints = [{ key: 'gate', effect: 'NoSchedule' as const }];
     await nodes.start(openNode('gated', { labels: { pool: 'gated' }, taints }));

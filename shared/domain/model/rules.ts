@@ -99,7 +99,7 @@ export function selectsNode({ nodeSelector, nodeTerms }: PodShape, labels: Label
   return !nodeTerms?.length || meetsAnyTerm(nodeTerms, labels);
 }
 
-function reachesVolumes({ volumeTerms }: PodShape, labels: Labels): boolean {
+export function reachesVolumes({ volumeTerms }: PodShape, labels: Labels): boolean {
   return volumeTerms?.every((terms) => terms.length === 0 || meetsAnyTerm(terms, labels)) ?? true;
 }
 

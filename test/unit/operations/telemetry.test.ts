@@ -66,8 +66,8 @@ describe('metrics', () => {
     const claims = await world.claims.listLive();
     expect(late['joiner.pods.pending']).toMatchObject([{ value: 0 }]);
     expect(late['joiner.node.time_to_open']).toMatchObject([{ attributes: { pool: 'default' }, value: { count: 2 } }]);
-    expect(late['joiner.nominations']).toContainEqual(
-      expect.objectContaining({ attributes: { held: true }, value: 4 }),
+    expect(late['joiner.pods.placed']).toContainEqual(
+      expect.objectContaining({ attributes: { by: 'joiner' }, value: 4 }),
     );
     expect(late['joiner.cost.hourly'][0].value).toBeGreaterThanOrEqual(claims[0].choice.price + claims[1].choice.price);
     const failures = [early, late].flatMap((each) => each['joiner.launch.failures'] ?? []);
@@ -150,7 +150,13 @@ describe('logs', () => {
 
     const [{ name }] = await world.claims.listLive();
     const own = lines.filter(({ claim }) => claim === name);
-    expect(own.map(({ event }) => event)).toEqual(['claim-planned', 'vm-requested', 'node-registered', 'node-open']);
+    expect(own.map(({ event }) => event)).toEqual([
+      'claim-planned',
+      'vm-requested',
+      'node-registered',
+      'pods-bound',
+      'node-open',
+    ]);
     const cut = sent.find(({ messageId }) => messageId === own[0].messageId);
     expect(cut.body).toMatchObject({ type: 'dev.joiner.cut.part', traceparent: expect.stringMatching(/^00-\w{32}-/) });
     const plan = lines.find(({ event }) => event === 'plan');

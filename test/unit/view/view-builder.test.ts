@@ -43,13 +43,8 @@ describe('pending pods', () => {
     expect(pendingCount(viewOf(pod('a'), untried(MINUTE, { schedulerName: 'misspelt' })))).toBe(1);
   });
 
-  it("counts our own nomination, and not preemption's", () => {
-    const nominated = (name, ours) =>
-      pod(name, {
-        metadata: { annotations: { [Annotation.nominatedTo]: ours } },
-        status: { ...REFUSED, nominatedNodeName: 'n1' },
-      });
-    expect(pendingCount(viewOf(nominated('a', 'n1'), nominated('b', 'n2'), nominated('c', undefined)))).toBe(1);
+  it('leaves out a pod that preemption has found a node for', () => {
+    expect(pendingCount(viewOf(pod('a'), pod('b', { status: { ...REFUSED, nominatedNodeName: 'n1' } })))).toBe(1);
   });
 
   it('leaves out daemon, deleted and finished pods', () => {

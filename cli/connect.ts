@@ -75,11 +75,7 @@ export async function readSettingsFile(path: string): Promise<Record<string, str
 }
 
 /** The settings file over the environment. */
-export async function readDeploymentOptions(flags: DeploymentFlags, env: Context['env']): Promise<Options> {
-  return (await readDeployment(flags, env)).options;
-}
-
-async function readDeployment(
+export async function readDeployment(
   flags: DeploymentFlags,
   env: Context['env'],
 ): Promise<{ options: Options; functionAppId?: string }> {

@@ -1,4 +1,4 @@
-import { Kinds, type ResourceKind } from '../shared/api/kinds.ts';
+import type { ResourceKind } from '../shared/api/kinds.ts';
 import { CLASS_KINDS } from '../shared/api/node-class.ts';
 import { CUSTOM_VIEW_KINDS, VIEW_KINDS } from '../shared/domain/view/view-builder.ts';
 import type { ForwarderSettings } from './context.ts';
@@ -16,13 +16,6 @@ export function watchedKinds({ mode, adoptPools }: Pick<ForwarderSettings, 'mode
   if (mode === 'adoption-only') return [AGENT_POOL];
   return [...VIEW_KINDS, ...CUSTOM_VIEW_KINDS, ...CLASS_KINDS, ...(adoptPools ? [AGENT_POOL] : [])];
 }
-
-/** What it needs besides, in its own namespace. */
-export const LEASE_RULE = {
-  apiGroups: [Kinds.lease.group],
-  resources: [Kinds.lease.plural],
-  verbs: ['get', 'create', 'patch'],
-};
 
 export function isCustomKind(kind: ResourceKind): boolean {
   return !VIEW_KINDS.includes(kind);

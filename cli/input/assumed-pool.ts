@@ -2,6 +2,7 @@ import { AzureLabel } from '../../shared/api/azure-labels.ts';
 import { apiVersionOf, Kinds } from '../../shared/api/kinds.ts';
 import { Label } from '../../shared/api/labels.ts';
 import type { ClassRef } from '../../shared/api/node-class.ts';
+import { traitsOf } from '../../shared/api/node-class.ts';
 import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 
 const NAME = 'default';
@@ -17,7 +18,7 @@ export function assumedClass(): KubeObject {
 }
 
 export function assumedPool({ kind, name }: ClassRef): KubeObject {
-  const { group } = kind === Kinds.vmNodeClass.kind ? Kinds.vmNodeClass : Kinds.aksNodeClass;
+  const group = traitsOf({ kind })?.resource.group;
   const requirements = [
     { key: Label.arch, operator: 'In', values: ['amd64'] },
     { key: Label.capacityType, operator: 'In', values: ['on-demand'] },

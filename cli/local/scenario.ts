@@ -5,6 +5,7 @@ import { resourceListSchema } from '../../shared/api/quantity.ts';
 import type { Clock } from '../../shared/base/clock.ts';
 import { InputError } from '../../shared/base/errors.ts';
 import { DAY } from '../../shared/base/time.ts';
+import { capacityTypeSchema } from '../../shared/domain/model/capacity-types.ts';
 import { conform } from '../input/conform.ts';
 import { readDocuments } from '../input/read-documents.ts';
 import { partOf, type Source } from '../input/source.ts';
@@ -21,7 +22,7 @@ const outageSchema = z
       .regex(/^([a-z0-9]+-)?\d$/i, 'must be a zone such as 1 or westeurope-1')
       .optional(),
     size: z.string().min(1).optional(),
-    capacityType: z.enum(['on-demand', 'spot']).optional(),
+    capacityType: capacityTypeSchema.optional(),
     error: z
       .enum([
         'ZonalAllocationFailed',

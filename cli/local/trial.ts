@@ -1,6 +1,7 @@
 import type { SimulatedAzure } from '../../local/azure/simulated-azure.ts';
 import type { WorldSettings } from '../../local/world.ts';
 import type { NodeClass } from '../../shared/api/node-class.ts';
+import { bootstrapSecretOf } from '../../shared/api/node-class.ts';
 import type { NodePool } from '../../shared/api/node-pool.ts';
 import type { Catalogue } from '../input/read-catalogue.ts';
 import type { Manifests } from '../input/read-manifests.ts';
@@ -53,7 +54,7 @@ cluster:
 /** Puts a worker config in the simulated Key Vault, under each name that a class gives. */
 export function assumeSecrets(azure: SimulatedAzure, classes: readonly NodeClass[]): void {
   for (const nodeClass of classes) {
-    const talos = nodeClass.kind === 'VMNodeClass' ? nodeClass.spec.bootstrap.talos : undefined;
-    if (talos) azure.setSecret(talos.configSecret, SAMPLE_TALOS_WORKER);
+    const secret = bootstrapSecretOf(nodeClass);
+    if (secret) azure.setSecret(secret, SAMPLE_TALOS_WORKER);
   }
 }

@@ -1,4 +1,5 @@
 // What consolidation would save on the nodes that a cluster has now, whoever made them.
+
 import { AzureLabel } from '../../shared/api/azure-labels.ts';
 import { Label } from '../../shared/api/labels.ts';
 import { type PriceTable, readPrices } from '../../shared/domain/catalogue/prices.ts';
@@ -7,6 +8,7 @@ import { movablePods } from '../../shared/domain/demand/existing-nodes.ts';
 import { nodeBlocks, poolPolicyBlock } from '../../shared/domain/disruption/blocks.ts';
 import { type Movable, previewConsolidation } from '../../shared/domain/disruption/preview.ts';
 import { withPlacements } from '../../shared/domain/disruption/simulate.ts';
+import type { CapacityType } from '../../shared/domain/model/capacity-types.ts';
 import type { ClusterView, NodeView } from '../../shared/domain/model/cluster-view.ts';
 import { totalCount } from '../../shared/domain/model/resources.ts';
 import { nodeLabelOf } from '../../shared/domain/model/rules.ts';
@@ -28,7 +30,7 @@ export interface ConsolidationReport {
     nodePool: string;
     instanceType: string;
     zone: string;
-    capacityType: 'on-demand' | 'spot';
+    capacityType: CapacityType;
     pricePerHour: number;
   }[];
   /** Nodes that were not considered. */

@@ -8,6 +8,7 @@ import { offlineSupply } from '../../shared/domain/catalogue/offline-supply.ts';
 import { readPrices } from '../../shared/domain/catalogue/prices.ts';
 import { existingNodeOf } from '../../shared/domain/demand/existing-nodes.ts';
 import { toPlanPool } from '../../shared/domain/demand/plan-pool.ts';
+import { toCapacityType } from '../../shared/domain/model/capacity-types.ts';
 import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
 import { addAmounts, type Resources } from '../../shared/domain/model/resources.ts';
 import { nodeLabelOf } from '../../shared/domain/model/rules.ts';
@@ -86,7 +87,7 @@ function headroomOf(view: ClusterView, catalogue: Catalogue, { limits }: Options
   if (limits.maxHourlyCost !== undefined) {
     const table = readPrices(catalogue.prices, catalogue.location, view.takenAt).value;
     headroom.hourlyCost = own.reduce((left, { labels }) => {
-      const prices = table[labels[Label.capacityType] === 'spot' ? 'spot' : 'on-demand'];
+      const prices = table[toCapacityType(labels[Label.capacityType])];
       return left - (prices[nodeLabelOf(labels, Label.instanceType)?.toLowerCase() ?? ''] ?? 0);
     }, limits.maxHourlyCost);
   }

@@ -1,4 +1,5 @@
-import type { CapacityType, InstanceType } from '../../shared/domain/catalogue/instance-type.ts';
+import type { InstanceType } from '../../shared/domain/catalogue/instance-type.ts';
+import type { CapacityType } from '../../shared/domain/model/capacity-types.ts';
 import { type ShapeCounts, totalCount } from '../../shared/domain/model/resources.ts';
 import type { Plan, PlanInput, PlannedNode } from '../../shared/domain/planner/types.ts';
 import { HOURS_PER_MONTH, roundMoney } from '../output.ts';

@@ -5,6 +5,7 @@ import { inParallel } from '../../shared/base/parallel.ts';
 import { secureRandom as random } from '../../shared/base/random.ts';
 import { SECOND } from '../../shared/base/time.ts';
 import { type Claim, isEnding, isStarting } from '../../shared/domain/claims/claim.ts';
+import type { Termination } from '../../shared/domain/claims/termination.ts';
 import { toMessage } from '../../shared/events/envelope.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import type { Options } from '../../shared/options/types.ts';
@@ -32,12 +33,13 @@ export interface Wait {
 export const PARALLEL_CALLS = 8;
 const LOOK_EVERY = 15 * SECOND;
 const MOST_NAMED = 5;
-const WHY = { reason: 'Uninstall', message: 'Joiner is being uninstalled' };
+const WHY: Termination = { reason: 'Uninstall', message: 'Joiner is being uninstalled' };
 
 function terminator({ options, clock, store, publisher, kubernetes }: Access): Parameters<typeof terminateClaim>[0] {
   const log = pino({ level: 'silent' });
   return {
     clock,
+    store,
     claims: new Claims({ store, clock }),
     log,
     metrics: createMetrics(),

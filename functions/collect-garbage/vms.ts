@@ -5,6 +5,7 @@ import { readNode } from '../../shared/cluster/remove-node.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { parseVmName, vmNameOf } from '../../shared/domain/claims/names.ts';
 import { readOwnTags } from '../../shared/domain/claims/tags.ts';
+import type { Termination } from '../../shared/domain/claims/termination.ts';
 import { REGISTRATION_TIMEOUT } from '../../shared/domain/claims/transitions.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import type { Vm } from '../../shared/ports/arm.ts';
@@ -49,7 +50,7 @@ async function deleteOrphan({ machines, options, log }: Services, vm: Vm): Promi
 /** An eviction with no notice, or a VM deleted by hand. */
 async function endIfLost(services: Services, claim: Claim): Promise<void> {
   if (await services.machines.getVm(vmNameOf(claim) ?? '')) return;
-  const why = { reason: 'VmLost', message: 'its VM no longer exists', deadline: services.clock.now() };
+  const why: Termination = { reason: 'VmLost', message: 'its VM no longer exists', deadline: services.clock.now() };
   await terminateClaim(services, claim.name, why);
 }
 

@@ -5,6 +5,7 @@ import type { QuotaHeadroom } from '../../shared/domain/catalogue/instance-type.
 import type { ClassSupply } from '../../shared/domain/catalogue/instance-types.ts';
 import { type Attempt, type Choice, type Claim, describeChoice } from '../../shared/domain/claims/claim.ts';
 import { vmName } from '../../shared/domain/claims/names.ts';
+import type { TerminationReason } from '../../shared/domain/claims/termination.ts';
 import {
   beginAttempt,
   markLaunched,
@@ -14,6 +15,7 @@ import {
   resumeLaunch,
 } from '../../shared/domain/claims/transitions.ts';
 import { nodeLabelsOf, resolveOffering } from '../../shared/domain/demand/orders.ts';
+import { CAPACITY_TYPES } from '../../shared/domain/model/capacity-types.ts';
 import { checkAgain, checkAt } from '../../shared/lifecycle/check-again.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import { RequestRefused, type Vm } from '../../shared/ports/arm.ts';
@@ -28,7 +30,8 @@ import { requestVm } from './request-vm.ts';
 const SLOT_TOLERANCE = SECOND;
 
 function fitsQuota({ capacityType, vcpus, family }: Choice, quota: QuotaHeadroom | undefined): boolean {
-  const bounds = capacityType === 'spot' ? [quota?.spot] : [quota?.regional, quota?.families[family]];
+  const bounds =
+    CAPACITY_TYPES[capacityType].priority === 'spot' ? [quota?.spot] : [quota?.regional, quota?.families[family]];
   return bounds.every((left) => left === undefined || vcpus <= left);
 }
 
@@ -138,7 +141,7 @@ export class Launcher {
     return this.#end(claim, 'NodeClassNotReady', `${classKey(claim.classRef)}: ${cause}`);
   }
 
-  async #end(claim: Claim, reason: string, message: string): Promise<void> {
+  async #end(claim: Claim, reason: TerminationReason, message: string): Promise<void> {
     await terminateClaim(this.#services, claim.name, { reason, message }, (current) => current.phase === claim.phase);
   }
 }

@@ -2,6 +2,7 @@ import { messageOf } from '../../shared/base/errors.ts';
 import { removeBootstrapToken } from '../../shared/cluster/bootstrap-tokens.ts';
 import { type Claim, describeChoice } from '../../shared/domain/claims/claim.ts';
 import { vmName } from '../../shared/domain/claims/names.ts';
+import type { AzureErrorCode } from '../../shared/domain/claims/termination.ts';
 import { refuseAttempt } from '../../shared/domain/claims/transitions.ts';
 import { failLaunch } from '../../shared/lifecycle/fail-launch.ts';
 import { announceTermination } from '../../shared/lifecycle/terminate.ts';
@@ -41,7 +42,10 @@ export async function handleRefusal(
   // The mark comes first, so that no plan can run between the failure and it.
   const isMarked = await markRefusal(services, failure, { ...claim.choice, image: claim.attempt?.builtFrom?.image });
   if (!isMarked)
-    return failLaunch(services, claim, { reason: failure.code, message: `${failure.code}: ${failure.message}` });
+    return failLaunch(services, claim, {
+      reason: failure.code as AzureErrorCode,
+      message: `${failure.code}: ${failure.message}`,
+    });
   if (failedVm) await services.machines.deleteVm(failedVm);
   await fallBack(services, claim, failure.code, failedVm !== undefined);
 }

@@ -1,4 +1,5 @@
 import { Kinds } from '../../shared/api/kinds.ts';
+import { traitsOf } from '../../shared/api/node-class.ts';
 import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import type { Attempt, Claim } from '../../shared/domain/claims/claim.ts';
 import { vmName } from '../../shared/domain/claims/names.ts';
@@ -38,7 +39,7 @@ async function pollVm(
     return 'failed';
   }
   if (vm.provisioningState !== 'Succeeded' && vm.provisioningState !== 'Failed') return 'waiting';
-  if (claim.classRef.kind === 'AKSNodeClass') await machines.addBillingExtension(name, vm.tags);
+  if (traitsOf(claim.classRef)?.joinsAks) await machines.addBillingExtension(name, vm.tags);
   await services.claims.change(claim.name, (current) => markProvisioned(current, attempt.number));
   return 'provisioned';
 }

@@ -5,6 +5,7 @@ import { inParallel } from '../../shared/base/parallel.ts';
 import { patchNode } from '../../shared/cluster/patch-node.ts';
 import { readNode } from '../../shared/cluster/remove-node.ts';
 import { type Claim, isEnding, isStarting } from '../../shared/domain/claims/claim.ts';
+import type { Termination } from '../../shared/domain/claims/termination.ts';
 import { DISRUPTED_TAINT } from '../../shared/domain/disruption/drain-step.ts';
 import { type Fleet, isLeaving } from '../../shared/domain/disruption/fleet.ts';
 import { type Move, sourceNames } from '../../shared/domain/disruption/move.ts';
@@ -68,7 +69,7 @@ export async function releaseStrays(
     (claim) => claim.replaces && !isEnding(claim) && !moves.some((move) => belongsTo(claim, move)),
   );
   await inParallel(strays, PARALLEL_CALLS, async (stray) => {
-    const why = { reason: 'NoLongerNeeded', message: 'the move that it was bought for was undone' };
+    const why: Termination = { reason: 'NoLongerNeeded', message: 'the move that it was bought for was undone' };
     if (isStarting(stray) && (await terminateClaim(services, stray.name, why, isStarting))) return;
     await services.claims.change(stray.name, (claim) =>
       claim.replaces?.join() === stray.replaces?.join() ? { ...claim, replaces: undefined, pods: {} } : undefined,

@@ -5,6 +5,7 @@ import { inParallel } from '../../shared/base/parallel.ts';
 import { MINUTE } from '../../shared/base/time.ts';
 import { type Claim, isEnding } from '../../shared/domain/claims/claim.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
+import type { Termination } from '../../shared/domain/claims/termination.ts';
 import { protectionBlock } from '../../shared/domain/disruption/blocks.ts';
 import { type Fleet, isLeaving, type ManagedNode } from '../../shared/domain/disruption/fleet.ts';
 import {
@@ -201,7 +202,7 @@ export class Mover {
     const isTainted = this.#staying(move).some(({ node }) => hasTaint(node, TaintKey.disrupted));
     if (isTainted || this.#fleet.facts.view.takenAt <= move.progressAt)
       return untaintNodes(this.#services, move.sources);
-    const why = { reason: 'NoLongerNeeded', message: 'the move that it was bought for was undone' };
+    const why: Termination = { reason: 'NoLongerNeeded', message: 'the move that it was bought for was undone' };
     // One whose source went anyway, or that has pods by now, is a node like any other.
     const unused = (await this.#replacementsOf(move)).filter(
       (claim) =>

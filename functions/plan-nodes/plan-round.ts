@@ -1,5 +1,6 @@
 import { inParallel } from '../../shared/base/parallel.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
+import type { Termination } from '../../shared/domain/claims/termination.ts';
 import { replan } from '../../shared/domain/claims/transitions.ts';
 import { ordersFor } from '../../shared/domain/demand/orders.ts';
 import { placementTraits } from '../../shared/domain/model/placement-traits.ts';
@@ -57,7 +58,7 @@ async function cancelUnneeded(services: Services, { ledger, demand }: Situation,
       totalCount(demand.covered.get(claim.name) ?? {}) === 0 &&
       !Object.hasOwn(placements, claim.name),
   );
-  const why = { reason: 'NoLongerNeeded', message: 'its pods no longer wait for a node' };
+  const why: Termination = { reason: 'NoLongerNeeded', message: 'its pods no longer wait for a node' };
   await inParallel(unneeded, PARALLEL_WRITES, ({ name }) => terminateClaim(services, name, why, isUnlaunched));
 }
 

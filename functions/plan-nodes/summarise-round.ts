@@ -1,4 +1,5 @@
 import { describeChoice } from '../../shared/domain/claims/claim.ts';
+import { whyClosed } from '../../shared/domain/demand/growable-pools.ts';
 import type { ShapeCounts } from '../../shared/domain/model/resources.ts';
 import type { LastPlan } from '../../shared/state/last-plan.ts';
 import type { Round } from './plan-round.ts';
@@ -63,7 +64,7 @@ export function summariseRound(round: Round, now: number): LastPlan {
       shape,
       count,
       outcome: 'unschedulable' as const,
-      reason: [growable.closedPools.length > 0 ? `${reason}.` : reason, ...growable.closedPools].join(' '),
+      reason: [growable.closed.size > 0 ? `${reason}.` : reason, ...whyClosed(growable)].join(' '),
     })),
     ...byShape(notBought, 'unschedulable', (why) => `A node would hold it, but ${why}.`),
     ...byShape(onClaims, 'node-on-its-way', (claims) => `Planned for ${claims}.`),

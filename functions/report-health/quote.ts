@@ -2,7 +2,7 @@ import { classKey } from '../../shared/api/node-class.ts';
 import type { NodePool } from '../../shared/api/node-pool.ts';
 import { toHeadroom } from '../../shared/domain/catalogue/quota.ts';
 import { describeChoice } from '../../shared/domain/claims/claim.ts';
-import { type PlanningFacts, planningInputsOf } from '../../shared/domain/demand/growable-pools.ts';
+import { type PlanningFacts, planningInputsOf, whyClosed } from '../../shared/domain/demand/growable-pools.ts';
 import { TRIAL_KEY, trialPoolOf } from '../../shared/domain/demand/trial-pool.ts';
 import { plan } from '../../shared/domain/planner/plan.ts';
 import { withId } from '../../shared/domain/view/shape-of.ts';
@@ -30,7 +30,7 @@ function quoteFor(model: NodePool, facts: PlanningFacts, { options }: Services):
     pending: { [POD.id]: { count: 1, since: facts.now } },
   };
   const { planInput, growable } = planningInputsOf({ ...facts, view }, options.planning);
-  const [closed] = growable.closedPools;
+  const [closed] = whyClosed(growable);
   const isResolved = facts.classes.has(classKey(model.spec.template.spec.nodeClassRef));
   if (closed) return { ...about, refusal: { code: isResolved ? 'pool' : 'starting', message: closed } };
   const { nodes, unplaced, costPerHour } = plan(planInput);

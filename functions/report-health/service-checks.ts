@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { CLUSTER_TOKEN_SECRET } from '../../shared/adapters/cluster-access.ts';
 import { TALOSCONFIG_SECRET } from '../../shared/adapters/talos/talosconfig.ts';
+import { bootstrapSecretOf } from '../../shared/api/node-class.ts';
 import { HOUR } from '../../shared/base/time.ts';
 import containers from '../../shared/ports/containers.json' with { type: 'json' };
 import type { Services } from '../../shared/services/services.ts';
@@ -36,7 +37,7 @@ export async function checkKeyVault({ options, secrets }: Services, { classes }:
   const names = new Set([
     ...(options.cluster.auth === 'key-vault-token' ? [CLUSTER_TOKEN_SECRET] : []),
     ...(options.metadata.source === 'talos' ? [TALOSCONFIG_SECRET] : []),
-    ...classes.flatMap((each) => (each.kind === 'VMNodeClass' ? (each.spec.bootstrap.talos?.configSecret ?? []) : [])),
+    ...classes.flatMap((each) => bootstrapSecretOf(each) ?? []),
   ]);
   if (names.size === 0) return skipped('No secret is in use.');
   const missing: string[] = [];

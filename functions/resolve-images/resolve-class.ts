@@ -1,5 +1,5 @@
 import { ImageAnnotation } from '../../shared/api/aks-node-class.ts';
-import { classHash, type NodeClass, nodeClassSchema } from '../../shared/api/node-class.ts';
+import { CLASS_TRAITS, classHash, type NodeClass, nodeClassSchema } from '../../shared/api/node-class.ts';
 import { messageOf } from '../../shared/base/errors.ts';
 import { stableHash } from '../../shared/base/hash.ts';
 import { unappliedFields } from '../../shared/domain/catalogue/bootstrap-support.ts';
@@ -100,7 +100,7 @@ export class ClassResolver {
     const { unsupported = [] } = this.#settings;
     if (unsupported[0])
       return fails('ValidationSucceeded', unsupported[0].code, unsupported.map(({ message }) => message).join('. '));
-    return kind === 'AKSNodeClass' && this.#services.options.cluster.kind !== 'aks'
+    return CLASS_TRAITS[kind].joinsAks && this.#services.options.cluster.kind !== 'aks'
       ? fails('ValidationSucceeded', 'NotAnAksCluster', 'An AKSNodeClass needs an AKS cluster: use a VMNodeClass')
       : holds('ValidationSucceeded');
   }
@@ -127,7 +127,7 @@ export class ClassResolver {
     if (nodeClass.kind === 'AKSNodeClass' && nodeClass.spec.fipsMode === 'FIPS' && !sharedGallerySubscriptionId)
       return none(fails(IMAGES_READY, 'SIGRequiredForFIPS', "FIPS images are only in AKS's shared galleries"));
     try {
-      const areAks = nodeClass.kind === 'AKSNodeClass';
+      const areAks = CLASS_TRAITS[nodeClass.kind].joinsAks;
       const { images, missing } = await this.#lookup.find(imageKey, requestFor(kubernetesVersion), { areAks });
       if (images.length === 0) return none(fails(IMAGES_READY, 'ImagesNotFound', `No image: ${missing.join('; ')}`));
       const isNewer =

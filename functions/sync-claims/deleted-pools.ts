@@ -1,6 +1,7 @@
 import { Kinds } from '../../shared/api/kinds.ts';
 import { MINUTE } from '../../shared/base/time.ts';
 import { isEnding } from '../../shared/domain/claims/claim.ts';
+import type { Termination } from '../../shared/domain/claims/termination.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import { readIntent } from './deletion.ts';
 import { type Chore, forSome, type SyncRun } from './sync-run.ts';
@@ -23,7 +24,7 @@ async function endClaims({ services }: SyncRun, suspects: readonly string[]): Pr
     const fields = { event: 'pool-missing', pools: [...deleted] };
     services.log.warn(fields, 'Keeping the nodes of pools that went with their CRD. Apply the pools again.');
   }
-  const why = { reason: 'NodePoolDeleted', message: 'its pool was deleted' };
+  const why: Termination = { reason: 'NodePoolDeleted', message: 'its pool was deleted' };
   const wait = await forSome(
     services,
     meant.map(({ name }) => name),

@@ -4,13 +4,14 @@ import { type NodeClaim, nodeClaimSchema } from '../../shared/api/node-claim.ts'
 import { classKey } from '../../shared/api/node-class.ts';
 import { toResources } from '../../shared/api/quantity.ts';
 import { retryOnConflict } from '../../shared/base/errors.ts';
+import { type OrRefusal, type Refusal, refuse } from '../../shared/base/refusal.ts';
 import { MINUTE } from '../../shared/base/time.ts';
 import { writeStatus } from '../../shared/cluster/object-status.ts';
 import type { Claim, Order } from '../../shared/domain/claims/claim.ts';
 import { asPool, isKarpenters, templateOfNodeClaim } from '../../shared/domain/demand/direct-claim.ts';
 import { ordersFor } from '../../shared/domain/demand/orders.ts';
 import { toPlanPool } from '../../shared/domain/demand/plan-pool.ts';
-import { fails, invalid, readyFrom, type Verdict } from '../../shared/domain/model/conditions.ts';
+import { fails, invalid, readyFrom } from '../../shared/domain/model/conditions.ts';
 import { readSituation, type Situation } from '../../shared/lifecycle/situation.ts';
 import { nodeClaimNameOf } from '../../shared/lifecycle/terminate.ts';
 import type { KubeObject } from '../../shared/ports/kubernetes.ts';
@@ -28,22 +29,18 @@ const LARGEST_OS_DISK_GB = 2048;
 
 const ownershipSchema = nodeClaimSchema.pick({ metadata: true, status: true });
 
-function notLaunched(reason: string, message: string): Verdict {
-  return fails('Launched', reason, message);
-}
-
 /** What to buy for a NodeClaim, or why nothing can be. */
-function orderFor(situation: Situation, nodeClaim: NodeClaim, retryOf: RetryOf): Order | Verdict {
+function orderFor(situation: Situation, nodeClaim: NodeClaim, retryOf: RetryOf): OrRefusal<Order> {
   const { classes, view } = situation;
   const pool = asPool(nodeClaim);
   const key = classKey(pool.spec.template.spec.nodeClassRef);
   const supply = classes.get(key);
-  if (!supply) return notLaunched('NodeClassNotFound', `There is no valid ${key}`);
-  if (supply.notReady) return notLaunched('NodeClassNotReady', `${key}: ${supply.notReady}`);
+  if (!supply) return refuse('NodeClassNotFound', `There is no valid ${key}`);
+  if (supply.notReady) return refuse('NodeClassNotReady', `${key}: ${supply.notReady}`);
   const { storage = 0, ...requests } = toResources(nodeClaim.spec.resources?.requests);
   const diskGb = Math.ceil(storage / GIB);
   if (diskGb > LARGEST_OS_DISK_GB)
-    return notLaunched('StorageTooLarge', `An OS disk holds ${LARGEST_OS_DISK_GB} GiB at most, not ${diskGb}`);
+    return refuse('StorageTooLarge', `An OS disk holds ${LARGEST_OS_DISK_GB} GiB at most, not ${diskGb}`);
   // A NodeClaim's requests include its DaemonSets' already.
   const bare = { ...situation, planInput: { ...situation.planInput, daemonSets: [] } };
   const { nodes, whyNoMore = '' } = sizeNodes(bare, {
@@ -52,9 +49,9 @@ function orderFor(situation: Situation, nodeClaim: NodeClaim, retryOf: RetryOf):
     requests,
   });
   const [order] = ordersFor(nodes, 'direct', { pools: [pool], shapes: view.shapes }, classes);
-  if (!order) return notLaunched('NoOffering', whyNoMore);
+  if (!order) return refuse('NoOffering', whyNoMore);
   const { name, uid = '' } = nodeClaim.metadata;
-  return {
+  const value = {
     ...order,
     pool: undefined,
     reason: `The cheapest size that NodeClaim ${name} allows.`,
@@ -62,6 +59,7 @@ function orderFor(situation: Situation, nodeClaim: NodeClaim, retryOf: RetryOf):
     template: templateOfNodeClaim(nodeClaim, nodes[0]?.labels),
     osDiskSizeGb: diskGb > supply.nodeClass.spec.osDiskSizeGB ? diskGb : undefined,
   };
+  return { value };
 }
 
 async function decide(
@@ -69,28 +67,31 @@ async function decide(
   situation: Situation,
   object: KubeObject,
   retryOf: RetryOf,
-): Promise<Order | Verdict> {
+): Promise<OrRefusal<Order>> {
   const { data: nodeClaim, error } = nodeClaimSchema.safeParse(object);
-  if (error) return { ...invalid(error), type: 'Launched' };
-  if ((await readControls(services)).launchesPaused) return notLaunched('LaunchesPaused', 'Launches are paused');
+  if (error) {
+    const { reason = 'Invalid', message = '' } = invalid(error);
+    return refuse(reason, message);
+  }
+  if ((await readControls(services)).launchesPaused) return refuse('LaunchesPaused', 'Launches are paused');
   return orderFor(situation, nodeClaim, retryOf);
 }
 
-function isShown(object: KubeObject, { type, reason, message }: Verdict): boolean {
+function isShown(object: KubeObject, { code, message }: Refusal): boolean {
   const conditions = ownershipSchema.parse(object).status?.conditions ?? [];
-  return conditions.some((shown) => shown.type === type && shown.reason === reason && shown.message === message);
+  return conditions.some((shown) => shown.type === 'Launched' && shown.reason === code && shown.message === message);
 }
 
-async function buy(run: SyncRun, situation: Situation, object: KubeObject, order: Order): Promise<Claim | Verdict> {
+async function buy(run: SyncRun, situation: Situation, object: KubeObject, order: Order): Promise<OrRefusal<Claim>> {
   const { services } = run;
   const meta = metaOf(object);
   // The finalizer comes first, so that no deletion can pass unseen once there is a claim.
   if (!meta.finalizers?.includes(TERMINATION_FINALIZER)) {
     const held = await patchMeta(services, object, { finalizers: withOurFinalizer(meta) });
-    if (!held) return notLaunched('NodeClaimDeleted', 'It was deleted');
+    if (!held) return refuse('NodeClaimDeleted', 'It was deleted');
   }
   const { claims, refused } = await services.purchasing.buy(situation.ledger, [order], situation.growable.limits);
-  return claims[0] ?? notLaunched('LimitExceeded', `It would pass ${refused[0]?.limit}`);
+  return claims[0] ? { value: claims[0] } : refuse('LimitExceeded', `It would pass ${refused[0]?.limit}`);
 }
 
 /** Undefined when it has gone, has been given another claim, or is Karpenter's. */
@@ -110,16 +111,18 @@ export async function launchNodeClaim(run: SyncRun, name: string, retryOf?: Retr
   if (!situation) return MINUTE;
   const decision = await decide(run, situation, first, retryOf);
   // It may be held back for days, which is no reason to list every claim each minute.
-  if ('status' in decision && isShown(first, decision) && !first.metadata.deletionTimestamp) return MINUTE;
+  if (decision.refusal && isShown(first, decision.refusal) && !first.metadata.deletionTimestamp) return MINUTE;
   const live = await services.claims.listLive();
   const object = await readWaiting(services, name, retryOf);
   const { uid } = first.metadata;
   if (!object || object.metadata.uid !== uid) return undefined;
   const bought = live.find((claim) => nodeClaimNameOf(claim) === name && (claim.nodeClaim?.uid ?? uid) === uid);
-  if (!bought && object.metadata.deletionTimestamp) return void (await release(services, object));
-  const outcome = bought ?? ('status' in decision ? decision : await buy(run, situation, object, decision));
-  if ('phase' in outcome) return syncMirror(services, outcome);
-  await writeStatus(services, Kinds.nodeClaim, object, [outcome, readyFrom([outcome])]);
+  if (bought) return syncMirror(services, bought);
+  if (object.metadata.deletionTimestamp) return void (await release(services, object));
+  const { value: claim, refusal } = decision.refusal ? decision : await buy(run, situation, object, decision.value);
+  if (!refusal) return syncMirror(services, claim);
+  const verdict = fails('Launched', refusal.code, refusal.message);
+  await writeStatus(services, Kinds.nodeClaim, object, [verdict, readyFrom([verdict])]);
   return MINUTE;
 }
 

@@ -3,7 +3,9 @@ import { Kinds } from '../../shared/api/kinds.ts';
 import { Label } from '../../shared/api/labels.ts';
 import { type NodePool, nodePoolSchema, poolHash } from '../../shared/api/node-pool.ts';
 import { retryOnConflict } from '../../shared/base/errors.ts';
+import { type OrRefusal, refuse } from '../../shared/base/refusal.ts';
 import { MINUTE } from '../../shared/base/time.ts';
+import type { Termination } from '../../shared/domain/claims/termination.ts';
 import { ordersFor } from '../../shared/domain/demand/orders.ts';
 import type { PlannedNode } from '../../shared/domain/planner/types.ts';
 import { readSituation, type Situation } from '../../shared/lifecycle/situation.ts';
@@ -47,7 +49,7 @@ async function shrink(
     surplus = surplusOf(members, replicas, earlier?.claims ?? [], view);
     return surplus.length > 0 ? { claims: surplus, at: services.clock.now() } : undefined;
   });
-  const why = { reason: 'ScaledDown', message: `pool ${pool} now has ${replicas} replicas` };
+  const why: Termination = { reason: 'ScaledDown', message: `pool ${pool} now has ${replicas} replicas` };
   await forSome(services, surplus, async (name) => void (await terminateClaim(services, name, why)));
   return surplus.length > 0 ? SOON : MINUTE;
 }
@@ -59,17 +61,17 @@ async function nodesToAdd(
   name: string,
   members: Replica[],
   replicas: number,
-): Promise<PlannedNode[] | string> {
-  const { fixedPools, closedPools } = situation.growable;
+): Promise<OrRefusal<PlannedNode[]>> {
+  const { fixedPools, closed } = situation.growable;
   const pool = fixedPools.find((candidate) => candidate.name === name);
-  if (!pool) return closedPools.find((why) => why.startsWith(`Pool ${name} `)) ?? 'It cannot grow.';
-  if ((await readControls(services)).launchesPaused) return 'Launches are paused.';
+  if (!pool) return { refusal: closed.get(name) ?? { code: 'NotFixed', message: 'It cannot grow.' } };
+  if ((await readControls(services)).launchesPaused) return refuse('LaunchesPaused', 'Launches are paused.');
   const count = Math.min(replicas - members.length, MOST_PER_RUN);
   const peers = members.map(({ claim, node }) => ({
     [Label.zone]: claim?.choice.zone ?? node?.labels[Label.zone] ?? '',
   }));
   const { nodes, whyNoMore = '' } = sizeNodes(situation, { pool, count, requests: {}, peers });
-  return nodes.length > 0 ? nodes : whyNoMore;
+  return nodes.length > 0 ? { value: nodes } : refuse('NoOffering', whyNoMore);
 }
 
 async function reportShort(
@@ -90,8 +92,8 @@ async function grow(run: SyncRun, situation: Situation, pool: NodePool, members:
   const { growable, ledger, view, classes } = situation;
   const { name } = pool.metadata;
   const { replicas = 0 } = pool.spec;
-  const nodes = await nodesToAdd(run, situation, name, members, replicas);
-  if (typeof nodes === 'string') return reportShort(run, pool, nodes);
+  const { value: nodes, refusal } = await nodesToAdd(run, situation, name, members, replicas);
+  if (refusal) return reportShort(run, pool, refusal.message);
   const reason = `Pool ${name} keeps ${replicas} nodes, and this is the cheapest size that it allows.`;
   const orders = ordersFor(nodes, 'replicas', view, classes).map((order) => ({ ...order, reason }));
   const { refused } = await run.services.purchasing.buy(ledger, orders, growable.limits);
@@ -109,9 +111,10 @@ async function resize(run: SyncRun, name: string): Promise<number | undefined> {
   const nodes = nodesByClaim(view);
   // A pool may be held back for days, which is no reason to list every claim each minute.
   const roughly = replicasOf(name, ledger.active, nodes, view);
-  const addable =
-    roughly.length < seen.spec.replicas && (await nodesToAdd(run, situation, name, roughly, roughly.length + 1));
-  if (typeof addable === 'string') return reportShort(run, seen, addable);
+  if (roughly.length < seen.spec.replicas) {
+    const { refusal } = await nodesToAdd(run, situation, name, roughly, roughly.length + 1);
+    if (refusal) return reportShort(run, seen, refusal.message);
+  }
 
   const members = replicasOf(name, await services.claims.listLive(), nodes, view);
   const pool = nodePoolSchema.safeParse(await services.kubernetes.get(Kinds.nodePool, { name })).data;

@@ -1,7 +1,7 @@
 // A claim as its NodeClaim shows it.
 
-import { Kinds } from '../../shared/api/kinds.ts';
 import { Label, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
+import { traitsOf } from '../../shared/api/node-class.ts';
 import { toResourceList } from '../../shared/api/quantity.ts';
 import { stableHash } from '../../shared/base/hash.ts';
 import { toProviderId } from '../../shared/base/resource-id.ts';
@@ -111,7 +111,7 @@ export function newMirror(claim: Claim): KubeObject {
   });
   const plain = (taints: Claim['template']['taints']): object[] =>
     taints.map(({ key, value, effect }) => ({ key, value, effect }));
-  const { group } = classRef.kind === Kinds.vmNodeClass.kind ? Kinds.vmNodeClass : Kinds.aksNodeClass;
+  const group = traitsOf(classRef)?.resource.group;
   const { expireAfter, terminationGracePeriod: grace } = template;
   return {
     metadata: { name: claim.name, labels, finalizers: [TERMINATION_FINALIZER] },

@@ -4,6 +4,7 @@ import { Kinds } from '../../shared/api/kinds.ts';
 import { Label } from '../../shared/api/labels.ts';
 import { HOUR } from '../../shared/base/time.ts';
 import { type Claim, isEnding } from '../../shared/domain/claims/claim.ts';
+import type { Termination } from '../../shared/domain/claims/termination.ts';
 import { OFFERING_LABELS, WRITTEN_LABELS } from '../../shared/domain/demand/direct-claim.ts';
 import { withVerdicts } from '../../shared/domain/model/conditions.ts';
 import { nodeClaimNameOf, terminateClaim } from '../../shared/lifecycle/terminate.ts';
@@ -14,8 +15,8 @@ import { metaOf, patchMeta, release, withOurFinalizer } from './node-claim-objec
 import { type Circumstances, type Describe, newMirror, show } from './show-claim.ts';
 import { SOON } from './sync-run.ts';
 
-const DELETED = { reason: 'NodeClaimDeleted', message: 'its NodeClaim was deleted' };
-const SUPERSEDED = { reason: 'Superseded', message: 'another claim has launched its NodeClaim' };
+const DELETED: Termination = { reason: 'NodeClaimDeleted', message: 'its NodeClaim was deleted' };
+const SUPERSEDED: Termination = { reason: 'Superseded', message: 'another claim has launched its NodeClaim' };
 
 const conditionsSchema = z.object({ conditions: z.array(conditionSchema).default([]) }).prefault({});
 

@@ -3,7 +3,8 @@ import { SECOND } from '../../shared/base/time.ts';
 import { isGated, liftGate } from '../../shared/cluster/gate.ts';
 import { patchNode } from '../../shared/cluster/patch-node.ts';
 import { type Claim, isEnding } from '../../shared/domain/claims/claim.ts';
-import { markLaunched, type Termination } from '../../shared/domain/claims/transitions.ts';
+import type { Termination } from '../../shared/domain/claims/termination.ts';
+import { markLaunched } from '../../shared/domain/claims/transitions.ts';
 import { checkAt } from '../../shared/lifecycle/check-again.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import type { Services } from '../../shared/services/services.ts';
@@ -73,7 +74,11 @@ export class NodeSync {
     const { claim } = joined;
     const { node, vm, checkAgainAt } = await this.#metadata.sync(joined.node, { resourceId });
     if (vm === 'gone') {
-      const why = { reason: 'VmLost', message: 'its VM no longer exists', deadline: this.#services.clock.now() };
+      const why: Termination = {
+        reason: 'VmLost',
+        message: 'its VM no longer exists',
+        deadline: this.#services.clock.now(),
+      };
       await terminateClaim(this.#services, claim.name, why);
       return;
     }

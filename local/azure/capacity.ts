@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { normalizeLocation } from '../../shared/base/location.ts';
-import type { CapacityType } from '../../shared/domain/catalogue/instance-type.ts';
+import type { CapacityType } from '../../shared/domain/model/capacity-types.ts';
 import type { ArmFailure } from '../../shared/ports/arm.ts';
 import { ArmFault, type Cloud, invalid } from './protocol.ts';
 

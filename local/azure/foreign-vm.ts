@@ -1,5 +1,5 @@
 import { resourceGroupId } from '../../shared/base/resource-id.ts';
-import type { CapacityType } from '../../shared/domain/catalogue/instance-type.ts';
+import type { CapacityType } from '../../shared/domain/model/capacity-types.ts';
 import { LOCAL } from './identities.ts';
 import type { Model } from './routes.ts';
 import type { VmRecord } from './vm-record.ts';

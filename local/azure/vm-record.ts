@@ -1,4 +1,4 @@
-import type { CapacityType } from '../../shared/domain/catalogue/instance-type.ts';
+import type { CapacityType } from '../../shared/domain/model/capacity-types.ts';
 import type { ArmFailure } from '../../shared/ports/arm.ts';
 import type { Placement } from './capacity.ts';
 import type { NicRecord } from './network.ts';

@@ -14,7 +14,34 @@ export const nodeClassSchema: z.ZodType<NodeClass> = z.discriminatedUnion('kind'
   vmNodeClassSchema,
 ]);
 
-export const CLASS_KINDS: readonly ResourceKind[] = [Kinds.aksNodeClass, Kinds.vmNodeClass];
+interface ClassTraits {
+  resource: ResourceKind;
+  schema: z.ZodObject;
+  /** Its nodes boot AKS's images, and carry AKS's labels, tags and billing extension. */
+  joinsAks: boolean;
+}
+
+export const CLASS_TRAITS: Record<NodeClass['kind'], ClassTraits> = {
+  AKSNodeClass: { resource: Kinds.aksNodeClass, schema: aksNodeClassSchema, joinsAks: true },
+  VMNodeClass: { resource: Kinds.vmNodeClass, schema: vmNodeClassSchema, joinsAks: false },
+};
+
+export const CLASS_KINDS: readonly ResourceKind[] = Object.values(CLASS_TRAITS).map(({ resource }) => resource);
+
+/** Undefined for a reference to a kind that Joiner does not have. */
+export function traitsOf({ kind }: { kind: string }): ClassTraits | undefined {
+  return Object.values(CLASS_TRAITS).find(({ resource }) => resource.kind === kind);
+}
+
+/** The Key Vault secret that holds the class's bootstrap, if one does. */
+export function bootstrapSecretOf(nodeClass: NodeClass): string | undefined {
+  switch (nodeClass.kind) {
+    case 'AKSNodeClass':
+      return undefined;
+    case 'VMNodeClass':
+      return nodeClass.spec.bootstrap.talos?.configSecret;
+  }
+}
 
 export interface ClassRef {
   kind: string;
@@ -51,7 +78,6 @@ const HASHED_DEFAULTS: Record<NodeClass['kind'], ReadonlySet<string>> = {
   ]),
 };
 
-const SCHEMAS = { AKSNodeClass: aksNodeClassSchema, VMNodeClass: vmNodeClassSchema };
 const specSchemas = new Map<string, JsonSchema>();
 
 /** `value` without the fields that hold their defaults, but for those at the `kept` paths. */
@@ -73,7 +99,11 @@ export function withoutDefaults(value: unknown, schema: JsonSchema, kept: Readon
  * defaults, or a release that adds a field would replace every node.
  */
 export function classHash({ kind, spec }: NodeClass): string {
-  const schema = remembered(specSchemas, kind, () => toStructuralSchema(SCHEMAS[kind]).properties?.spec as JsonSchema);
+  const schema = remembered(
+    specSchemas,
+    kind,
+    () => toStructuralSchema(CLASS_TRAITS[kind].schema).properties?.spec as JsonSchema,
+  );
   const hashed = withoutDefaults({ ...spec, tags: undefined }, schema, HASHED_DEFAULTS[kind]);
   return stableHash(JSON.parse(JSON.stringify(hashed, foldArmIdCase)));
 }

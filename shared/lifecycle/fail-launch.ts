@@ -1,5 +1,5 @@
 import type { Claim } from '../domain/claims/claim.ts';
-import type { Termination } from '../domain/claims/transitions.ts';
+import type { Termination } from '../domain/claims/termination.ts';
 import { addFailure, avoidSize, configurationOf } from '../domain/demand/pool-health.ts';
 import type { Services } from '../services/services.ts';
 import { avoidedSizes, poolHealth } from '../state/pool-health.ts';

@@ -2,11 +2,14 @@ import { Kinds } from '../api/kinds.ts';
 import { SECOND } from '../base/time.ts';
 import type { Claim } from '../domain/claims/claim.ts';
 import { vmNameOf } from '../domain/claims/names.ts';
-import { type Termination, terminate } from '../domain/claims/transitions.ts';
+import type { Termination } from '../domain/claims/termination.ts';
+import { isVoluntary } from '../domain/claims/termination.ts';
+import { terminate } from '../domain/claims/transitions.ts';
 import type { Services } from '../services/services.ts';
+import { readControls } from '../state/controls.ts';
 import { checkAgain } from './check-again.ts';
 
-type Needs = Pick<Services, 'claims' | 'clock' | 'publish' | 'log' | 'metrics' | 'recordEvent'>;
+type Needs = Pick<Services, 'claims' | 'store' | 'clock' | 'publish' | 'log' | 'metrics' | 'recordEvent'>;
 
 /** The name of the NodeClaim that shows a claim in the cluster. */
 export function nodeClaimNameOf(claim: Claim): string {
@@ -32,13 +35,14 @@ export async function announceTermination(services: Needs, claim: Claim): Promis
   });
 }
 
-/** Undefined when the claim was terminating already, has gone, or no longer passes `onlyIf`. */
+/** Undefined when the claim was terminating already, has gone, no longer passes `onlyIf`, or is spared by the brake. */
 export async function terminateClaim(
   services: Needs,
   name: string,
   why: Termination,
   onlyIf: (claim: Claim) => boolean = () => true,
 ): Promise<Claim | undefined> {
+  if (isVoluntary(why) && (await readControls(services)).disruptionPaused) return undefined;
   const claim = await services.claims.change(name, (current) =>
     onlyIf(current) ? terminate(current, why, services.clock.now()) : undefined,
   );

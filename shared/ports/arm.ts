@@ -1,5 +1,6 @@
 import type { PurchasePlan } from '../api/vm-node-class.ts';
-import type { CapacityType, ImageReference } from '../domain/catalogue/instance-type.ts';
+import type { ImageReference } from '../domain/catalogue/instance-type.ts';
+import type { CapacityType } from '../domain/model/capacity-types.ts';
 import type { Grant } from './arm-permissions.ts';
 
 export type Tags = Readonly<Record<string, string>>;

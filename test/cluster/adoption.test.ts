@@ -7,9 +7,9 @@ import { Kinds } from '../../shared/api/kinds.ts';
 import { systemClock } from '../../shared/base/clock.ts';
 import { TransientError } from '../../shared/base/errors.ts';
 import { type Kubernetes, listAll } from '../../shared/ports/kubernetes.ts';
-import { ADOPTION_RULES } from '../support/adoption-rules.ts';
 import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';
 import { eventually } from '../support/eventually.ts';
+import { ADOPTION_RULES } from '../support/rbac-rules.ts';
 import { toolsOrSkip } from '../support/tools.ts';
 import {
   ASO,

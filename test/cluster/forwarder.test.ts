@@ -1,7 +1,7 @@
 import { pino } from 'pino';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { Forwarder } from '../../forwarder/forwarder.ts';
-import { AGENT_POOL, LEASE_RULE, watchedKinds } from '../../forwarder/watched-kinds.ts';
+import { AGENT_POOL, watchedKinds } from '../../forwarder/watched-kinds.ts';
 import { podSchema } from '../../shared/api/core/pod.ts';
 import { generateCrds } from '../../shared/api/crds.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
@@ -13,6 +13,7 @@ import { schedulingKey } from '../../shared/domain/view/shape-of.ts';
 import { listAll } from '../../shared/ports/kubernetes.ts';
 import { startControlPlane } from '../support/control-plane.ts';
 import { eventually } from '../support/eventually.ts';
+import { LEASE_RULE } from '../support/rbac-rules.ts';
 import { toolsOrSkip } from '../support/tools.ts';
 import { Receiver, SETTINGS } from '../unit/forwarder/receiver.ts';
 import { container, node, pendingCount, pendingShapes, pool } from '../unit/view/objects.ts';

@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { beforeAll, describe, expect, it } from 'vitest';
-import { readDeploymentOptions } from '../../cli/connect.ts';
+import { readDeployment } from '../../cli/connect.ts';
 import { registerFunctions } from '../../functions/register.ts';
 import { LOCAL_CA_CERTIFICATE, LOCAL_SSH_PUBLIC_KEY } from '../../local/azure/identities.ts';
 import { eventSchemas } from '../../shared/events/events.ts';
@@ -333,6 +333,6 @@ describe.runIf(tools)('the Bicep template', () => {
     };
     const { code, stderr } = await deploy(...flags());
     expect(code, stderr).toBe(0);
-    expect(await readDeploymentOptions({ settings }, {})).toEqual(parseOptions(appSettings(result)));
+    expect((await readDeployment({ settings }, {})).options).toEqual(parseOptions(appSettings(result)));
   });
 });

@@ -2,10 +2,12 @@ import { describe, expect, it } from 'vitest';
 import { VirtualWorld } from '../../local/virtual-world.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { LastingError, TransientError } from '../../shared/base/errors.ts';
+import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import { withDisruptionBrake } from '../../shared/services/guarded-ports.ts';
 import { changeControls } from '../../shared/state/controls.ts';
 import { failures } from '../../shared/state/failures.ts';
 import { ClaimWorld, gpuClaim, nodeClass, pool, runningWorld } from '../support/claim-world.ts';
+import { aClaim } from '../support/claims.ts';
 import { aDeployment, aPool } from './support/workloads.ts';
 
 describe('observe mode', () => {
@@ -41,6 +43,14 @@ describe('joiner pause', () => {
     await changeControls(world.services, { launchesPaused: false });
     await world.pass(3);
     expect([world.vmNames.length, await failures(world.services).list()]).toEqual([3, []]);
+  });
+
+  it('spares a node that disruption would remove, but not one that is deleted', async () => {
+    const { services, claims } = new VirtualWorld();
+    await claims.create(aClaim({ name: 'a', phase: 'open' }));
+    await changeControls(services, { disruptionPaused: true });
+    expect(await terminateClaim(services, 'a', { reason: 'Drifted', message: '' })).toBeUndefined();
+    expect((await terminateClaim(services, 'a', { reason: 'NodeDeleted', message: '' })).phase).toBe('terminating');
   });
 
   it('blocks the evictions of disruption', async () => {

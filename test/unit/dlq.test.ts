@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, it, onTestFinished } from 'vitest';
-import { asOperator, readDeploymentOptions } from '../../cli/connect.ts';
+import { asOperator, readDeployment } from '../../cli/connect.ts';
 import { toFilter } from '../../cli/dlq/actions.ts';
 import { replayDeadLetters } from '../../cli/dlq/replay.ts';
 import { MemoryStore } from '../../local/cosmos/memory-store.ts';
@@ -177,7 +177,7 @@ describe("a deployment's settings", () => {
   async function read(text) {
     const settings = await scratchFile('settings.json');
     await writeFile(settings, text);
-    return readDeploymentOptions({ settings }, localSettings({ MAX_VCPUS: '1' }));
+    return readDeployment({ settings }, localSettings({ MAX_VCPUS: '1' })).then(({ options }) => options);
   }
 
   it('takes the file over the environment, as Windows and people write it', async () => {

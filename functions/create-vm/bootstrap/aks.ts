@@ -5,6 +5,7 @@ import { parseResourceId } from '../../../shared/base/resource-id.ts';
 import { appliesArtifactStreaming, appliesLocalDns } from '../../../shared/domain/catalogue/bootstrap-support.ts';
 import { classLabels } from '../../../shared/domain/catalogue/class-rules.ts';
 import { runsUbuntu2004 } from '../../../shared/domain/catalogue/images/aks-images.ts';
+import { CAPACITY_TYPES } from '../../../shared/domain/model/capacity-types.ts';
 import type { Labels } from '../../../shared/domain/model/pod-shape.ts';
 import type { AksNetwork, ClusterSettings } from '../../../shared/options/types.ts';
 import { aksKubeletFlags, PAUSE_IMAGE } from './aks-kubelet.ts';
@@ -45,7 +46,7 @@ function subnetOf(id: string | undefined): Subnet {
 /** AKS's own DaemonSets select nodes by these. Those of `classLabels` are also known to the planner. */
 function aksLabels(launch: Launch, nodeClass: AksNodeClass, cluster: AksCluster, subnet: Subnet): Labels {
   const { network, nodes, location } = cluster.settings;
-  const priority = launch.offering.capacityType === 'spot' ? 'spot' : 'regular';
+  const { priority } = CAPACITY_TYPES[launch.offering.capacityType];
   const labels = {
     mode: 'user',
     scalesetpriority: priority,

@@ -1,5 +1,6 @@
 import { Label, TaintKey } from '../../../shared/api/labels.ts';
 import type { NodeClass } from '../../../shared/api/node-class.ts';
+import { bootstrapSecretOf } from '../../../shared/api/node-class.ts';
 import { InputError, LastingError } from '../../../shared/base/errors.ts';
 import { ensureBootstrapToken, readClusterToken } from '../../../shared/cluster/bootstrap-tokens.ts';
 import type { Services } from '../../../shared/services/services.ts';
@@ -55,7 +56,7 @@ async function provenBootstrapper(services: BootstrapServices, node: NewNode): P
     );
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
-    const secret = nodeClass.kind === 'VMNodeClass' && nodeClass.spec.bootstrap.talos?.configSecret;
+    const secret = bootstrapSecretOf(nodeClass);
     const source = secret
       ? `The worker config in Key Vault secret "${secret}"`
       : `The bootstrap of ${describe(nodeClass)}`;

@@ -1,9 +1,8 @@
 import type { NodeOverlay } from '../../api/node-overlay.ts';
 import type { PurchasePlan } from '../../api/vm-node-class.ts';
+import type { CapacityType } from '../model/capacity-types.ts';
 import type { Labels } from '../model/pod-shape.ts';
 import type { Resources } from '../model/resources.ts';
-
-export type CapacityType = 'on-demand' | 'spot';
 
 /** One way to buy a size. */
 export interface Offering {

@@ -2,12 +2,14 @@ import { usesTrustedLaunch } from '../../api/aks-node-class.ts';
 import { AzureLabel } from '../../api/azure-labels.ts';
 import { Label, ZONELESS } from '../../api/labels.ts';
 import type { NodeClass } from '../../api/node-class.ts';
+import type { CapacityType } from '../model/capacity-types.ts';
+import { CAPACITY_TYPES, capacityTypeSchema } from '../model/capacity-types.ts';
 import type { Labels } from '../model/pod-shape.ts';
 import { classAllows, classLabels, maxPodsOf, type NodeEnvironment } from './class-rules.ts';
 import { effectiveOsSkuOf } from './images/aks-images.ts';
 import { chooseImage } from './images/choose-image.ts';
 import { imageId, type ResolvedImage } from './images/image.ts';
-import type { CapacityType, InstanceType, Offering } from './instance-type.ts';
+import type { InstanceType, Offering } from './instance-type.ts';
 import { type PriceTable, UNPRICED } from './prices.ts';
 import { allocatableOf, reservationsFor } from './reservations.ts';
 import { gpuSupportOf, parseSizeName } from './size-rules.ts';
@@ -71,7 +73,7 @@ const placementLabels = new Map<string, Labels>();
 /** Thousands of offerings share a dozen sets of labels. */
 function offeringLabels(zone: string, capacityType: CapacityType, ultraSsd: boolean): Labels {
   const key = `${zone} ${capacityType} ${ultraSsd}`;
-  const priority = capacityType === 'spot' ? 'spot' : 'regular';
+  const { priority } = CAPACITY_TYPES[capacityType];
   const labels = placementLabels.get(key) ?? {
     [Label.zone]: zone,
     [Label.diskZone]: zone === ZONELESS ? '' : zone,
@@ -90,7 +92,9 @@ function offeringsOf(sku: Sku, prices: PriceTable, location: string): Offering[]
     ...sku.zones.map((zone) => ({ zone: `${location}-${zone}`, ultraSsd: sku.ultraSsd.zones.includes(zone) })),
     { zone: ZONELESS, ultraSsd: sku.ultraSsd.regional },
   ];
-  const capacityTypes: CapacityType[] = sku.spot ? ['on-demand', 'spot'] : ['on-demand'];
+  const capacityTypes = capacityTypeSchema.options.filter(
+    (type) => sku.spot || CAPACITY_TYPES[type].priority !== 'spot',
+  );
   return capacityTypes.flatMap((capacityType) => {
     const price = prices[capacityType][sku.name.toLowerCase()];
     return places.map(({ zone, ultraSsd }): Offering => {

@@ -1,8 +1,10 @@
 import { z } from 'zod';
 import { ZONELESS } from '../../api/labels.ts';
 import { HOUR, MINUTE, SECOND, toTimestamp } from '../../base/time.ts';
+import type { CapacityType } from '../model/capacity-types.ts';
+import { CAPACITY_TYPES, capacityTypeSchema } from '../model/capacity-types.ts';
 import { imageId } from './images/image.ts';
-import type { CapacityType, InstanceType, Offering } from './instance-type.ts';
+import type { InstanceType, Offering } from './instance-type.ts';
 
 const EVERYWHERE = 'everywhere';
 const EVERY_ZONE = 'every zone';
@@ -16,7 +18,7 @@ export const markSchema = z.object({
   /** A zone label, `every zone` (which spares zoneless offerings) or `everywhere`. */
   where: z.string(),
   /** Absent for both. */
-  capacityType: z.enum(['on-demand', 'spot']).optional(),
+  capacityType: capacityTypeSchema.optional(),
   /** Only this image cannot boot there, nor on any other size with the same disk controllers. */
   image: z.string().optional(),
   reason: z.string(),
@@ -58,7 +60,7 @@ function reachOf(failure: { code: string; message: string }, attempt: LaunchAtte
     case 'QuotaExceeded':
       return quotaReach(failure.message, attempt);
     case 'SkuNotAvailable':
-      return { where: scope, capacityType, lasts: capacityType === 'spot' ? HOUR : 23 * HOUR };
+      return { where: scope, capacityType, lasts: CAPACITY_TYPES[capacityType].isInterruptible ? HOUR : 23 * HOUR };
     case 'ZonalAllocationFailed':
       return { where: zone, lasts: HOUR };
     case 'AllocationFailed':

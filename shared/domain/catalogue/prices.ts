@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { normalizeLocation } from '../../base/location.ts';
-import type { CapacityType } from './instance-type.ts';
+import type { CapacityType } from '../model/capacity-types.ts';
 import { describeBadRecord, type Reading } from './records.ts';
 
 /** So high that a size with no known price is bought only when nothing else will do. */

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { stringMapSchema, taintSchema } from '../../api/core/meta.ts';
+import { capacityTypeSchema } from '../model/capacity-types.ts';
 
 const amountsSchema = z.record(z.string(), z.number());
 
@@ -15,7 +16,7 @@ export type Charge = z.infer<typeof chargeSchema>;
 const choiceSchema = z.object({
   instanceType: z.string(),
   zone: z.string(),
-  capacityType: z.enum(['on-demand', 'spot']),
+  capacityType: capacityTypeSchema,
   /** USD per hour, with overlays applied. */
   price: z.number(),
   family: z.string(),

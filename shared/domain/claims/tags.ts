@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { traitsOf } from '../../api/node-class.ts';
 import type { Claim } from './claim.ts';
 import { recordOfTags } from './user-tags.ts';
 
@@ -60,7 +61,7 @@ export function userTags(...sets: (Tags | undefined)[]): Tags {
 }
 
 export function tagsFor(cluster: string, claim: Claim, fromUsers: Tags): Tags {
-  const billing = claim.classRef.kind === 'AKSNodeClass' ? { 'compute.aks.billing': 'linux' } : undefined;
+  const billing = traitsOf(claim.classRef)?.joinsAks ? { 'compute.aks.billing': 'linux' } : undefined;
   return mergeTags(fromUsers, billing, ownTags(cluster, claim), recordOfTags(fromUsers));
 }
 

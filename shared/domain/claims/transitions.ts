@@ -1,6 +1,8 @@
 // Every step of a claim's life. Each returns undefined where it does not apply, which makes a repeat harmless.
+
 import { MINUTE, SECOND } from '../../base/time.ts';
 import { type Attempt, type Choice, type Claim, describeChoice, isEnding, isStarting, type Order } from './claim.ts';
+import type { Termination } from './termination.ts';
 
 export const LAUNCH_LEASE = 2 * MINUTE;
 /** A PUT starts only with this much of the lease left, which is more than the call may take. */
@@ -9,8 +11,6 @@ export const REGISTRATION_TIMEOUT = 15 * MINUTE;
 export const INITIALIZATION_TIMEOUT = 30 * MINUTE;
 /** Longer than any cut that a plan may use, so every such cut shows a settled claim's node. */
 const SETTLE_AFTER = 10 * MINUTE;
-
-export type Termination = Omit<NonNullable<Claim['termination']>, 'at'>;
 
 export function newClaim(order: Order, at: Pick<Claim, 'name' | 'createdAt' | 'notBefore' | 'traceparent'>): Claim {
   return { ...order, ...at, phase: 'planned', updatedAt: at.createdAt, refusals: [] };

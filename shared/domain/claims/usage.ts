@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { QuotaHeadroom } from '../catalogue/instance-type.ts';
+import { CAPACITY_TYPES } from '../model/capacity-types.ts';
 import { addAmounts, maxAmounts, type Resources } from '../model/resources.ts';
 import type { Charge, Claim, Order } from './claim.ts';
 
@@ -77,7 +78,7 @@ export function quotaLeft(quota: QuotaHeadroom & { readAt: number }, claims: rea
   let { regional, spot } = quota;
   for (const { phase, attempt, choice } of claims) {
     if (phase === 'terminating' || phase === 'gone' || (attempt?.requestedAt ?? Infinity) < quota.readAt) continue;
-    if (choice.capacityType === 'spot') {
+    if (CAPACITY_TYPES[choice.capacityType].priority === 'spot') {
       spot = less(spot, choice.vcpus);
       continue;
     }

@@ -4,6 +4,7 @@ import { Label } from '../../api/labels.ts';
 import { classKey } from '../../api/node-class.ts';
 import { type NodePool, poolHash } from '../../api/node-pool.ts';
 import { toResources } from '../../api/quantity.ts';
+import { type OrRefusal, type Refusal, refuse } from '../../base/refusal.ts';
 import { toTimestamp } from '../../base/time.ts';
 import type { QuotaHeadroom } from '../catalogue/instance-type.ts';
 import { type Claim, isStarting } from '../claims/claim.ts';
@@ -43,8 +44,8 @@ export interface GrowablePools {
   fixedPools: PlanPool[];
   headroom: PlanInput['headroom'];
   limits: Limits;
-  /** Why each of the other pools cannot grow, as sentences. */
-  closedPools: string[];
+  /** Why each of the other pools cannot grow, by name. */
+  closed: Map<string, Refusal>;
 }
 
 /** The pool's failures, unless it has been edited since or has recovered. */
@@ -66,13 +67,14 @@ function withoutAvoided(open: PlanPool, configuration: string, { avoided, now }:
 }
 
 /** The pool as the planner takes it, or why it cannot grow. */
-function openPool(pool: NodePool, facts: PlanningFacts): PlanPool | string {
+function openPool(pool: NodePool, facts: PlanningFacts): OrRefusal<PlanPool> {
   const { name, deletionTimestamp } = pool.metadata;
   const key = classKey(pool.spec.template.spec.nodeClassRef);
   const supply = facts.classes.get(key);
-  if (deletionTimestamp) return `Pool ${name} is being deleted.`;
-  if (!supply) return `Pool ${name} names ${key}, which does not exist or has not been resolved yet.`;
-  if (supply.notReady) return `Pool ${name} waits for ${key}: ${supply.notReady}`;
+  if (deletionTimestamp) return refuse('PoolDeleted', `Pool ${name} is being deleted.`);
+  if (!supply)
+    return refuse('NodeClassNotFound', `Pool ${name} names ${key}, which does not exist or has not been resolved yet.`);
+  if (supply.notReady) return refuse('NodeClassNotReady', `Pool ${name} waits for ${key}: ${supply.notReady}`);
   const configuration = configurationOf(poolHash(pool), supply.hash);
   const open = withoutAvoided(
     toPlanPool(pool, supply.instanceTypes, poolUsage(facts.usage, name)),
@@ -80,12 +82,15 @@ function openPool(pool: NodePool, facts: PlanningFacts): PlanPool | string {
     facts,
   );
   const failures = standingFailures(pool, configuration, facts);
-  if (!failures) return open;
+  if (!failures) return { value: open };
   const starting = facts.active.filter((claim) => claim.pool === name && isStarting(claim)).length;
-  if (hasLapsed(failures, starting, facts.now)) return open;
+  if (hasLapsed(failures, starting, facts.now)) return { value: open };
   const nodes = Math.min(open.remaining.nodes ?? Infinity, probesAllowed(failures, starting, facts.now));
-  if (nodes > 0) return { ...open, remaining: { ...open.remaining, nodes } };
-  return `Pool ${name} is failing (${failures.cause}), and tries one VM at a time from ${toTimestamp(retryAt(failures))}.`;
+  if (nodes > 0) return { value: { ...open, remaining: { ...open.remaining, nodes } } };
+  return refuse(
+    'PoolFailing',
+    `Pool ${name} is failing (${failures.cause}), and tries one VM at a time from ${toTimestamp(retryAt(failures))}.`,
+  );
 }
 
 function growablePoolsOf(facts: PlanningFacts): GrowablePools {
@@ -95,7 +100,7 @@ function growablePoolsOf(facts: PlanningFacts): GrowablePools {
   const growable: GrowablePools = {
     pools: [],
     fixedPools: [],
-    closedPools: [],
+    closed: new Map(),
     headroom: {
       vcpus: left(ceilings.maxVcpus, usage.vcpus),
       hourlyCost: left(ceilings.maxHourlyCost, usage.hourlyCost),
@@ -107,11 +112,16 @@ function growablePoolsOf(facts: PlanningFacts): GrowablePools {
     },
   };
   for (const pool of view.pools) {
-    const open = openPool(pool, facts);
-    if (typeof open === 'string') growable.closedPools.push(open);
+    const { value: open, refusal } = openPool(pool, facts);
+    if (refusal) growable.closed.set(pool.metadata.name, refusal);
     else (pool.spec.replicas === undefined ? growable.pools : growable.fixedPools).push(open);
   }
   return growable;
+}
+
+/** A sentence for each pool that cannot grow. */
+export function whyClosed({ closed }: GrowablePools): string[] {
+  return [...closed.values()].map(({ message }) => message);
 }
 
 export interface PlanningInputs {

@@ -1,6 +1,6 @@
 import { AzureLabel } from '../../api/azure-labels.ts';
-import { Kinds } from '../../api/kinds.ts';
 import { Label } from '../../api/labels.ts';
+import { traitsOf } from '../../api/node-class.ts';
 import type { NodePool } from '../../api/node-pool.ts';
 import { toResources } from '../../api/quantity.ts';
 import type { InstanceType } from '../catalogue/instance-type.ts';
@@ -18,7 +18,7 @@ export function poolLabels(pool: NodePool): Labels {
     spec.requirements.every((requirement) => requirement.key !== AzureLabel.mode || allowsValue(requirement, value)),
   );
   return {
-    ...(kind === Kinds.aksNodeClass.kind && mode && { [AzureLabel.mode]: mode }),
+    ...(traitsOf({ kind })?.joinsAks && mode && { [AzureLabel.mode]: mode }),
     ...metadata?.labels,
     [Label.nodePool]: pool.metadata.name,
     [`${group}/${kind.toLowerCase()}`]: name,

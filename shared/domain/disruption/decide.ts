@@ -2,6 +2,7 @@ import { stableHash } from '../../base/hash.ts';
 import { remembered } from '../../base/memo.ts';
 import { HOUR, MINUTE } from '../../base/time.ts';
 import type { InstanceType } from '../catalogue/instance-type.ts';
+import { whyClosed } from '../demand/growable-pools.ts';
 import { totalCount } from '../model/resources.ts';
 import { consolidationReason } from './blocks.ts';
 import { bestOf, type Candidate, type Consolidation, TRIALS_TO_COMPARE, takeWithin, trialsOf } from './consolidate.ts';
@@ -72,7 +73,7 @@ function fingerprintOf(fleet: Fleet, outdated: readonly ManagedNode[], loose: re
     [...fleet.pools.keys()].map((pool) => [fleet.allowance(pool, 'Underutilized'), fleet.allowance(pool, 'Drifted')]),
     [view.pools.map(({ spec }) => spec), view.overlays, view.daemonSets.map(({ id }) => id), view.rollouts],
     [
-      growable.closedPools,
+      whyClosed(growable),
       growable.headroom,
       growable.pools.map((pool) => [pool.remaining, pool.requirements]),
       offerings,

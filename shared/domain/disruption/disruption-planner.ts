@@ -1,8 +1,10 @@
 // What could be done with the fleet as it stands: who may go, where their pods may land, and what each trial gives.
+
 import { Label } from '../../api/labels.ts';
 import { remembered } from '../../base/memo.ts';
 import { NEVER } from '../../base/time.ts';
 import { describeChoice } from '../claims/claim.ts';
+import { whyClosed } from '../demand/growable-pools.ts';
 import { ordersFor } from '../demand/orders.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { amountsBeyond, type ShapeCounts, totalCount } from '../model/resources.ts';
@@ -125,7 +127,7 @@ export class DisruptionPlanner {
         : this.#planReplica(sources, poolName);
     const [stuck] = planned.unplaced;
     if (!stuck) return this.#pauseBlock(planned) ?? this.#propose(reason, members, planned, why);
-    return `no replacement can be had: ${[stuck.reason, ...this.fleet.facts.growable.closedPools].join(' ')}`;
+    return `no replacement can be had: ${[stuck.reason, ...whyClosed(this.fleet.facts.growable)].join(' ')}`;
   }
 
   #pauseBlock({ nodes }: Plan): string | undefined {

@@ -1,6 +1,7 @@
 import { Label } from '../../api/labels.ts';
 import { at } from '../../base/at.ts';
 import { remembered } from '../../base/memo.ts';
+import { CAPACITY_TYPES, toCapacityType } from '../model/capacity-types.ts';
 import { labelOf } from '../model/rules.ts';
 import type { Headroom } from './offers/headroom.ts';
 import { type NodeOffer, offerLabel } from './offers/offer.ts';
@@ -20,7 +21,7 @@ const MAX_SPOT_MARKUP = 1.15;
 const SHORTLIST = 48;
 
 function isSpot({ offering }: NodeOffer): boolean {
-  return offering.capacityType === 'spot';
+  return CAPACITY_TYPES[offering.capacityType].isInterruptible;
 }
 
 /** The cheapest offers with room for the bin, from its own cost to `markup` times that. */
@@ -55,7 +56,8 @@ export function spreadOverZones({ bins, headroom, input }: Draft, unsafe: OfferS
   for (const { labels, closed } of bins.length > 0 ? input.nodes : []) {
     if (closed) continue;
     add(labelOf(labels, Label.zone));
-    if (labelOf(labels, Label.capacityType) === 'spot') add(labelOf(labels, Label.instanceType));
+    if (CAPACITY_TYPES[toCapacityType(labelOf(labels, Label.capacityType))].isInterruptible)
+      add(labelOf(labels, Label.instanceType));
   }
   let allowance = spotAllowance;
   const known = new Map<string, NodeOffer[]>();

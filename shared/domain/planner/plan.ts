@@ -6,6 +6,7 @@
 //   explain.ts         says why a node was bought, or a pod left out
 
 import { remembered } from '../../base/memo.ts';
+import { CAPACITY_TYPES } from '../model/capacity-types.ts';
 import type { ShapeCounts } from '../model/resources.ts';
 import { whyBought, whyUnplaced } from './explain.ts';
 import { firstFit, placeDespiteEmptyDomains, placePending } from './first-fit.ts';
@@ -38,7 +39,9 @@ export function plan(input: PlanInput): Plan {
     const { draft, mostCost } = draftPlan(assumed);
     const strained = requiredSpreads(draft.pending).filter(({ peak, maxSkew }) => peak > maxSkew);
     const unsafe = inForeignDomains(strained, draft.offerIndex.sets.none);
-    const spotCost = costOf(draft.bins.filter(({ offer }) => offer.offering.capacityType === 'spot'));
+    const spotCost = costOf(
+      draft.bins.filter(({ offer }) => CAPACITY_TYPES[offer.offering.capacityType].isInterruptible),
+    );
     spreadOverZones(draft, unsafe, Math.max(0, Math.min(spotCost * SPOT_VARIETY_SHARE, mostCost - costOf(draft.bins))));
     const upsetting = draft.bins.filter(({ offer }) => unsafe.has(offer));
     if (upsetting.length === 0 || replans === REPLANS) return describe(draft, unsafe);

@@ -1,5 +1,6 @@
 import type { Taint } from '../../api/core/meta.ts';
-import type { CapacityType, InstanceType, QuotaHeadroom } from '../catalogue/instance-type.ts';
+import type { InstanceType, QuotaHeadroom } from '../catalogue/instance-type.ts';
+import type { CapacityType } from '../model/capacity-types.ts';
 import type { Labels, PodShape, Requirement } from '../model/pod-shape.ts';
 import type { Resources, ShapeCounts } from '../model/resources.ts';
 

@@ -46,15 +46,6 @@ export const VIEW_KINDS: readonly ResourceKind[] = [
 /** The custom kinds in a view. A cluster may not have their definitions. */
 export const CUSTOM_VIEW_KINDS: readonly ResourceKind[] = [Kinds.nodePool, Kinds.nodeOverlay, Kinds.nodeClaim];
 
-/** Only files need it: the API server writes the priority into each pod. */
-export const PRIORITY_CLASS: ResourceKind = {
-  group: 'scheduling.k8s.io',
-  version: 'v1',
-  kind: 'PriorityClass',
-  plural: 'priorityclasses',
-  namespaced: false,
-};
-
 const SYSTEM_PRIORITIES = new Map([
   ['system-cluster-critical', 2_000_000_000],
   ['system-node-critical', 2_000_001_000],
@@ -101,6 +92,7 @@ export class ViewBuilder {
     Deployment: new Table('routine', facts.readDeploymentRollout),
     StatefulSet: new Table('routine', facts.readStatefulSetRollout),
     PodDisruptionBudget: new Table('routine', facts.readBudget),
+    // Only files need it: the API server writes the priority into each pod.
     PriorityClass: new Table('routine', (object) => priorityClassSchema.parse(object).value),
     StorageClass: new Table('urgent', (object) => classFacts(storageClassSchema.parse(object))),
     PersistentVolume: new Table('routine', (object) => volumeFacts(persistentVolumeSchema.parse(object))),

@@ -3,9 +3,10 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { parse } from 'yaml';
 import type { z } from 'zod';
+import { SETTING_KINDS } from '../../../cli/input/known-kinds.ts';
 import { generateCrds } from '../../../shared/api/crds.ts';
 import { parseDuration } from '../../../shared/api/duration.ts';
-import { classHash, nodeClassSchema } from '../../../shared/api/node-class.ts';
+import { CLASS_KINDS, classHash, nodeClassSchema } from '../../../shared/api/node-class.ts';
 import { nodeOverlaySchema } from '../../../shared/api/node-overlay.ts';
 import { nodePoolSchema, poolHash } from '../../../shared/api/node-pool.ts';
 import { NEVER } from '../../../shared/base/time.ts';
@@ -168,4 +169,9 @@ it("keeps the chart's CRDs current (run scripts/generate-crds.ts)", () => {
   expect(Object.fromEntries(files)).toEqual(
     Object.fromEntries(generateCrds().map((crd) => [`${crd.metadata.name}.yaml`, crd])),
   );
+});
+
+it.each(CLASS_KINDS)('has a CRD for $kind, and reads it from files', ({ kind }) => {
+  expect(generateCrds().map(({ spec }) => spec.names.kind)).toContain(kind);
+  expect(SETTING_KINDS.map((known) => known.kind)).toContain(kind);
 });

@@ -3,7 +3,7 @@ import { chmodSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node
 import { dirname, join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { readDeploymentOptions } from '../../../cli/connect.ts';
+import { readDeployment } from '../../../cli/connect.ts';
 import { argv, quote, Shell } from '../../../cli/deploy/shell.ts';
 import { systemClock } from '../../../shared/base/clock.ts';
 import { MINUTE } from '../../../shared/base/time.ts';
@@ -47,7 +47,7 @@ describe('a first installation', () => {
     });
     expect(cluster.crds.size).toBe(5);
     expect(Object.keys(azure.zip).sort()).toEqual(['host.json', 'main.js', 'package.json']);
-    expect((await readDeploymentOptions({ settings }, {})).limits).toEqual({ maxVcpus: 400, maxHourlyCost: 25.5 });
+    expect((await readDeployment({ settings }, {})).options.limits).toEqual({ maxVcpus: 400, maxHourlyCost: 25.5 });
     expect(stdout).toContain('Alerts go to nobody');
     expect(stdout + stderr).not.toContain('stub-signature');
     expect(existsSync(dirname(tools.calls.find(({ name }) => name === ZIP).flags.src))).toBe(false);

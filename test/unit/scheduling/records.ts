@@ -1,5 +1,6 @@
 import { expect } from 'vitest';
-import type { CapacityType, InstanceType } from '../../../shared/domain/catalogue/instance-type.ts';
+import type { InstanceType } from '../../../shared/domain/catalogue/instance-type.ts';
+import type { CapacityType } from '../../../shared/domain/model/capacity-types.ts';
 import type {
   PodAffinityTerm,
   PodShape,

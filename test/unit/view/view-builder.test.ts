@@ -1,9 +1,10 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
+import { Known } from '../../../cli/input/known-kinds.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
 import { Annotation, Label } from '../../../shared/api/labels.ts';
 import { HOUR, MINUTE, NEVER, toTimestamp } from '../../../shared/base/time.ts';
-import { PRIORITY_CLASS, ViewBuilder } from '../../../shared/domain/view/view-builder.ts';
+import { ViewBuilder } from '../../../shared/domain/view/view-builder.ts';
 import {
   boundPod,
   builderOf,
@@ -73,7 +74,7 @@ describe('pending pods', () => {
     const template = pod('', { spec: { priorityClassName: 'high' } });
     builder.addTemplate({ kind: 'Deployment', name: 'big', template, replicas: 1_000_000 });
     builder.addTemplate({ kind: 'Deployment', name: 'off', template, replicas: 0 });
-    builder.set(PRIORITY_CLASS, object('PriorityClass', 'high', { value: 7 }), T0);
+    builder.set(Known.priorityClass, object('PriorityClass', 'high', { value: 7 }), T0);
     builder.set(Kinds.pod, { metadata: { name: 'bare' }, spec: template.spec }, T0, { pending: true });
     const view = builder.build(T0);
     expect(

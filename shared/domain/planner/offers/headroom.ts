@@ -1,4 +1,5 @@
 import { remembered } from '../../../base/memo.ts';
+import { CAPACITY_TYPES } from '../../model/capacity-types.ts';
 import type { PlanInput } from '../types.ts';
 import { amountOf } from '../vector.ts';
 import { type NodeOffer, undominated } from './offer.ts';
@@ -98,7 +99,7 @@ export class Headroom {
 }
 
 function onDemandVcpus({ type, offering }: NodeOffer): number {
-  return offering.capacityType === 'spot' ? 0 : type.vcpus;
+  return CAPACITY_TYPES[offering.capacityType].priority === 'spot' ? 0 : type.vcpus;
 }
 
 function exceeded(limits: readonly Limit[], offer: NodeOffer, held: NodeOffer | undefined): string | undefined {

@@ -1,4 +1,5 @@
 import { type ForeignKind, ForeignKinds } from '../../functions/adopt-pool/foreign-kinds.ts';
+import { Kinds } from '../../shared/api/kinds.ts';
 
 export interface PolicyRule {
   apiGroups: string[];
@@ -19,3 +20,10 @@ export const ADOPTION_RULES: readonly PolicyRule[] = [
   allow(ForeignKinds.infraPool, 'get', 'create'),
   { apiGroups: [''], resources: ['events'], verbs: ['create'] },
 ];
+
+/** What the forwarder needs besides its watches, in its own namespace. */
+export const LEASE_RULE = {
+  apiGroups: [Kinds.lease.group],
+  resources: [Kinds.lease.plural],
+  verbs: ['get', 'create', 'patch'],
+};

@@ -1,0 +1,26 @@
+import type { Claim } from './claim.ts';
+
+/** Joiner's own choice, which `joiner pause disruption` holds back. */
+const VOLUNTARY = ['Empty', 'Underutilized', 'Drifted', 'Expired', 'Unhealthy'] as const;
+
+/** A code of Azure's own, such as `SubnetIsFull`, for a launch that it refused. */
+export type AzureErrorCode = string & { readonly from: 'Azure' };
+
+/** Stored with the claim, and shown on its NodeClaim and in metrics. */
+export type TerminationReason =
+  | (typeof VOLUNTARY)[number]
+  // It never became a node for its pods.
+  | ('InsufficientCapacity' | 'NodeClassNotReady' | 'RegistrationTimeout' | 'InitializationTimeout' | 'PodsDidNotFit')
+  | AzureErrorCode
+  // It is not wanted.
+  | ('NoLongerNeeded' | 'ScaledDown' | 'Superseded' | 'NodePoolDeleted' | 'NodeClaimDeleted' | 'Uninstall')
+  // It was going already.
+  | ('NodeDeleted' | 'SpotEviction' | 'VmLost' | 'DrainResumed');
+
+export interface Termination extends Omit<NonNullable<Claim['termination']>, 'at'> {
+  reason: TerminationReason;
+}
+
+export function isVoluntary({ reason }: Termination): boolean {
+  return VOLUNTARY.some((voluntary) => voluntary === reason);
+}

@@ -67,6 +67,7 @@ async function reconcile(services: AdoptionServices, ref: ObjectRef, retries: nu
   }
 }
 
+/** Hands annotated AKS agent pools over to Cluster API. */
 export function createHandler(services: AdoptionServices): Handler {
   return {
     async onEvent(event, delivery) {

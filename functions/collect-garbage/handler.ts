@@ -8,6 +8,7 @@ import { reconcileVms } from './vms.ts';
 /** Only launches and deletions leave things behind. This long after the last, looking this often is enough. */
 const QUIET = 10 * MINUTE;
 
+/** Makes up for whatever was lost: deletes orphans, rebuilds claims from VMs, and wakes claims that have stalled. */
 export function createHandler(services: Services): Handler {
   const { clock, purchasing, cuts } = services;
   let last = { claims: -1, busyAt: 0, sweptAt: 0 };

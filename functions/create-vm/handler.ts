@@ -3,6 +3,7 @@ import type { Handler, Services } from '../../shared/services/services.ts';
 import { Launcher } from './launch.ts';
 import { watchLaunch } from './watch-launch.ts';
 
+/** Takes each claim from its launch slot to a running VM, falling back when Azure refuses. */
 export function createHandler(services: Services): Handler {
   const { claims } = services;
   const launcher = new Launcher(services);

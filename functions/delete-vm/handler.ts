@@ -76,6 +76,7 @@ async function dismantle(services: Services, claim: Claim, why: Termination): Pr
   return undefined;
 }
 
+/** Drains a terminating claim's node, and then deletes it and its VM. */
 export function createHandler(services: Services): Handler {
   const { clock, publish, log } = services;
   const { claims } = services;

@@ -10,6 +10,7 @@ import { PlanReporter } from './report-plan.ts';
 /** However fast cuts arrive, `disrupt-nodes` looks at the cluster this often at most. */
 const DISRUPTION_PACE = 10 * SECOND;
 
+/** Stores each cut, and buys nodes for the pods that wait. */
 export function createHandler(services: Services): Handler {
   const reporter = new PlanReporter(services);
 

@@ -14,6 +14,7 @@ function answer(read: () => Promise<object>): Promise<{ status: number; body: ob
   );
 }
 
+/** Answers `joiner doctor`, and measures how old the newest cut is. */
 export function createHandler(services: Services): Handler {
   const { options, clock, metrics } = services;
   const { cuts } = services;

@@ -42,6 +42,7 @@ async function runChores(run: SyncRun, chores: Chores, before: Progress): Promis
   return after;
 }
 
+/** Keeps NodeClaims, pool status and pools with `replicas` in step with the claims. */
 export function createHandler(services: Services): Handler {
   const { clock, publish } = services;
   const storedClasses = resolvedClasses(services);

@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
 
 const SUFFIX = '.bench.ts';
-const NEED_DATA = ['planner', 'realised-cost', 'consolidation', 'consolidation-decision', 'day'];
+const NEED_DATA = ['planner', 'live', 'consolidation', 'consolidation-decision', 'day'];
 
 const { values, positionals } = parseArgs({ options: { data: { type: 'string' } }, allowPositionals: true });
 const all = readdirSync(new URL('.', import.meta.url))

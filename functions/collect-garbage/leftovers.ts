@@ -12,7 +12,10 @@ import type { Services } from '../../shared/services/services.ts';
 import { isInUse, MOST_PER_SWEEP, namesInUse, PARALLEL_CALLS, readOwner, suspectsAmong } from './ownership.ts';
 
 /** NICs, disks and public addresses of ours that no VM holds and no claim will use. Returns how many it found. */
-export async function collectAttachments(services: Services, live: readonly Claim[]): Promise<number> {
+export async function collectAttachments(
+  services: Pick<Services, 'claims' | 'log' | 'machines' | 'options'>,
+  live: readonly Claim[],
+): Promise<number> {
   const { machines, options, log } = services;
   const kinds: [() => Promise<AzureResource[]>, (name: string) => Promise<void>][] = [
     [async () => (await machines.listNics()).filter(({ vmId }) => !vmId), (name) => machines.deleteNic(name)],
@@ -41,7 +44,10 @@ export async function collectAttachments(services: Services, live: readonly Clai
 }
 
 /** Tokens of launches that have joined or ended. */
-export async function collectTokens(services: Services, live: readonly Claim[]): Promise<void> {
+export async function collectTokens(
+  services: Pick<Services, 'claims' | 'kubernetes' | 'machines' | 'options'>,
+  live: readonly Claim[],
+): Promise<void> {
   const { kubernetes, options } = services;
   if (options.nodes.bootstrapToken === 'existing') return;
   const joining = namesInUse(live.filter(({ registeredAt }) => registeredAt === undefined));
@@ -58,7 +64,7 @@ export async function collectTokens(services: Services, live: readonly Claim[]):
 
 /** Nodes of ours that have neither a claim nor a VM. The cut only suggests them: each is confirmed at the source. */
 export async function collectNodes(
-  services: Services,
+  services: Pick<Services, 'claims' | 'kubernetes' | 'log' | 'machines'>,
   live: readonly Claim[],
   view: ClusterView | undefined,
 ): Promise<void> {

@@ -21,7 +21,7 @@ export function namesInUse(claims: readonly Claim[]): Set<string | undefined> {
  * The claim that a resource is named after, read now. An attempt is stored before its resources are made, so a read
  * that follows the sight of a resource cannot miss its owner, as an earlier list can.
  */
-export async function readOwner(services: Services, name: string): Promise<Claim | undefined> {
+export async function readOwner(services: Pick<Services, 'claims'>, name: string): Promise<Claim | undefined> {
   const claim = parseVmName(name)?.claim;
   return claim === undefined ? undefined : services.claims.get(claim);
 }

@@ -22,7 +22,11 @@ interface Machine extends ResolvedOffering {
 
 type Placement = Omit<NicSpec, 'name' | 'tags' | 'acceleratedNetworking'>;
 
-async function placementOf({ discovery, machines }: Services, machine: Machine, refresh: boolean): Promise<Placement> {
+async function placementOf(
+  { discovery, machines }: Pick<Services, 'discovery' | 'machines'>,
+  machine: Machine,
+  refresh: boolean,
+): Promise<Placement> {
   const { nodeClass, name, tags, zone, type } = machine;
   if (nodeClass.kind === 'VMNodeClass') {
     const { subnetID, securityGroupID, backendPoolIDs, publicIP, ipForwarding } = nodeClass.spec;

@@ -44,7 +44,7 @@ function byKey(pods: readonly Pod[]): Map<string, Pod[]> {
 
 /** The pods to evict next, each with its destination, and how many ordinary pods the sources still hold. */
 export async function nextTransfers(
-  services: Services,
+  services: Pick<Services, 'kubernetes'>,
   move: Move,
   fleet: Fleet,
 ): Promise<{ transfers: Transfer[]; left: number }> {
@@ -90,7 +90,10 @@ function destinationsOf(moves: readonly Move[], fleet: Fleet): ManagedNode[] {
   return [...new Set([...names, ...moves.flatMap(laterNodes)])].flatMap((name) => fleet.members.get(name ?? '') ?? []);
 }
 
-async function closeGates(services: Services, members: readonly ManagedNode[]): Promise<void> {
+async function closeGates(
+  services: Pick<Services, 'claims' | 'clock' | 'kubernetes'>,
+  members: readonly ManagedNode[],
+): Promise<void> {
   const gatedUntil = services.clock.now() + ROUND_TIME;
   await inParallel(members, PARALLEL_CALLS, async (member) => {
     const claim = await services.claims.change(member.claim.name, (current) =>
@@ -102,7 +105,7 @@ async function closeGates(services: Services, members: readonly ManagedNode[]): 
 }
 
 /** The Nodes are read first, so that the gates lift together. */
-async function liftGates({ kubernetes }: Services, members: readonly ManagedNode[]): Promise<void> {
+async function liftGates({ kubernetes }: Pick<Services, 'kubernetes'>, members: readonly ManagedNode[]): Promise<void> {
   const nodes = await inParallel(members, PARALLEL_CALLS, ({ node }) => readNode(kubernetes, node.name));
   await inParallel(
     nodes.flatMap((node) => node ?? []),
@@ -112,7 +115,10 @@ async function liftGates({ kubernetes }: Services, members: readonly ManagedNode
 }
 
 /** Waits until the scheduler has refused the new pods. */
-async function awaitSuccessors(services: Services, evicted: readonly Transfer[]): Promise<Map<string, Pod[]>> {
+async function awaitSuccessors(
+  services: Pick<Services, 'clock' | 'kubernetes'>,
+  evicted: readonly Transfer[],
+): Promise<Map<string, Pod[]>> {
   const namespaces = [...new Set(evicted.map(({ shape }) => shape.namespace))];
   const keys = new Set(evicted.map(({ key }) => key));
   let before = -1;

@@ -30,7 +30,7 @@ export interface Round {
 
 /** Pods put in a starting claim's spare room become part of it, or the next plan might pack them differently. */
 async function fillClaims(
-  services: Services,
+  services: Pick<Services, 'claims'>,
   { ledger, demand, view }: Situation,
   { placements }: Plan,
 ): Promise<void> {

@@ -50,7 +50,10 @@ function placesOf(
   };
 }
 
-export async function checkArmPermissions(services: Services, stored: Stored): Promise<Finding> {
+export async function checkArmPermissions(
+  services: Pick<Services, 'discovery' | 'inspection' | 'options'>,
+  stored: Stored,
+): Promise<Finding> {
   const { options, discovery, inspection } = services;
   const places = placesOf(options, await discovery.settings(), stored);
   const needs = new Map<string, Set<string>>();

@@ -15,13 +15,19 @@ const NEARLY_FULL = 0.9;
 /** The smallest size that makes a node. */
 const SMALLEST_VCPUS = 2;
 
-export async function checkDiscovery({ discovery, options }: Services): Promise<Finding> {
+export async function checkDiscovery({
+  discovery,
+  options,
+}: Pick<Services, 'discovery' | 'options'>): Promise<Finding> {
   const { location, nodes } = await discovery.settings();
   const where = options.mode === 'adoption-only' ? '' : `, with nodes in ${nodes.resourceGroup}`;
   return ok(`${options.cluster.name} is in ${location}${where}.`);
 }
 
-export async function checkLockdown({ inspection, options }: Services): Promise<Finding> {
+export async function checkLockdown({
+  inspection,
+  options,
+}: Pick<Services, 'inspection' | 'options'>): Promise<Finding> {
   if (options.cluster.kind !== 'aks') return skipped('Only AKS locks a node resource group down.');
   if (!(await inspection.isNodeGroupLockedDown())) return ok('The node resource group takes writes.');
   const { name, resourceGroup } = options.cluster;
@@ -31,7 +37,7 @@ export async function checkLockdown({ inspection, options }: Services): Promise<
   );
 }
 
-export async function checkQuota({ region }: Services): Promise<Finding> {
+export async function checkQuota({ region }: Pick<Services, 'region'>): Promise<Finding> {
   const usages = (await region.listUsages()).filter(({ name }) => /^(lowPriority)?cores$|family/i.test(name));
   const regional = usages.find(({ name }) => name.toLowerCase() === 'cores');
   const describe = ({ name, used, limit }: (typeof usages)[number]): string => `${name} ${used} of ${limit}`;
@@ -67,7 +73,10 @@ function freeAddresses({ addressPrefixes, usedAddresses }: Subnet): number {
   return Math.max(0, sizes.reduce((sum, size) => sum + size, 0) - usedAddresses);
 }
 
-export async function checkSubnets({ region, discovery }: Services, { classes }: Stored): Promise<Finding> {
+export async function checkSubnets(
+  { region, discovery }: Pick<Services, 'discovery' | 'region'>,
+  { classes }: Stored,
+): Promise<Finding> {
   const rooms: { nodes: number; text: string }[] = [];
   for (const [id, addressesPerNode] of subnetsInUse(classes, await discovery.settings())) {
     const subnet = await region.getSubnet(id);

@@ -26,7 +26,10 @@ export function maskSecrets(log: string): string {
 }
 
 /** The end of what a claim's VM wrote to its serial console. It is masked here, so that no secret leaves the app. */
-export async function readBootLog({ claims, machines }: Services, name: string): Promise<string[]> {
+export async function readBootLog(
+  { claims, machines }: Pick<Services, 'claims' | 'machines'>,
+  name: string,
+): Promise<string[]> {
   const claim = await claims.get(name);
   const vm = claim && vmNameOf(claim);
   const log = vm && (await machines.getBootLog(vm));

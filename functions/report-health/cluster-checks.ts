@@ -6,12 +6,15 @@ import type { Stored } from './stored.ts';
 
 const OWN_KINDS = [Kinds.nodePool, Kinds.nodeClaim, Kinds.nodeOverlay, ...CLASS_KINDS];
 
-export async function checkApiServer({ kubernetes, discovery }: Services): Promise<Finding> {
+export async function checkApiServer({
+  kubernetes,
+  discovery,
+}: Pick<Services, 'discovery' | 'kubernetes'>): Promise<Finding> {
   const [version, { endpoint }] = await Promise.all([kubernetes.serverVersion(), discovery.settings()]);
   return ok(`The functions reach Kubernetes ${version} at ${endpoint}.`);
 }
 
-export async function checkCrds({ kubernetes, options }: Services): Promise<Finding> {
+export async function checkCrds({ kubernetes, options }: Pick<Services, 'kubernetes' | 'options'>): Promise<Finding> {
   const missing: string[] = [];
   for (const { group, plural, version } of OWN_KINDS) {
     if (!(await kubernetes.servedVersions(group, plural)).includes(version))

@@ -28,12 +28,15 @@ export async function checkCosmos(services: Services): Promise<Finding> {
 }
 
 /** A request for a plan is harmless at any time. */
-export async function checkServiceBus({ publish }: Services): Promise<Finding> {
+export async function checkServiceBus({ publish }: Pick<Services, 'publish'>): Promise<Finding> {
   await publish({ type: 'plan.requested', data: {} });
   return ok('The functions can send to the topic.');
 }
 
-export async function checkKeyVault({ options, secrets }: Services, { classes }: Stored): Promise<Finding> {
+export async function checkKeyVault(
+  { options, secrets }: Pick<Services, 'options' | 'secrets'>,
+  { classes }: Stored,
+): Promise<Finding> {
   const names = new Set([
     ...(options.cluster.auth === 'key-vault-token' ? [CLUSTER_TOKEN_SECRET] : []),
     ...(options.metadata.source === 'talos' ? [TALOSCONFIG_SECRET] : []),

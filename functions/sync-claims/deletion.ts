@@ -12,7 +12,7 @@ const REINSTALL_GRACE = DAY;
  * object deleted: the result tells whether someone meant that for a claim.
  */
 export async function readIntent(
-  { kubernetes, clock }: Services,
+  { kubernetes, clock }: Pick<Services, 'clock' | 'kubernetes'>,
   kind: ResourceKind,
   object: 'missing' | 'deleting',
 ): Promise<(claim: Claim) => boolean> {

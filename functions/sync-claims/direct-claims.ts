@@ -95,7 +95,11 @@ async function buy(run: SyncRun, situation: Situation, object: KubeObject, order
 }
 
 /** Undefined when it has gone, has been given another claim, or is Karpenter's. */
-async function readWaiting(services: Services, name: string, retryOf: RetryOf): Promise<KubeObject | undefined> {
+async function readWaiting(
+  services: Pick<Services, 'kubernetes'>,
+  name: string,
+  retryOf: RetryOf,
+): Promise<KubeObject | undefined> {
   const object = await services.kubernetes.get(Kinds.nodeClaim, { name });
   if (!object || metaOf(object).labels?.[Label.claim] !== retryOf?.claim) return undefined;
   return retryOf || !isKarpenters(ownershipSchema.parse(object)) ? object : undefined;

@@ -26,14 +26,18 @@ function digestOf(tags: Tags): string {
   return stableHash(Object.fromEntries(Object.entries(tags).map(([name, value]) => [name.toLowerCase(), value])));
 }
 
-function usersTagsFor({ options }: Services, { name, tags }: AzureResource, wanted: Wanted): Tags | undefined {
+function usersTagsFor(
+  { options }: Pick<Services, 'options'>,
+  { name, tags }: AzureResource,
+  wanted: Wanted,
+): Tags | undefined {
   const own = readOwnTags(tags, options.cluster.name);
   if (!own || own.claim !== parseVmName(name)?.claim) return undefined;
   return wanted.tags.get(classKey({ kind: own['class-kind'], name: own.class }));
 }
 
 /** Undefined when the resource is not ours, its class has gone, or its tags are right. */
-function newTagsOf(services: Services, resource: AzureResource, wanted: Wanted): Tags | undefined {
+function newTagsOf(services: Pick<Services, 'options'>, resource: AzureResource, wanted: Wanted): Tags | undefined {
   const fromUsers = usersTagsFor(services, resource, wanted);
   if (!fromUsers || resource.provisioningState === 'Deleting') return undefined;
   const billing = resource.tags[BILLING_TAG];
@@ -42,14 +46,18 @@ function newTagsOf(services: Services, resource: AzureResource, wanted: Wanted):
   return digestOf(tags) === digestOf(resource.tags) ? undefined : tags;
 }
 
-function missingIdentities(services: Services, vm: Vm, wanted: Wanted): string[] {
+function missingIdentities(services: Pick<Services, 'options'>, vm: Vm, wanted: Wanted): string[] {
   if (!usersTagsFor(services, vm, wanted) || vm.provisioningState === 'Deleting') return [];
   const held = new Set(vm.identityIds.map((id) => id.toLowerCase()));
   return wanted.identityIds.filter((id) => !held.has(id.toLowerCase()));
 }
 
 /** A patch replaces all tags, so each resource is read again just before it. */
-async function update(services: Services, name: string, wanted: Wanted): Promise<undefined> {
+async function update(
+  services: Pick<Services, 'log' | 'machines' | 'options'>,
+  name: string,
+  wanted: Wanted,
+): Promise<undefined> {
   const { machines, log } = services;
   const vm = await machines.getVm(name);
   if (!vm || vm.provisioningState === 'Creating') return;

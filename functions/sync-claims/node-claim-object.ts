@@ -10,7 +10,7 @@ export function metaOf(object: KubeObject): ObjectMeta {
 
 /** ConflictError when it has changed since it was read. Undefined when it has gone. */
 export function patchMeta(
-  { kubernetes }: Services,
+  { kubernetes }: Pick<Services, 'kubernetes'>,
   object: KubeObject,
   change: object,
 ): Promise<KubeObject | undefined> {
@@ -23,14 +23,14 @@ export function withOurFinalizer({ finalizers = [], deletionTimestamp }: ObjectM
   return deletionTimestamp ? finalizers : [...new Set([...finalizers, TERMINATION_FINALIZER])];
 }
 
-export async function release(services: Services, object: KubeObject): Promise<void> {
+export async function release(services: Pick<Services, 'kubernetes'>, object: KubeObject): Promise<void> {
   const { finalizers = [] } = metaOf(object);
   if (!finalizers.includes(TERMINATION_FINALIZER)) return;
   await patchMeta(services, object, { finalizers: finalizers.filter((each) => each !== TERMINATION_FINALIZER) });
 }
 
 /** The finalizer goes first, or a crash in between would read as a user's wish to end the claim. */
-export async function remove(services: Services, object: KubeObject): Promise<void> {
+export async function remove(services: Pick<Services, 'kubernetes'>, object: KubeObject): Promise<void> {
   const { name, uid } = object.metadata;
   await release(services, object);
   await services.kubernetes.delete(Kinds.nodeClaim, { name }, { uid });

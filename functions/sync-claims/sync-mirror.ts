@@ -22,7 +22,7 @@ const conditionsSchema = z.object({ conditions: z.array(conditionSchema).default
 
 /** The status goes first, so the label never says that more is shown than is. ConflictError when `object` is stale. */
 export async function writeShown(
-  services: Services,
+  services: Pick<Services, 'clock' | 'kubernetes'>,
   object: KubeObject,
   claim: Claim,
   circumstances?: Circumstances,

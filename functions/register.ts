@@ -38,6 +38,12 @@ export function registerFunctions(registration: Registration, app: App = functio
     clock = systemClock,
     log = createLog(options.logLevel, clock, hostDestination()),
   } = registration;
+  if (options.nodes.sharedGallerySubscriptionId && !options.nodes.sharedGalleryTokenUrl) {
+    log.warn(
+      { event: 'no-auxiliary-token' },
+      "USE_SIG is set without SIG_ACCESS_TOKEN_SERVER_URL, so ARM will refuse every VM from another tenant's galleries, such as AKS's",
+    );
+  }
   const transports = { ...connectTransports({ options, credential, clock, endpoints }), ...registration.transports };
   transports.authorizer ??= connectAuthorizer(clusterAccess({ ...transports, options, credential, clock }));
   const signIn = { credential, clientOptions: endpoints?.clientOptions };

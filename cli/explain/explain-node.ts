@@ -27,14 +27,16 @@ export interface NodeExplanation {
 }
 
 /** An operator has no rights on the cluster in ARM, so discovery gives the answer that the functions stored. */
-const NO_ARM = new ArmClient(() =>
-  Promise.reject(new TransientError('No function has stored the cluster under these settings')),
-);
+const NO_ACCESS = {
+  credential: {
+    getToken: () => Promise.reject(new TransientError('No function has stored the cluster under these settings')),
+  },
+};
 
 /** What `disrupt-nodes` would see, gathered without its writes. */
 async function disruptionFacts({ deployment, claims, controls }: Records, view: ClusterView): Promise<DisruptionFacts> {
   const { options, clock } = deployment;
-  const discovery = createDiscovery(NO_ARM, deployment);
+  const discovery = createDiscovery(new ArmClient(NO_ACCESS, options.azure.subscriptionId), deployment);
   const [supply, troubles, state, settings] = await Promise.all([
     new Supply({ ...deployment, discovery }).load(view.overlays),
     readPoolTroubles(deployment),

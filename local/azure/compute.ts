@@ -49,7 +49,7 @@ export class Compute {
     this.#parts = parts;
   }
 
-  put({ path: id, body, ifNoneMatch }: HttpRequest): VmRecord {
+  put({ path: id, body, ifNoneMatch, auxiliaryToken }: HttpRequest): VmRecord {
     const { cloud, capacity, galleries, network } = this.#parts;
     const request = parseBody(vmRequest, body);
     checkLocation(cloud, request.location);
@@ -60,6 +60,7 @@ export class Compute {
 
     const { hardwareProfile, storageProfile, networkProfile, priority, osProfile } = request.properties;
     const size = capacity.size(hardwareProfile.vmSize);
+    galleries.checkToken(storageProfile.imageReference, auxiliaryToken);
     const image = galleries.check(storageProfile.imageReference);
     const nicId = networkProfile.networkInterfaces[0].id;
     const nic = network.nics.find(nicId);

@@ -1,5 +1,5 @@
 import { parentOf } from '../../shared/base/resource-id.ts';
-import { DAY } from '../../shared/base/time.ts';
+import { DAY, HOUR } from '../../shared/base/time.ts';
 import type { ImageFeatures, ImageVersion } from '../../shared/ports/arm.ts';
 import { ArmFault, type Cloud } from './protocol.ts';
 
@@ -122,6 +122,19 @@ export class Galleries {
       hyperVGeneration: hyperVGeneration && `V${hyperVGeneration}`,
       [planField]: plan,
     };
+  }
+
+  /** A token of the tenant that holds AKS's shared galleries, as Go writes one. It names the time of its end. */
+  issueToken(): object {
+    const end = this.#cloud.clock.now() + HOUR;
+    return { Token: `galleries.${end}`, ExpiresOn: new Date(end).toISOString(), RefreshOn: '0001-01-01T00:00:00Z' };
+  }
+
+  checkToken({ id = '' }: ImageRequest, header = ''): void {
+    const end = Number(/^Bearer galleries\.(\d+)$/.exec(header)?.[1]);
+    if (!AKS_SHARED.test(id.toLowerCase()) || end > this.#cloud.clock.now()) return;
+    const message = `The client has permission to perform action 'Microsoft.Compute/galleries/images/versions/read' on scope '${id}', however the current tenant is not authorized to access the linked subscription.`;
+    throw new ArmFault(403, 'LinkedAuthorizationFailed', message);
   }
 
   nodeImageVersions(): object[] {

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import type { ArmResponse } from '../../shared/adapters/arm/transport.ts';
+import type { HttpAnswer } from '../../shared/adapters/azure-http.ts';
 import type { Clock } from '../../shared/base/clock.ts';
 
 /** A request as ARM sees it, whether it came in memory or over the wire. */
@@ -8,6 +8,8 @@ export interface HttpRequest {
   path: string;
   query: Readonly<Record<string, string>>;
   ifNoneMatch?: string;
+  /** The header with a token of another tenant. */
+  auxiliaryToken?: string;
   body?: unknown;
   /** Where links to next pages lead. */
   origin: string;
@@ -27,7 +29,7 @@ export interface Cloud {
 
 /** Thrown inside the model, and sent as ARM's error body. Not an Error, since a stack for each 429 costs too much. */
 export class ArmFault {
-  readonly response: ArmResponse;
+  readonly response: HttpAnswer;
 
   constructor(status: number, code: string, message: string, retryAfterSeconds?: number) {
     this.response = { status, retryAfter: retryAfterSeconds?.toString(), body: { error: { code, message } } };

@@ -1,4 +1,4 @@
-import type { ArmResponse } from '../../shared/adapters/arm/transport.ts';
+import type { HttpAnswer } from '../../shared/adapters/azure-http.ts';
 import { isSameId } from '../../shared/base/resource-id.ts';
 import type { ImageVersion } from '../../shared/ports/arm.ts';
 import { type Access, typeOf } from './access.ts';
@@ -32,10 +32,10 @@ export interface Model {
   listLagMs: number;
 }
 
-type Route = (model: Model, request: HttpRequest) => ArmResponse;
+type Route = (model: Model, request: HttpRequest) => HttpAnswer;
 
-const ok = (body: unknown): ArmResponse => ({ status: 200, body });
-const created = (body: unknown): ArmResponse => ({ status: 201, body });
+const ok = (body: unknown): HttpAnswer => ({ status: 200, body });
+const created = (body: unknown): HttpAnswer => ({ status: 201, body });
 const holderOf = (path: string): string => path.slice(0, path.lastIndexOf('/'));
 
 /** A list, of which only the page that was asked for is rendered. */
@@ -61,7 +61,7 @@ function deletion<T extends { id: string }>(
   resources: Resources<T>,
   id: string,
   remove: (found: T) => void,
-): ArmResponse {
+): HttpAnswer {
   const found = resources.find(id);
   if (found) remove(found);
   return { status: found ? 202 : 204, body: undefined };
@@ -189,7 +189,7 @@ const ROUTES = new Map(
   ),
 );
 
-export function route(model: Model, request: HttpRequest): ArmResponse {
+export function route(model: Model, request: HttpRequest): HttpAnswer {
   const { method, path } = request;
   const isCollection = path.split('/').length % 2 === 0;
   const operation = `${method === 'GET' && isCollection ? 'LIST' : method} ${typeOf(path)}`;

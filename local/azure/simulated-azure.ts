@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
-import { type ArmAdapters, armOver } from '../../shared/adapters/arm/adapters.ts';
-import type { ArmRequest, ArmResponse } from '../../shared/adapters/arm/transport.ts';
+import { loadArmSdks } from '../../shared/adapters/arm/arm-client.ts';
+import { type ArmAdapters, connectArm } from '../../shared/adapters/arm/connect.ts';
 import type { HttpAnswer } from '../../shared/adapters/azure-http.ts';
 import { GET_SECRET_ACTION, secretsOver } from '../../shared/adapters/key-vault/read-secret.ts';
 import { pricesOver } from '../../shared/adapters/prices/list-prices.ts';
@@ -10,7 +10,6 @@ import type { Random } from '../../shared/base/random.ts';
 import { nameOf, resourceGroupId } from '../../shared/base/resource-id.ts';
 import { SECOND } from '../../shared/base/time.ts';
 import type { Options } from '../../shared/options/types.ts';
-import { ARM_CALLS } from '../../shared/ports/arm-permissions.ts';
 import type { Prices } from '../../shared/ports/prices.ts';
 import type { Secrets } from '../../shared/ports/secrets.ts';
 import type { ItemStore } from '../../shared/ports/store.ts';
@@ -19,6 +18,7 @@ import { Capacity, type Quota, type Refusal } from './capacity.ts';
 import { Compute } from './compute.ts';
 import { addForeignVm, type ForeignVm } from './foreign-vm.ts';
 import { Galleries, type NewImageVersion } from './galleries.ts';
+import { inMemoryClient, STUB_CREDENTIAL } from './http.ts';
 import { LOCAL } from './identities.ts';
 import { type Inventory, takeInventory } from './inventory.ts';
 import { type ClusterShape, ManagedCluster } from './managed-cluster.ts';
@@ -28,6 +28,8 @@ import { RateLimits } from './rate-limits.ts';
 import { pricePage } from './retail-prices.ts';
 import { type Model, route } from './routes.ts';
 import { describeVm, type PowerState, type SimulatedVm, type StartedVm, type VmRecord } from './vm-record.ts';
+
+await loadArmSdks();
 
 export type { Inventory, Quota, Refusal, SimulatedVm, StartedVm };
 
@@ -77,17 +79,6 @@ function buildModel(settings: SimulatedAzureSettings, stopped: AbortSignal): Mod
   return { ...parts, compute, cluster, access: new Access(), skus, pageSize, listLagMs };
 }
 
-function toHttpRequest({ call, path, query = {}, body, createOnly, nextLink }: ArmRequest): HttpRequest {
-  return {
-    method: ARM_CALLS[call].method,
-    origin: 'https://arm.invalid',
-    path,
-    query: nextLink ? Object.fromEntries(new URL(nextLink).searchParams) : query,
-    body,
-    ifNoneMatch: createOnly ? '*' : undefined,
-  };
-}
-
 /** One subscription in one region, with an AKS cluster: in memory through `connect`, or over TLS through `serveAzure`. */
 export class SimulatedAzure {
   /** Requests to ARM by their action, such as `Microsoft.Compute/virtualMachines/write`, refused ones included. */
@@ -101,7 +92,7 @@ export class SimulatedAzure {
   readonly #prices: readonly unknown[];
   readonly #secrets = new Map<string, string>();
   readonly #stop = new AbortController();
-  #intercept: ((request: HttpRequest) => ArmResponse | undefined) | undefined;
+  #intercept: ((request: HttpRequest) => HttpAnswer | undefined) | undefined;
 
   constructor(settings: SimulatedAzureSettings) {
     setMaxListeners(0, this.#stop.signal);
@@ -110,21 +101,17 @@ export class SimulatedAzure {
     this.#prices = settings.prices;
   }
 
-  /** The real adapters, with nothing beneath them but this model. */
+  /** The real adapters and ARM's real SDKs, with nothing beneath them but this model. */
   connect(options: Options, store?: ItemStore): AzureConnection {
-    const context = { options, store, clock: this.#model.cloud.clock };
+    const clientOptions = { endpoint: 'https://arm.invalid', httpClient: inMemoryClient(this) };
     return {
-      ...armOver(
-        async (request) =>
-          request.blob ? this.handleBootLog(new URL(request.blob)) : this.handle(toHttpRequest(request)),
-        context,
-      ),
+      ...connectArm({ options, store, clock: this.#model.cloud.clock, credential: STUB_CREDENTIAL, clientOptions }),
       prices: pricesOver(async (url) => this.handlePrices(new URL(url)), 'https://prices.invalid/api/retail/prices'),
       secrets: secretsOver(options.services.keyVaultUrl ? async (name) => this.handleSecret(name) : undefined),
     };
   }
 
-  handle(request: HttpRequest): ArmResponse {
+  handle(request: HttpRequest): HttpAnswer {
     const action = actionOf(request);
     this.calls.set(action, (this.calls.get(action) ?? 0) + 1);
     const response = this.#intercept?.(request) ?? this.#answer(request, action);
@@ -141,6 +128,11 @@ export class SimulatedAzure {
   handleBootLog(url: URL): HttpAnswer {
     const log = this.#model.compute.vms.list().find(({ name }) => name === nameOf(url.pathname))?.bootLog;
     return log === undefined ? new ArmFault(404, 'BlobNotFound', 'No such blob.').response : { status: 200, body: log };
+  }
+
+  /** As the token server of `SIG_ACCESS_TOKEN_SERVER_URL`. */
+  handleToken(): HttpAnswer {
+    return { status: 200, body: this.#model.galleries.issueToken() };
   }
 
   handleSecret(name: string): HttpAnswer {
@@ -225,7 +217,7 @@ export class SimulatedAzure {
   }
 
   /** Sees each ARM request first, and may answer in the model's place, as in an outage. */
-  intercept(answer: ((request: HttpRequest) => ArmResponse | undefined) | undefined): void {
+  intercept(answer: ((request: HttpRequest) => HttpAnswer | undefined) | undefined): void {
     this.#intercept = answer;
   }
 
@@ -267,7 +259,7 @@ export class SimulatedAzure {
     this.#stop.abort();
   }
 
-  #answer(request: HttpRequest, action: string): ArmResponse {
+  #answer(request: HttpRequest, action: string): HttpAnswer {
     try {
       this.#model.access.authorize(request, action);
       this.#limits.admit(request.method, request.path);

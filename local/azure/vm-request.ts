@@ -65,7 +65,7 @@ export const vmRequest = z.strictObject({
     securityProfile: z
       .strictObject({
         encryptionAtHost: z.boolean().optional(),
-        securityType: z.literal('TrustedLaunch').optional(),
+        securityType: z.enum(['TrustedLaunch', 'Standard']).optional(),
         uefiSettings: z.strictObject({ secureBootEnabled: z.boolean(), vTpmEnabled: z.boolean() }).optional(),
       })
       .optional(),
@@ -144,7 +144,8 @@ export function checkVmFits(
     spot: properties.priority === 'Spot' && !has(size, 'LowPriorityCapable'),
     'accelerated networking': acceleratedNic && !has(size, 'AcceleratedNetworkingEnabled'),
     'encryption at host': security?.encryptionAtHost && !has(size, 'EncryptionAtHostSupported'),
-    'trusted launch': security?.securityType && (has(size, 'TrustedLaunchDisabled') || !generations.includes('V2')),
+    'trusted launch':
+      security?.securityType === 'TrustedLaunch' && (has(size, 'TrustedLaunchDisabled') || !generations.includes('V2')),
     "the image's hypervisor generation": image?.hyperVGeneration && !generations.includes(`V${image.hyperVGeneration}`),
     "the image's CPU architecture":
       image?.architecture && /arm/i.test(architecture) !== (image.architecture === 'arm64'),

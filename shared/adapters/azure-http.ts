@@ -1,5 +1,4 @@
-import type { TokenCredential } from '@azure/core-auth';
-import type { HttpClient, PipelineOptions, PipelineResponse } from '@azure/core-rest-pipeline';
+import type { HttpClient, PipelineOptions, PipelinePolicy, PipelineResponse } from '@azure/core-rest-pipeline';
 import { LastingError, messageOf, TransientError } from '../base/errors.ts';
 import { SECOND } from '../base/time.ts';
 
@@ -58,19 +57,26 @@ export function unanswered(service: string, error: unknown): Error {
   return new TransientError(`${service} ${isTimeout ? 'did not answer in time' : `could not be reached: ${message}`}`);
 }
 
+export const loadPipeline = lazily(() => import('@azure/core-rest-pipeline'));
+
 /** GET on the SDKs' own pipeline, for what no SDK client covers. */
-export async function createJsonGetter(
+export async function createGetter(
   options: AzureClientOptions | undefined,
-  signIn?: { credential: TokenCredential; scopes: string },
-): Promise<(url: string) => Promise<HttpAnswer>> {
-  const core = await import('@azure/core-rest-pipeline');
+  policies: PipelinePolicy[] = [],
+): Promise<(url: string) => Promise<PipelineResponse>> {
+  const core = await loadPipeline();
   const pipeline = core.createPipelineFromOptions(withoutRetries(options));
-  if (signIn) pipeline.addPolicy(core.bearerTokenAuthenticationPolicy(signIn));
+  for (const policy of policies) pipeline.addPolicy(policy);
   const client = options?.httpClient ?? core.createDefaultHttpClient();
-  return async (url) => {
-    const request = core.createPipelineRequest({ url, abortSignal: timeoutSignal(options) });
-    return toAnswer(await pipeline.sendRequest(client, request));
-  };
+  return (url) =>
+    pipeline.sendRequest(
+      client,
+      core.createPipelineRequest({
+        url,
+        allowInsecureConnection: url.startsWith('http:'),
+        abortSignal: timeoutSignal(options),
+      }),
+    );
 }
 
 /** A service's link to its next page must lead back to the service. */

@@ -152,6 +152,7 @@ function toNodes(values: Values): Options['nodes'] {
     memoryOverhead: values.VM_MEMORY_OVERHEAD_PERCENT,
     diskEncryptionSetId: values.NODE_OSDISK_DISKENCRYPTIONSET_ID,
     sharedGallerySubscriptionId: values.USE_SIG ? values.SIG_SUBSCRIPTION_ID : undefined,
+    sharedGalleryTokenUrl: values.USE_SIG ? values.SIG_ACCESS_TOKEN_SERVER_URL : undefined,
     bootstrapToken: values.BOOTSTRAP_TOKEN_MODE,
   };
 }

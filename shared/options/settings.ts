@@ -160,6 +160,10 @@ export const SETTINGS = {
       default: 'false',
     },
     SIG_SUBSCRIPTION_ID: { description: "Those galleries' subscription. Required with `USE_SIG`.", schema: value.guid },
+    SIG_ACCESS_TOKEN_SERVER_URL: {
+      description: "Gives the auxiliary token that ARM needs for another tenant's galleries, as for Karpenter.",
+      schema: value.webUrl,
+    },
     BOOTSTRAP_TOKEN_MODE: {
       description: "`per-launch` makes a token for each VM; `existing` reads the cluster's own at each launch.",
       schema: value.oneOf('per-launch', 'existing'),

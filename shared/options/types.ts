@@ -51,6 +51,8 @@ export interface Options {
     memoryOverhead: number;
     /** Set when images come from AKS's shared galleries, not the community ones. */
     sharedGallerySubscriptionId?: string;
+    /** Gives the auxiliary token for those galleries. */
+    sharedGalleryTokenUrl?: string;
     bootstrapToken: 'per-launch' | 'existing';
   };
   metadata: {

@@ -42,6 +42,7 @@ export function listOf<T>(item: z.ZodType<T, string>): z.ZodType<T[], string> {
 export const flag = z.stringbool({ error: 'must be true or false' });
 export const guid = z.guid('must be a GUID').toLowerCase();
 export const httpsUrl = z.url({ protocol: /^https$/, error: 'must be an https:// URL' });
+export const webUrl = z.url({ protocol: /^https?$/, error: 'must be an http:// or https:// URL' });
 export const resourceGroupName = matching(/^[\p{L}\p{N}_().-]{0,89}[\p{L}\p{N}_()-]$/u, 'the name of a resource group');
 export const location = z
   .string()

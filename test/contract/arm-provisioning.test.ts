@@ -47,6 +47,6 @@ describe.each(CONNECTIONS)('network resources that are still updating, %s', (con
     await expect(whileTimePasses(clock, () => machines.createNic(nicSpec('a')))).rejects.toMatchObject(
       passing('its state is Failed'),
     );
-    expect(clock.now() - start).toBe(SECOND / 2);
+    expect(clock.now() - start).toBe(0);
   });
 });

@@ -63,8 +63,8 @@ describe.each(CONNECTIONS)('the region %s', (connection) => {
 
   it("lists one region's prices from all pages, with its name as text", async () => {
     const { prices } = await startAzure(connection);
-    expect(await prices.listPrices('westeurope')).toEqual(PRICES.slice(0, 3));
-    expect(await prices.listPrices("o'region")).toEqual(PRICES.slice(6));
+    expect(await prices.listPrices('westeurope')).toEqual(PRICES.slice(0, SKUS.length));
+    expect(await prices.listPrices("o'region")).toEqual(PRICES.slice(-SKUS.length));
     expect(await prices.listPrices("westeurope' and type eq 'Consumption")).toEqual([]);
   });
 

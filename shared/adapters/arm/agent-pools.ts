@@ -1,25 +1,19 @@
-import type { TokenCredential } from '@azure/core-auth';
 import { z } from 'zod';
-import type { AzureClientOptions } from '../azure-http.ts';
-import { ArmClient } from './arm-client.ts';
-import { clusterPath } from './discovery/managed-cluster.ts';
-import { createSdkTransport } from './sdk-transport.ts';
+import { resourceGroupId } from '../../base/resource-id.ts';
+import { type ArmAccess, ArmClient, checkedName } from './arm-client.ts';
 
 export interface AgentPools {
-  /** An AKS cluster's agent pools, as the REST API gives them: each with its `name` and `properties`. */
+  /** An AKS cluster's agent pools, as the REST API gives them, so that a setting which Joiner does not know is seen. */
   list(resourceGroup: string, cluster: string): Promise<unknown[]>;
 }
 
-export function connectAgentPools(connection: {
-  credential: TokenCredential;
-  subscriptionId: string;
-  clientOptions?: AzureClientOptions;
-}): AgentPools {
-  const arm = new ArmClient(createSdkTransport(connection.credential, connection.clientOptions));
+export function connectAgentPools(connection: ArmAccess & { subscriptionId: string }): AgentPools {
+  const arm = new ArmClient(connection, connection.subscriptionId);
   return {
     async list(resourceGroup, cluster) {
-      const path = `${clusterPath(connection.subscriptionId, resourceGroup, cluster)}/agentPools`;
-      return arm.list({ call: 'listAgentPools', path }, z.unknown());
+      const group = resourceGroupId(arm.subscriptionId, checkedName(resourceGroup));
+      const path = `${group}/providers/Microsoft.ContainerService/managedClusters/${checkedName(cluster)}/agentPools`;
+      return arm.listRest(path, { 'api-version': '2026-04-01' }, z.unknown());
     },
   };
 }

@@ -1,170 +1,85 @@
+import type {
+  Disk as DiskModel,
+  ImageReference as ImageModel,
+  InstanceViewStatus,
+  VirtualMachine,
+} from '@azure/arm-compute';
+import type { NetworkInterface, NetworkInterfaceIPConfiguration } from '@azure/arm-network';
 import { z } from 'zod';
-import { normalizeLocation } from '../../base/location.ts';
+import { LastingError, TransientError } from '../../base/errors.ts';
 import type { ImageReference } from '../../domain/catalogue/instance-type.ts';
-import type { ArmFailure, AzureResource, Disk, Instance, Nic, Tags, Vm } from '../../ports/arm.ts';
+import type { ArmFailure, AzureResource, Disk, Nic, Tags, Vm } from '../../ports/arm.ts';
 import { withoutCustomData } from './translate-error.ts';
 
-// What Joiner reads of ARM's resources. ARM writes some absent fields as null.
+// From the SDKs' models to Joiner's. The SDKs check nothing, so what must be there passes through a schema.
+// They also pass on the null with which ARM writes some absent fields.
 
-export function optional<T extends z.ZodType>(schema: T): z.ZodType<z.output<T> | undefined> {
-  return schema.nullish().transform((value) => value ?? undefined);
+export function parse<T>(schema: z.ZodType<T>, answer: unknown): T {
+  const parsed = schema.safeParse(answer);
+  if (parsed.success) return parsed.data;
+  const message = `ARM's answer cannot be read: ${z.prettifyError(parsed.error)}`;
+  // No JSON at all is an answer that was cut short or came from a gateway.
+  throw answer === undefined ? new TransientError(message) : new LastingError('UnexpectedArmAnswer', message);
 }
 
-export function listOrEmpty<T extends z.ZodType>(item: T): z.ZodType<z.output<T>[]> {
-  return z
-    .array(item)
-    .nullish()
-    .transform((items) => items ?? []);
+export const namedSchema = z.object({ id: z.string(), name: z.string() });
+const resourceSchema = namedSchema.extend({ provisioningState: z.string() });
+const createdSchema = z.object({ timeCreated: z.date() });
+const sizedSchema = z.object({ hardwareProfile: z.object({ vmSize: z.string() }) });
+
+export function toResource(model: { tags?: Tags }): AzureResource {
+  return { ...parse(resourceSchema, model), tags: { ...model.tags } };
 }
 
-export const text = optional(z.string());
-export const time = z.iso.datetime({ offset: true }).transform(Date.parse);
-export const reference = z.object({ id: z.string() });
-
-/** Not z.record, which drops a key named `__proto__`. */
-const tags = z
-  .custom<Tags>((value) => typeof value === 'object' && Object.values(value ?? {}).every((v) => typeof v === 'string'))
-  .optional()
-  .transform((value): Tags => ({ ...value }));
-
-const resource = z.object({ id: z.string(), name: z.string(), tags });
-const provisioned = z.object({ provisioningState: z.string() });
-
-function toResource(value: z.infer<typeof resource> & { properties: z.infer<typeof provisioned> }): AzureResource {
-  return { id: value.id, name: value.name, tags: value.tags, provisioningState: value.properties.provisioningState };
+export function primaryFirst(nic: NetworkInterface | undefined): NetworkInterfaceIPConfiguration[] {
+  return (nic?.ipConfigurations ?? []).toSorted((a, b) => Number(b.primary ?? false) - Number(a.primary ?? false));
 }
 
-export const publicIpSchema = resource
-  .extend({ properties: provisioned.extend({ ipConfiguration: optional(reference) }) })
-  .transform((ip) => ({ ...toResource(ip), attached: ip.properties.ipConfiguration !== undefined }));
-
-const ipConfiguration = z.object({
-  properties: z.object({
-    primary: optional(z.boolean()),
-    privateIPAddress: text,
-    publicIPAddress: optional(reference),
-  }),
-});
-
-export const nicProperties = z.object({
-  virtualMachine: optional(reference),
-  dnsSettings: optional(z.object({ internalFqdn: text })),
-  /** Primary first. */
-  ipConfigurations: listOrEmpty(ipConfiguration).transform((all) =>
-    all.map(({ properties }) => properties).sort((a, b) => Number(b.primary ?? false) - Number(a.primary ?? false)),
-  ),
-});
-
-export const nicSchema = resource.extend({ properties: nicProperties.extend(provisioned.shape) }).transform(
-  (nic): Nic => ({
+export function toNic(nic: NetworkInterface): Nic {
+  return {
     ...toResource(nic),
-    vmId: nic.properties.virtualMachine?.id,
-    privateAddresses: nic.properties.ipConfigurations.flatMap(({ privateIPAddress }) => privateIPAddress ?? []),
-  }),
-);
+    vmId: nic.virtualMachine?.id,
+    privateAddresses: primaryFirst(nic).flatMap(({ privateIPAddress }) => privateIPAddress ?? []),
+  };
+}
 
-export const diskSchema = resource
-  .extend({ managedBy: text, properties: provisioned.extend({ timeCreated: time }) })
-  .transform((disk): Disk => ({ ...toResource(disk), vmId: disk.managedBy, createdAt: disk.properties.timeCreated }));
+export function toDisk(disk: DiskModel): Disk {
+  const createdAt = parse(createdSchema, disk).timeCreated.getTime();
+  return { ...toResource(disk), vmId: disk.managedBy ?? undefined, createdAt };
+}
 
-const image = z
-  .object({
-    id: text,
-    communityGalleryImageId: text,
-    sharedGalleryImageId: text,
-    publisher: text,
-    offer: text,
-    sku: text,
-    version: text,
-  })
-  .transform(({ id, communityGalleryImageId, sharedGalleryImageId, ...market }): ImageReference | undefined => {
-    if (communityGalleryImageId) return { kind: 'community', id: communityGalleryImageId };
-    if (sharedGalleryImageId) return { kind: 'shared', id: sharedGalleryImageId };
-    if (id) return { kind: 'resource', id };
-    const { publisher, offer, sku, version } = market;
-    return publisher && offer && sku && version ? { kind: 'marketplace', publisher, offer, sku, version } : undefined;
-  });
+function toImage(image: ImageModel): ImageReference | undefined {
+  const { id, communityGalleryImageId, sharedGalleryImageId, publisher, offer, sku, version } = image;
+  if (communityGalleryImageId) return { kind: 'community', id: communityGalleryImageId };
+  if (sharedGalleryImageId) return { kind: 'shared', id: sharedGalleryImageId };
+  if (id) return { kind: 'resource', id };
+  return publisher && offer && sku && version ? { kind: 'marketplace', publisher, offer, sku, version } : undefined;
+}
 
-const instanceView = z
-  .object({ platformFaultDomain: optional(z.number()), statuses: listOrEmpty(z.object({ code: text, message: text })) })
-  .transform(({ platformFaultDomain, statuses }) => {
-    const failed = statuses.find(({ code }) => /^ProvisioningState\/failed/i.test(code ?? ''));
-    const failure: ArmFailure | undefined = failed && {
-      code: failed.code?.split('/')[2] ?? 'ProvisioningFailed',
-      message: withoutCustomData(failed.message ?? ''),
-    };
-    const powerState = statuses.find(({ code }) => code?.startsWith('PowerState/'))?.code?.split('/')[1];
-    return { faultDomain: platformFaultDomain, failure, powerState };
-  });
+export function powerStateOf(view?: { statuses?: InstanceViewStatus[] }): string | undefined {
+  return view?.statuses?.find(({ code }) => code?.startsWith('PowerState/'))?.code?.split('/')[1];
+}
 
-const machineProperties = provisioned.extend({
-  priority: text,
-  instanceView: optional(instanceView),
-  hardwareProfile: optional(z.object({ vmSize: text })),
-});
+function failureOf({ instanceView }: VirtualMachine): ArmFailure | undefined {
+  const failed = instanceView?.statuses?.find(({ code }) => /^ProvisioningState\/failed/i.test(code ?? ''));
+  if (!failed) return undefined;
+  return { code: failed.code?.split('/')[2] ?? 'ProvisioningFailed', message: withoutCustomData(failed.message ?? '') };
+}
 
-function isSpot(priority: string | undefined): boolean {
+export function isSpot(priority: string | undefined): boolean {
   return priority === 'Spot' || priority === 'Low';
 }
 
-export const identitySchema = optional(
-  z.object({ type: text, userAssignedIdentities: optional(z.record(z.string(), z.unknown())) }),
-);
-
-export const vmSchema = resource
-  .extend({
-    zones: listOrEmpty(z.string()),
-    identity: identitySchema,
-    properties: machineProperties.extend({
-      timeCreated: time,
-      hardwareProfile: z.object({ vmSize: z.string() }),
-      storageProfile: optional(z.object({ imageReference: optional(image) })),
-    }),
-  })
-  .transform(
-    (vm): Vm => ({
-      ...toResource(vm),
-      size: vm.properties.hardwareProfile.vmSize,
-      zone: vm.zones[0],
-      capacityType: isSpot(vm.properties.priority) ? 'spot' : 'on-demand',
-      image: vm.properties.storageProfile?.imageReference,
-      identityIds: Object.keys(vm.identity?.userAssignedIdentities ?? {}),
-      createdAt: vm.properties.timeCreated,
-      powerState: vm.properties.instanceView?.powerState,
-      failure: vm.properties.instanceView?.failure,
-    }),
-  );
-
-const nicReference = reference.extend({ properties: optional(z.object({ primary: optional(z.boolean()) })) });
-
-/** A VM, or a scale set's instance, whose size is its `sku` and whose priority only the scale set knows. */
-export const instanceSchema = z
-  .object({
-    id: z.string(),
-    location: z.string(),
-    zones: listOrEmpty(z.string()),
-    sku: optional(z.object({ name: text })),
-    properties: machineProperties.extend({
-      osProfile: optional(z.object({ computerName: text })),
-      networkProfile: optional(z.object({ networkInterfaces: listOrEmpty(nicReference) })),
-    }),
-  })
-  .transform(({ id, location, zones, sku, properties }) => {
-    const nics = properties.networkProfile?.networkInterfaces ?? [];
-    const instance: Instance = {
-      id,
-      computerName: properties.osProfile?.computerName,
-      size: properties.hardwareProfile?.vmSize ?? sku?.name ?? '',
-      location: normalizeLocation(location),
-      zone: zones[0],
-      faultDomain: properties.instanceView?.faultDomain,
-      spot: isSpot(properties.priority),
-      provisioningState: properties.provisioningState,
-      powerState: properties.instanceView?.powerState,
-    };
-    return { instance, primaryNicId: (nics.find((nic) => nic.properties?.primary) ?? nics[0])?.id };
-  });
-
-export const scaleSetIsSpotSchema = z
-  .object({ properties: z.object({ virtualMachineProfile: optional(z.object({ priority: text })) }) })
-  .transform(({ properties }) => isSpot(properties.virtualMachineProfile?.priority));
+export function toVm(vm: VirtualMachine): Vm {
+  return {
+    ...toResource(vm),
+    size: parse(sizedSchema, vm).hardwareProfile.vmSize,
+    zone: vm.zones?.[0],
+    capacityType: isSpot(vm.priority) ? 'spot' : 'on-demand',
+    image: toImage(vm.storageProfile?.imageReference ?? {}),
+    identityIds: Object.keys(vm.identity?.userAssignedIdentities ?? {}),
+    createdAt: parse(createdSchema, vm).timeCreated.getTime(),
+    powerState: powerStateOf(vm.instanceView),
+    failure: failureOf(vm),
+  };
+}

@@ -1,50 +1,54 @@
+import type {
+  ImageReference as ImageModel,
+  OSDisk,
+  OSProfile,
+  SecurityProfile,
+  VirtualMachine,
+  VirtualMachineExtension,
+  VirtualMachineIdentity,
+} from '@azure/arm-compute';
+import type { NetworkInterface, NetworkInterfaceIPConfiguration, PublicIPAddress } from '@azure/arm-network';
 import type { ImageReference } from '../../domain/catalogue/instance-type.ts';
 import type { NicSpec, Tags, VmSpec } from '../../ports/arm.ts';
 
-// Request bodies, as ARM's REST API has them.
+// From Joiner's specs to the SDKs' models.
 
-function reference(id: string | undefined): { id: string } | undefined {
-  return id === undefined ? undefined : { id };
-}
-
-export function publicIpBody(spec: { tags: Tags; zone?: string }, location: string): object {
+export function publicIpBody(spec: { tags: Tags; zone?: string }, location: string): PublicIPAddress {
   return {
     location,
     tags: spec.tags,
     zones: spec.zone ? [spec.zone] : undefined,
     sku: { name: 'Standard' },
-    properties: { publicIPAllocationMethod: 'Static', publicIPAddressVersion: 'IPv4' },
+    publicIPAllocationMethod: 'Static',
+    publicIPAddressVersion: 'IPv4',
   };
 }
 
-export function nicBody(spec: NicSpec, location: string): object {
+export function nicBody(spec: NicSpec, location: string): NetworkInterface {
   const inSubnet = { privateIPAllocationMethod: 'Dynamic', subnet: { id: spec.subnetId } };
-  const primary = {
+  const primary: NetworkInterfaceIPConfiguration = {
+    ...inSubnet,
     name: spec.name,
-    properties: {
-      ...inSubnet,
-      primary: true,
-      loadBalancerBackendAddressPools: spec.backendPoolIds.map(reference),
-      publicIPAddress: spec.publicIpId && { id: spec.publicIpId, properties: { deleteOption: 'Delete' } },
-    },
+    primary: true,
+    loadBalancerBackendAddressPools: spec.backendPoolIds.map((id) => ({ id })),
+    publicIPAddress: spec.publicIpId ? { id: spec.publicIpId, deleteOption: 'Delete' } : undefined,
   };
   const forPods = Array.from({ length: spec.secondaryAddresses }, (_, index) => ({
+    ...inSubnet,
     name: `ipconfig${index + 1}`,
-    properties: { ...inSubnet, primary: false },
+    primary: false,
   }));
   return {
     location,
     tags: spec.tags,
-    properties: {
-      enableAcceleratedNetworking: spec.acceleratedNetworking,
-      enableIPForwarding: spec.ipForwarding ?? false,
-      networkSecurityGroup: reference(spec.securityGroupId),
-      ipConfigurations: [primary, ...forPods],
-    },
+    enableAcceleratedNetworking: spec.acceleratedNetworking,
+    enableIPForwarding: spec.ipForwarding ?? false,
+    networkSecurityGroup: spec.securityGroupId ? { id: spec.securityGroupId } : undefined,
+    ipConfigurations: [primary, ...forPods],
   };
 }
 
-export function identityBody(ids: readonly string[], keepSystemAssigned = false): object | undefined {
+export function identityBody(ids: readonly string[], keepSystemAssigned = false): VirtualMachineIdentity | undefined {
   if (ids.length === 0) return undefined;
   return {
     type: keepSystemAssigned ? 'SystemAssigned, UserAssigned' : 'UserAssigned',
@@ -52,7 +56,7 @@ export function identityBody(ids: readonly string[], keepSystemAssigned = false)
   };
 }
 
-function imageBody(image: ImageReference): object {
+function imageBody(image: ImageReference): ImageModel {
   if (image.kind === 'marketplace') {
     return { publisher: image.publisher, offer: image.offer, sku: image.sku, version: image.version };
   }
@@ -61,7 +65,7 @@ function imageBody(image: ImageReference): object {
   return /^\/SharedGalleries\//i.test(image.id) ? { sharedGalleryImageId: image.id } : { id: image.id };
 }
 
-function osDiskBody({ name, osDisk }: VmSpec): object {
+function osDiskBody({ name, osDisk }: VmSpec): OSDisk {
   const placement = osDisk.ephemeral;
   return {
     name,
@@ -69,11 +73,11 @@ function osDiskBody({ name, osDisk }: VmSpec): object {
     createOption: 'FromImage',
     deleteOption: 'Delete',
     ...(placement && { caching: 'ReadOnly', diffDiskSettings: { option: 'Local', placement } }),
-    managedDisk: osDisk.encryptionSetId && { diskEncryptionSet: { id: osDisk.encryptionSetId } },
+    managedDisk: osDisk.encryptionSetId ? { diskEncryptionSet: { id: osDisk.encryptionSetId } } : undefined,
   };
 }
 
-function osProfileBody({ name, adminUsername, sshPublicKey, customData }: VmSpec): object {
+function osProfileBody({ name, adminUsername, sshPublicKey, customData }: VmSpec): OSProfile {
   return {
     computerName: name,
     adminUsername,
@@ -85,54 +89,51 @@ function osProfileBody({ name, adminUsername, sshPublicKey, customData }: VmSpec
   };
 }
 
-function securityBody({ encryptionAtHost, trustedLaunch }: VmSpec): object | undefined {
-  if (!encryptionAtHost && !trustedLaunch) return undefined;
-  return {
-    encryptionAtHost: encryptionAtHost || undefined,
-    ...(trustedLaunch && {
-      securityType: 'TrustedLaunch',
-      uefiSettings: { secureBootEnabled: trustedLaunch.secureBoot, vTpmEnabled: trustedLaunch.vtpm },
-    }),
-  };
+/** With no security type, a subscription may default to Secure Boot, which stops unsigned drivers. */
+function securityBody(
+  { encryptionAtHost, trustedLaunch }: VmSpec,
+  mayNameStandard: boolean,
+): SecurityProfile | undefined {
+  const profile: SecurityProfile = { encryptionAtHost: encryptionAtHost || undefined };
+  if (trustedLaunch) {
+    const uefiSettings = { secureBootEnabled: trustedLaunch.secureBoot, vTpmEnabled: trustedLaunch.vtpm };
+    return { ...profile, securityType: 'TrustedLaunch', uefiSettings };
+  }
+  if (mayNameStandard) return { ...profile, securityType: 'Standard' };
+  return encryptionAtHost ? profile : undefined;
 }
 
 /** An evicted VM is deleted, not kept with its disk and quota; -1 pays up to the on-demand price. */
 const SPOT = { priority: 'Spot', evictionPolicy: 'Delete', billingProfile: { maxPrice: -1 } };
 
-export function vmBody(spec: VmSpec, location: string): object {
+export function vmBody(spec: VmSpec, location: string, mayNameStandard: boolean): VirtualMachine {
   return {
     location,
     tags: spec.tags,
     zones: spec.zone ? [spec.zone] : undefined,
     identity: identityBody(spec.identityIds),
     plan: spec.plan,
-    properties: {
-      hardwareProfile: { vmSize: spec.size },
-      storageProfile: { imageReference: imageBody(spec.image), osDisk: osDiskBody(spec) },
-      networkProfile: {
-        networkInterfaces: [{ id: spec.nicId, properties: { primary: true, deleteOption: 'Delete' } }],
-      },
-      osProfile: osProfileBody(spec),
-      diagnosticsProfile: { bootDiagnostics: { enabled: true } },
-      securityProfile: securityBody(spec),
-      additionalCapabilities: spec.ultraSsd ? { ultraSSDEnabled: true } : undefined,
-      ...(spec.capacityType === 'spot' ? SPOT : { priority: 'Regular' }),
-    },
+    hardwareProfile: { vmSize: spec.size },
+    storageProfile: { imageReference: imageBody(spec.image), osDisk: osDiskBody(spec) },
+    networkProfile: { networkInterfaces: [{ id: spec.nicId, primary: true, deleteOption: 'Delete' }] },
+    osProfile: osProfileBody(spec),
+    diagnosticsProfile: { bootDiagnostics: { enabled: true } },
+    securityProfile: securityBody(spec, mayNameStandard),
+    additionalCapabilities: spec.ultraSsd ? { ultraSSDEnabled: true } : undefined,
+    ...(spec.capacityType === 'spot' ? SPOT : { priority: 'Regular' }),
   };
 }
 
 export const BILLING_EXTENSION = 'computeAksLinuxBilling';
 
-export function billingExtensionBody(tags: Tags, location: string): object {
+export function billingExtensionBody(tags: Tags, location: string): VirtualMachineExtension {
   return {
     location,
     tags,
-    properties: {
-      publisher: 'Microsoft.AKS',
-      type: 'Compute.AKS.Linux.Billing',
-      typeHandlerVersion: '1.0',
-      autoUpgradeMinorVersion: true,
-      settings: {},
-    },
+    publisher: 'Microsoft.AKS',
+    typePropertiesType: 'Compute.AKS.Linux.Billing',
+    typeHandlerVersion: '1.0',
+    autoUpgradeMinorVersion: true,
+    settings: {},
   };
 }

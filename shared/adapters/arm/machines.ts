@@ -1,62 +1,107 @@
 import { z } from 'zod';
 import type { Clock } from '../../base/clock.ts';
-import { resourceGroupId } from '../../base/resource-id.ts';
-import type { Discovery } from '../../options/types.ts';
-import { type Machines, RequestRefused, type Vm } from '../../ports/arm.ts';
-import { diskSchema, identitySchema, nicSchema, publicIpSchema, text, vmSchema } from './answers.ts';
-import { type ArmClient, pathOf } from './arm-client.ts';
+import { TransientError } from '../../base/errors.ts';
+import type { Discovery, Options } from '../../options/types.ts';
+import { type Machines, RequestRefused, type Vm, type VmSpec } from '../../ports/arm.ts';
+import { type AzureClientOptions, createGetter, unanswered } from '../azure-http.ts';
+import { namedSchema, parse, toDisk, toNic, toResource, toVm } from './answers.ts';
+import { type ArmClient, checkedName, find, read, readAll } from './arm-client.ts';
+import { auxiliaryHeaders } from './auxiliary-token.ts';
 import { BILLING_EXTENSION, billingExtensionBody, identityBody, nicBody, publicIpBody, vmBody } from './bodies.ts';
 import { createInstances } from './instances.ts';
-import { untilProvisioned } from './provisioned.ts';
+import { type Begin, provision } from './provisioned.ts';
 
-const VMS = 'Microsoft.Compute/virtualMachines';
-const DISKS = 'Microsoft.Compute/disks';
-const NICS = 'Microsoft.Network/networkInterfaces';
-const PUBLIC_IPS = 'Microsoft.Network/publicIPAddresses';
+interface Needs {
+  options: Options;
+  clock: Clock;
+  discovery: Discovery;
+  clientOptions?: AzureClientOptions;
+}
 
-const hasSystemIdentitySchema = z
-  .object({ identity: identitySchema })
-  .transform(({ identity }) => identity?.type?.includes('SystemAssigned') ?? false);
+const acceptedSchema = namedSchema.extend({
+  properties: z.object({ provisioningState: z.string(), timeCreated: z.coerce.date() }),
+});
 
-export function createMachines(arm: ArmClient, subscriptionId: string, discovery: Discovery, clock: Clock): Machines {
+/**
+ * No poller is run to its end: a handler does not wait for a VM, and what became of a change is read from
+ * the resource, by whichever instance comes next.
+ */
+export function createMachines(arm: ArmClient, needs: Needs): Machines {
+  const { discovery, clock } = needs;
   const location = async (): Promise<string> => (await discovery.settings()).location;
-
-  async function at(type: string, ...names: string[]): Promise<string> {
-    const { nodes } = await discovery.settings();
-    return pathOf(`${resourceGroupId(subscriptionId, nodes.resourceGroup)}/providers/${type}`, ...names);
-  }
+  const group = async (): Promise<string> => (await discovery.settings()).nodes.resourceGroup;
+  const at = async (name: string): Promise<[string, string]> => [await group(), checkedName(name)];
+  const vms = async () => (await arm.compute()).virtualMachines;
+  const disks = async () => (await arm.compute()).disks;
+  const nics = async () => (await arm.network()).networkInterfaces;
+  const publicIps = async () => (await arm.network()).publicIPAddresses;
+  const headersFor = auxiliaryHeaders(needs);
+  let mayNameStandard = true;
 
   async function getVm(name: string): Promise<Vm | undefined> {
-    return arm.find({ call: 'getVm', path: await at(VMS, name), query: { $expand: 'instanceView' } }, vmSchema);
+    const vm = await find((await vms()).get(...(await at(name)), { expand: 'instanceView' }));
+    return vm && toVm(vm);
+  }
+
+  async function putVm(spec: VmSpec): Promise<Vm> {
+    const body = vmBody(spec, await location(), mayNameStandard);
+    let answer: unknown;
+    const poller = (await vms()).createOrUpdate(...(await at(spec.name)), body, {
+      ifNoneMatch: '*',
+      requestOptions: { headers: await headersFor(spec.image) },
+      onResponse: (response) => {
+        answer = response.parsedBody;
+      },
+    });
+    try {
+      await read(poller.submitted());
+    } catch (error) {
+      // A subscription that may not name the standard security type has it as its default.
+      const needsFeature = error instanceof RequestRefused && error.message.includes('UseStandardSecurityType');
+      if (!needsFeature || body.securityProfile?.securityType !== 'Standard') throw error;
+      mayNameStandard = false;
+      return putVm(spec);
+    }
+    const { id, name, properties } = parse(acceptedSchema, answer);
+    return toVm({ ...body, id, name, ...properties });
   }
 
   return {
     ...createInstances(arm),
 
     async createPublicIp(spec) {
-      const body = publicIpBody(spec, await location());
-      const path = await at(PUBLIC_IPS, spec.name);
-      const ip = await arm.fetch({ call: 'putPublicIp', path, body }, publicIpSchema);
-      return untilProvisioned(clock, ip, () => arm.find({ call: 'getPublicIp', path }, publicIpSchema));
+      const [client, place, body] = [await publicIps(), await at(spec.name), publicIpBody(spec, await location())];
+      const begin: Begin = (options) => client.beginCreateOrUpdate(...place, body, options);
+      return toResource(await provision(clock, begin, () => client.get(...place)));
     },
-    listPublicIps: async () => arm.list({ call: 'listPublicIps', path: await at(PUBLIC_IPS) }, publicIpSchema),
-    deletePublicIp: async (name) => arm.change({ call: 'deletePublicIp', path: await at(PUBLIC_IPS, name) }),
+    async listPublicIps() {
+      const ips = await readAll((await publicIps()).list(await group()));
+      return ips.map((ip) => ({ ...toResource(ip), attached: Boolean(ip.ipConfiguration) }));
+    },
+    async deletePublicIp(name) {
+      await find((await publicIps()).beginDelete(...(await at(name))));
+    },
 
     async createNic(spec) {
-      const body = nicBody(spec, await location());
-      const path = await at(NICS, spec.name);
-      const nic = await arm.fetch({ call: 'putNic', path, body }, nicSchema);
-      return untilProvisioned(clock, nic, () => arm.find({ call: 'getNic', path }, nicSchema));
+      const [client, place, body] = [await nics(), await at(spec.name), nicBody(spec, await location())];
+      const begin: Begin = (options) => client.beginCreateOrUpdate(...place, body, options);
+      return toNic(await provision(clock, begin, () => client.get(...place)));
     },
-    getNic: async (name) => arm.find({ call: 'getNic', path: await at(NICS, name) }, nicSchema),
-    listNics: async () => arm.list({ call: 'listNics', path: await at(NICS) }, nicSchema),
-    updateNicTags: async (name, tags) => arm.change({ call: 'patchNic', path: await at(NICS, name), body: { tags } }),
-    deleteNic: async (name) => arm.change({ call: 'deleteNic', path: await at(NICS, name) }),
+    async getNic(name) {
+      const nic = await find((await nics()).get(...(await at(name))));
+      return nic && toNic(nic);
+    },
+    listNics: async () => (await readAll((await nics()).list(await group()))).map(toNic),
+    async updateNicTags(name, tags) {
+      await find((await nics()).updateTags(...(await at(name)), { tags }));
+    },
+    async deleteNic(name) {
+      await find((await nics()).beginDelete(...(await at(name))));
+    },
 
     async createVm(spec) {
-      const body = vmBody(spec, await location());
       try {
-        return await arm.fetch({ call: 'putVm', path: await at(VMS, spec.name), body, createOnly: true }, vmSchema);
+        return await putVm(spec);
       } catch (error) {
         // A repeat can be refused on any ground, such as the quota that the first request took. The caller
         // falls back to another VM on a refusal, so it must be sure that there is none.
@@ -66,28 +111,39 @@ export function createMachines(arm: ArmClient, subscriptionId: string, discovery
       }
     },
     getVm,
-    listVms: async () => arm.list({ call: 'listVms', path: await at(VMS) }, vmSchema),
-
+    listVms: async () => (await readAll((await vms()).list(await group()))).map(toVm),
     async updateVm(name, { tags, identityIds = [] }) {
-      const path = await at(VMS, name);
+      const [client, place] = [await vms(), await at(name)];
       // A policy may have given the VM an identity of its own, which a patch that omits it would remove.
-      const hasOwn = identityIds.length > 0 && (await arm.find({ call: 'getVm', path }, hasSystemIdentitySchema));
-      await arm.change({ call: 'patchVm', path, body: { tags, identity: identityBody(identityIds, hasOwn) } });
+      const current = identityIds.length > 0 ? await find(client.get(...place)) : undefined;
+      const identity = identityBody(identityIds, current?.identity?.type?.includes('SystemAssigned'));
+      await find(client.update(...place, { tags, identity }).submitted());
     },
     async addBillingExtension(vmName, tags) {
-      const path = await at(VMS, vmName, 'extensions', BILLING_EXTENSION);
-      await arm.change({ call: 'putExtension', path, body: billingExtensionBody(tags, await location()) });
+      const [compute, body] = [await arm.compute(), billingExtensionBody(tags, await location())];
+      await find(
+        compute.virtualMachineExtensions.createOrUpdate(...(await at(vmName)), BILLING_EXTENSION, body).submitted(),
+      );
     },
     async deleteVm(name) {
-      await arm.change({ call: 'deleteVm', path: await at(VMS, name), query: { forceDeletion: 'true' } });
+      await find((await vms()).delete(...(await at(name)), { forceDeletion: true }).submitted());
     },
     async getBootLog(name) {
-      const request = { call: 'getBootLog', path: await at(VMS, name, 'retrieveBootDiagnosticsData') } as const;
-      const blob = (await arm.find(request, z.object({ serialConsoleLogBlobUri: text })))?.serialConsoleLogBlobUri;
-      return blob && arm.find({ ...request, blob }, z.string());
+      const links = await find((await vms()).retrieveBootDiagnosticsData(...(await at(name))));
+      if (!links?.serialConsoleLogBlobUri) return undefined;
+      // The link is signed, so it needs no token and must stay out of messages.
+      const get = await createGetter(needs.clientOptions);
+      const blob = await get(links.serialConsoleLogBlobUri).catch((error) =>
+        Promise.reject(unanswered('Storage', error)),
+      );
+      if (blob.status === 200) return blob.bodyAsText ?? '';
+      if (blob.status === 404) return undefined;
+      throw new TransientError(`Storage answered ${blob.status} for the boot log of ${name}`);
     },
 
-    listDisks: async () => arm.list({ call: 'listDisks', path: await at(DISKS) }, diskSchema),
-    deleteDisk: async (name) => arm.change({ call: 'deleteDisk', path: await at(DISKS, name) }),
+    listDisks: async () => (await readAll((await disks()).listByResourceGroup(await group()))).map(toDisk),
+    async deleteDisk(name) {
+      await find((await disks()).delete(...(await at(name))).submitted());
+    },
   };
 }

@@ -1,5 +1,5 @@
 import type { Prices } from '../../ports/prices.ts';
-import { type AzureClientOptions, createJsonGetter, lazily, unanswered } from '../azure-http.ts';
+import { type AzureClientOptions, createGetter, lazily, toAnswer, unanswered } from '../azure-http.ts';
 import { pricesOver } from './list-prices.ts';
 
 /** Azure's Retail Prices API, which takes no credential. */
@@ -10,9 +10,9 @@ export function connectPrices({
   url?: string;
   clientOptions?: AzureClientOptions;
 } = {}): Prices {
-  const getter = lazily(() => createJsonGetter(clientOptions));
+  const getter = lazily(() => createGetter(clientOptions));
   return pricesOver(async (link) => {
     const get = await getter();
-    return get(link).catch((error) => Promise.reject(unanswered('Retail Prices', error)));
+    return get(link).then(toAnswer, (error) => Promise.reject(unanswered('Retail Prices', error)));
   }, url);
 }

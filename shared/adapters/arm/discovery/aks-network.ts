@@ -1,9 +1,10 @@
+import type { BackendAddressPool } from '@azure/arm-network';
 import { z } from 'zod';
 import { LastingError } from '../../../base/errors.ts';
-import { parentOf, resourceGroupId } from '../../../base/resource-id.ts';
+import { parseResourceId, resourceGroupId } from '../../../base/resource-id.ts';
 import type { AksNetwork, ClusterSettings } from '../../../options/types.ts';
-import { listOrEmpty, optional, reference, text } from '../answers.ts';
-import type { ArmClient } from '../arm-client.ts';
+import { namedSchema, parse } from '../answers.ts';
+import { type ArmClient, read, readAll } from '../arm-client.ts';
 import { clusterIdOf } from './cluster-id.ts';
 import { MANAGED_SUBNET } from './managed-cluster.ts';
 
@@ -15,39 +16,35 @@ export const aksNetworkSchema: z.ZodType<AksNetwork> = z.object({
   backendPoolIds: z.array(z.string()),
 });
 
-const named = reference.extend({ name: z.string() });
-const vnetSchema = z.object({ properties: z.object({ resourceGuid: z.string() }) });
-const backendAddress = z.object({ properties: optional(z.object({ ipAddress: text })) });
-const backendPool = named.extend({
-  properties: optional(z.object({ loadBalancerBackendAddresses: listOrEmpty(backendAddress) })),
-});
-const loadBalancerSchema = named.extend({ properties: z.object({ backendAddressPools: listOrEmpty(backendPool) }) });
+const vnetSchema = z.object({ resourceGuid: z.string() });
 
 const SECURITY_GROUP = /^aks-agentpool-(\d{8})-nsg$/i;
 
 /** A NIC can join neither an IPv6 pool with its IPv4 address, nor a pool that lists addresses. */
-function takesNics({ name, properties }: z.infer<typeof backendPool>): boolean {
-  return (
-    !/-ipv6$/i.test(name) && !properties?.loadBalancerBackendAddresses.some((entry) => entry.properties?.ipAddress)
-  );
+function takesNics({ name = '', loadBalancerBackendAddresses }: BackendAddressPool): boolean {
+  return !/-ipv6$/i.test(name) && !loadBalancerBackendAddresses?.some(({ ipAddress }) => ipAddress);
 }
 
 export async function readAksNetwork(
   arm: ArmClient,
-  cluster: { subscriptionId: string; settings: ClusterSettings; dnsPrefix: string | undefined },
+  cluster: { settings: ClusterSettings; dnsPrefix: string | undefined },
 ): Promise<AksNetwork> {
   const { nodes, network, apiServerName } = cluster.settings;
-  if (!network.subnetId) throw new LastingError('SettingNotDiscovered', 'VNET_SUBNET_ID: is required for AKS nodes');
-  const group = resourceGroupId(cluster.subscriptionId, nodes.resourceGroup);
-  const provider = `${group}/providers/Microsoft.Network`;
+  const subnet = parseResourceId(network.subnetId ?? '');
+  if (!network.subnetId || !subnet)
+    throw new LastingError('SettingNotDiscovered', 'VNET_SUBNET_ID: is required for AKS nodes');
+  const group = resourceGroupId(arm.subscriptionId, nodes.resourceGroup);
+  const [own, ofSubnet] = [await arm.network(), await arm.network(subnet.subscriptionId)];
   const [vnet, securityGroups, balancers] = await Promise.all([
-    arm.fetch({ call: 'getVnet', path: parentOf(network.subnetId) }, vnetSchema),
-    arm.list({ call: 'listSecurityGroups', path: `${provider}/networkSecurityGroups` }, named),
-    arm.list({ call: 'listLoadBalancers', path: `${provider}/loadBalancers` }, loadBalancerSchema),
+    read(ofSubnet.virtualNetworks.get(subnet.resourceGroup, subnet.names[0] ?? '')),
+    readAll(own.networkSecurityGroups.list(nodes.resourceGroup)),
+    readAll(own.loadBalancers.list(nodes.resourceGroup)),
   ]);
 
   const derivedId = clusterIdOf(cluster.dnsPrefix ?? apiServerName.split('.')[0] ?? '');
-  const candidates = securityGroups.filter(({ name }) => SECURITY_GROUP.test(name));
+  const candidates = securityGroups
+    .map((each) => parse(namedSchema, each))
+    .filter(({ name }) => SECURITY_GROUP.test(name));
   const securityGroup = candidates.length > 1 ? candidates.find(({ name }) => name.includes(derivedId)) : candidates[0];
   if (candidates.length > 1 && !securityGroup) {
     const names = candidates.map(({ name }) => name).join(', ');
@@ -58,11 +55,12 @@ export async function readAksNetwork(
     MANAGED_SUBNET.test(network.subnetId) && network.subnetId.toLowerCase().startsWith(`${group}/`.toLowerCase());
   return {
     clusterId,
-    vnetGuid: vnet.properties.resourceGuid,
+    vnetGuid: parse(vnetSchema, vnet).resourceGuid,
     securityGroupName: securityGroup?.name ?? `aks-agentpool-${clusterId}-nsg`,
     securityGroupId: isManaged ? undefined : securityGroup?.id,
     backendPoolIds: balancers
-      .filter(({ name }) => /^kubernetes(-internal)?$/i.test(name))
-      .flatMap(({ properties }) => properties.backendAddressPools.filter(takesNics).map(({ id }) => id)),
+      .filter(({ name = '' }) => /^kubernetes(-internal)?$/i.test(name))
+      .flatMap(({ backendAddressPools }) => backendAddressPools?.filter(takesNics) ?? [])
+      .flatMap(({ id }) => id ?? []),
   };
 }

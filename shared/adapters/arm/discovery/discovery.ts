@@ -1,8 +1,9 @@
+import type { Clock } from '../../../base/clock.ts';
 import { LastingError } from '../../../base/errors.ts';
 import { stableHash } from '../../../base/hash.ts';
 import { HOUR, MINUTE } from '../../../base/time.ts';
-import type { ClusterSettings, Discovery } from '../../../options/types.ts';
-import type { ArmContext } from '../adapters.ts';
+import type { ClusterSettings, Discovery, Options } from '../../../options/types.ts';
+import type { ItemStore } from '../../../ports/store.ts';
 import type { ArmClient } from '../arm-client.ts';
 import { aksNetworkSchema, readAksNetwork } from './aks-network.ts';
 import { CachedAnswer } from './cached-answer.ts';
@@ -12,6 +13,12 @@ import { type ClusterFacts, clusterFactsSchema, readClusterFacts } from './manag
 /** Short, since a rotated CA or kubelet identity stops nodes from joining until it is read. */
 const FACTS_MAX_AGE = 15 * MINUTE;
 const NETWORK_MAX_AGE = 2 * HOUR;
+
+interface ArmContext {
+  options: Options;
+  clock: Clock;
+  store?: ItemStore;
+}
 
 export function createDiscovery(arm: ArmClient, context: ArmContext): Discovery {
   const { options } = context;
@@ -52,8 +59,7 @@ function discoverAks(arm: ArmClient, context: ArmContext): Discovery {
     key,
     schema: aksNetworkSchema,
     maxAge: NETWORK_MAX_AGE,
-    ask: async () =>
-      readAksNetwork(arm, { subscriptionId, settings: await settings(), dnsPrefix: last?.facts.dnsPrefix }),
+    ask: async () => readAksNetwork(arm, { settings: await settings(), dnsPrefix: last?.facts.dnsPrefix }),
   });
   return { settings, aksNetwork: ({ refresh } = {}) => (refresh ? network.refresh() : network.get()) };
 }

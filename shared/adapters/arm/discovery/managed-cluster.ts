@@ -1,53 +1,12 @@
+import type { ManagedCluster } from '@azure/arm-containerservice';
 import { parse as parseYaml } from 'yaml';
 import { z } from 'zod';
 import { LastingError } from '../../../base/errors.ts';
 import { normalizeLocation } from '../../../base/location.ts';
-import { resourceGroupId } from '../../../base/resource-id.ts';
-import {
-  clusterTraitsSchema,
-  hasProxyLogin,
-  unsupportedCluster,
-} from '../../../domain/catalogue/unsupported-cluster.ts';
+import { hasProxyLogin, unsupportedCluster } from '../../../domain/catalogue/unsupported-cluster.ts';
 import type { Options } from '../../../options/types.ts';
-import { listOrEmpty, optional, reference, text } from '../answers.ts';
-import { type ArmClient, pathOf } from '../arm-client.ts';
-
-const sshSchema = z.object({ publicKeys: listOrEmpty(z.object({ keyData: z.string() })) });
-const proxySchema = z.object({
-  enabled: optional(z.boolean()),
-  httpProxy: text,
-  httpsProxy: text,
-  noProxy: listOrEmpty(z.string()),
-  effectiveNoProxy: listOrEmpty(z.string()),
-  trustedCa: text,
-});
-const managedClusterSchema = z.object({
-  location: z.string(),
-  identity: optional(z.object({ tenantId: text })),
-  properties: clusterTraitsSchema.extend({
-    nodeResourceGroup: z.string(),
-    nodeResourceGroupProfile: optional(z.object({ restrictionLevel: text })),
-    dnsPrefix: text,
-    fqdnSubdomain: text,
-    diskEncryptionSetID: text,
-    aadProfile: optional(z.object({ tenantID: text })),
-    linuxProfile: optional(z.object({ adminUsername: text, ssh: optional(sshSchema) })),
-    identityProfile: optional(z.object({ kubeletidentity: optional(z.object({ resourceId: text, clientId: text })) })),
-    agentPoolProfiles: listOrEmpty(z.object({ mode: text, vnetSubnetID: text, podSubnetID: text })),
-    httpProxyConfig: optional(proxySchema),
-    securityProfile: optional(z.object({ customCATrustCertificates: listOrEmpty(z.string()) })),
-    networkProfile: z.object({
-      outboundType: text,
-      ipFamilies: listOrEmpty(z.string()),
-      networkPlugin: text,
-      networkPluginMode: text,
-      networkDataplane: text,
-      networkPolicy: text,
-      dnsServiceIP: text,
-    }),
-  }),
-});
-type ManagedCluster = z.infer<typeof managedClusterSchema>;
+import { parse } from '../answers.ts';
+import { type ArmClient, checkedName, find, read, readAll } from '../arm-client.ts';
 
 /** What AKS says of a cluster. It is stored, so it holds no credential. */
 export const clusterFactsSchema = z
@@ -81,98 +40,97 @@ export const clusterFactsSchema = z
   .partial();
 export type ClusterFacts = z.infer<typeof clusterFactsSchema>;
 
-const credentialsSchema = z.object({ kubeconfigs: z.array(z.object({ value: z.string() })) });
+const placedSchema = z.object({ location: z.string(), nodeResourceGroup: z.string() });
 const kubeconfigSchema = z.object({
   clusters: z.array(z.object({ cluster: z.object({ server: z.url(), 'certificate-authority-data': z.string() }) })),
 });
-const vnetSchema = z.object({ name: z.string(), properties: z.object({ subnets: listOrEmpty(reference) }) });
 
 export const MANAGED_SUBNET = /\/virtualNetworks\/aks-vnet-\d{8}\/subnets\/aks-subnet$/i;
 
-export function clusterPath(subscriptionId: string, resourceGroup: string, name: string): string {
-  const group = pathOf('/subscriptions', subscriptionId, 'resourceGroups', resourceGroup);
-  return pathOf(`${group}/providers/Microsoft.ContainerService/managedClusters`, name);
-}
-
-function pathOfCluster({ azure, cluster }: Options): string {
-  return clusterPath(azure.subscriptionId, cluster.resourceGroup ?? '', cluster.name);
+function placeOf({ cluster }: Options): [string, string] {
+  return [checkedName(cluster.resourceGroup ?? ''), checkedName(cluster.name)];
 }
 
 export async function readManagedCluster(arm: ArmClient, options: Options): Promise<ManagedCluster> {
-  const path = pathOfCluster(options);
-  const cluster = await arm.find({ call: 'getCluster', path }, managedClusterSchema);
+  const [group, name] = placeOf(options);
+  const cluster = await find((await arm.aks()).managedClusters.get(group, name));
   if (cluster) return cluster;
-  throw new LastingError('ClusterNotFound', `CLUSTER_NAME, CLUSTER_RESOURCE_GROUP: there is no AKS cluster ${path}`);
-}
-
-function fromBase64(encoded: string): string {
-  return Buffer.from(encoded, 'base64').toString();
+  throw new LastingError(
+    'ClusterNotFound',
+    `CLUSTER_NAME, CLUSTER_RESOURCE_GROUP: there is no AKS cluster ${name} in ${group}`,
+  );
 }
 
 async function readApiServer(arm: ArmClient, options: Options): Promise<ClusterFacts> {
   if (options.cluster.endpoint && options.cluster.caCertificate) return {};
-  const path = `${pathOfCluster(options)}/listClusterUserCredential`;
-  const { kubeconfigs } = await arm.fetch({ call: 'listUserCredentials', path }, credentialsSchema);
+  const { kubeconfigs } = await read((await arm.aks()).managedClusters.listClusterUserCredentials(...placeOf(options)));
   // Silent, because the parser's complaints quote their line, which may hold a credential.
-  const kubeconfig = parseYaml(fromBase64(kubeconfigs[0]?.value ?? ''), { logLevel: 'silent' });
+  const kubeconfig = parseYaml(Buffer.from(kubeconfigs?.[0]?.value ?? []).toString(), { logLevel: 'silent' });
   const cluster = kubeconfigSchema.safeParse(kubeconfig).data?.clusters[0]?.cluster;
-  return cluster ? { endpoint: cluster.server, caCertificate: fromBase64(cluster['certificate-authority-data']) } : {};
+  if (!cluster) return {};
+  return {
+    endpoint: cluster.server,
+    caCertificate: Buffer.from(cluster['certificate-authority-data'], 'base64').toString(),
+  };
 }
 
 /** The system pool's own subnet, or else the one that AKS made. */
 async function findSubnet(
   arm: ArmClient,
   options: Options,
-  { properties }: ManagedCluster,
+  cluster: ManagedCluster,
+  nodeGroup: string,
 ): Promise<string | undefined> {
   if (options.network.subnetId || options.mode === 'adoption-only') return undefined;
-  const pools = properties.agentPoolProfiles.filter((pool) => pool.vnetSubnetID);
+  const pools = cluster.agentPoolProfiles?.filter((pool) => pool.vnetSubnetID) ?? [];
   const own = pools.find((pool) => pool.mode === 'System') ?? pools[0];
   if (own) return own.vnetSubnetID;
-  const group = resourceGroupId(options.azure.subscriptionId, properties.nodeResourceGroup);
-  const vnets = await arm.list(
-    { call: 'listVnets', path: `${group}/providers/Microsoft.Network/virtualNetworks` },
-    vnetSchema,
-  );
-  return vnets.flatMap((vnet) => vnet.properties.subnets).find(({ id }) => MANAGED_SUBNET.test(id))?.id;
+  const vnets = await readAll((await arm.network()).virtualNetworks.list(nodeGroup));
+  return vnets.flatMap(({ subnets }) => subnets ?? []).find(({ id = '' }) => MANAGED_SUBNET.test(id))?.id;
 }
 
+/** The node itself, Azure's host services, and the control plane's tunnel. */
+const NEVER_PROXIED = ['localhost', '127.0.0.1', '168.63.129.16', '169.254.169.254', 'konnectivity'];
+
 /** A URL with a login is a credential, so it is not kept. */
-function proxyOf({ properties }: ManagedCluster): ClusterFacts['proxy'] {
-  const proxy = properties.httpProxyConfig;
-  if (!proxy || proxy.enabled === false || hasProxyLogin(properties)) return undefined;
+function proxyOf(cluster: ManagedCluster): ClusterFacts['proxy'] {
+  const proxy = cluster.httpProxyConfig;
+  if (!proxy || proxy.enabled === false || hasProxyLogin(cluster)) return undefined;
+  // Only AKS's preview API lists what it adds to the user's exceptions.
+  const { podCidr, serviceCidr } = cluster.networkProfile ?? {};
+  const own = [cluster.fqdn, cluster.privateFqdn, podCidr, serviceCidr].flatMap((entry) => entry ?? []);
   return {
-    httpUrl: proxy.httpProxy,
-    httpsUrl: proxy.httpsProxy,
-    // The effective list adds what must never go through a proxy, such as the API server.
-    exceptions: [...new Set([...proxy.effectiveNoProxy, ...proxy.noProxy])].sort(),
-    trustedCa: proxy.trustedCa,
+    httpUrl: proxy.httpProxy ?? undefined,
+    httpsUrl: proxy.httpsProxy ?? undefined,
+    exceptions: [...new Set([...NEVER_PROXIED, ...own, ...(proxy.noProxy ?? [])])].sort(),
+    trustedCa: proxy.trustedCa ?? undefined,
   };
 }
 
 export async function readClusterFacts(arm: ArmClient, options: Options): Promise<ClusterFacts> {
   const cluster = await readManagedCluster(arm, options);
-  const { properties } = cluster;
-  const { networkProfile, linuxProfile, identityProfile } = properties;
-  return {
+  const { location, nodeResourceGroup } = parse(placedSchema, cluster);
+  const { networkProfile, linuxProfile, identityProfile, securityProfile } = cluster;
+  const facts: ClusterFacts = {
     ...(await readApiServer(arm, options)),
-    subnetId: await findSubnet(arm, options, cluster),
-    location: normalizeLocation(cluster.location),
-    tenantId: cluster.identity?.tenantId ?? properties.aadProfile?.tenantID,
-    dnsPrefix: properties.dnsPrefix ?? properties.fqdnSubdomain,
-    nodeResourceGroup: properties.nodeResourceGroup,
+    subnetId: await findSubnet(arm, options, cluster, nodeResourceGroup),
+    location: normalizeLocation(location),
+    tenantId: cluster.identity?.tenantId ?? cluster.aadProfile?.tenantID,
+    dnsPrefix: cluster.dnsPrefix ?? cluster.fqdnSubdomain,
+    nodeResourceGroup,
     adminUsername: linuxProfile?.adminUsername,
-    sshPublicKey: linuxProfile?.ssh?.publicKeys[0]?.keyData.trim(),
+    sshPublicKey: linuxProfile?.ssh?.publicKeys?.[0]?.keyData.trim(),
     kubeletIdentityId: identityProfile?.kubeletidentity?.resourceId,
     kubeletClientId: identityProfile?.kubeletidentity?.clientId,
-    diskEncryptionSetId: properties.diskEncryptionSetID,
-    plugin: networkProfile.networkPlugin?.toLowerCase(),
-    pluginMode: networkProfile.networkPluginMode?.toLowerCase(),
-    dataplane: networkProfile.networkDataplane?.toLowerCase(),
-    policy: networkProfile.networkPolicy?.toLowerCase(),
-    dnsServiceIp: networkProfile.dnsServiceIP,
+    diskEncryptionSetId: cluster.diskEncryptionSetID,
+    plugin: networkProfile?.networkPlugin?.toLowerCase(),
+    pluginMode: networkProfile?.networkPluginMode?.toLowerCase(),
+    dataplane: networkProfile?.networkDataplane?.toLowerCase(),
+    policy: networkProfile?.networkPolicy?.toLowerCase(),
+    dnsServiceIp: networkProfile?.dnsServiceIP,
     proxy: proxyOf(cluster),
-    customCas: properties.securityProfile?.customCATrustCertificates,
-    unsupported: unsupportedCluster(properties, options),
+    customCas: securityProfile?.customCATrustCertificates?.map((pem) => Buffer.from(pem).toString('base64')),
+    unsupported: unsupportedCluster(cluster, options),
   };
+  return parse(clusterFactsSchema, Object.fromEntries(Object.entries(facts).filter(([, value]) => value !== null)));
 }

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import type { AccessToken, TokenCredential } from '@azure/core-auth';
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import type { HttpAnswer } from '../shared/adapters/azure-http.ts';
 import { type Clock, systemClock } from '../shared/base/clock.ts';
 import { InputError, LastingError, messageOf } from '../shared/base/errors.ts';
@@ -18,7 +18,10 @@ export const DEFAULT_SETTINGS_FILE = 'joiner.settings.json';
 
 export interface DeploymentFlags {
   settings?: string;
+  local?: boolean;
 }
+
+export type OperatorCluster = Pick<Kubernetes, 'get' | 'listPages' | 'create' | 'delete'>;
 
 /** A deployment, as its operator. Nothing is contacted before its first use. */
 export interface Deployment {
@@ -30,7 +33,7 @@ export interface Deployment {
   /** Calls the function app's health route, which runs with the functions' identity and network. */
   callApp(query: Record<string, string>): Promise<HttpAnswer>;
   /** The cluster, through the operator's own kubeconfig. */
-  connectCluster(kubeconfig?: string): Promise<Kubernetes>;
+  connectCluster(kubeconfig?: string): Promise<OperatorCluster>;
   close(): Promise<void>;
 }
 
@@ -50,6 +53,12 @@ export async function withDeployment<T>(
 
 export function addDeploymentFlags(command: Command): Command {
   return command.option('--settings <file>', `the deployment's settings (default: ${DEFAULT_SETTINGS_FILE})`);
+}
+
+/** For a command that works on a local installation as it does on a deployed one. */
+export function addOperatorFlags(command: Command): Command {
+  const local = new Option('--local', 'use the installation that joiner local --serve runs, and not Azure');
+  return addDeploymentFlags(command).addOption(local.conflicts(['settings', 'kubeconfig']));
 }
 
 /** The `Values` of a file in the format of local.settings.json, with the function app that `joiner deploy` recorded. */
@@ -113,6 +122,7 @@ export function asOperator(azureCli: TokenCredential): TokenCredential {
 }
 
 export async function connectDeployment(flags: DeploymentFlags, context: Pick<Context, 'env'>): Promise<Deployment> {
+  if (flags.local) return (await import('./attach/attach.ts')).attach(context.env);
   const { options, functionAppId } = await readDeployment(flags, context.env);
   const [identity, sdk, { createServiceBusClient }, { connectPublisher }, { connectDeadLetters }, { connectStore }] =
     await Promise.all([

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { addDeploymentFlags, connectDeployment, type DeploymentFlags } from '../connect.ts';
+import { addOperatorFlags, connectDeployment, type DeploymentFlags } from '../connect.ts';
 import type { Context } from '../context.ts';
 import { addOutputFlag } from '../output.ts';
 import type { actions, DlqFlags } from './actions.ts';
@@ -23,18 +23,16 @@ export function register(program: Command, context: Context, connect: Connect = 
       .option('--cause <text>', "only where the cause's code or message contains this")
       .option('--older-than <age>', 'only what failed at least this long ago, such as 30m or 7d')
       .option('--newer-than <age>', 'only what failed less than this long ago');
-    return addDeploymentFlags(addOutputFlag(command)).action(
-      async (ids: string[], flags: DlqFlags & DeploymentFlags) => {
-        const work = await import('./actions.ts');
-        const filter = work.toFilter(flags, ids);
-        const access = await connect(flags, context);
-        try {
-          await work.actions[name]({ access, filter, flags, context });
-        } finally {
-          await access.close();
-        }
-      },
-    );
+    return addOperatorFlags(addOutputFlag(command)).action(async (ids: string[], flags: DlqFlags & DeploymentFlags) => {
+      const work = await import('./actions.ts');
+      const filter = work.toFilter(flags, ids);
+      const access = await connect(flags, context);
+      try {
+        await work.actions[name]({ access, filter, flags, context });
+      } finally {
+        await access.close();
+      }
+    });
   }
 
   add('list', 'count dead letters by function and cause');

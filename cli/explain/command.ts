@@ -1,11 +1,5 @@
 import type { Command } from 'commander';
-import {
-  addDeploymentFlags,
-  type Connect,
-  connectDeployment,
-  type DeploymentFlags,
-  withDeployment,
-} from '../connect.ts';
+import { addOperatorFlags, type Connect, connectDeployment, type DeploymentFlags, withDeployment } from '../connect.ts';
 import { type Context, ExitCode } from '../context.ts';
 import { addOutputFlag, type OutputFlags, writeJson } from '../output.ts';
 
@@ -21,7 +15,7 @@ export function register(program: Command, context: Context, connect: Connect = 
     .argument('<subject>', 'NAME, NAMESPACE/NAME, pod/NAME, deployment/NAME, node/NAME or claim/NAME')
     .option('-n, --namespace <name>', "the pod's or workload's namespace")
     .option('--kubeconfig <file>', 'where to look a pod up (default: as kubectl does)');
-  addDeploymentFlags(addOutputFlag(command)).action(async (text: string, flags: Flags) => {
+  addOperatorFlags(addOutputFlag(command)).action(async (text: string, flags: Flags) => {
     const [{ parseSubject }, { explain }, { renderExplanation }] = await Promise.all([
       import('./subject.ts'),
       import('./explain.ts'),

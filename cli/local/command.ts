@@ -20,17 +20,33 @@ export function register(program: Command, context: Context): void {
   addInputFlags(command, 'serve this real test cluster with stand-in nodes, in real time, until stopped');
   addSetFlag(command);
   addOutputFlag(command)
+    .option('--serve', 'keep running in real time, for status, dlq and the rest to attach to with --local')
     .option('--scenario <file>', 'outages, quota, ceilings and changes of load (default: none)')
     .addOption(
       new Option('--faults <rate>', 'the chance of a fault at each call, for the first 30 virtual minutes')
         .argParser(parseRate)
-        .conflicts('kubeconfig'),
+        .conflicts(['kubeconfig', 'serve']),
     )
     .addOption(
       new Option('--seed <n>', 'decides everything left to chance')
         .argParser(parseSeed)
         .default(1)
-        .conflicts('kubeconfig'),
+        .conflicts(['kubeconfig', 'serve']),
     )
     .action(async (flags: LocalFlags) => (await import('./run-local.ts')).runLocal(flags, context));
+
+  const changes = [
+    ['deny', 'take an Azure permission from the functions of a running --serve'],
+    ['grant', 'give one back'],
+  ] as const;
+  for (const [verb, description] of changes) {
+    command
+      .command(verb)
+      .description(description)
+      .argument('<action>', 'such as Microsoft.Compute/virtualMachines/write')
+      .action(async (action: string) => {
+        const port = await (await import('../attach/attach.ts')).connectPorts(context.env);
+        context.stdout.write(`${await port('permissions').change(verb, action)}.\n`);
+      });
+  }
 }

@@ -3,6 +3,7 @@ import type { OutputFlags } from '../output.ts';
 
 export interface LocalFlags extends InputFlags, SetFlags, OutputFlags {
   scenario?: string;
+  serve?: boolean;
   faults?: number;
   seed: number;
 }

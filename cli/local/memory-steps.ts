@@ -2,7 +2,7 @@ import type { MemoryCluster } from '../../local/cluster/memory-cluster.ts';
 import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import { titleOf } from '../input/object-set.ts';
 import { withAssumedClasses } from './assumptions.ts';
-import { asPatch, type Step } from './steps.ts';
+import { asPatch, type ClusterStep } from './steps.ts';
 
 /** Takes a scenario's steps on the cluster in memory. */
 export class MemorySteps {
@@ -23,7 +23,7 @@ export class MemorySteps {
     this.#cluster.apply(patches);
   }
 
-  async take(step: Step): Promise<void> {
+  async take(step: ClusterStep): Promise<void> {
     if (step.verb === 'apply') this.apply(step.objects);
     else if (step.verb === 'scale') this.#cluster.scale(step.ref.namespace, step.ref.name, step.replicas);
     else if (step.verb === 'resize') this.#cluster.resize(step.ref.namespace, step.ref.name, step.requests);

@@ -8,8 +8,9 @@ import type { LocalFlags } from './flags.ts';
 import { renderOutcome } from './outcome.ts';
 import { runVirtually } from './run-virtually.ts';
 import { readScenario } from './scenario.ts';
-import { openTestCluster, serveCluster } from './serve-cluster.ts';
+import { clusterInMemory, serve } from './serve.ts';
 import { readSteps } from './steps.ts';
+import { openTestCluster } from './test-cluster.ts';
 import { manifestsOf } from './trial.ts';
 
 export async function runLocal(flags: LocalFlags, context: Context): Promise<void> {
@@ -25,7 +26,10 @@ export async function runLocal(flags: LocalFlags, context: Context): Promise<voi
   const trial = { manifests, catalogue, scenario, settings, steps: await readSteps(scenario, manifests, cluster) };
   writeNotices(stderr, [...new Set(manifestsOf(trial).flatMap(({ notices }) => notices)), ...catalogue.notices]);
 
-  const outcome = cluster ? await serveCluster(cluster, trial, stderr) : await runVirtually(trial, flags, stderr);
+  const served = cluster ?? (flags.serve ? clusterInMemory(trial) : undefined);
+  const outcome = served
+    ? await serve(served, trial, flags.serve === true, context)
+    : await runVirtually(trial, flags, stderr);
   if (flags.output === 'json') writeJson(stdout, outcome);
   else stdout.write(renderOutcome(outcome));
   // A run of a fixed length may end at any moment, so pods whose node is on its way are no failure.

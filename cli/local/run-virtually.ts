@@ -74,7 +74,8 @@ export async function runVirtually(
   const failures: string[] = [];
   playScenario(trial, world, clock, (step) => {
     narrator.sayOften('step', () => describeStep(step));
-    steps.take(step).catch((error: unknown) => failures.push(`${describeStep(step)}: ${messageOf(error)}`));
+    if ('action' in step) world.azure[step.verb](step.action);
+    else steps.take(step).catch((error: unknown) => failures.push(`${describeStep(step)}: ${messageOf(error)}`));
   });
   world.start();
   void clock.sleep(SECOND / 2).then(() => tellPodCounts(world, narrator));

@@ -41,7 +41,7 @@ const outageSchema = z
   });
 
 const workloadSchema = z.string().regex(/^([^/]+\/)?[^/]+$/, 'must be a workload, as name or namespace/name');
-const VERBS = ['scale', 'apply', 'delete', 'resize'] as const;
+const VERBS = ['scale', 'apply', 'delete', 'resize', 'deny', 'grant'] as const;
 const ARGUMENTS = [
   ['scale', 'replicas'],
   ['resize', 'requests'],
@@ -65,6 +65,8 @@ const stepSchema = z
       .optional(),
     resize: workloadSchema.optional(),
     requests: resourceListSchema.optional(),
+    deny: z.string().optional(),
+    grant: z.string().optional(),
   })
   .superRefine((step, context) => {
     const refuse = (path: string[], message: string): void => context.addIssue({ code: 'custom', path, message });

@@ -3,7 +3,7 @@ import { RUNS_FOR_ANNOTATION } from '../../local/nodes/pod-life.ts';
 import { durationSchema } from '../../shared/api/duration.ts';
 import { Kinds, type ResourceKind } from '../../shared/api/kinds.ts';
 import type { ResourceList } from '../../shared/api/quantity.ts';
-import { InputError } from '../../shared/base/errors.ts';
+import { InputError, messageOf } from '../../shared/base/errors.ts';
 import type { KubeObject, ObjectRef } from '../../shared/ports/kubernetes.ts';
 import { ObjectCollector } from '../input/collect-objects.ts';
 import { problemAt } from '../input/conform.ts';
@@ -13,13 +13,16 @@ import { type ManifestOptions, type Manifests, readManifests } from '../input/re
 import { collecting, isRecord, partOf, type Source, valueAt } from '../input/source.ts';
 import { didYouMean } from '../input/suggest.ts';
 import { objectsOf } from './objects.ts';
+import { DeniedActions, describePermissionChange, type PermissionChange } from './permissions.ts';
 import type { Scenario, WrittenStep } from './scenario.ts';
 
-type Change =
+export type ClusterStep =
   | { verb: 'scale'; ref: Required<ObjectRef>; replicas: number }
   | { verb: 'resize'; ref: Required<ObjectRef>; requests: ResourceList }
   | { verb: 'apply'; manifests: Manifests; objects: KubeObject[] }
   | { verb: 'delete'; kind: ResourceKind; ref: ObjectRef };
+
+type Change = ClusterStep | PermissionChange;
 
 /** A scenario's step, checked, and with its files read. */
 export type Step = Change & { at: number };
@@ -36,6 +39,7 @@ function refOf(text: string): Required<ObjectRef> {
 }
 
 export function describeStep(step: Step): string {
+  if ('action' in step) return describePermissionChange(step);
   if (step.verb === 'delete') return `Deleting ${titleOf(step.kind.kind, step.ref)}`;
   if (step.verb === 'apply')
     return `Applying ${step.objects.map(({ kind = '', metadata }) => titleOf(kind, metadata)).join(', ')}`;
@@ -66,6 +70,7 @@ function runTimeProblems(objects: readonly KubeObject[]): string[] {
 class StepReader {
   readonly problems: string[] = [];
   readonly #titles = new Set<string>();
+  readonly #denied = new DeniedActions();
   readonly #policies = new ObjectCollector();
   readonly #beside: Required<Pick<Manifests, 'pools' | 'classes'>> & { policies: ObjectSet };
   readonly #isRealCluster: boolean;
@@ -81,6 +86,16 @@ class StepReader {
     const refuse = (field: string, message: string): never => {
       throw new InputError(problemAt(source, '', [field], message));
     };
+    for (const verb of ['deny', 'grant'] as const) {
+      const action = step[verb];
+      if (action === undefined) continue;
+      try {
+        this.#denied.note({ verb, action });
+      } catch (error) {
+        refuse(verb, messageOf(error));
+      }
+      return { verb, action };
+    }
     if (step.apply !== undefined) return this.#readApply(step.apply, source);
     if (step.delete !== undefined) return this.#readDelete(step.delete, (message) => refuse('delete', message));
     const ref = refOf(step.scale ?? step.resize ?? '');
@@ -90,7 +105,7 @@ class StepReader {
         refuse('scale', `the scenario scales ${target}, which the manifests do not hold`);
       return { verb: 'scale', ref, replicas: step.replicas };
     }
-    if (this.#isRealCluster) refuse('resize', 'works only in virtual time. On a real cluster, use kubectl');
+    if (this.#isRealCluster) refuse('resize', 'works only on the cluster in memory. On a real cluster, use kubectl');
     if (!this.#holds([...SCALABLE, 'Job', 'Pod'], ref)) refuse('resize', `the manifests do not hold ${target}`);
     return { verb: 'resize', ref, requests: step.requests ?? {} };
   }

@@ -1,11 +1,5 @@
 import { Argument, type Command } from 'commander';
-import {
-  addDeploymentFlags,
-  type Connect,
-  connectDeployment,
-  type DeploymentFlags,
-  withDeployment,
-} from '../connect.ts';
+import { addOperatorFlags, type Connect, connectDeployment, type DeploymentFlags, withDeployment } from '../connect.ts';
 import type { Context } from '../context.ts';
 import { addOutputFlag, type OutputFlags } from '../output.ts';
 import type { Activity } from './set-brake.ts';
@@ -17,7 +11,7 @@ export function register(program: Command, context: Context, connect: Connect = 
       .command(verb)
       .description(description)
       .addArgument(new Argument('[what]', 'only this; both by default').choices(['launches', 'disruption']));
-    addDeploymentFlags(addOutputFlag(command)).action(
+    addOperatorFlags(addOutputFlag(command)).action(
       async (only: Activity | undefined, flags: DeploymentFlags & OutputFlags) => {
         const { setBrake } = await import('./set-brake.ts');
         const request = { paused: verb === 'pause', only, flags, context };

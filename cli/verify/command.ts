@@ -1,12 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { MINUTE } from '../../shared/base/time.ts';
-import {
-  addDeploymentFlags,
-  type Connect,
-  connectDeployment,
-  type DeploymentFlags,
-  withDeployment,
-} from '../connect.ts';
+import { addOperatorFlags, type Connect, connectDeployment, type DeploymentFlags, withDeployment } from '../connect.ts';
 import { type Context, ExitCode } from '../context.ts';
 import { addOutputFlag, type OutputFlags, writeJson } from '../output.ts';
 
@@ -41,7 +35,7 @@ export function register(program: Command, context: Context, connect: Connect = 
         .default(10 * MINUTE, '10m'),
     )
     .option('-y, --yes', 'do not ask');
-  addDeploymentFlags(addOutputFlag(command)).action(async (flags: VerifyFlags) => {
+  addOperatorFlags(addOutputFlag(command)).action(async (flags: VerifyFlags) => {
     const [{ verify }, { renderEnd }] = await Promise.all([import('./verify.ts'), import('./render.ts')]);
     const report = await withDeployment(connect(flags, context), (deployment) => verify(deployment, flags, context));
     if (flags.output === 'json') writeJson(context.stdout, report);

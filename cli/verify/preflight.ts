@@ -3,7 +3,6 @@ import { Kinds } from '../../shared/api/kinds.ts';
 import { type NodePool, nodePoolSchema } from '../../shared/api/node-pool.ts';
 import { InputError } from '../../shared/base/errors.ts';
 import { MINUTE, SECOND } from '../../shared/base/time.ts';
-import type { Kubernetes } from '../../shared/ports/kubernetes.ts';
 import { readControls } from '../../shared/state/controls.ts';
 import {
   type Check,
@@ -12,7 +11,7 @@ import {
   type Quote,
   quotesSchema,
 } from '../../shared/telemetry/health.ts';
-import type { Deployment } from '../connect.ts';
+import type { Deployment, OperatorCluster } from '../connect.ts';
 import { APP_FIX, AS_OPERATOR, askApp } from '../doctor/ask-app.ts';
 import { checkForwarder } from '../doctor/examine.ts';
 import { checkRules, probeFunctions } from '../doctor/probe.ts';
@@ -73,7 +72,7 @@ async function readQuotes(deployment: Deployment, pool: string | undefined): Pro
   }
 }
 
-async function chooseOffer(deployment: Deployment, cluster: Kubernetes, pool: string | undefined): Promise<Offer> {
+async function chooseOffer(deployment: Deployment, cluster: OperatorCluster, pool: string | undefined): Promise<Offer> {
   const quotes = await readQuotes(deployment, pool);
   const [cheapest] = quotes
     .flatMap(({ node, ...quote }) => (node ? { ...quote, ...node } : []))
@@ -97,7 +96,7 @@ async function chooseOffer(deployment: Deployment, cluster: Kubernetes, pool: st
 /** The node that a trial would buy. Undefined when a stage has failed. */
 export async function preflight(
   deployment: Deployment,
-  cluster: Kubernetes,
+  cluster: OperatorCluster,
   stages: Stages,
   pool: string | undefined,
 ): Promise<Offer | undefined> {

@@ -1,12 +1,16 @@
 import { type Colors, formatNumber, printable } from '../output.ts';
 import { oneLine } from '../status/words.ts';
-import type { Stage } from './stages.ts';
+import type { Stage, StageName } from './stages.ts';
 import type { Report } from './verify.ts';
 
 const STATUS_WIDTH = 8;
 const NAME_WIDTH = 12;
 const TIME_WIDTH = 9;
 const INDENT = ' '.repeat(STATUS_WIDTH + NAME_WIDTH + TIME_WIDTH + 2);
+
+export function renderBegun(name: StageName): string {
+  return '...'.padEnd(STATUS_WIDTH) + name;
+}
 
 export function renderStage({ name, status, seconds, detail, fix, bootLog = [] }: Stage, colors: Colors): string {
   const mark = colors[status === 'ok' ? 'green' : 'red'](status.padEnd(STATUS_WIDTH));

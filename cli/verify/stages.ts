@@ -28,20 +28,26 @@ export class StageFailure extends Error {
   }
 }
 
+interface Audience {
+  begun(name: StageName): void;
+  ended(stage: Stage): void;
+}
+
 /** Times each stage and keeps its result. */
 export class Stages {
   readonly results: Stage[] = [];
   readonly #clock: Clock;
-  readonly #tell: (stage: Stage) => void;
+  readonly #audience: Audience;
 
-  constructor(clock: Clock, tell: (stage: Stage) => void) {
+  constructor(clock: Clock, audience: Audience) {
     this.#clock = clock;
-    this.#tell = tell;
+    this.#audience = audience;
   }
 
   /** False when the stage did not pass. `fix` is for an error that brings none of its own. */
   async run(name: StageName, fix: string, work: () => Promise<string>, signal?: AbortSignal): Promise<boolean> {
     const startedAt = this.#clock.now();
+    this.#audience.begun(name);
     let result: Omit<Stage, 'name' | 'seconds'>;
     try {
       result = { status: 'ok', detail: await work() };
@@ -55,7 +61,7 @@ export class Stages {
     const stage = { name, seconds: (this.#clock.now() - startedAt) / SECOND, ...result };
     this.results.push(stage);
     // A terminal that has closed fails the write, which would end the process before it has tidied up.
-    if (stage.status !== 'interrupted') this.#tell(stage);
+    if (stage.status !== 'interrupted') this.#audience.ended(stage);
     return stage.status === 'ok';
   }
 }

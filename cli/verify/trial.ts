@@ -7,10 +7,10 @@ import { randomText, secureRandom } from '../../shared/base/random.ts';
 import { HOUR, SECOND } from '../../shared/base/time.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { TRIAL_KEY, trialPoolOf } from '../../shared/domain/demand/trial-pool.ts';
-import { type KubeObject, type Kubernetes, listAll } from '../../shared/ports/kubernetes.ts';
+import { type KubeObject, listAll } from '../../shared/ports/kubernetes.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { Cuts } from '../../shared/state/cuts.ts';
-import type { Deployment } from '../connect.ts';
+import type { Deployment, OperatorCluster } from '../connect.ts';
 import { Known } from '../input/known-kinds.ts';
 
 /** Longer than all stages together. Kubernetes then ends the pod, and so its node, even if the command was killed. */
@@ -53,16 +53,16 @@ function podSpecOf(pool: string, image: string): object {
 
 /** One pool, one Job of one pod, and the claims that Joiner buys for them. The pool and the Job share a name. */
 export class Trial {
-  readonly name = `joiner-verify-${randomText(secureRandom, 6)}`;
+  readonly name = `verify-${randomText(secureRandom, 6)}`;
   readonly namespace: string;
   readonly deployment: Deployment;
-  readonly cluster: Kubernetes;
+  readonly cluster: OperatorCluster;
   readonly claims: Claims;
   /** Every claim of its pool that has been seen. */
   readonly claimNames = new Set<string>();
   readonly #cuts: Cuts;
 
-  constructor(deployment: Deployment, cluster: Kubernetes) {
+  constructor(deployment: Deployment, cluster: OperatorCluster) {
     this.namespace = deployment.options.cluster.namespace;
     this.deployment = deployment;
     this.cluster = cluster;

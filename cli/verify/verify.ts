@@ -7,7 +7,7 @@ import { cleanUp } from './clean-up.ts';
 import type { VerifyFlags } from './command.ts';
 import { Follower } from './follow.ts';
 import { type Offer, preflight } from './preflight.ts';
-import { renderStage } from './render.ts';
+import { renderBegun, renderStage } from './render.ts';
 import { type Stage, type StageName, Stages } from './stages.ts';
 import { Trial } from './trial.ts';
 
@@ -56,7 +56,11 @@ async function follow(
 export async function verify(deployment: Deployment, flags: VerifyFlags, context: Context): Promise<Report> {
   const progress = flags.output === 'json' ? context.stderr : context.stdout;
   const colors = colorsFor({ ...context, stdout: progress });
-  const stages = new Stages(deployment.clock, (stage) => progress.write(renderStage(stage, colors)));
+  const stages = new Stages(deployment.clock, {
+    // A stage can take minutes. On a terminal its result then overwrites this line.
+    begun: (name) => progress.isTTY && progress.write(`${renderBegun(name)}\r`),
+    ended: (stage) => progress.write(renderStage(stage, colors)),
+  });
   const report = (outcome: Report['outcome'], leftBehind: string[] = []): Report => ({
     outcome,
     stages: stages.results,

@@ -4,7 +4,7 @@ import { TERMINATION_FINALIZER } from '../api/labels.ts';
 import type { Kubernetes } from '../ports/kubernetes.ts';
 import { patchNode } from './patch-node.ts';
 
-export async function readNode(kubernetes: Kubernetes, name: string): Promise<Node | undefined> {
+export async function readNode(kubernetes: Pick<Kubernetes, 'get'>, name: string): Promise<Node | undefined> {
   const object = await kubernetes.get(Kinds.node, { name });
   return object && nodeSchema.parse(object);
 }

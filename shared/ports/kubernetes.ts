@@ -65,7 +65,7 @@ export interface Kubernetes {
 }
 
 export async function listAll(
-  kubernetes: Kubernetes,
+  kubernetes: Pick<Kubernetes, 'listPages'>,
   kind: ResourceKind,
   options?: ListOptions,
 ): Promise<KubeObject[]> {

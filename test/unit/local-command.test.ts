@@ -86,6 +86,8 @@ describe('joiner local', () => {
     ['{ at: 1m }', 'needs exactly one of scale, apply, delete, resize'],
     ['{ at: 1m, delete: Deploymnt/web }', 'there is no kind Deploymnt'],
     ['{ at: 1m, delete: Deployment/default/nothing }', 'there is no Deployment default/nothing by then'],
+    ['{ at: 1m, deny: Microsoft.Compute/virtualMachine/write }', 'Did you mean'],
+    ["{ at: 2m, deny: '*/write' }, { at: 1m, grant: '*/write' }", '*/write is not denied'],
     ['{ at: 1m, apply: missing.yaml }', 'missing.yaml'],
     [
       '{ at: 1m, apply: { apiVersion: batch/v1, kind: Job, metadata: { name: a } } }',
@@ -100,6 +102,14 @@ describe('joiner local', () => {
       code: 2,
       err: expect.stringContaining(message),
     });
+  });
+
+  it('takes a permission away and gives it back, which lets only later launches through', async () => {
+    const action = 'Microsoft.Compute/virtualMachines/write';
+    const steps = `[{ at: 0s, deny: ${action} }, { at: 1m, grant: ${action} }, { at: 2m, scale: web, replicas: 20 }]`;
+    const { code, out } = await local(...scenario(`{ duration: 5m, steps: ${steps} }`), '-o', 'json');
+    const { deadLetters, vms } = JSON.parse(out);
+    expect([code, deadLetters > 0, vms > 0]).toEqual([1, true, true]);
   });
 
   it('recovers from faults, with the same output for the same seed', async () => {

@@ -1,8 +1,10 @@
+import { stableHash } from '../../shared/base/hash.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import type { Termination } from '../../shared/domain/claims/termination.ts';
 import { replan } from '../../shared/domain/claims/transitions.ts';
 import { ordersFor } from '../../shared/domain/demand/orders.ts';
+import { reviewStalls, type Stalls, withStalls } from '../../shared/domain/demand/stalled-pods.ts';
 import { placementTraits } from '../../shared/domain/model/placement-traits.ts';
 import { addAmounts, maxAmounts, requestsOf, totalCount } from '../../shared/domain/model/resources.ts';
 import { plan } from '../../shared/domain/planner/plan.ts';
@@ -12,7 +14,9 @@ import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import type { Services } from '../../shared/services/services.ts';
 import { readControls } from '../../shared/state/controls.ts';
 import type { Purchase } from '../../shared/state/purchasing.ts';
-import { reviewLaunches } from './review-launches.ts';
+import { readStalls, writeStalls } from '../../shared/state/stalled-pods.ts';
+import { inputForParkedPods } from './parked-pods.ts';
+import { removeUnusedNodes, reviewLaunches } from './review-launches.ts';
 
 const PARALLEL_WRITES = 16;
 const OBSERVING = 'Joiner only observes';
@@ -50,11 +54,19 @@ async function fillClaims(
 }
 
 /** A claim that is still waiting for its launch slot costs nothing to drop when its pods have gone. */
-async function cancelUnneeded(services: Services, { ledger, demand }: Situation, { placements }: Plan): Promise<void> {
+async function cancelUnneeded(
+  services: Services,
+  { ledger, demand, parked, view }: Situation,
+  { placements }: Plan,
+): Promise<void> {
+  // While its pods wait, a parked claim is what keeps them out of its pool.
+  const isStillParked = ({ name, pods }: Claim): boolean =>
+    parked.has(name) && Object.keys(pods).some((id) => view.pending[id]);
   const isUnlaunched = (claim: Claim): boolean => claim.phase === 'planned' && claim.cause === 'pending-pods';
   const unneeded = ledger.active.filter(
     (claim) =>
       isUnlaunched(claim) &&
+      !isStillParked(claim) &&
       totalCount(demand.covered.get(claim.name) ?? {}) === 0 &&
       !Object.hasOwn(placements, claim.name),
   );
@@ -62,17 +74,38 @@ async function cancelUnneeded(services: Services, { ledger, demand }: Situation,
   await inParallel(unneeded, PARALLEL_WRITES, ({ name }) => terminateClaim(services, name, why, isUnlaunched));
 }
 
+function planFor(situation: Situation, stalls: Stalls, now: number): Plan {
+  const { planInput } = situation;
+  const planned = totalCount(planInput.demand) > 0 ? plan(withStalls(planInput, stalls, now)) : EMPTY_PLAN;
+  const forParked = planned.nodes.length === 0 ? inputForParkedPods(situation, now) : undefined;
+  if (!forParked) return planned;
+  const { nodes, costPerHour } = plan(forParked);
+  return { ...planned, nodes, costPerHour };
+}
+
+/** True when the scheduler has just been given up on for some pods, which then need another plan. */
+async function noteStalls(services: Services, situation: Situation, planned: Plan, before: Stalls): Promise<boolean> {
+  const { planInput: input, demand, view } = situation;
+  const pending = Object.fromEntries(Object.entries(view.pending).map(([id, { count }]) => [id, count]));
+  const { stalls, unusedNodes } = reviewStalls(before, { input, demand, plan: planned, pending }, services.clock.now());
+  if (stableHash(stalls) !== stableHash(before)) await writeStalls(services, stalls);
+  await removeUnusedNodes(services, situation, unusedNodes);
+  return unusedNodes.length > 0;
+}
+
 /** Plans on the newest cut and buys the result. ConflictError means that the round must be run again. */
 export async function planRound(services: Services): Promise<Round | undefined> {
   const situation = await readSituation(services);
   if (!situation) return undefined;
   const { ledger, view, classes, growable, planInput } = situation;
-  const planned = totalCount(planInput.demand) > 0 ? plan(planInput) : EMPTY_PLAN;
+  const stalls = await readStalls(services);
+  const planned = planFor(situation, stalls, services.clock.now());
   const round = { situation, plan: planned, purchase: NO_PURCHASE };
   const isObserving = services.options.mode === 'observe';
   if (!isObserving) {
     // The plan would buy the same useless nodes again. Ending their claims asks for another, with their pools held back.
     if (await reviewLaunches(services, situation, planned)) return undefined;
+    if (await noteStalls(services, situation, planned, stalls)) return planRound(services);
     await fillClaims(services, situation, planned);
     await cancelUnneeded(services, situation, planned);
   }

@@ -48,11 +48,11 @@ function purchasesOf({ plan }: Round): LastPlan['purchases'] {
 
 export function summariseRound(round: Round, now: number): LastPlan {
   const { situation, plan, purchase, withheld } = round;
-  const { view, demand, growable, ledger } = situation;
+  const { view, demand, growable, ledger, parked } = situation;
   const starting = new Set(ledger.active.map((claim) => claim.name));
   const placements = Object.entries(plan.placements);
   const onClaims = [
-    ...demand.covered,
+    ...[...demand.covered].filter(([name]) => !parked.has(name)),
     ...placements.filter(([name]) => starting.has(name)),
     ...purchase.claims.map((claim) => [claim.name, claim.pods] as const),
   ];
@@ -67,6 +67,11 @@ export function summariseRound(round: Round, now: number): LastPlan {
       reason: [growable.closed.size > 0 ? `${reason}.` : reason, ...whyClosed(growable)].join(' '),
     })),
     ...byShape(notBought, 'unschedulable', (why) => `A node would hold it, but ${why}.`),
+    ...byShape(
+      [...parked].map(([name, { message }]) => [message, demand.covered.get(name) ?? {}] as const),
+      'unschedulable',
+      (causes) => `Its node's launch failed, and waits for \`joiner dlq replay\`: ${causes}`,
+    ),
     ...byShape(onClaims, 'node-on-its-way', (claims) => `Planned for ${claims}.`),
     ...byShape(
       placements.filter(([name]) => !starting.has(name)),

@@ -1,11 +1,13 @@
 import type { Node } from '../../shared/api/core/node.ts';
 import { Label, TaintKey, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
+import { toResources } from '../../shared/api/quantity.ts';
 import { removeBootstrapToken } from '../../shared/cluster/bootstrap-tokens.ts';
 import { closeGate } from '../../shared/cluster/gate.ts';
 import { type NodeChange, patchNode } from '../../shared/cluster/patch-node.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { markRegistered } from '../../shared/domain/claims/transitions.ts';
 import type { Services } from '../../shared/services/services.ts';
+import { recordAllocatable } from '../../shared/state/real-allocatable.ts';
 
 function registration(node: Node, claim: Claim, isGateWanted: boolean, now: number): NodeChange {
   // A late twin of this invocation must not close a gate that has since been lifted.
@@ -26,6 +28,8 @@ export async function registerNode(
   claim: Claim,
 ): Promise<{ node: Node; claim: Claim } | undefined> {
   const { kubernetes, options, clock, log } = services;
+  // Before the Node says that it has registered, which is when plans start to go by what it offers.
+  await recordAllocatable(services, claim, toResources(found.status.allocatable));
   const isGateWanted = options.planning.nominatePods && Object.keys(claim.pods).length > 0;
   const node = await patchNode(kubernetes, found, (current) => registration(current, claim, isGateWanted, clock.now()));
   if (!node) return undefined;

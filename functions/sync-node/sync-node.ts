@@ -3,9 +3,12 @@ import { SECOND } from '../../shared/base/time.ts';
 import { isGated, liftGate } from '../../shared/cluster/gate.ts';
 import { patchNode } from '../../shared/cluster/patch-node.ts';
 import { type Claim, isEnding } from '../../shared/domain/claims/claim.ts';
+import { vmNameOf } from '../../shared/domain/claims/names.ts';
 import type { Termination } from '../../shared/domain/claims/termination.ts';
 import { markLaunched } from '../../shared/domain/claims/transitions.ts';
+import { CAPACITY_TYPES } from '../../shared/domain/model/capacity-types.ts';
 import { checkAt } from '../../shared/lifecycle/check-again.ts';
+import { endLostClaim } from '../../shared/lifecycle/lost-vm.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import type { Services } from '../../shared/services/services.ts';
 import { MetadataSync } from './metadata/sync-metadata.ts';
@@ -54,10 +57,19 @@ export class NodeSync {
       return;
     }
     const ending = endingOf(node, claim, clock.now());
-    if (ending) await terminateClaim(this.#services, claim.name, ending);
+    if (ending) await this.#end(claim, ending);
     if (ending || !node || isEnding(claim)) return;
     const launched = claim.phase === 'launching' ? await this.#catchUp(claim, node) : claim;
     if (launched?.attempt?.vmId) await this.#syncOurs(node, launched, launched.attempt.vmId);
+  }
+
+  async #end(claim: Claim, why: Termination): Promise<void> {
+    if (why.reason === 'SpotEviction') return endLostClaim(this.#services, claim, why);
+    // A cloud controller deletes the Node of a VM that has gone.
+    const mayBeEvicted = CAPACITY_TYPES[claim.choice.capacityType].isInterruptible && !isEnding(claim);
+    if (mayBeEvicted && !(await this.#services.machines.getVm(vmNameOf(claim) ?? '')))
+      return endLostClaim(this.#services, claim);
+    await terminateClaim(this.#services, claim.name, why);
   }
 
   /** The node has joined though `create-vm` has not recorded its PUT, as after a crash. */
@@ -73,15 +85,7 @@ export class NodeSync {
     if (!joined) return;
     const { claim } = joined;
     const { node, vm, checkAgainAt } = await this.#metadata.sync(joined.node, { resourceId });
-    if (vm === 'gone') {
-      const why: Termination = {
-        reason: 'VmLost',
-        message: 'its VM no longer exists',
-        deadline: this.#services.clock.now(),
-      };
-      await terminateClaim(this.#services, claim.name, why);
-      return;
-    }
+    if (vm === 'gone') return endLostClaim(this.#services, claim);
     if (!node) return;
     await this.#checkAt(node, checkAgainAt);
     if (claim.phase === 'registered') await this.#checkAt(node, await this.#opener.advance(node, claim));

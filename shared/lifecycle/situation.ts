@@ -5,6 +5,7 @@ import { type PlanningInputs, planningInputsOf } from '../domain/demand/growable
 import type { Classes } from '../domain/demand/orders.ts';
 import type { ClusterView } from '../domain/model/cluster-view.ts';
 import type { Services } from '../services/services.ts';
+import { type Failure, parkedClaims } from '../state/failures.ts';
 import { type PoolTroubles, readPoolTroubles } from '../state/pool-health.ts';
 import type { LedgerState } from '../state/purchasing.ts';
 import { checkAgain } from './check-again.ts';
@@ -18,6 +19,8 @@ export interface Situation extends PlanningInputs {
   view: ClusterView;
   classes: Classes;
   health: PoolTroubles['health'];
+  /** By claim name: why its launch waits in a dead-letter queue. */
+  parked: ReadonlyMap<string, Failure>;
 }
 
 /** Undefined while there is no fresh cut or no catalogue. It asks for what is missing, whose arrival is an event. */
@@ -39,6 +42,18 @@ export async function readSituation(services: Services): Promise<Situation | und
   const { classes, quota, prices } = supply;
   const ledger = { ...recorded, usage: usageWithNodes(recorded.usage, recorded.active, view.nodes, prices) };
   const { active, usage } = ledger;
-  const facts = { view, classes, quota, active, usage, ...troubles, ceilings: options.limits, now: clock.now() };
-  return { ledger, view, classes, health: troubles.health, ...planningInputsOf(facts, options.planning) };
+  const unlaunched = active.filter(({ phase }) => phase === 'planned' || phase === 'launching');
+  const parked = unlaunched.length > 0 ? await parkedClaims(services, unlaunched) : new Map<string, Failure>();
+  const facts = {
+    view,
+    classes,
+    quota,
+    active,
+    parked: new Set(parked.keys()),
+    usage,
+    ...troubles,
+    ceilings: options.limits,
+    now: clock.now(),
+  };
+  return { ledger, view, classes, health: troubles.health, parked, ...planningInputsOf(facts, options.planning) };
 }

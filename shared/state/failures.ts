@@ -7,6 +7,8 @@ import { Collection, type StateAccess } from './collection.ts';
 const PARKED_UNTIL_LAST_DELIVERY = 10 * MINUTE;
 /** A dead letter can also be removed behind our back, as in the portal. */
 const PARKED_AT_MOST = DAY;
+/** Each write moves a claim's `updatedAt` on, so after quick writes it is ahead of the clock. */
+const STAMP_SLACK = 100;
 
 /** Why a message was dead-lettered. The broker itself only says that its deliveries ran out. */
 const failureSchema = z.object({
@@ -52,7 +54,8 @@ export async function parkedClaims(access: StateAccess, claims: readonly Claim[]
     if (access.clock.now() >= parksUntil(failure)) continue;
     const claim = failure.claim === undefined ? undefined : byName.get(failure.claim);
     const owner = claim?.phase === 'terminating' ? 'delete-vm' : 'create-vm';
-    if (claim && failure.function === owner && failure.at >= claim.updatedAt) parked.set(claim.name, failure);
+    if (claim && failure.function === owner && failure.at + STAMP_SLACK >= claim.updatedAt)
+      parked.set(claim.name, failure);
   }
   return parked;
 }

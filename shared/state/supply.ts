@@ -6,6 +6,7 @@ import { buildInstanceTypes, type ClassSupply } from '../domain/catalogue/instan
 import { type Mark, withMarks } from '../domain/catalogue/marks.ts';
 import { withOverlays } from '../domain/catalogue/overlays.ts';
 import type { PriceTable } from '../domain/catalogue/prices.ts';
+import { type SizeReading, withReadings } from '../domain/catalogue/real-allocatable.ts';
 import type { Discovery, Options } from '../options/types.ts';
 import {
   catalogues,
@@ -16,6 +17,7 @@ import {
   type StoredQuota,
 } from './catalogue.ts';
 import type { Collection, StateAccess } from './collection.ts';
+import { listReadings } from './real-allocatable.ts';
 import { CLASSES_KEY, type ResolvedClass, type ResolvedClasses, resolvedClasses } from './resolved-classes.ts';
 import { listUnavailable } from './unavailable.ts';
 
@@ -36,10 +38,11 @@ interface Reading {
   /** Changes when any of the three above does. */
   stamp: string;
   marks: Mark[];
+  allocatable: SizeReading[];
   quota?: StoredQuota;
 }
 
-/** What can be bought now: the stored catalogue and classes, with overlays and marks applied. */
+/** What can be bought now: the stored catalogue and classes, with real allocatable, overlays and marks applied. */
 export class Supply {
   readonly #services: SupplyServices;
   readonly #heads: Collection<OfferingsHead>;
@@ -76,10 +79,11 @@ export class Supply {
 
   async #read(): Promise<Reading | undefined> {
     const { clock, discovery, options } = this.#services;
-    const [head, classes, marks, { location, network, nodes }] = await Promise.all([
+    const [head, classes, marks, allocatable, { location, network, nodes }] = await Promise.all([
       this.#heads.get(REGION_KEY),
       this.#classes.get(CLASSES_KEY),
       listUnavailable(this.#services),
+      listReadings(this.#services),
       discovery.settings(),
     ]);
     if (!head?.value.catalogue) return undefined;
@@ -100,6 +104,7 @@ export class Supply {
       environment,
       stamp,
       marks,
+      allocatable,
       quota: isFresh ? quota : undefined,
     };
   }
@@ -120,11 +125,16 @@ export class Supply {
       const instanceTypes = buildInstanceTypes(catalogue, resolved, environment);
       return { nodeClass, hash, bootstrapHash, notReady, kubernetesVersion, images, instanceTypes };
     });
-    const overlayInput = JSON.stringify(overlays.map(({ metadata, spec }) => [metadata.name, spec]));
+    const readings = JSON.stringify(reading.allocatable);
+    const real = this.#step(`real ${key}`, readings, () => ({
+      ...plain,
+      instanceTypes: withReadings(plain.instanceTypes, reading.allocatable, hash),
+    }));
+    const overlayInput = readings + JSON.stringify(overlays.map(({ metadata, spec }) => [metadata.name, spec]));
     const variant = `${overlays.length > 0} ${key}`;
     const overlaid = this.#step(`overlaid ${variant}`, overlayInput, () => ({
-      ...plain,
-      instanceTypes: withOverlays(plain.instanceTypes, overlays),
+      ...real,
+      instanceTypes: withOverlays(real.instanceTypes, overlays),
     }));
     return this.#step(`marked ${variant}`, overlayInput + JSON.stringify(marks), () => ({
       ...overlaid,

@@ -15,6 +15,8 @@ export const markSchema = z.object({
   family: z.string().optional(),
   /** A host with no room for a size has none for a larger one of its family. */
   minVcpus: z.number(),
+  /** Only this size, and no other of its family. */
+  size: z.string().optional(),
   /** A zone label, `every zone` (which spares zoneless offerings) or `everywhere`. */
   where: z.string(),
   /** Absent for both. */
@@ -111,7 +113,9 @@ export function addMark(marks: readonly Mark[], mark: Mark, now: number): Mark[]
   const earlier = marks.find(
     (other) =>
       other.until > now &&
-      (['family', 'where', 'capacityType', 'image', 'reason'] as const).every((key) => other[key] === mark[key]),
+      (['family', 'size', 'where', 'capacityType', 'image', 'reason'] as const).every(
+        (key) => other[key] === mark[key],
+      ),
   );
   if (!earlier) return [...marks, mark];
   const smallest = earlier.minVcpus <= mark.minVcpus ? earlier : mark;
@@ -128,6 +132,7 @@ function covers({ where, capacityType }: Mark, offering: Offering): boolean {
 }
 
 function coversType(mark: Mark, type: InstanceType, refused: InstanceType | undefined): boolean {
+  if (mark.size !== undefined) return mark.size === type.name;
   const isOfFamily = (mark.family ?? type.family) === type.family && type.vcpus >= mark.minVcpus;
   if (mark.image === undefined) return isOfFamily;
   const isAlike = refused?.diskControllers && refused.diskControllers.join() === type.diskControllers?.join();

@@ -1,8 +1,9 @@
-import { hasTaint } from '../../api/core/node.ts';
 // What still needs a node, once the claims on their way have taken their share.
+import { hasTaint } from '../../api/core/node.ts';
 import { Label, TaintKey } from '../../api/labels.ts';
 import { classKey } from '../../api/node-class.ts';
 import { MINUTE } from '../../base/time.ts';
+import { learnable } from '../catalogue/real-allocatable.ts';
 import { type Claim, isEnding, isStarting, PHASES } from '../claims/claim.ts';
 import { vmNameOf } from '../claims/names.ts';
 import type { ClusterView, NodeView } from '../model/cluster-view.ts';
@@ -10,6 +11,7 @@ import { addAmounts, amountsBeyond, type ShapeCounts } from '../model/resources.
 import type { ExistingNode } from '../planner/types.ts';
 import { existingNodeOf, movablePods } from './existing-nodes.ts';
 import { type Classes, nodeLabelsOf, resolveOffering } from './orders.ts';
+import { shareOfOpenNode, shareOfStartingNode } from './planned-share.ts';
 
 /** How long after its node opens a claim's planned pods still hold their room. */
 const PLANNED_PODS_LAPSE = MINUTE;
@@ -21,6 +23,8 @@ export interface Demand {
   unmet: ShapeCounts;
   /** By claim name: the waiting pods that it will take. */
   covered: ReadonlyMap<string, ShapeCounts>;
+  /** By claim name: its node, once that is open and the scheduler is to place those pods. */
+  openNodes: ReadonlyMap<string, string>;
   /** Each node and each claim, once. A claim whose node is not open yet goes by the claim's name. */
   nodes: ExistingNode[];
 }
@@ -49,15 +53,20 @@ function showsOpen(node: NodeView | undefined): node is NodeView {
   return node?.labels[Label.initialized] === 'true' && !hasTaint(node, TaintKey.gate);
 }
 
+function isCordonedByHand({ cordoned, taints }: NodeView): boolean {
+  return Boolean(cordoned) && !taints.some(({ key, effect }) => key === TaintKey.gate && effect === 'PreferNoSchedule');
+}
+
 /** The node as it will be. Undefined when its class no longer describes the size, so nothing more can be put on it. */
 function expectedNode(claim: Claim, node: NodeView | undefined, classes: Classes): ExistingNode | undefined {
   const offer = resolveOffering(classes.get(classKey(claim.classRef)), claim.choice);
   if (!offer) return undefined;
+  const real = node?.labels[Label.registered] === 'true' ? learnable(node.allocatable) : undefined;
   return {
     name: claim.name,
     labels: { [Label.hostname]: claim.name, ...nodeLabelsOf(claim, offer), ...node?.labels },
     taints: claim.template.taints,
-    allocatable: offer.type.allocatable,
+    allocatable: { ...offer.type.allocatable, ...real },
     pods: node?.pods ?? {},
     diskLimit: offer.type.maxDataDisks,
   };
@@ -68,8 +77,13 @@ function byProgress(a: Claim, b: Claim): number {
   return PHASES.indexOf(b.phase) - PHASES.indexOf(a.phase) || a.notBefore - b.notBefore || (a.name < b.name ? -1 : 1);
 }
 
-/** `active` holds the claims that have not settled. */
-export function demandOf(view: ClusterView, active: readonly Claim[], classes: Classes): Demand {
+/** `active` holds the claims that have not settled. Those that are `parked` get only the pods that no other will take. */
+export function demandOf(
+  view: ClusterView,
+  active: readonly Claim[],
+  classes: Classes,
+  parked: ReadonlySet<string> = new Set(),
+): Demand {
   const viewNodes = new Map(view.nodes.map((node) => [node.name, node]));
   const claimsByNode = new Map(active.map((claim) => [vmNameOf(claim), claim]));
   const waiting = new Map(Object.entries(view.pending).map(([shape, { count }]) => [shape, count]));
@@ -88,25 +102,30 @@ export function demandOf(view: ClusterView, active: readonly Claim[], classes: C
   }
 
   const covered = new Map<string, ShapeCounts>();
-  for (const claim of active.filter((each) => holdsPlannedPods(each, view, viewNodes)).sort(byProgress)) {
+  const openNodes = new Map<string, string>();
+  const holding = active.filter((claim) => holdsPlannedPods(claim, view, viewNodes)).sort(byProgress);
+  const isParked = ({ name }: Claim): boolean => parked.has(name);
+  for (const claim of [...holding.filter((each) => !isParked(each)), ...holding.filter(isParked)]) {
     const node = viewNodes.get(vmNameOf(claim) ?? '');
-    if (node && isLeaving(node, claim)) continue;
-    const share: Record<string, number> = {};
-    for (const [shape, outstanding] of Object.entries(amountsBeyond(claim.pods, node?.pods ?? {}))) {
-      const taken = Math.min(outstanding, waiting.get(shape) ?? 0);
-      if (taken === 0) continue;
-      share[shape] = taken;
-      waiting.set(shape, (waiting.get(shape) ?? 0) - taken);
-    }
+    if (node && (isLeaving(node, claim) || isCordonedByHand(node))) continue;
+    const outstanding = Object.entries(amountsBeyond(claim.pods, node?.pods ?? {}))
+      .map(([shape, count]) => [shape, Math.min(count, waiting.get(shape) ?? 0)] as const)
+      .filter(([, count]) => count > 0);
+    const isOpen = showsOpen(node);
+    const base = isOpen ? nodes.get(node.name) : expectedNode(claim, node, classes);
+    let share: ShapeCounts = Object.fromEntries(outstanding);
+    if (base) share = (isOpen ? shareOfOpenNode : shareOfStartingNode)(share, base, view);
+    for (const [shape, taken] of Object.entries(share)) waiting.set(shape, (waiting.get(shape) ?? 0) - taken);
     covered.set(claim.name, share);
-    const base = showsOpen(node) ? nodes.get(node.name) : expectedNode(claim, node, classes);
+    if (isOpen) openNodes.set(claim.name, node.name);
     if (node) nodes.delete(node.name);
-    if (base) nodes.set(base.name, { ...base, pods: addAmounts(base.pods, share) });
+    if (base && !isParked(claim)) nodes.set(base.name, { ...base, pods: addAmounts(base.pods, share) });
   }
 
   return {
     unmet: Object.fromEntries([...waiting].filter(([, count]) => count > 0)),
     covered,
+    openNodes,
     nodes: [...nodes.values()],
   };
 }

@@ -30,6 +30,8 @@ export interface PlanningFacts {
   quota?: QuotaHeadroom & { readAt: number };
   /** Claims that have not settled. */
   active: readonly Claim[];
+  /** Those of them whose launch waits in a dead-letter queue. */
+  parked?: ReadonlySet<string>;
   usage: Usage;
   health: ReadonlyMap<string, PoolHealth>;
   avoided: ReadonlyMap<string, AvoidedSizes>;
@@ -134,7 +136,7 @@ export interface PlanningInputs {
 export function planningInputsOf(facts: PlanningFacts, settings: PlanInput['settings']): PlanningInputs {
   const { shapes, daemonSets, namespaces } = facts.view;
   const growable = growablePoolsOf(facts);
-  const demand = demandOf(facts.view, facts.active, facts.classes);
+  const demand = demandOf(facts.view, facts.active, facts.classes, facts.parked);
   const { pools, headroom } = growable;
   const planInput = {
     shapes,

@@ -33,7 +33,7 @@ function aNode(overrides = {}) {
     labels: { 'joiner.dev/claim': 'default-abc0', 'karpenter.sh/initialized': 'true' },
     taints: [],
     capacity: { cpu: 4000 },
-    allocatable: { cpu: 3800 },
+    allocatable: { cpu: 3800, pods: 110 },
     conditions: [{ type: 'Ready', status: 'True', since: 0 }],
     pods: {},
     lastPodEventAt: 0,
@@ -43,7 +43,7 @@ function aNode(overrides = {}) {
 
 function demand(pending, claims, nodes = []) {
   const shapes = { web: shape('web', 'workload'), agent: shape('agent', 'daemon') };
-  const view = { takenAt: NOW, shapes, pending: pending ? { web: { count: pending, since: 0 } } : {}, nodes };
+  const view = { takenAt: NOW, shapes, pending: pending ? { web: { count: pending, since: 0 } } : {}, nodes, daemonSets: [] };
   return demandOf(view, claims, classes);
 }
 

@@ -53,7 +53,7 @@ async function fillClaims(
   });
 }
 
-/** A claim that is still waiting for its launch slot costs nothing to drop when its pods have gone. */
+/** A claim that is still waiting for its launch slot, or for a replay, costs nothing to drop when its pods have gone. */
 async function cancelUnneeded(
   services: Services,
   { ledger, demand, parked, view }: Situation,
@@ -62,7 +62,9 @@ async function cancelUnneeded(
   // While its pods wait, a parked claim is what keeps them out of its pool.
   const isStillParked = ({ name, pods }: Claim): boolean =>
     parked.has(name) && Object.keys(pods).some((id) => view.pending[id]);
-  const isUnlaunched = (claim: Claim): boolean => claim.phase === 'planned' && claim.cause === 'pending-pods';
+  const isUnlaunched = (claim: Claim): boolean =>
+    (claim.phase === 'planned' || (claim.phase === 'launching' && parked.has(claim.name))) &&
+    claim.cause === 'pending-pods';
   const unneeded = ledger.active.filter(
     (claim) =>
       isUnlaunched(claim) &&

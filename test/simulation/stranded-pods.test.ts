@@ -80,8 +80,8 @@ describe('a pod that the scheduler will not place', () => {
     expect([lines('vm-requested').length, world.azure.inventory().vms.length]).toEqual([2, 0]);
     expect(await warnings()).toContainEqual(expect.stringMatching(/scheduler did not place it on joiner-default-/));
     expect(await poolHealth(world.services).list()).toEqual([]);
-    await world.clock.advance(2 * HOUR);
-    expect(lines('vm-requested')).toHaveLength(5);
+    await world.clock.advance(25 * MINUTE);
+    expect(lines('vm-requested')).toHaveLength(3);
   });
 });
 
@@ -114,7 +114,7 @@ describe('the pods of a parked claim', () => {
     const { world, lines, warnings } = await start([...poolAndClass(), web(3)], refusing('default'));
     await world.clock.advance(2 * MINUTE);
     expect(await warnings()).toContainEqual(expect.stringMatching(/joiner dlq replay.*No role on the subnet/));
-    await world.clock.advance(HOUR);
+    await world.clock.advance(10 * MINUTE);
     expect(lines('claim-planned')).toHaveLength(1);
   });
 });

@@ -43,7 +43,13 @@ function aNode(overrides = {}) {
 
 function demand(pending, claims, nodes = []) {
   const shapes = { web: shape('web', 'workload'), agent: shape('agent', 'daemon') };
-  const view = { takenAt: NOW, shapes, pending: pending ? { web: { count: pending, since: 0 } } : {}, nodes, daemonSets: [] };
+  const view = {
+    takenAt: NOW,
+    shapes,
+    pending: pending ? { web: { count: pending, since: 0 } } : {},
+    nodes,
+    daemonSets: [],
+  };
   return demandOf(view, claims, classes);
 }
 

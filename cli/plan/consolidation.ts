@@ -5,7 +5,8 @@ import { Label } from '../../shared/api/labels.ts';
 import { type PriceTable, readPrices } from '../../shared/domain/catalogue/prices.ts';
 import { describeChoice } from '../../shared/domain/claims/claim.ts';
 import { movablePods } from '../../shared/domain/demand/existing-nodes.ts';
-import { nodeBlocks, poolPolicyBlock } from '../../shared/domain/disruption/blocks.ts';
+import { poolPolicyBlock, savingBlocks } from '../../shared/domain/disruption/blocks.ts';
+import { suddenLossBlock } from '../../shared/domain/disruption/pod-blocks.ts';
 import { type Movable, previewConsolidation } from '../../shared/domain/disruption/preview.ts';
 import { withPlacements } from '../../shared/domain/disruption/simulate.ts';
 import type { CapacityType } from '../../shared/domain/model/capacity-types.ts';
@@ -33,7 +34,7 @@ export interface ConsolidationReport {
     capacityType: CapacityType;
     pricePerHour: number;
   }[];
-  /** Nodes that were not considered. */
+  /** Nodes that a rule keeps. */
   kept: { name: string; reason: string }[];
   /** False when the search stopped at its bound, so that there may be more to save. */
   complete: boolean;
@@ -68,7 +69,8 @@ function whyKept(node: NodeView, view: ClusterView): string | undefined {
   if (!pool && node.labels[Label.claim]) return 'Joiner made it, and it is in no pool';
   const pods = movablePods(node, view.shapes);
   const reason = totalCount(pods) > 0 ? 'Underutilized' : 'Empty';
-  return (pool && poolPolicyBlock(pool, reason)) ?? nodeBlocks(node, view, view.takenAt)[0];
+  const policy = pool && poolPolicyBlock(pool, reason);
+  return (policy ?? savingBlocks(node, view, view.takenAt)[0] ?? suddenLossBlock(pods, {}, view))?.message;
 }
 
 /** Waiting pods come first: they keep the room that `plan` gives them. */
@@ -86,10 +88,19 @@ export function toConsolidationReport(
     const reason = whyKept(node, view);
     cost += price ?? 0;
     if (reason || price === undefined) kept.push({ name, reason: reason ?? 'its size has no known price' });
-    else movable.set(name, { pool: labels[Label.nodePool] ?? '', price, isSpot: isSpot(node), capacity });
+    else
+      movable.set(name, {
+        pool: labels[Label.nodePool] ?? '',
+        price,
+        instanceType: sizeOf(node),
+        isSpot: isSpot(node),
+        capacity,
+      });
   }
   const start = { ...input, nodes: withPlacements(input.nodes, plan.placements) };
-  const { removed, added, saving, isComplete } = previewConsolidation(start, movable, options.planning);
+  const preview = previewConsolidation(start, movable, options.planning, view.takenAt);
+  const { removed, added, saving, isComplete } = preview;
+  for (const name of preview.notWorthMoving) kept.push({ name, reason: 'its saving is not worth its evictions' });
   const names = new Set(removed);
   const gone = view.nodes.filter(({ name }) => names.has(name));
   return {

@@ -36,6 +36,7 @@ function toAct({ nodes }: Options): AccessRequest[][] {
     rule('patch delete', '', 'nodes'),
     rule('patch', '', 'nodes/status pods/status'),
     rule('delete', '', 'pods'),
+    rule('get', 'apps', 'deployments statefulsets'),
     rule('create', '', 'pods/binding pods/eviction'),
     rule('get', '', 'persistentvolumes'),
     rule('get', 'storage.k8s.io', 'csinodes'),

@@ -163,6 +163,8 @@ function toPlanning(values: Values): Options['planning'] {
     preferencePolicy: values.PREFERENCE_POLICY,
     minValuesPolicy: values.MIN_VALUES_POLICY,
     nominatePods: values.NOMINATE_PODS,
+    evictionPrice: values.EVICTION_PRICE,
+    spotToSpot: values.SPOT_TO_SPOT_CONSOLIDATION,
     minSavingFraction: values.CONSOLIDATION_MIN_SAVING_PERCENT / 100,
     minSavingPerHour: values.CONSOLIDATION_MIN_SAVING_PER_HOUR,
   };

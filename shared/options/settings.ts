@@ -207,6 +207,17 @@ export const SETTINGS = {
       schema: value.oneOf('Strict', 'BestEffort'),
       default: 'Strict',
     },
+    EVICTION_PRICE: {
+      description:
+        'USD that a consolidation must be likely to save for each pod that it evicts. At 0, any saving will do.',
+      schema: value.numberWhere(() => true, 'a number, 0 or more'),
+      default: '0.1',
+    },
+    SPOT_TO_SPOT_CONSOLIDATION: {
+      description: 'Whether consolidation may replace a spot node with a cheaper spot node.',
+      schema: value.flag,
+      default: 'true',
+    },
     CONSOLIDATION_MIN_SAVING_PERCENT: {
       description: 'A consolidation must save this percentage of what the nodes that it removes cost.',
       schema: value.numberWhere((percent) => percent <= 100, 'a number from 0 to 100'),

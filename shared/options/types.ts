@@ -63,6 +63,9 @@ export interface Options {
   };
   planning: PlanSettings & {
     nominatePods: boolean;
+    /** USD that a consolidation must be likely to save for each pod that it evicts. */
+    evictionPrice: number;
+    spotToSpot: boolean;
     /** A consolidation must save this fraction of what the nodes it removes cost. */
     minSavingFraction: number;
     /** And this many USD per hour. */

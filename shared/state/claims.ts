@@ -1,6 +1,7 @@
 import { DAY } from '../base/time.ts';
 import { type Claim, claimSchema } from '../domain/claims/claim.ts';
 import { Collection, type StateAccess, type Versioned } from './collection.ts';
+import { migrateOrder } from './format-2.ts';
 
 // Outlives a message replayed a week on, so that a claim that has gone is never expanded again.
 const TOMBSTONE_LIFETIME = 8 * DAY;
@@ -21,7 +22,8 @@ export class Claims {
     this.#items = new Collection(access, {
       container: 'claims',
       kind: 'claim',
-      formatVersion: 1,
+      formatVersion: 2,
+      migrate: migrateOrder,
       schema: claimSchema,
       group: groupOf,
       expiresAt: (claim) => (claim.goneAt === undefined ? undefined : claim.goneAt + TOMBSTONE_LIFETIME),

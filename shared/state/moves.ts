@@ -1,10 +1,17 @@
-import { type Moves, movesSchema, NO_MOVES } from '../domain/disruption/move.ts';
+import { type Move, type Moves, movesSchema, NO_MOVES } from '../domain/disruption/move.ts';
 import { Collection, type StateAccess, type Versioned } from './collection.ts';
+import { migrateMoves } from './format-2.ts';
 
 const KEY = 'moves';
 
 function items(access: StateAccess): Collection<Moves> {
-  return new Collection(access, { container: 'state', kind: 'moves', formatVersion: 1, schema: movesSchema });
+  return new Collection(access, {
+    container: 'state',
+    kind: 'moves',
+    formatVersion: 2,
+    schema: movesSchema,
+    migrate: migrateMoves,
+  });
 }
 
 /** The moves in flight, the pools that are held back, and the last decision. */
@@ -35,5 +42,15 @@ export class MoveStore {
   async write(change: Partial<Moves>): Promise<void> {
     const next = { ...this.state, ...change };
     this.#stored = await (this.#stored ? this.#items.replace(this.#stored, next) : this.#items.create(KEY, next));
+  }
+
+  /** Stores these moves in place of those with their ids. */
+  put(changed: readonly Move[], also: Partial<Moves> = {}): Promise<void> {
+    const moves = this.state.moves.map((move) => changed.find(({ id }) => id === move.id) ?? move);
+    return this.write({ ...also, moves });
+  }
+
+  remove(move: Move, also: Partial<Moves> = {}): Promise<void> {
+    return this.write({ ...also, moves: this.state.moves.filter(({ id }) => id !== move.id) });
   }
 }

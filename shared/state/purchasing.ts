@@ -16,7 +16,6 @@ import {
   splitIntoCommits,
   withoutIdleSlots,
 } from '../domain/claims/ledger.ts';
-import { vmNameOf } from '../domain/claims/names.ts';
 import { settle } from '../domain/claims/transitions.ts';
 import { type Limits, type Usage, usageOf } from '../domain/claims/usage.ts';
 import { totalCount } from '../domain/model/resources.ts';
@@ -24,6 +23,7 @@ import type { OutgoingEvent } from '../events/events.ts';
 import { currentInvocation } from '../telemetry/invocation.ts';
 import type { Claims } from './claims.ts';
 import { Collection, type StateAccess, type Versioned } from './collection.ts';
+import { migrateLedger } from './format-2.ts';
 
 const KEY = 'ledger';
 const COMMIT_ID_LENGTH = 7;
@@ -62,7 +62,8 @@ export class Purchasing {
     this.#ledger = new Collection(services, {
       container: 'state',
       kind: 'ledger',
-      formatVersion: 1,
+      formatVersion: 2,
+      migrate: migrateLedger,
       schema: ledgerSchema,
     });
   }
@@ -118,8 +119,7 @@ export class Purchasing {
         await this.#ledger.replace(ledger, { ...ledger.value, census: next });
       return { live: claims, asOf: newest };
     });
-    const liveNodes = new Set(live.map((claim) => vmNameOf(claim)));
-    const settleIfDue = (claim: Claim): Claim | undefined => settle(claim, liveNodes, clock.now());
+    const settleIfDue = (claim: Claim): Claim | undefined => settle(claim, clock.now());
     const due = live.filter((claim) => claim.createdAt < asOf && settleIfDue(claim));
     await inParallel(due, PARALLEL_WRITES, ({ name }) => this.#services.claims.change(name, settleIfDue));
     return live;

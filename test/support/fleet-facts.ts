@@ -1,4 +1,5 @@
 import { samplePrices, sampleSkus } from '../../local/sample-catalogue.ts';
+import { localSettings } from '../../local/settings.ts';
 import { classKey, nodeClassSchema } from '../../shared/api/node-class.ts';
 import { nodePoolSchema } from '../../shared/api/node-pool.ts';
 import { HOUR } from '../../shared/base/time.ts';
@@ -15,13 +16,13 @@ import {
   resolveOffering,
   templateOf,
 } from '../../shared/domain/demand/orders.ts';
-import { DEFAULT_MINIMUM_SAVING } from '../../shared/domain/disruption/consolidate.ts';
 import type { DisruptionFacts } from '../../shared/domain/disruption/fleet.ts';
 import { NO_MOVES } from '../../shared/domain/disruption/move.ts';
 import type { ClusterView, NodeView } from '../../shared/domain/model/cluster-view.ts';
 import type { PodShape } from '../../shared/domain/model/pod-shape.ts';
 import type { ShapeCounts } from '../../shared/domain/model/resources.ts';
 import type { LaunchChoice } from '../../shared/domain/planner/types.ts';
+import { parseOptions } from '../../shared/options/parse.ts';
 import { aClaim } from './claims.ts';
 import { pool } from './disruption-rig.ts';
 
@@ -43,7 +44,7 @@ export function aShape(id: string, cpu: number, rest: Partial<PodShape> = {}): P
     namespace: 'default',
     workload: `default/${id}`,
     role: 'workload',
-    labels: { app: id },
+    labels: { app: id, 'pod-template-hash': 'abc' },
     priority: 0,
     requests,
     ...rest,
@@ -136,7 +137,7 @@ export function factsOf(
     planInput,
     claims,
     state: NO_MOVES,
-    planning: DEFAULT_MINIMUM_SAVING,
+    planning: { ...parseOptions(localSettings()).planning, evictionPrice: 0 },
     now: NOW,
   };
 }

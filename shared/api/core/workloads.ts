@@ -9,7 +9,7 @@ export const daemonSetSchema = z.object({ metadata: identitySchema, spec: z.obje
 const podAmountSchema = z.union([z.int(), z.string()]);
 
 /** What a Deployment or a StatefulSet says of how many pods it wants, and how many it can spare. */
-const replicaSpecSchema = z.object({
+export const replicaSpecSchema = z.object({
   replicas: optional(z.int()),
   selector: optional(labelSelectorSchema),
   strategy: optional(
@@ -24,6 +24,7 @@ const replicaSpecSchema = z.object({
     z.object({ rollingUpdate: optional(z.object({ maxUnavailable: optional(podAmountSchema) })) }),
   ),
 });
+export type ReplicaSpec = z.infer<typeof replicaSpecSchema>;
 
 export const deploymentProgressSchema = z.object({
   spec: z.object({ paused: optional(z.boolean()), strategy: replicaSpecSchema.shape.strategy }),

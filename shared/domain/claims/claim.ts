@@ -25,6 +25,15 @@ const choiceSchema = z.object({
 });
 export type Choice = z.infer<typeof choiceSchema>;
 
+/** Room that a move keeps on a node for the pods of its `sources`. Only `disrupt-nodes` writes it. */
+const reservationSchema = z.object({
+  moveId: z.string(),
+  sources: z.array(z.string()),
+  /** By shape, how many the node is to hold in the end, with those that it has. */
+  pods: amountsSchema,
+});
+export type Reservation = z.infer<typeof reservationSchema>;
+
 /** A decision to buy a node. The ledger holds it with a count, and each of its claims starts as a copy. */
 export const orderSchema = z.object({
   /** Absent for a NodeClaim that a user wrote without a pool. */
@@ -62,8 +71,9 @@ export const orderSchema = z.object({
   pods: amountsSchema,
   /** The node is initialised only when it offers each of these. */
   requests: amountsSchema,
-  /** Nodes whose pods it is to take. Its planned pods hold their room while any of them is left. */
+  /** The nodes that it was bought to replace, until their move has ended. */
   replaces: z.array(z.string()).optional(),
+  reservation: reservationSchema.optional(),
   ultraSsd: z.boolean().optional(),
   minValuesRelaxed: z.boolean().optional(),
 });

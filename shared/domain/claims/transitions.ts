@@ -1,7 +1,16 @@
 // Every step of a claim's life. Each returns undefined where it does not apply, which makes a repeat harmless.
 
 import { MINUTE, SECOND } from '../../base/time.ts';
-import { type Attempt, type Choice, type Claim, describeChoice, isEnding, isStarting, type Order } from './claim.ts';
+import {
+  type Attempt,
+  type Choice,
+  type Claim,
+  describeChoice,
+  isEnding,
+  isStarting,
+  type Order,
+  type Reservation,
+} from './claim.ts';
 import type { Termination } from './termination.ts';
 
 export const LAUNCH_LEASE = 2 * MINUTE;
@@ -123,9 +132,25 @@ export function markOpen(claim: Claim, now: number): Claim | undefined {
   return { ...claim, phase: 'open', openedAt: now, gatedUntil: undefined, admittedDaemons: undefined };
 }
 
-/** A claim that keeps room for the pods of one of `liveNodes` waits, since settling forgets its pods. */
-export function settle(claim: Claim, liveNodes: ReadonlySet<string | undefined>, now: number): Claim | undefined {
-  if (claim.replaces?.some((node) => liveNodes.has(node))) return undefined;
+export function reserveRoom(claim: Claim, reservation: Reservation): Claim | undefined {
+  if (claim.phase !== 'open') return undefined;
+  const replaces = claim.reservation?.moveId === reservation.moveId ? claim.replaces : undefined;
+  return { ...claim, reservation, replaces, pods: {}, settled: undefined };
+}
+
+export function releaseRoom(claim: Claim, moveId: string): Claim | undefined {
+  if (claim.reservation?.moveId !== moveId) return undefined;
+  return { ...claim, reservation: undefined, replaces: undefined, pods: {} };
+}
+
+/** Stored before an open node is gated again, so that `sync-node` lifts the gate if its closer crashes. */
+export function gateUntil(claim: Claim, gatedUntil: number): Claim | undefined {
+  return claim.phase === 'open' ? { ...claim, gatedUntil } : undefined;
+}
+
+/** A claim that keeps room for a move waits, since plans do not read a settled one. */
+export function settle(claim: Claim, now: number): Claim | undefined {
+  if (claim.reservation) return undefined;
   if (claim.phase !== 'open' || claim.settled || now < (claim.openedAt ?? now) + SETTLE_AFTER) return undefined;
   return { ...claim, settled: true, pods: {} };
 }

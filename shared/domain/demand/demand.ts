@@ -7,11 +7,12 @@ import { learnable } from '../catalogue/real-allocatable.ts';
 import { type Claim, isEnding, isStarting, PHASES } from '../claims/claim.ts';
 import { vmNameOf } from '../claims/names.ts';
 import type { ClusterView, NodeView } from '../model/cluster-view.ts';
-import { addAmounts, amountsBeyond, type ShapeCounts } from '../model/resources.ts';
+import { addAmounts, amountsBeyond, maxAmounts, type ShapeCounts } from '../model/resources.ts';
 import type { ExistingNode } from '../planner/types.ts';
-import { existingNodeOf, movablePods } from './existing-nodes.ts';
+import { existingNodeOf, movablePods, successorsOf, ungated } from './existing-nodes.ts';
 import { type Classes, nodeLabelsOf, resolveOffering } from './orders.ts';
 import { shareOfOpenNode, shareOfStartingNode } from './planned-share.ts';
+import { podsYetToMove } from './reserved-room.ts';
 
 /** How long after its node opens a claim's planned pods still hold their room. */
 const PLANNED_PODS_LAPSE = MINUTE;
@@ -33,9 +34,9 @@ function isLeaving(node: NodeView, claim: Claim | undefined): boolean {
   return Boolean(node.deleting) || hasTaint(node, TaintKey.disrupted) || (claim !== undefined && isEnding(claim));
 }
 
-/** Whether a leaving node's pods are about to need room elsewhere. Another autoscaler's nodes are its own affair. */
+/** Whether a draining node's pods are about to need room elsewhere. Another autoscaler's nodes are its own affair. */
 function isBeingEmptied(node: NodeView, claim: Claim | undefined, now: number): boolean {
-  if (!node.labels[Label.claim] || !isLeaving(node, claim)) return false;
+  if (!node.labels[Label.claim] || !(node.deleting || claim?.termination)) return false;
   const { at = now, deadline = Infinity } = claim?.termination ?? {};
   if (Math.abs(deadline - now) < DRAIN_PATIENCE) return true;
   return now - at < DRAIN_PATIENCE && (node.protectedBy?.until ?? 0) <= now;
@@ -45,8 +46,7 @@ function holdsPlannedPods(claim: Claim, view: ClusterView, nodes: ReadonlyMap<st
   if (isEnding(claim)) return false;
   if (isStarting(claim) || view.takenAt < (claim.openedAt ?? 0) + PLANNED_PODS_LAPSE) return true;
   // The cut's clock is not the claim's.
-  if (!showsOpen(nodes.get(vmNameOf(claim) ?? ''))) return true;
-  return claim.replaces?.some((name) => nodes.has(name)) ?? false;
+  return !showsOpen(nodes.get(vmNameOf(claim) ?? '')) || claim.reservation !== undefined;
 }
 
 function showsOpen(node: NodeView | undefined): node is NodeView {
@@ -55,6 +55,12 @@ function showsOpen(node: NodeView | undefined): node is NodeView {
 
 function isCordonedByHand({ cordoned, taints }: NodeView): boolean {
   return Boolean(cordoned) && !taints.some(({ key, effect }) => key === TaintKey.gate && effect === 'PreferNoSchedule');
+}
+
+/** A node that has opened is gated again only for seconds, while evicted pods are steered. */
+function asItWillBe(node: NodeView, claim: Claim | undefined): NodeView {
+  const hasOpened = claim ? claim.gatedUntil !== undefined : node.labels[Label.initialized] === 'true';
+  return hasOpened ? ungated(node) : node;
 }
 
 /** The node as it will be. Undefined when its class no longer describes the size, so nothing more can be put on it. */
@@ -84,35 +90,44 @@ export function demandOf(
   classes: Classes,
   parked: ReadonlySet<string> = new Set(),
 ): Demand {
-  const viewNodes = new Map(view.nodes.map((node) => [node.name, node]));
   const claimsByNode = new Map(active.map((claim) => [vmNameOf(claim), claim]));
+  const viewNodes = new Map(view.nodes.map((node) => [node.name, asItWillBe(node, claimsByNode.get(node.name))]));
+  const staying = new Map(viewNodes);
+  const sources = new Set(active.flatMap(({ reservation }) => reservation?.sources ?? []));
   const waiting = new Map(Object.entries(view.pending).map(([shape, { count }]) => [shape, count]));
   const nodes = new Map<string, ExistingNode>();
 
-  for (const node of view.nodes) {
+  for (const node of viewNodes.values()) {
     const claim = claimsByNode.get(node.name);
     const existing = existingNodeOf(node, view.shapes);
     if (isLeaving(node, claim)) existing.closed = true;
     if (isBeingEmptied(node, claim, view.takenAt)) {
-      const moving = movablePods(node, view.shapes);
-      for (const [shape, count] of Object.entries(moving)) waiting.set(shape, (waiting.get(shape) ?? 0) + count);
-      existing.pods = amountsBeyond(node.pods, moving);
+      const successors = Object.entries(successorsOf(movablePods(node, view.shapes), view.shapes));
+      for (const [shape, count] of successors) waiting.set(shape, (waiting.get(shape) ?? 0) + count);
+      staying.delete(node.name);
     }
+    // Topology rules count these pods where they are going.
+    if (!staying.has(node.name) || (existing.closed && sources.has(node.name)))
+      existing.pods = amountsBeyond(node.pods, movablePods(node, view.shapes));
     nodes.set(node.name, existing);
   }
 
   const covered = new Map<string, ShapeCounts>();
   const openNodes = new Map<string, string>();
+  const yetToMove = podsYetToMove(active, staying, view.shapes);
   const holding = active.filter((claim) => holdsPlannedPods(claim, view, viewNodes)).sort(byProgress);
   const isParked = ({ name }: Claim): boolean => parked.has(name);
   for (const claim of [...holding.filter((each) => !isParked(each)), ...holding.filter(isParked)]) {
     const node = viewNodes.get(vmNameOf(claim) ?? '');
     if (node && (isLeaving(node, claim) || isCordonedByHand(node))) continue;
-    const outstanding = Object.entries(amountsBeyond(claim.pods, node?.pods ?? {}))
+    const reserved = yetToMove.get(claim.name) ?? {};
+    const planned = maxAmounts(claim.pods, claim.reservation?.pods ?? {});
+    const outstanding = Object.entries(amountsBeyond(planned, addAmounts(node?.pods ?? {}, reserved)))
       .map(([shape, count]) => [shape, Math.min(count, waiting.get(shape) ?? 0)] as const)
       .filter(([, count]) => count > 0);
     const isOpen = showsOpen(node);
-    const base = isOpen ? nodes.get(node.name) : expectedNode(claim, node, classes);
+    const found = isOpen ? nodes.get(node.name) : expectedNode(claim, node, classes);
+    const base = found && { ...found, pods: addAmounts(found.pods, reserved) };
     let share: ShapeCounts = Object.fromEntries(outstanding);
     if (base) share = (isOpen ? shareOfOpenNode : shareOfStartingNode)(share, base, view);
     for (const [shape, taken] of Object.entries(share)) waiting.set(shape, (waiting.get(shape) ?? 0) - taken);

@@ -12,6 +12,22 @@ export function movablePods(node: NodeView, shapes: Shapes): ShapeCounts {
   return Object.fromEntries(Object.entries(node.pods).filter(([id]) => shapes[id]?.role === 'workload'));
 }
 
+/** The pods that come back when these are evicted. */
+export function successorsOf(pods: ShapeCounts, shapes: Shapes): ShapeCounts {
+  const successors: Record<string, number> = {};
+  for (const [id, count] of Object.entries(pods)) {
+    const { uncontrolled, successor = id } = shapes[id] ?? {};
+    if (!uncontrolled) successors[successor] = (successors[successor] ?? 0) + count;
+  }
+  return successors;
+}
+
+/** An open node that is only gated for a moment, while evicted pods are steered. */
+export function ungated(node: NodeView): NodeView {
+  if (!hasTaint(node, TaintKey.gate)) return node;
+  return { ...node, taints: node.taints.filter(({ key }) => key !== TaintKey.gate) };
+}
+
 /** A node as the planner sees it when nothing is known of it but the cut. */
 export function existingNodeOf(node: NodeView, shapes: Shapes): ExistingNode {
   return {

@@ -1,18 +1,26 @@
+// The rules that keep a node, for each reason that it might go. Those that its pods bring are in `pod-blocks.ts`.
 import { isReady } from '../../api/core/node.ts';
-// The rules that keep a node. Each gives a clause for people, or undefined when it does not apply.
 import { parseDuration } from '../../api/duration.ts';
 import { Kinds } from '../../api/kinds.ts';
-import { Annotation, TaintKey } from '../../api/labels.ts';
+import { Annotation } from '../../api/labels.ts';
 import type { NodePool } from '../../api/node-pool.ts';
-import { remembered } from '../../base/memo.ts';
 import { MINUTE, NEVER, SECOND, toTimestamp } from '../../base/time.ts';
-import type { ClusterView, DisruptionBudgetView, NodeView } from '../model/cluster-view.ts';
-import type { PodShape } from '../model/pod-shape.ts';
-import { type ShapeCounts, totalCount } from '../model/resources.ts';
-import { matchesSelector } from '../model/rules.ts';
-import { staysToTheEnd } from './drain-step.ts';
+import type { ClusterView, NodeView } from '../model/cluster-view.ts';
+import { totalCount } from '../model/resources.ts';
+import { type Block, block } from './block.ts';
 import { type Fleet, isLeaving, type ManagedNode } from './fleet.ts';
-import { laterNodes, type Reason, sourceNames } from './move.ts';
+import { isConsolidation, type Reason } from './move.ts';
+import {
+  downtimeBlock,
+  firstPodBlock,
+  hasReleasedPod,
+  jobBlock,
+  lostWorkBlock,
+  podBudgetBlock,
+  protectedPodBlock,
+  rolloutBlock,
+} from './pod-blocks.ts';
+import { scaleUpBlock } from './scale-up.ts';
 
 /** The forwarder speaks once a minute at least. */
 const MAX_CUT_AGE = 2 * MINUTE;
@@ -20,120 +28,86 @@ const MAX_CUT_AGE = 2 * MINUTE;
 const LEAST_QUIET = 15 * SECOND;
 /** A rollout often wants the node that it has just emptied. */
 const QUIET_IN_ROLLOUT = 5 * MINUTE;
-
-const matchingBudgets = new WeakMap<ClusterView, Map<string, DisruptionBudgetView[]>>();
+/** A closed node's move begins this long before its grace period ends, so that its replacement is ready by then. */
+const REPLACEMENT_LEAD = 5 * MINUTE;
 
 export function isTooOld({ takenAt }: ClusterView, now: number): boolean {
   return now - takenAt > MAX_CUT_AGE;
 }
 
-export function budgetsOver(shape: PodShape, view: ClusterView): DisruptionBudgetView[] {
-  const known = remembered(matchingBudgets, view, () => new Map<string, DisruptionBudgetView[]>());
-  return remembered(known, shape.id, () =>
-    view.disruptionBudgets.filter(
-      ({ namespace, selector }) => namespace === shape.namespace && matchesSelector(selector, shape.labels),
-    ),
-  );
-}
-
-function podBudgetBlock(pods: ShapeCounts, view: ClusterView): string | undefined {
-  if (view.disruptionBudgets.length === 0) return undefined;
-  for (const shape of Object.keys(pods).flatMap((id) => view.shapes[id] ?? [])) {
-    const [budget, second] = budgetsOver(shape, view);
-    // A drain evicts daemons too, and would wait for ever on one that a budget keeps.
-    if (!budget || (shape.role !== 'workload' && staysToTheEnd(shape))) continue;
-    if (second) return `the pods of ${shape.workload} match several PodDisruptionBudgets, so none can be evicted`;
-    if (budget.disruptionsAllowed <= 0) {
-      return `PodDisruptionBudget ${budget.namespace}/${budget.name} allows no eviction`;
-    }
-  }
-  return undefined;
-}
-
-function suddenLosses(pods: ShapeCounts, view: ClusterView): Map<DisruptionBudgetView, number> {
-  const losses = new Map<DisruptionBudgetView, number>();
-  for (const [id, count] of Object.entries(pods)) {
-    const shape = view.shapes[id];
-    const budget = shape && staysToTheEnd(shape) && budgetsOver(shape, view)[0];
-    if (budget) losses.set(budget, (losses.get(budget) ?? 0) + count);
-  }
-  return losses;
-}
-
-/** No eviction guards pods that go down with their nodes, so they are counted here, with those that are `going` already. */
-export function suddenLossBlock(pods: ShapeCounts, going: ShapeCounts, view: ClusterView): string | undefined {
-  for (const [budget, count] of suddenLosses(pods, view)) {
-    const lost = count + (suddenLosses(going, view).get(budget) ?? 0);
-    if (lost > budget.disruptionsAllowed)
-      return `PodDisruptionBudget ${budget.namespace}/${budget.name} would lose ${lost} pods at once, as they tolerate ${TaintKey.disrupted} and cannot be drained`;
-  }
-  return undefined;
-}
-
-function protectedPodBlock({ protectedBy }: NodeView, now: number): string | undefined {
-  if (!protectedBy || protectedBy.until <= now) return undefined;
-  const end = protectedBy.until < NEVER ? ` until ${toTimestamp(protectedBy.until)}` : '';
-  return `pod ${protectedBy.pod} has ${Annotation.doNotDisrupt}${end}`;
-}
-
-export function rolloutBlock(pods: ShapeCounts, { rollouts, shapes }: ClusterView): string | undefined {
-  const rolling = rollouts.find((workload) => Object.keys(pods).some((id) => shapes[id]?.workload === workload));
-  return rolling && `${rolling} is being rolled out`;
-}
-
-function isConsolidation(reason: Reason): boolean {
-  return reason === 'Empty' || reason === 'Underutilized';
+function present(...blocks: (Block | false | undefined)[]): Block[] {
+  return blocks.flatMap((each) => each || []);
 }
 
 export function consolidationReason({ pods }: ManagedNode): Reason {
   return totalCount(pods) === 0 ? 'Empty' : 'Underutilized';
 }
 
-export function poolPolicyBlock({ spec }: NodePool, reason: Reason): string | undefined {
-  if (spec.replicas !== undefined) return 'its pool has a fixed number of replicas';
-  if (spec.disruption.consolidateAfter === 'Never') return 'its pool has consolidateAfter: Never';
-  const isLeftAlone = reason !== 'Empty' && spec.disruption.consolidationPolicy === 'WhenEmpty';
-  return isLeftAlone ? 'it has pods, and its pool consolidates only empty nodes' : undefined;
+function disabled(message: string): Block {
+  return block('ConsolidationDisabled', message);
+}
+
+export function poolPolicyBlock({ spec }: NodePool, reason: Reason): Block | undefined {
+  if (spec.replicas !== undefined) return disabled('its pool has a fixed number of replicas');
+  if (spec.disruption.consolidateAfter === 'Never') return disabled('its pool has consolidateAfter: Never');
+  if (reason !== 'Empty' && spec.disruption.consolidationPolicy === 'WhenEmpty')
+    return disabled('it has pods, and its pool consolidates only empty nodes');
+  return undefined;
 }
 
 /** Why the node is never consolidated as things are set. */
-export function policyBlock({ claim, pool, price }: ManagedNode, reason: Reason): string | undefined {
-  if (claim.cause === 'direct') return 'its NodeClaim was created directly, so it is never consolidated';
-  if (!pool) return 'its pool no longer exists';
+export function policyBlock({ claim, pool, price }: ManagedNode, reason: Reason): Block | undefined {
+  if (claim.cause === 'direct') return disabled('its NodeClaim was created directly, so it is never consolidated');
+  if (!pool) return block('PoolUnavailable', 'its pool no longer exists');
   const isUnpriced = reason !== 'Empty' && price === undefined;
-  return poolPolicyBlock(pool, reason) ?? (isUnpriced ? 'its size has no known price to compare' : undefined);
+  return poolPolicyBlock(pool, reason) ?? (isUnpriced ? disabled('its size has no known price to compare') : undefined);
 }
 
-/** What the node's and its pods' owners have forbidden. `heeds` turns off the rules that the pods bring. */
-export function nodeBlocks(
-  node: NodeView,
-  view: ClusterView,
-  now: number,
-  heeds = { protectedPods: true, podBudgets: true },
-): string[] {
-  return [
-    node.doNotDisrupt && `it has ${Annotation.doNotDisrupt}`,
-    heeds.protectedPods && protectedPodBlock(node, now),
-    heeds.podBudgets && podBudgetBlock(node.pods, view),
-  ].filter((block) => typeof block === 'string');
+export function annotationBlock({ doNotDisrupt }: NodeView): Block | undefined {
+  return doNotDisrupt ? block('DoNotDisrupt', `it has ${Annotation.doNotDisrupt}`) : undefined;
+}
+
+/** What keeps a node from being consolidated, whoever made it. */
+export function savingBlocks(node: NodeView, view: ClusterView, now: number, { ownEvictions = false } = {}): Block[] {
+  return present(
+    annotationBlock(node),
+    protectedPodBlock(node, now),
+    firstPodBlock(node, view, lostWorkBlock),
+    !ownEvictions && (podBudgetBlock(node, view) ?? downtimeBlock(node, view)),
+  );
+}
+
+/** What a drifted or expired node waits for, closed to new pods. */
+export function renewalHolds(node: NodeView, view: ClusterView, now: number, { ownEvictions = false } = {}): Block[] {
+  return present(
+    protectedPodBlock(node, now),
+    firstPodBlock(node, view, jobBlock),
+    !ownEvictions && podBudgetBlock(node, view),
+  );
 }
 
 /** What keeps the pods of a draining node from being evicted. */
-export function drainBlocks(node: NodeView, view: ClusterView, now: number): string[] {
-  return nodeBlocks({ ...node, doNotDisrupt: false }, view, now);
+export function drainBlocks(node: NodeView, view: ClusterView, now: number): Block[] {
+  return present(protectedPodBlock(node, now), podBudgetBlock(node, view, { surges: false }));
 }
 
 /** Budgets that cannot be read allow nothing. The cut may hold an older version of a pool that is not valid. */
-function unreadPoolBlock({ claim, pool, poolName }: ManagedNode, { skipped = [] }: ClusterView): string | undefined {
+export function unreadPoolBlock({ claim, pool, poolName }: ManagedNode, { skipped = [] }: ClusterView): Block | undefined {
   if (claim.cause === 'direct') return undefined;
   const invalid = skipped.find(({ kind, name }) => kind === Kinds.nodePool.kind && name === poolName);
-  if (invalid) return `its pool is not valid: ${invalid.problem}`;
-  return pool ? undefined : 'its pool no longer exists';
+  if (invalid) return block('PoolUnavailable', `its pool is not valid: ${invalid.problem}`);
+  return pool ? undefined : block('PoolUnavailable', 'its pool no longer exists');
 }
 
-/** With a `terminationGracePeriod`, pods cannot hold back drift or expiry. */
-export function isForced({ claim }: ManagedNode, reason: Reason): boolean {
-  return !isConsolidation(reason) && claim.template.terminationGracePeriod !== undefined;
+/** When an outdated node's `terminationGracePeriod` ends, counted from its closing. Undefined when it has none. */
+export function deadlineOf({ claim, closedAt }: ManagedNode, now: number): number | undefined {
+  const grace = claim.template.terminationGracePeriod;
+  return grace === undefined ? undefined : (closedAt ?? now) + grace;
+}
+
+/** Its grace period is nearly over, so its pods hold it back no longer. */
+export function isForced(member: ManagedNode, now: number): boolean {
+  return now >= (deadlineOf(member, now) ?? Infinity) - REPLACEMENT_LEAD;
 }
 
 /** When its pods will have stood still for `consolidateAfter`, and for `least`. */
@@ -147,65 +121,50 @@ export function consolidatableAt(member: ManagedNode, { rollouts }: ClusterView)
   return quietAt(member, mayBeWanted ? QUIET_IN_ROLLOUT : LEAST_QUIET);
 }
 
-/** What must hold both when a move is decided and just before it acts. `ownEvictions` may have used up a PDB. */
-export function standingBlocks(
-  member: ManagedNode,
-  reason: Reason,
-  { facts: { view, now } }: Fleet,
-  { ownEvictions = false } = {},
-): string[] {
-  const policy =
-    unreadPoolBlock(member, view) ??
-    (isConsolidation(reason) && (policyBlock(member, reason) ?? rolloutBlock(member.pods, view)));
-  const heedsPods = !isForced(member, reason);
-  const heeds = { protectedPods: heedsPods, podBudgets: heedsPods && !ownEvictions };
-  return [...nodeBlocks(member.node, view, now, heeds), ...(policy ? [policy] : [])];
+/** What must hold both when a move is decided and just before it acts. `ownEvictions` may have used up what pods can spare. */
+export function standingBlocks(member: ManagedNode, reason: Reason, fleet: Fleet, options = { ownEvictions: false }): Block[] {
+  const { view, now } = fleet.facts;
+  const { node, pods } = member;
+  const unread = unreadPoolBlock(member, view);
+  if (isConsolidation(reason)) {
+    const policy = unread ?? policyBlock(member, reason) ?? rolloutBlock(pods, view);
+    return present(...savingBlocks(node, view, now, options), policy);
+  }
+  const holds = isForced(member, now) ? [] : renewalHolds(node, view, now, options);
+  return present(annotationBlock(node), ...holds, unread);
 }
 
-/** What stops a move even once it has begun to evict. */
-export function protectionBlock(
-  member: ManagedNode,
-  reason: Reason,
-  { facts: { view, now } }: Fleet,
-): string | undefined {
-  return nodeBlocks(member.node, view, now, { protectedPods: !isForced(member, reason), podBudgets: false })[0];
-}
-
-const involved = new WeakMap<Fleet, Map<string, string>>();
-
-/** The nodes that moves in flight take pods from or bring pods to, with a clause for each. */
-export function nodesInMoves(fleet: Fleet): ReadonlyMap<string, string> {
-  return remembered(involved, fleet, () => {
-    const parts = fleet.facts.state.moves.flatMap((move): [string, string][] => [
-      ...Object.keys(move.placements).map((node): [string, string] => [node, 'pods are being moved to it']),
-      ...[...laterNodes(move), ...sourceNames(move)].map((node): [string, string] => [
-        node,
-        `it is part of a move: ${move.message}`,
-      ]),
-    ]);
-    return new Map(parts);
-  });
-}
-
-function timingBlock(member: ManagedNode, reason: Reason, { facts: { view, state, now } }: Fleet): string | undefined {
+function timingBlock(member: ManagedNode, reason: Reason, { facts: { view, state, now } }: Fleet): Block | undefined {
   const setback = state.setbacks.find((each) => each.pool === member.poolName && each.reason === reason);
-  if (setback && now < setback.until) return `its pool waits until ${toTimestamp(setback.until)}, as ${setback.cause}`;
+  if (setback && now < setback.until)
+    return block('PoolBackingOff', `its pool waits until ${toTimestamp(setback.until)}, as ${setback.cause}`);
   const due = isConsolidation(reason) ? consolidatableAt(member, view) : 0;
-  return now < due && due < NEVER ? `its pods changed lately, so it is left until ${toTimestamp(due)}` : undefined;
+  if (now >= due || due === NEVER) return undefined;
+  return block('RecentlyChanged', `its pods changed lately, so it is left until ${toTimestamp(due)}`);
+}
+
+function budgetBlock({ poolName }: ManagedNode, reason: Reason, fleet: Fleet): Block | undefined {
+  if (fleet.allowance(poolName, reason) > 0) return undefined;
+  const isBusy = fleet.facts.state.moves.some(({ sources }) => sources.some(({ pool }) => pool === poolName));
+  return block(isBusy ? 'WaitingItsTurn' : 'PoolBudget', `its pool's budgets allow no more disruption for ${reason} now`);
 }
 
 /** Everything that keeps the node from being taken for this reason now. */
-export function blocksOf(member: ManagedNode, reason: Reason, fleet: Fleet): string[] {
-  const { node, claim, poolName, pool } = member;
-  if (isLeaving(member)) return [`it is being removed already: ${claim.termination?.message ?? 'it was deleted'}`];
-  const inMove = nodesInMoves(fleet).get(node.name);
-  if (inMove) return [inMove];
-  return [
+export function blocksOf(member: ManagedNode, reason: Reason, fleet: Fleet): Block[] {
+  const { node, claim, pool } = member;
+  const { view, demand } = fleet.facts;
+  if (isLeaving(member))
+    return [block('Disrupting', `it is being removed already: ${claim.termination?.message ?? 'it was deleted'}`)];
+  const inMove = fleet.nodesInMoves.get(node.name);
+  if (inMove) return [block('Disrupting', inMove)];
+  return present(
     ...standingBlocks(member, reason, fleet),
-    pool?.metadata.deletionTimestamp && 'its pool is being deleted',
-    reason === 'Underutilized' && !isReady(node) && 'it is not Ready',
-    fleet.facts.demand.covered.has(claim.name) && 'it still expects the pods that it was bought for',
+    hasReleasedPod(node, view) && block('Disrupting', 'one of its pods is being handed back to its ReplicaSet'),
+    Boolean(pool?.metadata.deletionTimestamp) && block('PoolUnavailable', 'its pool is being deleted'),
+    reason === 'Underutilized' && !isReady(node) && block('NotReady', 'it is not Ready'),
+    demand.covered.has(claim.name) && block('PodsExpected', 'it still expects the pods that it was bought for'),
+    reason === 'Underutilized' && scaleUpBlock(member, fleet),
     timingBlock(member, reason, fleet),
-    fleet.allowance(poolName, reason) === 0 && `its pool's budgets allow no more disruption for ${reason} now`,
-  ].filter((block) => typeof block === 'string');
+    budgetBlock(member, reason, fleet),
+  );
 }

@@ -1,37 +1,45 @@
 // Which sets of nodes are worth trying, and whether a trial saves enough.
 
 import { compareText, remembered } from '../../base/memo.ts';
+import { toTimestamp } from '../../base/time.ts';
 import type { PodShape } from '../model/pod-shape.ts';
-import { requestsOf, type ShapeCounts, totalCount } from '../model/resources.ts';
-import type { ExistingNode, Plan, PlanInput } from '../planner/types.ts';
+import { idleShare, requestsOf, type ShapeCounts, totalCount } from '../model/resources.ts';
+import type { ExistingNode, LaunchChoice, Plan, PlanInput } from '../planner/types.ts';
+import { type Block, block, isBlock } from './block.ts';
 import { mixesOf } from './mixes.ts';
 import type { Simulator, Source } from './simulate.ts';
+import { costOfMoving, waitUntilWorth } from './worth.ts';
 
-export interface MinimumSaving {
+export interface ConsolidationSettings {
   minSavingFraction: number;
   minSavingPerHour: number;
+  /** USD. */
+  evictionPrice: number;
+  spotToSpot: boolean;
 }
 
-export const DEFAULT_MINIMUM_SAVING: MinimumSaving = { minSavingFraction: 0.05, minSavingPerHour: 0.005 };
 /** With a move in hand, a better one is sought for this many trials. */
-export const TRIALS_TO_COMPARE = 12;
+export const TRIALS_TO_COMPARE = Number(process.env.XT ?? 20);
 /** Spot prices move, and the cheapest spot size tends to be the first taken back. */
 const SPOT_TO_SPOT_FRACTION = 0.15;
 /** One move takes no more than this, so that it is quick to plan, to steer and to undo. */
 const MAX_SOURCES = 20;
 const MAX_PODS = 300;
 const LEADING_SIZES = [1, 2, 3, 5, 8, 13, MAX_SOURCES];
-/** A move this near the best in saving for each eviction is as good, and the one that saves most is taken. */
+/** A move this near the best is as good, and the one that saves most is taken. */
 const NEARLY_AS_GOOD = 0.8;
 
 export interface Candidate extends Source {
   pool: string;
   /** USD per hour, with the fixed price. */
   price: number;
+  instanceType: string;
   isSpot: boolean;
+  /** For how long it has had its idle room. */
+  idleFor: number;
   disruption: number;
-  /** What its idle room costs, for each unit of disruption. The highest is tried first. */
-  promise: number;
+  /** USD per hour that its idle room costs. */
+  waste: number;
   /** The least USD per hour that each unit of disruption must save. */
   leastRate?: number;
 }
@@ -54,25 +62,25 @@ export function disruptionOf(pods: ShapeCounts, shapes: PlanInput['shapes']): nu
 
 export function candidateOf(
   { name, allocatable }: Pick<ExistingNode, 'name' | 'allocatable'>,
-  facts: Pick<Candidate, 'pool' | 'pods' | 'price' | 'isSpot'>,
+  facts: Omit<Candidate, 'name' | 'disruption' | 'waste'>,
   shapes: PlanInput['shapes'],
 ): Candidate {
-  const requests = requestsOf(facts.pods, shapes);
-  const shareOf = (resource: string): number => (requests[resource] ?? 0) / (allocatable[resource] || 1);
-  const fullest = Math.max(0, ...Object.keys(requests).map(shareOf));
-  // A node that is full in one resource may still be the wrong shape.
-  const used = Math.min(1, (2 * fullest + shareOf('cpu') + shareOf('memory')) / 4);
-  const disruption = disruptionOf(facts.pods, shapes);
-  return { ...facts, name, disruption, promise: (facts.price * (1 - used)) / disruption };
+  const waste = facts.price * idleShare(requestsOf(facts.pods, shapes), allocatable);
+  return { ...facts, name, disruption: disruptionOf(facts.pods, shapes), waste };
 }
 
-function sumOf(sources: readonly Candidate[], field: 'price' | 'disruption'): number {
+function sumOf(sources: readonly Candidate[], field: 'price' | 'disruption' | 'waste'): number {
   return sources.reduce((sum, source) => sum + source[field], 0);
+}
+
+/** The higher, the likelier it is to go. */
+function promiseOf({ waste, disruption }: Candidate): number {
+  return waste / disruption;
 }
 
 /** Pods go first to the nodes that are least likely to go next, so that few are evicted twice. */
 export function keepersFirst(nodes: readonly ExistingNode[], candidates: readonly Candidate[]): ExistingNode[] {
-  const promises = new Map(candidates.map(({ name, promise }) => [name, promise]));
+  const promises = new Map(candidates.map((candidate) => [candidate.name, promiseOf(candidate)]));
   return nodes.toSorted((first, second) => (promises.get(first.name) ?? -1) - (promises.get(second.name) ?? -1));
 }
 
@@ -94,7 +102,11 @@ export function takeWithin<T extends Source & { pool: string }>(
 
 /** The sets to try, likeliest first: the most promising nodes together, then each alone and with various others. */
 export function trialsOf(candidates: readonly Candidate[], allowance: (pool: string) => number): Candidate[][] {
-  const ranked = candidates.toSorted((a, b) => b.promise - a.promise || compareText(a.name, b.name));
+  const rankedBy = (score: (candidate: Candidate) => number): Candidate[] =>
+    candidates.toSorted((a, b) => score(b) - score(a) || compareText(a.name, b.name));
+  const ranked = rankedBy(promiseOf);
+  // Where other nodes have room, a node saves its whole price, however full it is.
+  const dearest = rankedBy(({ price, disruption }) => price / disruption);
   const byPool = new Map<string, Candidate[]>();
   for (const candidate of ranked) remembered(byPool, candidate.pool, (): Candidate[] => []).push(candidate);
   const pools = [...byPool.values()];
@@ -104,8 +116,9 @@ export function trialsOf(candidates: readonly Candidate[], allowance: (pool: str
     const names = set.map(({ name }) => name).sort();
     if (set.length > 0) trials.set(names.join(), set);
   };
-  for (const list of [ranked, ...pools]) for (const size of LEADING_SIZES) add(...list.slice(0, size));
+  for (const list of [ranked, dearest, ...pools]) for (const size of LEADING_SIZES) add(...list.slice(0, size));
   for (let at = 0; at < ranked.length; at++) {
+    add(dearest[at]);
     for (const list of pools.filter(({ length }) => at < length)) {
       add(list[at]);
       add(...list.slice(at, at + 2));
@@ -117,48 +130,97 @@ export function trialsOf(candidates: readonly Candidate[], allowance: (pool: str
   return [...trials.values()];
 }
 
-export function leastSaving(cost: number, isSpotForSpot: boolean, minimum: MinimumSaving): number {
-  const fraction = Math.max(minimum.minSavingFraction, isSpotForSpot ? SPOT_TO_SPOT_FRACTION : 0);
+export function leastSaving(cost: number, isSpotForSpot: boolean, settings: ConsolidationSettings): number {
+  const fraction = Math.max(settings.minSavingFraction, isSpotForSpot ? SPOT_TO_SPOT_FRACTION : 0);
   // Never zero: each move must lower the bill, or moves could go round in a circle.
-  return Math.max(minimum.minSavingPerHour, cost * fraction, 1e-6);
+  return Math.max(settings.minSavingPerHour, cost * fraction, 1e-6);
 }
 
-/** The move that takes these nodes away, or a clause on why there is none. */
+/** The sources that the plan would only buy again, at the same price. */
+function boughtAgain(sources: readonly Candidate[], plan: Plan, fixedPrice: number): Candidate[] {
+  const isSame = (source: Candidate, { instanceType, capacityType, price }: LaunchChoice): boolean =>
+    source.instanceType === instanceType &&
+    source.isSpot === (capacityType === 'spot') &&
+    source.price <= price + fixedPrice + 1e-9;
+  const fullestFirst = sources.toSorted((a, b) => b.disruption - a.disruption);
+  const kept: Candidate[] = [];
+  for (const { choice } of plan.nodes) {
+    const twin = fullestFirst.find((source) => !kept.includes(source) && isSame(source, choice));
+    if (twin) kept.push(twin);
+  }
+  return kept;
+}
+
+/** Why the plan may not be bought, whatever it saves. */
+function planBlock(sources: readonly Candidate[], plan: Plan, { shapes, pools }: PlanInput): Block | undefined {
+  const [stuck] = plan.unplaced;
+  if (stuck)
+    return block('PodsFitNowhere', `the pods of ${shapes[stuck.shape]?.workload} fit nowhere else: ${stuck.reason}`);
+  // A pool at its limit looks full while its own nodes still count, and its weight says that its user wants them.
+  const weightOf = (pool: string): number => pools.find(({ name }) => name === pool)?.weight ?? 0;
+  const heaviest = Math.max(...sources.map(({ pool }) => weightOf(pool)));
+  const lighter = plan.nodes.find(({ pool }) => weightOf(pool) < heaviest);
+  return lighter && block('PodsFitNowhere', `its pods would go to pool ${lighter.pool}, which has a lower weight`);
+}
+
+function worthBlock({ sources, plan, saving }: Consolidation, evictionPrice: number, now: number): Block | undefined {
+  const evictions = sumOf(sources, 'disruption') - sources.length;
+  const cost = costOfMoving({ evictions, launches: plan.nodes.length, newCost: plan.costPerHour }, evictionPrice);
+  const age = sources.reduce((sum, { idleFor, price }) => sum + idleFor * price, 0) / sumOf(sources, 'price');
+  const wait = waitUntilWorth(saving, cost, age);
+  if (wait === 0) return undefined;
+  const pods = sources.reduce((sum, source) => sum + totalCount(source.pods), 0);
+  const message = `saving ${dollars(saving)} an hour is not worth evicting ${pods} pods unless it lasts until ${toTimestamp(now + wait)}`;
+  return { code: 'NotWorthEvictions', message, until: now + wait };
+}
+
+/** The move that takes these nodes away, less any that is right as it is. */
 export function tryConsolidating(
   sources: readonly Candidate[],
   simulator: Simulator,
-  minimum: MinimumSaving,
-): Consolidation | string {
+  settings: ConsolidationSettings,
+  now: number,
+): Consolidation | Block {
   const plan = simulator.without(sources);
-  const [stuck] = plan.unplaced;
-  if (stuck) return `the pods of ${simulator.input.shapes[stuck.shape]?.workload} fit nowhere else: ${stuck.reason}`;
-  // A pool at its limit looks full while its own nodes still count, and its weight says that its user wants them.
-  const weightOf = (pool: string): number => simulator.input.pools.find(({ name }) => name === pool)?.weight ?? 0;
-  const heaviest = Math.max(...sources.map(({ pool }) => weightOf(pool)));
-  const lighter = plan.nodes.find(({ pool }) => weightOf(pool) < heaviest);
-  if (lighter) return `its pods would go to pool ${lighter.pool}, which has a lower weight`;
+  const forbidden = planBlock(sources, plan, simulator.input);
+  if (forbidden) return forbidden;
+  const kept = boughtAgain(sources, plan, simulator.input.settings.nodeFixedPrice);
+  if (kept.length > 0 && kept.length < sources.length) {
+    const others = sources.filter((source) => !kept.includes(source));
+    return tryConsolidating(others, simulator, settings, now);
+  }
   const cost = sumOf(sources, 'price');
   const isSpotForSpot =
     sources.some(({ isSpot }) => isSpot) && plan.nodes.some(({ choice }) => choice.capacityType === 'spot');
   const balanced = sources.reduce((sum, { disruption, leastRate = 0 }) => sum + disruption * leastRate, 0);
   // The planner pays a little for fewer nodes, and a split that only takes that back would follow every scale-up.
-  const split = plan.nodes.length > sources.length ? 2 * cost * minimum.minSavingFraction : 0;
-  const least = Math.max(leastSaving(cost, isSpotForSpot, minimum), balanced, split);
+  const split = plan.nodes.length > sources.length ? 2 * cost * settings.minSavingFraction : 0;
+  const least = Math.max(leastSaving(cost, isSpotForSpot, settings), balanced, split);
   const saving = cost - plan.costPerHour;
   if (saving < least) {
-    return `its pods would cost ${dollars(plan.costPerHour)} an hour elsewhere against ${dollars(cost)} here, and a move must save ${dollars(least)}`;
+    const prices = `${dollars(plan.costPerHour)} an hour elsewhere against ${dollars(cost)} here`;
+    return block('SavingTooSmall', `its pods would cost ${prices}, and a move must save ${dollars(least)}`);
   }
-  // A fallback may cost more than the first choice, but never so much that the move stops being worth it.
-  const slack = (saving - least) / plan.nodes.length;
+  if (isSpotForSpot && !settings.spotToSpot)
+    return block('SpotToSpotDisabled', 'it would be replaced by spot, and SPOT_TO_SPOT_CONSOLIDATION is false');
+  // A fallback may cost more than the first choice, but never so much that most of the saving is lost.
+  const slack = Math.min(saving - least, saving / 2) / plan.nodes.length;
   const nodes = plan.nodes.map((node) => ({
     ...node,
     fallbacks: node.fallbacks.filter(({ price }) => price <= node.choice.price + slack),
   }));
-  return { sources, plan: { ...plan, nodes }, saving };
+  const consolidation = { sources, plan: { ...plan, nodes }, saving };
+  return worthBlock(consolidation, settings.evictionPrice, now) ?? consolidation;
 }
 
-export function bestOf(found: readonly Consolidation[]): Consolidation | undefined {
-  const rateOf = ({ saving, sources }: Consolidation): number => saving / sumOf(sources, 'disruption');
+/** The move that saves most for each eviction. When evictions are free, it is the pool's budget of nodes that is scarce. */
+export function bestOf(
+  outcomes: readonly (Consolidation | Block)[],
+  { evictionPrice }: ConsolidationSettings,
+): Consolidation | undefined {
+  const found = outcomes.flatMap((outcome) => (isBlock(outcome) ? [] : outcome));
+  const rateOf = ({ saving, sources }: Consolidation): number =>
+    saving / (evictionPrice > 0 ? sumOf(sources, 'disruption') : sources.length);
   const best = Math.max(...found.map(rateOf));
   return found.filter((each) => rateOf(each) >= best * NEARLY_AS_GOOD).sort((a, b) => b.saving - a.saving)[0];
 }

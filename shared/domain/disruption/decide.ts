@@ -1,9 +1,12 @@
+// Disruption decides which nodes go, and how their pods are moved. `decide` proposes the next move from the nodes that
+// `blocks.ts` leaves free, `next-step.ts` takes a move through its phases, and `evictions.ts` paces its pods.
 import { stableHash } from '../../base/hash.ts';
 import { remembered } from '../../base/memo.ts';
 import { HOUR, MINUTE } from '../../base/time.ts';
 import type { InstanceType } from '../catalogue/instance-type.ts';
 import { whyClosed } from '../demand/growable-pools.ts';
 import { totalCount } from '../model/resources.ts';
+import { type Block, isBlock } from './block.ts';
 import { consolidationReason } from './blocks.ts';
 import { bestOf, type Candidate, type Consolidation, TRIALS_TO_COMPARE, takeWithin, trialsOf } from './consolidate.ts';
 import { DisruptionPlanner, sourceOf } from './disruption-planner.ts';
@@ -12,8 +15,8 @@ import type { Proposal, Search } from './move.ts';
 import { mayStage, stagedTrialsOf } from './stages.ts';
 
 const MAX_EMPTY_NODES = 100;
-/** Every destination of every move is gated while any of them evicts, so they are kept few. */
-const MAX_MOVES = 6;
+/** One Cosmos item holds them all, and one invocation evicts for them all. */
+const MAX_MOVES = 20;
 /** In the simulator's units. It bounds one decision whatever the size of the cluster or the speed of the machine. */
 const WORK_PER_DECISION = 40_000;
 /** After a search has found nothing, a cluster that keeps changing is searched no more often than this. */
@@ -40,19 +43,19 @@ function emptyNodes(free: readonly ManagedNode[], fleet: Fleet): ManagedNode[] {
     .slice(0, MAX_EMPTY_NODES);
 }
 
-/** Empty nodes first, then the oldest. As many as may go together, which packs better, and then each alone. */
+/** Closed nodes first, then empty ones, then the oldest. As many as may go together, which packs better, and then each alone. */
 function renewalsOf(outdated: readonly ManagedNode[], fleet: Fleet): Trial[] {
-  const hasPods = ({ pods }: ManagedNode): number => Math.sign(totalCount(pods));
-  const ordered = outdated.toSorted((a, b) => hasPods(a) - hasPods(b) || a.claim.createdAt - b.claim.createdAt);
+  const rankOf = ({ closedAt, pods }: ManagedNode): number => (closedAt ? -1 : Math.sign(totalCount(pods)));
+  const ordered = outdated.toSorted((a, b) => rankOf(a) - rankOf(b) || a.claim.createdAt - b.claim.createdAt);
   const alone = ordered.map((member): Trial => ({ renew: [member] }));
   const [first] = ordered;
   const isOneForOne = ({ pool, claim }: ManagedNode): boolean =>
     pool?.spec.replicas !== undefined || claim.cause === 'direct';
   if (!first || isOneForOne(first)) return alone;
-  const alike = ordered.filter(
-    (member) => member.poolName === first.poolName && member.outdated?.why === first.outdated?.why,
-  );
-  const sources = alike.filter((member) => !isOneForOne(member)).map((member) => ({ ...sourceOf(member), member }));
+  const kindOf = ({ poolName, outdated, claim }: ManagedNode): string =>
+    `${poolName} ${outdated?.why} ${claim.template.terminationGracePeriod}`;
+  const alike = ordered.filter((member) => kindOf(member) === kindOf(first) && !isOneForOne(member));
+  const sources = alike.map((member) => ({ ...sourceOf(member), member }));
   const [, ...others] = takeWithin(sources, (pool) => fleet.allowance(pool, 'Drifted')).map(({ member }) => member);
   return others.length > 0 ? [{ renew: [first, ...others] }, ...alone] : alone;
 }
@@ -68,38 +71,63 @@ function fingerprintOf(fleet: Fleet, outdated: readonly ManagedNode[], loose: re
   );
   return stableHash([
     Math.floor(now / FINGERPRINT_LIFETIME),
-    view.nodes.map(({ name, lastPodEventAt, taints }) => `${name} ${lastPodEventAt} ${taints.length}`).join(),
+    view.nodes.map(({ name, pods, taints }) => `${name} ${JSON.stringify(pods)} ${taints.length}`).join(),
     [outdated, loose].map((members) => members.map(({ node }) => node.name).join()),
     [...fleet.pools.keys()].map((pool) => [fleet.allowance(pool, 'Underutilized'), fleet.allowance(pool, 'Drifted')]),
     [view.pools.map(({ spec }) => spec), view.overlays, view.daemonSets.map(({ id }) => id), view.rollouts],
-    [
-      whyClosed(growable),
-      growable.headroom,
-      growable.pools.map((pool) => [pool.remaining, pool.requirements]),
-      offerings,
-    ],
+    [whyClosed(growable), growable.headroom, growable.pools.map((pool) => [pool.remaining, pool.requirements])],
     [planInput.demand, planInput.settings, planning, Boolean(launchesPaused), state.moves.map(({ id }) => id)],
-    mayStage(state, now),
+    [offerings, mayStage(state, now), [...fleet.facts.demand.covered.keys()]],
   ]);
 }
 
-/** Tries `order` until the work is spent. Returns what it found, and how many it tried. */
-function runTrials(order: readonly Trial[], planner: DisruptionPlanner): { proposal?: Proposal; tried: number } {
-  const found: Consolidation[] = [];
-  let tried = 0;
-  for (const trial of order) {
-    if (planner.work >= WORK_PER_DECISION || (found.length > 0 && tried >= TRIALS_TO_COMPARE)) break;
-    tried++;
-    const outcome = 'renew' in trial ? planner.renew(trial.renew) : planner.consolidate(trial.consolidate);
-    if (typeof outcome === 'string') continue;
-    if ('reason' in outcome) return { proposal: outcome, tried };
-    found.push(outcome);
-  }
-  const best = bestOf(found);
-  return { proposal: best && planner.proposeConsolidation(best), tried };
+interface Findings {
+  proposal?: Proposal;
+  tried: number;
+  /** When the first move that was not yet worth making will be. */
+  worthAt: number;
 }
 
-/** The next move, if any. A search that one decision cannot finish goes on in the next, from its stored cursor. */
+/** Tries `order` until the work is spent. */
+function runTrials(order: readonly Trial[], planner: DisruptionPlanner): Findings {
+  const outcomes: (Consolidation | Block)[] = [];
+  let tried = 0;
+  for (const trial of order) {
+    if (planner.work >= WORK_PER_DECISION || (tried >= TRIALS_TO_COMPARE && !outcomes.every(isBlock))) break;
+    tried++;
+    if ('consolidate' in trial) {
+      outcomes.push(planner.consolidate(trial.consolidate));
+      continue;
+    }
+    const renewal = planner.renew(trial.renew);
+    if (!isBlock(renewal)) return { proposal: renewal, tried, worthAt: Infinity };
+  }
+  const best = bestOf(outcomes, planner.fleet.facts.planning);
+  const worthAt = Math.min(...outcomes.filter(isBlock).map(({ until = Infinity }) => until));
+  return { proposal: best && planner.proposeConsolidation(best), tried, worthAt };
+}
+
+/** A search that one decision cannot finish goes on in the next, from its stored cursor. */
+function search(trials: readonly Trial[], last: Search | undefined, fingerprint: string, planner: DisruptionPlanner): Decision {
+  const { now } = planner.fleet.facts;
+  const unfinished = last?.left ? last : undefined;
+  const sameSearch = unfinished?.fingerprint === fingerprint ? unfinished : undefined;
+  const cursor = (unfinished?.cursor ?? 0) % trials.length;
+  // While the cluster keeps changing, the likeliest trials and the rest of the list take turns, a minute each.
+  const goesOn = sameSearch || Math.floor(now / REST) % 2 === 1;
+  const start = goesOn ? cursor : 0;
+  const untried = Math.min(sameSearch?.left ?? Infinity, trials.length);
+  const order = [...trials.slice(start), ...trials.slice(0, start)].slice(0, untried);
+
+  const { proposal, tried, worthAt } = runTrials(order, planner);
+  if (proposal) return { proposal, search: { fingerprint: '', at: now, cursor: 0, left: trials.length } };
+  const soonest = Math.min(worthAt, sameSearch?.worthAt ?? Infinity);
+  const common = { fingerprint, at: now, worthAt: Number.isFinite(soonest) ? soonest : undefined };
+  if (!goesOn && cursor > tried) return { search: { ...common, cursor, left: trials.length } };
+  return { search: { ...common, cursor: start + tried, left: untried - tried } };
+}
+
+/** The next move, if any: empty nodes first, then outdated ones, then savings. */
 export function decide(fleet: Fleet): Decision {
   const { state, now } = fleet.facts;
   const planner = new DisruptionPlanner(fleet);
@@ -116,23 +144,14 @@ export function decide(fleet: Fleet): Decision {
   const outdated = members.filter((each) => each.outdated && planner.blocks(each, each.outdated.reason).length === 0);
   const loose = free.filter((member) => consolidationReason(member) === 'Underutilized');
   if (outdated.length + loose.length === 0) return {};
-  const fingerprint = fingerprintOf(fleet, outdated, loose);
   const last = state.search;
-  const isSame = last?.fingerprint === fingerprint;
-  if (last?.left === 0 && (isSame || now < last.at + REST)) return {};
+  if (last?.left === 0 && now < last.at + REST) return {};
+  const fingerprint = fingerprintOf(fleet, outdated, loose);
+  if (last?.left === 0 && last.fingerprint === fingerprint && now < (last.worthAt ?? Infinity)) return {};
 
   const candidates = loose.map((member) => planner.candidate(member));
   const atOnce = trialsOf(candidates, (pool) => fleet.allowance(pool, 'Underutilized'));
   const sets = [...atOnce, ...stagedTrialsOf(candidates, fleet)];
   const trials = [...renewalsOf(outdated, fleet), ...sets.map((consolidate) => ({ consolidate }))];
-  // While the cluster changes, every other search starts again at the likeliest, and the rest go on down the list.
-  const restarts = !isSame && (!last?.left || Math.floor(now / REST) % 2 === 0);
-  const cursor = (last?.left ? last.cursor : 0) % trials.length;
-  const start = restarts ? 0 : cursor;
-  const untried = isSame ? last.left : trials.length;
-  const { proposal, tried } = runTrials([...trials.slice(start), ...trials.slice(0, start)].slice(0, untried), planner);
-  if (proposal) return { proposal, search: { fingerprint: '', at: now, cursor: 0, left: trials.length } };
-  const resumes = restarts && cursor > tried;
-  const left = resumes ? trials.length : Math.max(0, Math.min(untried, trials.length) - tried);
-  return { search: { fingerprint, at: now, cursor: resumes ? cursor : start + tried, left } };
+  return search(trials, last, fingerprint, planner);
 }

@@ -3,23 +3,17 @@
 import { Label } from '../../api/labels.ts';
 import { remembered } from '../../base/memo.ts';
 import { NEVER } from '../../base/time.ts';
-import { describeChoice } from '../claims/claim.ts';
-import { whyClosed } from '../demand/growable-pools.ts';
+import { type Claim, describeChoice, isStarting } from '../claims/claim.ts';
 import { ordersFor } from '../demand/orders.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { amountsBeyond, type ShapeCounts, totalCount } from '../model/resources.ts';
 import { plan } from '../planner/plan.ts';
 import type { ExistingNode, Plan } from '../planner/types.ts';
-import {
-  blocksOf,
-  consolidationReason,
-  isForced,
-  nodesInMoves,
-  policyBlock,
-  quietAt,
-  rolloutBlock,
-  suddenLossBlock,
-} from './blocks.ts';
+import { type Block, block, isBlock } from './block.ts';
+import { blocksOf, deadlineOf, isForced, policyBlock, quietAt } from './blocks.ts';
+import { rolloutBlock, budgetsOver, suddenLossBlock } from './pod-blocks.ts';
+import { successorsOf } from '../demand/existing-nodes.ts';
+import { type GrowablePools, whyClosed } from '../demand/growable-pools.ts';
 import {
   type Candidate,
   type Consolidation,
@@ -57,6 +51,20 @@ function listed(names: readonly string[]): string {
   return names.length > 3 ? `${names.slice(0, 3).join(', ')} and ${names.length - 3} more` : names.join(', ');
 }
 
+/** What could be bought once the claim's node had gone. */
+function withRoomOf({ pool, choice }: Claim, growable: GrowablePools): GrowablePools {
+  const credited = (pools: GrowablePools['pools']): GrowablePools['pools'] =>
+    pools.map((each) => {
+      if (each.name !== pool) return each;
+      const limits = Object.entries(each.remaining).map(([key, left]) => [key, left + (choice.charge.capacity[key] ?? 0)]);
+      return { ...each, remaining: Object.fromEntries(limits) };
+    });
+  const headroom = { ...growable.headroom };
+  if (headroom.vcpus !== undefined) headroom.vcpus += choice.vcpus;
+  if (headroom.hourlyCost !== undefined) headroom.hourlyCost += choice.charge.listPrice;
+  return { ...growable, pools: credited(growable.pools), fixedPools: credited(growable.fixedPools), headroom };
+}
+
 export class DisruptionPlanner {
   readonly fleet: Fleet;
   /** Where waiting pods are about to land. They come before any move. */
@@ -80,16 +88,20 @@ export class DisruptionPlanner {
     return [...this.#simulators.values()].reduce((sum, { work }) => sum + work, 0);
   }
 
-  blocks(member: ManagedNode, reason: Reason): string[] {
+  blocks(member: ManagedNode, reason: Reason): Block[] {
     const blocks = blocksOf(member, reason, this.fleet);
-    return Object.hasOwn(this.#promised, member.node.name) ? [...blocks, 'waiting pods are about to use it'] : blocks;
+    if (Object.hasOwn(this.#promised, member.node.name)) blocks.push(block('PodsExpected', 'waiting pods are about to use it'));
+    return blocks;
   }
 
   candidate(member: ManagedNode): Candidate {
     return remembered(this.#candidates, member, () => {
+      const { view, now } = this.fleet.facts;
       const { node, claim, poolName: pool, pods, price = 0 } = member;
-      const facts = { pool, pods, price, isSpot: claim.choice.capacityType === 'spot' };
-      return { ...candidateOf(node, facts, this.fleet.facts.view.shapes), leastRate: this.#leastRate(member) };
+      const { instanceType, capacityType } = claim.choice;
+      const idleFor = Math.max(0, now - (node.idleSince ?? node.lastPodEventAt));
+      const facts = { pool, pods, price, instanceType, isSpot: capacityType === 'spot', idleFor };
+      return candidateOf(node, { ...facts, leastRate: this.#leastRate(member) }, view.shapes);
     });
   }
 
@@ -97,12 +109,12 @@ export class DisruptionPlanner {
     return this.#propose('Empty', members, NO_PLAN, 'no pod needs it');
   }
 
-  consolidate(sources: readonly Candidate[]): Consolidation | string {
-    const { view, planning } = this.fleet.facts;
+  consolidate(sources: readonly Candidate[]): Consolidation | Block {
+    const { view, planning, now } = this.fleet.facts;
     const outcome =
       suddenLossBlock(podsOf(sources), this.#going, view) ??
-      tryConsolidating(sources, this.#simulator('Underutilized'), planning);
-    return typeof outcome === 'string' ? outcome : (this.#pauseBlock(outcome.plan) ?? outcome);
+      tryConsolidating(sources, this.#simulator('Underutilized'), planning, now);
+    return isBlock(outcome) ? outcome : (this.#pauseBlock(outcome.plan) ?? outcome);
   }
 
   proposeConsolidation({ sources, plan: planned, saving }: Consolidation): Proposal {
@@ -111,40 +123,73 @@ export class DisruptionPlanner {
     return inStages(whole, (pool) => this.fleet.allowance(pool, 'Underutilized'));
   }
 
-  /** The move that replaces outdated nodes of one pool, or a clause on why there is none. */
-  renew(members: readonly [ManagedNode, ...ManagedNode[]]): Proposal | string {
-    const [{ outdated, pool, claim, poolName }] = members;
-    const { reason = 'Drifted', why = '' } = outdated ?? {};
-    const guarded = members.filter((member) => !isForced(member, reason)).map(sourceOf);
-    const loss = suddenLossBlock(podsOf(guarded), this.#going, this.fleet.facts.view);
+  /** The move that replaces outdated nodes of one pool. */
+  renew(members: readonly [ManagedNode, ...ManagedNode[]]): Proposal | Block {
+    const { view, growable, now } = this.fleet.facts;
+    const [first] = members;
+    const { reason = 'Drifted', why = '' } = first.outdated ?? {};
+    const guarded = members.filter((member) => !isForced(member, now)).map(sourceOf);
+    const loss = suddenLossBlock(podsOf(guarded), this.#going, view, { mustGo: true });
     if (loss) return loss;
+    const deadline = deadlineOf(first, now);
     // Whoever wrote a NodeClaim writes the next one.
-    if (claim.cause === 'direct') return this.#propose(reason, members, NO_PLAN, why);
-    const sources = members.map(sourceOf);
-    const planned =
-      pool?.spec.replicas === undefined
-        ? this.#simulator('Drifted').without(sources)
-        : this.#planReplica(sources, poolName);
+    if (first.claim.cause === 'direct') return { ...this.#propose(reason, members, NO_PLAN, why), deadline };
+    const planned = this.#planRenewal(members, growable);
     const [stuck] = planned.unplaced;
-    if (!stuck) return this.#pauseBlock(planned) ?? this.#propose(reason, members, planned, why);
-    return `no replacement can be had: ${[stuck.reason, ...whyClosed(this.fleet.facts.growable)].join(' ')}`;
+    if (!stuck) return this.#pauseBlock(planned) ?? { ...this.#propose(reason, members, planned, why), deadline };
+
+    const afterwards = members.length === 1 && this.#planRenewal(members, withRoomOf(first.claim, growable));
+    if (!afterwards || afterwards.unplaced.length > 0) {
+      const causes = [stuck.reason, ...whyClosed(growable)].join(' ');
+      return block('NoReplacement', `no replacement can be had: ${causes}`);
+    }
+    const inPlace = { ...NO_PLAN, placements: afterwards.placements };
+    const proposal = this.#propose(reason, members, inPlace, `${why}; its limit leaves no room for a replacement first`);
+    return (
+      this.#pauseBlock(afterwards) ??
+      this.#atLimitBlock(first, afterwards) ?? { ...proposal, deadline, atLimit: true, saving: 0 }
+    );
   }
 
-  #pauseBlock({ nodes }: Plan): string | undefined {
+  /** At its limit a pool gives up one node at a time, and only one whose drain can end without new room. */
+  #atLimitBlock({ poolName, claim }: ManagedNode, afterwards: Plan): Block | undefined {
+    const { view, claims, state } = this.fleet.facts;
+    const isBusy =
+      claims.some((other) => other.pool === poolName && (isStarting(other) || other.phase === 'terminating')) ||
+      state.moves.some(({ sources }) => sources.some(({ pool }) => pool === poolName));
+    if (isBusy) return block('WaitingItsTurn', 'its pool is at its limit, and replaces one node at a time');
+    if (claim.template.terminationGracePeriod !== undefined) return undefined;
+    const homeless = podsOf(afterwards.nodes.map(({ pods }) => ({ name: '', pods })));
+    for (const [id, count] of Object.entries(homeless)) {
+      const [budget] = view.shapes[id] ? budgetsOver(view.shapes[id], view) : [];
+      if (!budget || count <= budget.disruptionsAllowed) continue;
+      const name = `${budget.namespace}/${budget.name}`;
+      return block(
+        'NoReplacement',
+        `its pool's limit leaves no room for a replacement, and PodDisruptionBudget ${name} cannot spare ${count} pods`,
+      );
+    }
+    return undefined;
+  }
+
+  #pauseBlock({ nodes }: Plan): Block | undefined {
     const isHeld = this.fleet.facts.launchesPaused && nodes.length > 0;
-    return isHeld ? 'it needs a replacement, and launches are paused' : undefined;
+    return isHeld ? block('Paused', 'it needs a replacement, and launches are paused') : undefined;
   }
 
-  #planReplica(sources: readonly Source[], poolName: string): Plan {
-    const { growable, planInput } = this.fleet.facts;
-    const pools = growable.fixedPools
-      .filter(({ name }) => name === poolName)
-      .map((pool) => ({ ...pool, remaining: { nodes: Math.min(1, pool.remaining.nodes ?? 1) } }));
+  #planRenewal(members: readonly [ManagedNode, ...ManagedNode[]], { pools, fixedPools, headroom }: GrowablePools): Plan {
+    const [{ pool, poolName }] = members;
+    const sources = members.map(sourceOf);
+    if (pool?.spec.replicas === undefined) return this.#simulator('Drifted').without(sources, { pools, headroom });
+    const { shapes } = this.fleet.facts.planInput;
     const seat = { [SEAT.id]: 1 };
     const planned = this.#simulator('replica').without(sources, {
-      pools,
-      shapes: { ...planInput.shapes, [SEAT.id]: SEAT },
-      demand: { ...podsOf(sources), ...seat },
+      pools: fixedPools
+        .filter(({ name }) => name === poolName)
+        .map((own) => ({ ...own, remaining: { nodes: Math.min(1, own.remaining.nodes ?? 1) } })),
+      headroom,
+      shapes: { ...shapes, [SEAT.id]: SEAT },
+      demand: { ...successorsOf(podsOf(sources), shapes), ...seat },
     });
     return { ...planned, nodes: planned.nodes.map((node) => ({ ...node, pods: amountsBeyond(node.pods, seat) })) };
   }
@@ -173,22 +218,23 @@ export class DisruptionPlanner {
 
   #takesPods({ name, labels, pods }: ExistingNode, reason: Reason): boolean {
     const { view, demand, now } = this.fleet.facts;
-    if (nodesInMoves(this.fleet).has(name) || rolloutBlock(pods, view)) return false;
+    if (this.fleet.nodesInMoves.has(name) || rolloutBlock(pods, view)) return false;
     const member = this.fleet.members.get(name);
     if (!member) return labels[Label.claim] === undefined;
     if (demand.covered.has(member.claim.name)) return false;
     if (reason === 'Drifted') return !member.outdated;
-    // Filling an empty node would save nothing, since it is about to go.
-    if (consolidationReason(member) === 'Empty' && !policyBlock(member, 'Empty')) return false;
+    // A node that is empty, or holds only jobs, goes by itself unless a steady pod is put on it.
+    const isPassing = Object.keys(member.pods).every((id) => view.shapes[id]?.finishes);
+    if (isPassing && !policyBlock(member, 'Empty')) return false;
     return quietAt(member) <= now || quietAt(member) === NEVER;
   }
 
   #propose(reason: Reason, members: readonly ManagedNode[], planned: Plan, why: string): Proposal {
     const { view, classes } = this.fleet.facts;
-    const replaces = members.map(({ node }) => node.name);
+    const names = listed(members.map(({ node }) => node.name));
     const pods = podsOf(members.map(sourceOf));
     const bought = listed(planned.nodes.map(({ choice }) => describeChoice(choice)));
-    const action = bought ? `replace ${listed(replaces)} with ${bought}` : `remove ${listed(replaces)}`;
+    const action = bought ? `replace ${names} with ${bought}` : `remove ${names}`;
     return {
       reason,
       message: `${action}${totalCount(pods) > 0 ? `, moving ${totalCount(pods)} pods` : ''} (${why})`,
@@ -198,8 +244,8 @@ export class DisruptionPlanner {
         pool,
         price,
       })),
-      shapes: Object.keys(pods),
-      orders: ordersFor(planned.nodes, 'replacement', view, classes).map((order) => ({ ...order, replaces })),
+      shapes: Object.keys(successorsOf(pods, view.shapes)),
+      orders: ordersFor(planned.nodes, 'replacement', view, classes),
       placements: planned.placements,
       saving: members.reduce((sum, { price = 0 }) => sum + price, 0) - planned.costPerHour,
     };

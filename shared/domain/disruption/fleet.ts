@@ -3,6 +3,7 @@ import { isReady } from '../../api/core/node.ts';
 import { classKey } from '../../api/node-class.ts';
 import type { NodePool } from '../../api/node-pool.ts';
 import { remembered } from '../../base/memo.ts';
+import { MINUTE } from '../../base/time.ts';
 import type { InstanceType } from '../catalogue/instance-type.ts';
 import { UNPRICED } from '../catalogue/prices.ts';
 import { type Claim, isEnding } from '../claims/claim.ts';
@@ -14,10 +15,12 @@ import { type Classes, resolveOffering } from '../demand/orders.ts';
 import type { ClusterView, NodeView } from '../model/cluster-view.ts';
 import type { ShapeCounts } from '../model/resources.ts';
 import type { PlanInput } from '../planner/types.ts';
-import { budgetLimit, DEFAULT_BUDGETS } from './budgets.ts';
-import type { MinimumSaving } from './consolidate.ts';
+import { budgetLimit } from './budgets.ts';
+import type { ConsolidationSettings } from './consolidate.ts';
 import { driftOf, expiresAt } from './drift.ts';
-import { type Move, type Moves, type Reason, sourceNames } from './move.ts';
+import { laterNodes, type Move, type Moves, type Reason, sourceNames } from './move.ts';
+
+const STUCK_AFTER = 5 * MINUTE;
 
 /** A situation, and what disruption needs beyond it. */
 export interface DisruptionFacts {
@@ -29,7 +32,7 @@ export interface DisruptionFacts {
   /** At least the claim of every node in the view. */
   claims: readonly Claim[];
   state: Moves;
-  planning: MinimumSaving;
+  planning: ConsolidationSettings;
   kubeletIdentity?: string;
   launchesPaused?: boolean;
   now: number;
@@ -47,16 +50,25 @@ export interface ManagedNode {
   price?: number;
   /** It is due to be replaced. */
   outdated?: { reason: 'Drifted' | 'Expired'; why: string };
+  /** Since when it has been closed to new pods, as it is outdated and waits for those that it has. */
+  closedAt?: number;
 }
 
 export function isLeaving({ node, claim }: ManagedNode): boolean {
   return isEnding(claim) || Boolean(node.deleting);
 }
 
+/** Only its VM is left to delete, so it is out of its pool's budget, as in Karpenter. */
+export function isDrained({ claim }: ManagedNode): boolean {
+  return claim.phase === 'gone' || Boolean(claim.termination?.drained);
+}
+
 export class Fleet {
   readonly facts: DisruptionFacts;
   /** By node name. */
   readonly members = new Map<string, ManagedNode>();
+  /** The nodes that moves in flight take pods from or bring pods to, with a clause for each. */
+  readonly nodesInMoves = new Map<string, string>();
   readonly #pools = new Map<string, ManagedNode[]>();
   readonly #allowances = new Map<string, number>();
 
@@ -64,6 +76,12 @@ export class Fleet {
     this.facts = facts;
     const claims = new Map(facts.claims.map((claim) => [vmNameOf(claim), claim]));
     const pools = new Map(facts.view.pools.map((pool) => [pool.metadata.name, pool]));
+    const closings = new Map(facts.state.closed.map(({ node, at }) => [node, at]));
+    for (const move of facts.state.moves) {
+      for (const node of Object.keys(move.placements)) this.nodesInMoves.set(node, 'pods are being moved to it');
+      for (const node of [...laterNodes(move), ...sourceNames(move)])
+        this.nodesInMoves.set(node, `it is part of a move: ${move.message}`);
+    }
     for (const node of facts.view.nodes) {
       const claim = claims.get(node.name);
       if (claim?.openedAt === undefined) continue;
@@ -71,7 +89,7 @@ export class Fleet {
       const pool = pools.get(poolName);
       const pods = movablePods(node, facts.view.shapes);
       const member = { node, claim, poolName, pool, pods, price: this.#priceOf(claim) };
-      const full = { ...member, outdated: this.#outdated(claim, pool) };
+      const full = { ...member, outdated: this.#outdated(claim, pool), closedAt: closings.get(node.name) };
       this.members.set(node.name, full);
       remembered(this.#pools, poolName, () => []).push(full);
     }
@@ -88,13 +106,19 @@ export class Fleet {
     );
   }
 
-  /** Nodes that are terminating or not ready use the budget, as do the sources of `moves`. */
+  /** Nodes that are draining or not ready use the budget, as do the sources of `moves`. */
   allowanceBeside(moves: readonly Move[], pool: string, reason: Reason): number {
-    const members = this.#pools.get(pool) ?? [];
-    const moving = new Set(moves.flatMap(sourceNames));
-    const out = members.filter((member) => isLeaving(member) || !isReady(member.node) || moving.has(member.node.name));
-    const budgets = members[0]?.pool?.spec.disruption.budgets ?? DEFAULT_BUDGETS;
-    return Math.max(0, budgetLimit(budgets, reason, members.length, this.facts.now) - out.length);
+    const { now } = this.facts;
+    const members = (this.#pools.get(pool) ?? []).filter((member) => !isDrained(member));
+    const movingSince = new Map(moves.flatMap((move) => sourceNames(move).map((node) => [node, move.startedAt])));
+    const isOut = (member: ManagedNode): boolean => {
+      const { node, claim } = member;
+      if (reason !== 'Empty') return isLeaving(member) || !isReady(node) || movingSince.has(node.name);
+      // Removing an empty node disrupts nobody, so it waits for no node that is stuck or dead.
+      return now - (claim.termination?.at ?? movingSince.get(node.name) ?? -Infinity) < STUCK_AFTER;
+    };
+    const budgets = members[0]?.pool?.spec.disruption.budgets ?? [];
+    return Math.max(0, budgetLimit(budgets, reason, members.length, now) - members.filter(isOut).length);
   }
 
   #priceOf(claim: Claim): number | undefined {

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { HOUR, MINUTE } from '../../base/time.ts';
-import { orderSchema } from '../claims/claim.ts';
+import { orderSchema, type Reservation } from '../claims/claim.ts';
 
 const placementsSchema = z.record(z.string(), z.record(z.string(), z.number()));
 const sourcesSchema = z.array(z.object({ node: z.string(), claim: z.string(), pool: z.string(), price: z.number() }));
@@ -13,6 +13,7 @@ const moveSchema = z.object({
   /**
    * `buying`: stored, and perhaps nothing else. `waiting`: its sources are tainted and its replacements start.
    * `evicting`: checked again, and its pods are being steered. `draining`: `delete-vm` has its sources.
+   * `undoing`: its sources are being opened again. `next-step.ts` leads from each to the next.
    */
   phase: z.enum(['buying', 'waiting', 'evicting', 'draining', 'undoing']),
   startedAt: z.number(),
@@ -34,6 +35,12 @@ const moveSchema = z.object({
   stage: z.int().optional(),
   /** USD per hour. */
   saving: z.number(),
+  /** When the `terminationGracePeriod` of its drifted or expired sources ends. */
+  deadline: z.number().optional(),
+  /** Its pool has no room for a replacement until the source has gone. */
+  atLimit: z.literal(true).optional(),
+  /** How many pods each workload had before the first eviction, for those whose controller cannot be asked. */
+  replicas: z.record(z.string(), z.number()).optional(),
   /** Since when the check before acting has failed. */
   doubtedAt: z.number().optional(),
   /** Until then one invocation may be evicting for it, and no other may. */
@@ -43,7 +50,7 @@ export type Move = z.infer<typeof moveSchema>;
 export type Reason = Move['reason'];
 export type Proposal = Pick<
   Move,
-  'reason' | 'message' | 'sources' | 'shapes' | 'orders' | 'placements' | 'saving' | 'later'
+  'reason' | 'message' | 'sources' | 'shapes' | 'orders' | 'placements' | 'saving' | 'later' | 'deadline' | 'atLimit'
 >;
 
 const setbackSchema = z.object({
@@ -62,12 +69,19 @@ const searchSchema = z.object({
   /** The trial that comes next, and how many are left before every one has failed on this fingerprint. */
   cursor: z.int(),
   left: z.int(),
+  /** When a move that it found will be worth its evictions. */
+  worthAt: z.number().optional(),
 });
 export type Search = z.infer<typeof searchSchema>;
+
+/** A drifted or expired node that takes no new pods while it waits for those that it has. */
+const closureSchema = z.object({ node: z.string(), pool: z.string(), at: z.number() });
+export type Closure = z.infer<typeof closureSchema>;
 
 export const movesSchema = z.object({
   moves: z.array(moveSchema),
   setbacks: z.array(setbackSchema),
+  closed: z.array(closureSchema),
   search: searchSchema.optional(),
   /** No move is made in stages until then. */
   stagingWait: z.object({ count: z.int().positive(), until: z.number() }).optional(),
@@ -76,10 +90,14 @@ export const movesSchema = z.object({
 });
 export type Moves = z.infer<typeof movesSchema>;
 
-export const NO_MOVES: Moves = { moves: [], setbacks: [] };
+export const NO_MOVES: Moves = { moves: [], setbacks: [], closed: [] };
 
 const FIRST_SETBACK = 2 * MINUTE;
 const LONGEST_SETBACK = 6 * HOUR;
+
+export function isConsolidation(reason: Reason): boolean {
+  return reason === 'Empty' || reason === 'Underutilized';
+}
 
 export function newMove(proposal: Proposal, id: string, now: number): Move {
   return { ...proposal, id, phase: 'buying', startedAt: now, progressAt: now, replacements: [] };
@@ -103,11 +121,21 @@ export function withoutSetback(setbacks: readonly Setback[], move: Move): Setbac
 }
 
 /** A move that wasted a VM or an eviction holds its pools back, for twice as long each time in a row. */
-export function withSetback(setbacks: readonly Setback[], move: Move, cause: string, now: number): Setback[] {
+export function withSetback(
+  setbacks: readonly Setback[],
+  move: Move,
+  cause: string,
+  now: number,
+  first = FIRST_SETBACK,
+): Setback[] {
   const added = [...new Set(move.sources.map(({ pool }) => pool))].map((pool) => {
     const before = setbacks.find((setback) => setback.pool === pool && concerns(setback, move))?.count ?? 0;
-    const until = now + Math.min(LONGEST_SETBACK, FIRST_SETBACK * 2 ** before);
+    const until = now + Math.min(LONGEST_SETBACK, first * 2 ** before);
     return { pool, reason: move.reason, count: before + 1, until, cause };
   });
   return [...withoutSetback(setbacks, move).filter(({ until }) => now < until + LONGEST_SETBACK), ...added];
+}
+
+export function reservationFor(move: Move, pods: Reservation['pods']): Reservation {
+  return { moveId: move.id, sources: [...sourceNames(move), ...(move.later ? sourceNames(move.later) : [])], pods };
 }

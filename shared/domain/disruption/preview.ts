@@ -1,5 +1,6 @@
 // Where consolidation would take a cluster if no budget or waiting time held it back.
 import { Label } from '../../api/labels.ts';
+import { DAY } from '../../base/time.ts';
 import { addAmounts, type Resources } from '../model/resources.ts';
 import { labelsOfNewNode } from '../planner/node-labels.ts';
 import type { ExistingNode, PlanInput, PlannedNode } from '../planner/types.ts';
@@ -9,18 +10,22 @@ import {
   type Consolidation,
   candidateOf,
   keepersFirst,
-  type MinimumSaving,
+  type ConsolidationSettings,
   TRIALS_TO_COMPARE,
   trialsOf,
   tryConsolidating,
 } from './consolidate.ts';
+import { isBlock } from './block.ts';
 import { Simulator, withPlacements } from './simulate.ts';
 
 /** In the simulator's units: about ten decisions of `disrupt-nodes`. */
 const MOST_WORK = 400_000;
 
+/** A preview has no history, so it shows what is saved once the cluster has stayed as it is for this long. */
+const ASSUMED_AGE = DAY;
+
 /** A node that may go. */
-export interface Movable extends Pick<Candidate, 'pool' | 'price' | 'isSpot'> {
+export interface Movable extends Pick<Candidate, 'pool' | 'price' | 'instanceType' | 'isSpot'> {
   capacity: Resources;
 }
 
@@ -29,6 +34,8 @@ export interface Preview {
   added: PlannedNode[];
   /** USD per hour. */
   saving: number;
+  /** The nodes that would save something, but too little for their evictions. */
+  notWorthMoving: Set<string>;
   /** False when the search stopped at its bound, so that there may be more to save. */
   isComplete: boolean;
 }
@@ -68,26 +75,29 @@ function applied(input: PlanInput, { sources, plan }: Consolidation, movable: Re
 export function previewConsolidation(
   start: PlanInput,
   movable: ReadonlyMap<string, Movable>,
-  minimum: MinimumSaving,
+  settings: ConsolidationSettings,
+  now: number,
 ): Preview {
-  const preview: Preview = { removed: [], added: [], saving: 0, isComplete: false };
+  const preview: Preview = { removed: [], added: [], saving: 0, notWorthMoving: new Set(), isComplete: false };
   let input = start;
   for (let work = 0; work < MOST_WORK; ) {
     const { nodes, shapes } = input;
     const candidates = nodes.flatMap((node) => {
       const facts = movable.get(node.name);
       const pods = Object.fromEntries(Object.entries(node.pods).filter(([id]) => shapes[id]?.role === 'workload'));
-      return facts ? candidateOf(node, { ...facts, pods }, shapes) : [];
+      return facts ? candidateOf(node, { ...facts, pods, idleFor: ASSUMED_AGE }, shapes) : [];
     });
     const simulator = new Simulator({ ...input, nodes: keepersFirst(nodes, candidates) });
     const found: Consolidation[] = [];
+    preview.notWorthMoving.clear();
     for (const [tried, sources] of trialsOf(candidates, () => Infinity).entries()) {
       if (found.length > 0 && tried >= TRIALS_TO_COMPARE) break;
       if (found.length === 0 && work + simulator.work >= MOST_WORK) return preview;
-      const outcome = tryConsolidating(sources, simulator, minimum);
-      if (typeof outcome !== 'string') found.push(outcome);
+      const outcome = tryConsolidating(sources, simulator, settings, now);
+      if (!isBlock(outcome)) found.push(outcome);
+      else if (outcome.code === 'NotWorthEvictions') for (const { name } of sources) preview.notWorthMoving.add(name);
     }
-    const best = bestOf(found);
+    const best = bestOf(found, settings);
     if (!best) return { ...preview, isComplete: true };
     preview.removed.push(...best.sources.map(({ name }) => name));
     preview.added.push(...best.plan.nodes);

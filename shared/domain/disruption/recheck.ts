@@ -3,24 +3,18 @@ import { hasTaint } from '../../api/core/node.ts';
 import { TaintKey } from '../../api/labels.ts';
 import type { Claim } from '../claims/claim.ts';
 import { vmNameOf } from '../claims/names.ts';
-import { existingNodeOf } from '../demand/existing-nodes.ts';
+import { existingNodeOf, successorsOf, ungated } from '../demand/existing-nodes.ts';
 import type { ClusterView, NodeView } from '../model/cluster-view.ts';
 import { amountsBeyond, type ShapeCounts, totalCount } from '../model/resources.ts';
 import { admitsNode } from '../model/rules.ts';
 import type { ExistingNode, Plan } from '../planner/types.ts';
-import { nodesInMoves, quietAt, standingBlocks } from './blocks.ts';
+import { type Block, block } from './block.ts';
+import { quietAt, standingBlocks } from './blocks.ts';
 import { leastSaving } from './consolidate.ts';
 import { sourceOf } from './disruption-planner.ts';
 import { type Fleet, isLeaving, type ManagedNode } from './fleet.ts';
-import type { Move } from './move.ts';
+import { isConsolidation, type Move } from './move.ts';
 import { podsOf, roomOn, Simulator, withPlacements } from './simulate.ts';
-
-/** A node that is only gated for a moment is open. */
-function ungated(node: NodeView): NodeView {
-  if (!hasTaint(node, TaintKey.gate)) return node;
-  const taints = node.taints.filter(({ key }) => key !== TaintKey.gate && key !== TaintKey.cordoned);
-  return { ...node, cordoned: false, taints };
-}
 
 /** As many of the pods planned for the node as still exist and still fit. */
 function stillFitting(node: ExistingNode, planned: ShapeCounts, left: ShapeCounts, view: ClusterView): ShapeCounts {
@@ -46,14 +40,14 @@ function placeAgain(
   fleet: Fleet,
 ): Pick<Plan, 'placements' | 'unplaced'> {
   const { view, planInput, demand } = fleet.facts;
-  let left = podsOf(sources.map(sourceOf));
+  let left = successorsOf(podsOf(sources.map(sourceOf)), view.shapes);
   const placements: Record<string, ShapeCounts> = {};
   const nodes = view.nodes.map((seen) => {
     const member = fleet.members.get(seen.name);
     const node = existingNodeOf(ungated(seen), view.shapes);
     // A replica whose claim keeps room for a sibling's pods would be taken for that sibling's replacement.
     const isFixed = member?.pool?.spec.replicas !== undefined;
-    const isTaken = isFixed || nodesInMoves(fleet).has(seen.name) || (member && demand.covered.has(member.claim.name));
+    const isTaken = isFixed || fleet.nodesInMoves.has(seen.name) || (member && demand.covered.has(member.claim.name));
     const share = Object.hasOwn(planned, seen.name) ? planned[seen.name] : undefined;
     if ((member && isLeaving(member)) || (isTaken && !share)) node.closed = true;
     if (share) placements[seen.name] = stillFitting(node, share, left, view);
@@ -71,24 +65,31 @@ function placeAgain(
   return { placements, unplaced: rest.unplaced };
 }
 
-function blockOn(move: Move, staying: readonly ManagedNode[], fleet: Fleet): string | undefined {
+function sourceBlock(move: Move, member: ManagedNode, now: number): Block | undefined {
+  const { name } = member.node;
+  if (move.reason === 'Empty' && totalCount(member.pods) > 0) return block('RecentlyChanged', `${name} is no longer empty`);
+  if (move.reason === 'Underutilized' && now < quietAt(member))
+    return block('RecentlyChanged', `the pods of ${name} have changed`);
+  if (!isConsolidation(move.reason) && !member.outdated) return block('MoveFailed', `${name} is up to date again`);
+  return undefined;
+}
+
+function blockOn(move: Move, staying: readonly ManagedNode[], fleet: Fleet): Block | undefined {
   const { state, now } = fleet.facts;
   const begun = state.moves.filter(({ phase }) => phase === 'evicting' || phase === 'draining');
-  const ownEvictions = begun.some(({ phase }) => phase === 'evicting');
+  const ownEvictions = begun.length > 0 || move.stage !== undefined;
   const waiting = (move.later?.sources ?? []).flatMap(({ node }) => fleet.members.get(node) ?? []);
   for (const member of [...staying, ...waiting]) {
-    const [block] = standingBlocks(member, move.reason, fleet, { ownEvictions });
-    if (block) return `${member.node.name} must stay: ${block}`;
+    const [why] = standingBlocks(member, move.reason, fleet, { ownEvictions });
+    if (why) return { ...why, message: `${member.node.name} must stay: ${why.message}` };
   }
   for (const member of staying) {
-    const { node, pods, poolName } = member;
-    if (move.reason === 'Empty' && totalCount(pods) > 0) return `${node.name} is no longer empty`;
-    if (move.reason === 'Underutilized' && now < quietAt(member)) return `the pods of ${node.name} have changed`;
-    if ((move.reason === 'Drifted' || move.reason === 'Expired') && !member.outdated)
-      return `${node.name} is up to date again`;
+    const { poolName } = member;
+    const why = sourceBlock(move, member, now);
+    if (why) return why;
     const wanted = staying.filter((other) => other.poolName === poolName).length;
     if (wanted > fleet.allowanceBeside(begun, poolName, move.reason))
-      return `the budgets of pool ${poolName} no longer allow it`;
+      return block('PoolBudget', `the budgets of pool ${poolName} no longer allow it`);
   }
   return undefined;
 }
@@ -109,24 +110,21 @@ function stillSaves(move: Move, replacements: readonly Claim[], fleet: Fleet): b
 
 /** By node name, where the plan put the pods of this stage and of later ones. */
 export function plannedPlacements(move: Move, replacements: readonly Claim[]): Move['placements'] {
-  const bought = replacements.map((claim) => [vmNameOf(claim) ?? claim.name, claim.pods]);
+  const bought = replacements.map((claim) => [vmNameOf(claim) ?? claim.name, claim.reservation?.pods ?? {}]);
   return { ...move.placements, ...Object.fromEntries(bought) };
 }
 
-/** Where the move's pods are to go now, or a clause on why it must not go ahead. */
-export function recheck(move: Move, replacements: readonly Claim[], fleet: Fleet): Move['placements'] | string {
+/** Where the move's pods are to go now, or why it must not go ahead. */
+export function recheck(move: Move, replacements: readonly Claim[], fleet: Fleet): Pick<Move, 'placements'> | Block {
   const sources = move.sources.flatMap(({ node }) => fleet.members.get(node) ?? []);
-  const block = blockOn(
-    move,
-    sources.filter((member) => !isLeaving(member)),
-    fleet,
-  );
-  if (block) return block;
-  if (move.reason === 'Empty') return {};
+  const staying = sources.filter((member) => !isLeaving(member));
+  const why = blockOn(move, staying, fleet);
+  if (why) return why;
+  if (move.reason === 'Empty') return { placements: {} };
   const { placements, unplaced } = placeAgain(plannedPlacements(move, replacements), sources, fleet);
   // An outdated node must go at any price, and `plan-nodes` buys for those of its pods that have lost their place.
-  if (move.reason !== 'Underutilized') return placements;
+  if (move.reason !== 'Underutilized') return { placements };
   const [stuck] = unplaced;
-  if (stuck) return `the pods of ${fleet.facts.view.shapes[stuck.shape]?.workload} no longer fit`;
-  return stillSaves(move, replacements, fleet) ? placements : 'it no longer saves enough';
+  if (stuck) return block('PodsFitNowhere', `the pods of ${fleet.facts.view.shapes[stuck.shape]?.workload} no longer fit`);
+  return stillSaves(move, replacements, fleet) ? { placements } : block('SavingTooSmall', 'it no longer saves enough');
 }

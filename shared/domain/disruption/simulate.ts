@@ -1,4 +1,5 @@
 import { placementTraits } from '../model/placement-traits.ts';
+import { successorsOf } from '../demand/existing-nodes.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { addAmounts, amountsBeyond, type Resources, requestsOf, type ShapeCounts } from '../model/resources.ts';
 import { plan } from '../planner/plan.ts';
@@ -48,7 +49,7 @@ export class Simulator {
   }
 
   without(sources: readonly Source[], overrides: Partial<PlanInput> = {}): Plan {
-    const demand = podsOf(sources);
+    const demand = successorsOf(podsOf(sources), this.input.shapes);
     const moving = Object.keys(demand).flatMap((id) => this.input.shapes[id] ?? []);
     const nodes = this.#nodesThatMatter(new Map(sources.map(({ name, pods }) => [name, pods])), moving);
     const result = plan({ ...this.input, demand, nodes, ...overrides });

@@ -42,9 +42,7 @@ export function inStages(proposal: Proposal, allowance: Allowance): Proposal {
   const sources = firstStageOf(proposal.sources, allowance);
   const waiting = proposal.sources.filter((source) => !sources.includes(source));
   if (waiting.length === 0) return proposal;
-  const replaces = sources.map(({ node }) => node);
-  const orders = proposal.orders.map((order) => ({ ...order, replaces }));
-  return { ...proposal, sources, orders, later: { sources: waiting, placements: {} } };
+  return { ...proposal, sources, later: { sources: waiting, placements: {} } };
 }
 
 /** What is `planned` and not `taken` by this stage is for the next. */
@@ -56,8 +54,9 @@ export function laterAfter(move: Move, planned: Move['placements'], taken: Move[
 }
 
 /** The move that follows a finished one. Undefined when nothing is left, or the budgets allow none of it. */
-export function nextStage(move: Move, others: readonly Move[], fleet: Fleet): Move | undefined {
+export function nextStage(move: Move, fleet: Fleet): Move | undefined {
   const { id, reason, message, shapes, saving, later, stage = 1 } = move;
+  const others = fleet.facts.state.moves.filter((other) => other.id !== id);
   const sources = (later?.sources ?? []).filter(({ node }) => {
     const member = fleet.members.get(node);
     return member && !isLeaving(member);

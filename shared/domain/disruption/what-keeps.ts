@@ -1,35 +1,51 @@
 import { Label } from '../../api/labels.ts';
 import { toTimestamp } from '../../base/time.ts';
 import { consolidationReason, drainBlocks, isTooOld } from './blocks.ts';
-import { dollars } from './consolidate.ts';
+import { type Block, isBlock } from './block.ts';
+import type { Reason } from './move.ts';
 import { DisruptionPlanner } from './disruption-planner.ts';
 import { type DisruptionFacts, Fleet, isLeaving, type ManagedNode } from './fleet.ts';
 import { repairsDue } from './repair.ts';
 
+/** What keeps an outdated node from being replaced. Empty when nothing does. */
+export function renewalBlocks(member: ManagedNode, reason: Reason, planner: DisruptionPlanner): Block[] {
+  const blocks = planner.blocks(member, reason);
+  if (blocks.length > 0) return blocks;
+  const outcome = planner.renew([member]);
+  return isBlock(outcome) ? [outcome] : [];
+}
+
+/** What keeps a node from being consolidated by itself. Empty when nothing does. */
+export function consolidationBlocks(member: ManagedNode, planner: DisruptionPlanner): Block[] {
+  const reason = consolidationReason(member);
+  const blocks = planner.blocks(member, reason);
+  if (blocks.length > 0 || reason === 'Empty') return blocks;
+  const outcome = planner.consolidate([planner.candidate(member)]);
+  return isBlock(outcome) ? [outcome] : [];
+}
+
+export function dueClause({ outdated, closedAt }: ManagedNode): string {
+  return `it is due to be replaced (${outdated?.why})${closedAt === undefined ? '' : ' and takes no new pods'}`;
+}
+
 function keepsOutdated(member: ManagedNode, planner: DisruptionPlanner): string[] {
   if (!member.outdated || isLeaving(member)) return [];
-  const blocks = planner.blocks(member, member.outdated.reason);
-  const outcome = blocks.length === 0 ? planner.renew([member]) : undefined;
-  const held = typeof outcome === 'string' ? [outcome] : blocks;
-  const due = `it is due to be replaced (${member.outdated.why})`;
-  return held.length > 0 ? held.map((block) => `${due}, but ${block}`) : [`nothing: ${due}`];
+  const blocks = renewalBlocks(member, member.outdated.reason, planner);
+  if (blocks.length === 0) return [`nothing: ${dueClause(member)}`];
+  return blocks.map(({ message }) => `${dueClause(member)}, but ${message}`);
 }
 
 function keepsFromConsolidation(member: ManagedNode, planner: DisruptionPlanner): string[] {
-  const reason = consolidationReason(member);
-  const blocks = planner.blocks(member, reason);
-  if (blocks.length > 0) return blocks;
-  if (reason === 'Empty') return ['nothing: it is empty, and is about to go'];
-  const outcome = planner.consolidate([planner.candidate(member)]);
-  return [
-    typeof outcome === 'string' ? outcome : `nothing: moving its pods would save ${dollars(outcome.saving)} an hour`,
-  ];
+  const blocks = consolidationBlocks(member, planner);
+  if (blocks.length > 0) return blocks.map(({ message }) => message);
+  const isEmpty = consolidationReason(member) === 'Empty';
+  return [isEmpty ? 'nothing: it is empty, and is about to go' : 'nothing: moving its pods is worth the saving'];
 }
 
 function holdsDrain({ node, claim: { termination } }: ManagedNode, { facts: { view, now } }: Fleet): string[] {
   if (!termination || termination.drained) return [];
   const end = termination.deadline === undefined ? '' : ` until ${toTimestamp(termination.deadline)} at the latest`;
-  return drainBlocks(node, view, now).map((block) => `its drain waits${end}, as ${block}`);
+  return drainBlocks(node, view, now).map(({ message }) => `its drain waits${end}, as ${message}`);
 }
 
 function clausesFor(nodeName: string, fleet: Fleet): string[] {

@@ -1,13 +1,10 @@
 import { describe, expect, it } from 'vitest';
-import { localSettings } from '../../../local/settings.ts';
 import type { DisruptionBudget } from '../../../shared/api/node-pool.ts';
 import { DAY, HOUR, MINUTE } from '../../../shared/base/time.ts';
 import { budgetLimit } from '../../../shared/domain/disruption/budgets.ts';
-import { DEFAULT_MINIMUM_SAVING } from '../../../shared/domain/disruption/consolidate.ts';
 import { driftOf } from '../../../shared/domain/disruption/drift.ts';
 import { Fleet } from '../../../shared/domain/disruption/fleet.ts';
 import { repairsDue } from '../../../shared/domain/disruption/repair.ts';
-import { parseOptions } from '../../../shared/options/parse.ts';
 import { aPool, factsOf, NOW } from '../../support/fleet-facts.ts';
 
 const NODE = { instanceType: 'Standard_D4as_v5' };
@@ -99,8 +96,4 @@ describe('repair', () => {
       expect.stringContaining("3 of its pool's 10 nodes"),
     ]);
   });
-});
-
-it('previews with the minimum saving that a deployment has by default', () => {
-  expect(parseOptions(localSettings()).planning).toMatchObject(DEFAULT_MINIMUM_SAVING);
 });

@@ -1,0 +1,88 @@
+// To start a pod's successor first without editing its Deployment, the pod is released from its ReplicaSet: it loses
+// `pod-template-hash`, and keeps the labels that its Services select. The same write marks it, so it can always be
+// found again, and evicted or handed back, whatever has become of the move.
+import { z } from 'zod';
+import { namespaceOf } from '../../shared/api/core/fields.ts';
+import { type Pod, podSchema } from '../../shared/api/core/pod.ts';
+import { replicaSpecSchema } from '../../shared/api/core/workloads.ts';
+import { Kinds } from '../../shared/api/kinds.ts';
+import { Annotation, Label } from '../../shared/api/labels.ts';
+import { ConflictError } from '../../shared/base/errors.ts';
+import { inParallel } from '../../shared/base/parallel.ts';
+import { evictPod, podsOn, pointerTo } from '../../shared/cluster/evict.ts';
+import { type LiveWorkload, type Pace, paceOf, surplusOf } from '../../shared/domain/disruption/evictions.ts';
+import { isReleased } from '../../shared/domain/view/pod-state.ts';
+import { ownerOf } from '../../shared/domain/view/shape-of.ts';
+import { listAll } from '../../shared/ports/kubernetes.ts';
+import type { Services } from '../../shared/services/services.ts';
+import { PARALLEL_CALLS } from './run.ts';
+
+const scaledSchema = z.object({ spec: replicaSpecSchema });
+
+function workloadNameOf({ metadata }: Pod): string {
+  return ownerOf(metadata).workload.slice(namespaceOf(metadata).length + 1);
+}
+
+function workloadKindOf(pod: Pod): 'Deployment' | 'StatefulSet' | undefined {
+  const { labels = {}, ownerReferences } = pod.metadata;
+  const owner = ownerReferences?.find(({ controller }) => controller)?.kind;
+  if (isReleased(pod) || (owner === 'ReplicaSet' && Object.hasOwn(labels, Label.podTemplateHash))) return 'Deployment';
+  return owner === 'StatefulSet' ? owner : undefined;
+}
+
+/** The pod's workload as it is now. `pace` is absent when its controller is not one that Joiner can read. */
+export async function readWorkload(
+  { kubernetes }: Services,
+  pod: Pod,
+): Promise<{ pace?: Pace; pods: LiveWorkload['pods'] }> {
+  const namespace = namespaceOf(pod.metadata);
+  const kind = workloadKindOf(pod);
+  const ref = { namespace, name: workloadNameOf(pod) };
+  const object = kind && (await kubernetes.get(kind === 'Deployment' ? Kinds.deployment : Kinds.statefulSet, ref));
+  const spec = object && scaledSchema.parse(object).spec;
+  const labels = Object.entries(spec?.selector?.matchLabels ?? {}).map(([key, value]) => `${key}=${value}`);
+  const items = await listAll(kubernetes, Kinds.pod, { namespace, labelSelector: labels.join(',') || undefined });
+  const { workload } = ownerOf(pod.metadata);
+  const pods = items
+    .flatMap((item) => podSchema.safeParse(item).data ?? [])
+    .filter(({ metadata }) => ownerOf(metadata).workload === workload);
+  return { pace: kind && spec && paceOf(kind, spec), pods };
+}
+
+/** Through `pods/status`, which can change labels but no image. False when the pod has changed since it was read. */
+async function relabel({ kubernetes }: Services, pod: Pod, change: object): Promise<boolean> {
+  const patch = { metadata: { ...change, resourceVersion: pod.metadata.resourceVersion } };
+  try {
+    return (await kubernetes.patch(Kinds.pod, pointerTo(pod), patch, 'status')) !== undefined;
+  } catch (error) {
+    if (error instanceof ConflictError) return false;
+    throw error;
+  }
+}
+
+export async function releasePod(services: Services, pod: Pod, reason: string): Promise<boolean> {
+  const labels = { [Label.podTemplateHash]: null, [Label.releasedHash]: pod.metadata.labels?.[Label.podTemplateHash] };
+  const annotations = { [Annotation.releasedFrom]: workloadNameOf(pod) };
+  if (!(await relabel(services, pod, { labels, annotations }))) return false;
+  const message = `Released from its ReplicaSet, to be evicted once its successor is ready: ${reason}`;
+  const about = { kind: Kinds.pod, ...pointerTo(pod) };
+  await services.recordEvent({ about, type: 'Normal', reason: 'DisruptionWaitingReadiness', message });
+  return true;
+}
+
+/** Its ReplicaSet adopts it again, and deletes the successor that never became ready. One that is not needed goes. */
+async function handBack(services: Services, pod: Pod): Promise<void> {
+  const { pace, pods } = await readWorkload(services, pod);
+  const isNeeded = pace && surplusOf({ pods, wanted: pace.wanted }, 0) <= 0;
+  if (!isNeeded && (await evictPod(services, pod, 'its Deployment no longer needs it')) !== 'blocked') return;
+  // With its Deployment gone, only the mark lets it be found and evicted later.
+  if (!pace) return;
+  const labels = { [Label.podTemplateHash]: pod.metadata.labels?.[Label.releasedHash], [Label.releasedHash]: null };
+  await relabel(services, pod, { labels, annotations: { [Annotation.releasedFrom]: null } });
+}
+
+/** For nodes that are to stay after all. One pod at a time, since each changes what its workload can spare. */
+export async function handBackPods(services: Services, nodes: readonly string[]): Promise<void> {
+  const pods = await inParallel(nodes, PARALLEL_CALLS, (node) => podsOn(services, node));
+  for (const pod of pods.flat()) if (isReleased(pod) && !pod.metadata.deletionTimestamp) await handBack(services, pod);
+}

@@ -1,0 +1,145 @@
+// A service stays up while its pods are moved: a move takes of each workload what its own rollout would.
+// These rules read live pods, since a cut is seconds behind the evictions themselves.
+import type { Pod } from '../../api/core/pod.ts';
+import type { ReplicaSpec } from '../../api/core/workloads.ts';
+import { Annotation } from '../../api/labels.ts';
+import { MINUTE, SECOND } from '../../base/time.ts';
+import type { DisruptionBudgetView } from '../model/cluster-view.ts';
+import { isReleased, isUnready, protectedUntil, standingOf } from '../view/pod-state.ts';
+import { type ShapeFields, shapeFieldsOf } from '../view/shape-of.ts';
+import { type Block, block } from './block.ts';
+import { staysToTheEnd } from './drain-step.ts';
+import { isConsolidation, type Move } from './move.ts';
+import { jobBlock, lostWorkBlock } from './pod-blocks.ts';
+
+const DEFAULT_GRACE_SECONDS = 30;
+const DEFAULT_ROLLOUT_SHARE = '25%';
+/** After this long with no progress, drift and expiry stop waiting for what was wrong before they began. */
+const IMPATIENT_AFTER = 5 * MINUTE;
+
+export interface LeavingPod {
+  pod: Pod;
+  shape: ShapeFields;
+  move: Move;
+}
+
+/** The workload pods that are still on a move's sources. */
+export interface SourcePods {
+  movable: LeavingPod[];
+  /** Why one of the others may not go now. */
+  held?: Block;
+  /** The longest that any of them may take to stop. */
+  longestGrace: number;
+}
+
+/** How many pods a workload wants, and how far its rollout may go above and below that. */
+export interface Pace {
+  wanted: number;
+  maxSurge: number;
+  maxUnavailable: number;
+}
+
+export interface LiveWorkload extends Pace {
+  /** On every node, and on none. */
+  pods: readonly Pod[];
+  budget?: DisruptionBudgetView;
+  /** When a successor is started first. Rules across zones count the old pod too, so a surge is their last resort. */
+  surge: 'always' | 'last-resort' | 'never';
+}
+
+export interface Batch {
+  evict: LeavingPod[];
+  /** To be released from their ReplicaSet, which then starts their successors. */
+  release: LeavingPod[];
+}
+
+function holdOn(pod: Pod, shape: ShapeFields, move: Move, now: number): Block | undefined {
+  const name = `${shape.namespace}/${pod.metadata.name}`;
+  if (move.reason === 'Empty') return block('RecentlyChanged', `pod ${name} has landed on it`);
+  if ((protectedUntil(pod) ?? 0) > now) return block('PodProtected', `pod ${name} has ${Annotation.doNotDisrupt}`);
+  return isConsolidation(move.reason) ? lostWorkBlock(shape) : jobBlock(shape);
+}
+
+/** Daemons, and pods that tolerate the taint, are for `delete-vm`. */
+export function sourcePodsOf(move: Move, pods: readonly Pod[], now: number): SourcePods {
+  const found: SourcePods = { movable: [], longestGrace: 0 };
+  for (const pod of pods.filter((each) => standingOf(each) === 'running')) {
+    const shape = shapeFieldsOf(pod);
+    if (shape.role !== 'workload') continue;
+    const hold = holdOn(pod, shape, move, now);
+    if (hold) found.held ??= hold;
+    else if (!staysToTheEnd(shape)) found.movable.push({ pod, shape, move });
+    const grace = (pod.spec.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS) * SECOND;
+    found.longestGrace = Math.max(found.longestGrace, grace);
+  }
+  return found;
+}
+
+function shareOf(amount: number | string, wanted: number, round: (share: number) => number): number {
+  return typeof amount === 'number' ? amount : round((Number.parseInt(amount, 10) * wanted) / 100);
+}
+
+export function paceOf(kind: 'Deployment' | 'StatefulSet', spec: ReplicaSpec): Pace {
+  const { replicas: wanted = 1, strategy, updateStrategy } = spec;
+  if (kind === 'StatefulSet') {
+    const maxUnavailable = shareOf(updateStrategy?.rollingUpdate?.maxUnavailable ?? 1, wanted, Math.floor);
+    return { wanted, maxSurge: 0, maxUnavailable };
+  }
+  if (strategy?.type === 'Recreate') return { wanted, maxSurge: 0, maxUnavailable: 1 };
+  const { maxSurge = DEFAULT_ROLLOUT_SHARE, maxUnavailable = DEFAULT_ROLLOUT_SHARE } = strategy?.rollingUpdate ?? {};
+  return {
+    wanted,
+    maxSurge: shareOf(maxSurge, wanted, Math.ceil),
+    maxUnavailable: shareOf(maxUnavailable, wanted, Math.floor),
+  };
+}
+
+function activePods({ pods }: Pick<LiveWorkload, 'pods'>): Pod[] {
+  return pods.filter((pod) => standingOf(pod) !== undefined && !pod.metadata.deletionTimestamp);
+}
+
+function surges({ surge, maxSurge, budget }: LiveWorkload, ready: number): boolean {
+  const isAtItsBudget = budget !== undefined && budget.disruptionsAllowed <= 0;
+  if (surge === 'never' || maxSurge === 0 || (isAtItsBudget && !budget.needsOneMore)) return false;
+  return surge === 'always' || ready <= 1 || isAtItsBudget;
+}
+
+/** How many ready pods the workload has beyond those that it wants. Pods that were unready before `since` are not waited for. */
+export function surplusOf(workload: Pick<LiveWorkload, 'pods' | 'wanted'>, since: number): number {
+  const active = activePods(workload);
+  const unready = active.filter(isUnready);
+  // Kubernetes keeps whole seconds.
+  const ailing = unready.filter(({ metadata }) => Date.parse(metadata.creationTimestamp ?? '') < since - SECOND);
+  const needed = Math.max(workload.wanted - ailing.length, Math.min(workload.wanted, 1));
+  return active.length - unready.length - needed;
+}
+
+/** Which of one workload's `leaving` pods go next. */
+export function nextBatch(leaving: readonly LeavingPod[], workload: LiveWorkload, now: number): Batch {
+  const { wanted, maxSurge, maxUnavailable, budget } = workload;
+  const active = activePods(workload);
+  const ready = active.filter((pod) => !isUnready(pod)).length;
+  const mustGo = leaving.some(({ move }) => !isConsolidation(move.reason));
+  const isImpatient = mustGo && leaving.every(({ move }) => now - move.progressAt >= IMPATIENT_AFTER);
+  const surplus = surplusOf(workload, Math.min(...leaving.map(({ move }) => move.startedAt)));
+
+  const serving = leaving.filter(({ pod }) => !isUnready(pod));
+  const released = serving.filter(({ pod }) => isReleased(pod));
+  // A quota may keep a successor from being made at all.
+  const isSurgeRefused = isImpatient && active.filter((pod) => !isReleased(pod)).length < wanted;
+  const relieved = released.slice(0, Math.max(surplus, isSurgeRefused ? 1 : 0));
+
+  const owned = serving.filter(({ pod }) => !isReleased(pod));
+  const isSurging = surges(workload, ready);
+  const surgeRoom = isSurging ? maxSurge - (active.filter(isReleased).length - relieved.length) : 0;
+  const release = owned.splice(0, Math.max(0, surgeRoom));
+
+  let spare = ready - wanted + (isSurging ? maxUnavailable : Math.max(1, maxUnavailable));
+  if (isImpatient && !isSurging) spare = Math.max(spare, surplus + 1);
+  if (budget) spare = budget.disruptionsAllowed;
+  const mayGoDown = !isSurging && (leaving.every(({ shape }) => shape.safeToEvict) || (mustGo && wanted <= 1));
+  if (!mayGoDown && wanted > 0) spare = Math.min(spare, ready - 1);
+  const taken = owned.slice(0, Math.max(0, spare - relieved.length));
+
+  return { evict: [...leaving.filter(({ pod }) => isUnready(pod)), ...relieved, ...taken], release };
+}

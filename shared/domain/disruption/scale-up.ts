@@ -1,0 +1,43 @@
+// A scale-up's plan is as tight as a consolidation's, and its pods are still landing, so it is left to stand.
+import { remembered } from '../../base/memo.ts';
+import { MINUTE } from '../../base/time.ts';
+import { type Claim, isEnding } from '../claims/claim.ts';
+import { vmNameOf } from '../claims/names.ts';
+import { totalCount } from '../model/resources.ts';
+import { type Block, block } from './block.ts';
+import type { Fleet, ManagedNode } from './fleet.ts';
+
+/** Five minutes from when a node has filled, which is within a minute of its opening. */
+const FRESH_FOR = 6 * MINUTE;
+/** A node that has lost more of its planned pods than this is no longer what was planned. */
+const STILL_AS_PLANNED = 0.8;
+/** A large pool is always buying something, so only this share of its cost holds all of it back. */
+const LARGE_SCALE_UP = 0.1;
+
+const growingPools = new WeakMap<Fleet, Map<string, boolean>>();
+
+function isFresh(claim: Claim, fleet: Fleet): boolean {
+  if (claim.cause !== 'pending-pods' || isEnding(claim) || claim.settled) return false;
+  if (claim.openedAt === undefined) return true;
+  const { now, demand, view } = fleet.facts;
+  if (now >= claim.openedAt + FRESH_FOR) return false;
+  const held = totalCount(fleet.members.get(vmNameOf(claim) ?? '')?.pods ?? {});
+  const expected = totalCount(demand.covered.get(claim.name) ?? {});
+  // Jobs come all day, and nothing is moved because of them.
+  const isForJobs = Object.keys(claim.pods).every((id) => view.shapes[id]?.finishes);
+  return !isForJobs && held + expected >= STILL_AS_PLANNED * totalCount(claim.pods);
+}
+
+function isGrowing(pool: string, fleet: Fleet): boolean {
+  const known = remembered(growingPools, fleet, () => new Map<string, boolean>());
+  return remembered(known, pool, () => {
+    const costOf = (claims: Claim[]): number => claims.reduce((sum, { choice }) => sum + choice.price, 0);
+    const claims = fleet.facts.claims.filter((claim) => claim.pool === pool && !isEnding(claim));
+    return costOf(claims.filter((claim) => isFresh(claim, fleet))) > LARGE_SCALE_UP * costOf(claims);
+  });
+}
+
+export function scaleUpBlock({ claim, poolName }: ManagedNode, fleet: Fleet): Block | undefined {
+  if (isFresh(claim, fleet)) return block('ScalingUp', 'it was bought for its pods only minutes ago');
+  return isGrowing(poolName, fleet) ? block('ScalingUp', 'its pool is scaling up, or has just done so') : undefined;
+}

@@ -40,6 +40,7 @@ const TELLINGS: Record<string, (line: Line) => string> = {
   'node-open': ({ node }) => `${node} is open to the scheduler`,
   unschedulable: ({ workload, count, msg }) => `${workload}: no node for ${countOf(count, 'pod')}. ${msg}`,
   disruption: ({ msg }) => msg,
+  'node-closed': ({ msg }) => msg,
   'claim-terminating': ({ msg }) => msg,
   'claim-gone': ({ msg }) => msg,
   'dead-letter': (line) => `${line.function} dead-lettered a message: ${line.msg}`,

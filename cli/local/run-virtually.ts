@@ -4,7 +4,7 @@ import { FAULTS_LAST, FaultyWorld } from '../../local/simulation/faulty-world.ts
 import { VirtualClock } from '../../local/virtual-clock.ts';
 import { VirtualWorld } from '../../local/virtual-world.ts';
 import { InputError, messageOf } from '../../shared/base/errors.ts';
-import { SECOND } from '../../shared/base/time.ts';
+import { HOUR, SECOND } from '../../shared/base/time.ts';
 import { replayDeadLetters } from '../dlq/replay.ts';
 import { countOf } from '../output.ts';
 import { devicesOn } from './assumptions.ts';
@@ -44,7 +44,7 @@ async function runToEnd(world: VirtualWorld, { scenario }: Trial, hasFailed: () 
   await clock.runUntil(hasFailed, lengthOf(scenario));
   // Offerings stay marked for up to an hour after an outage, so pods that wait then may yet run.
   const untilAllRun = scenario.outages.some(({ until }) => until !== undefined);
-  return (await world.settle({ untilAllRun })) || (untilAllRun && (await world.settle()));
+  return (await world.settle({ untilAllRun, savingsWithin: HOUR })) || (untilAllRun && (await world.settle()));
 }
 
 /** Runs the trial in virtual time, for its duration or until it settles. */

@@ -69,7 +69,7 @@ export async function followPods(
   }
 }
 
-/** The whole pipeline in virtual time, with a record of what it logged, launched and evicted. */
+/** The whole pipeline in virtual time, with a record of what it logged, launched and evicted. Evictions are free unless `settings` price them. */
 export function startRig(objects: readonly object[], settings: VirtualWorldSettings = {}) {
   const logged: LogLine[] = [];
   const evicted: string[] = [];
@@ -77,6 +77,7 @@ export function startRig(objects: readonly object[], settings: VirtualWorldSetti
   const { intercept = (transports) => transports } = settings;
   const world = new VirtualWorld({
     ...settings,
+    settings: { EVICTION_PRICE: '0', ...settings.settings },
     logTo: { write: (line) => logged.push(JSON.parse(line)) },
     intercept: (transports) =>
       intercept({ ...transports, kubernetes: watchingEvictions(transports.kubernetes, (pod) => evicted.push(pod)) }),

@@ -58,7 +58,7 @@ export function isLeaving({ node, claim }: ManagedNode): boolean {
   return isEnding(claim) || Boolean(node.deleting);
 }
 
-/** Only its VM is left to delete, so it is out of its pool's budget, as in Karpenter. */
+/** Only its VM is left to delete. */
 export function isDrained({ claim }: ManagedNode): boolean {
   return claim.phase === 'gone' || Boolean(claim.termination?.drained);
 }
@@ -106,10 +106,10 @@ export class Fleet {
     );
   }
 
-  /** Nodes that are draining or not ready use the budget, as do the sources of `moves`. */
+  /** Nodes that are terminating or not ready use the budget, as do the sources of `moves`. */
   allowanceBeside(moves: readonly Move[], pool: string, reason: Reason): number {
     const { now } = this.facts;
-    const members = (this.#pools.get(pool) ?? []).filter((member) => !isDrained(member));
+    const members = this.#pools.get(pool) ?? [];
     const movingSince = new Map(moves.flatMap((move) => sourceNames(move).map((node) => [node, move.startedAt])));
     const isOut = (member: ManagedNode): boolean => {
       const { node, claim } = member;

@@ -201,7 +201,8 @@ function whileDraining(move: Move, fleet: Fleet): Step {
   if (view.takenAt <= move.progressAt) return WAIT;
   const isDraining = move.sources.some(({ node }) => {
     const member = fleet.members.get(node);
-    return member && !isDrained(member);
+    // A next stage needs the place that it holds in the budget.
+    return member && (move.later || !isDrained(member));
   });
   if (isDraining && now - move.progressAt < DRAIN_PATIENCE) return WAIT;
 

@@ -8,7 +8,7 @@ import { type Block, block } from './block.ts';
 import type { Fleet, ManagedNode } from './fleet.ts';
 
 /** Five minutes from when a node has filled, which is within a minute of its opening. */
-const FRESH_FOR = 6 * MINUTE;
+export const FRESH_FOR = 6 * MINUTE;
 /** A node that has lost more of its planned pods than this is no longer what was planned. */
 const STILL_AS_PLANNED = 0.8;
 /** A large pool is always buying something, so only this share of its cost holds all of it back. */

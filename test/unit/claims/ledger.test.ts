@@ -111,11 +111,12 @@ describe('purchasing', () => {
     const { purchasing, claims, clock } = setUp();
     for (const name of ['source', 'target'])
       await claims.create(aClaim({ name, phase: 'open', openedAt: 0, attempt: { number: 1 } }));
-    const reserved = { pods: { web: 3 }, replaces: [vmName('source', 1)] };
+    const reserved = { reservation: { moveId: 'move', sources: [vmName('source', 1)], pods: { web: 3 } } };
     const listLive = claims.listLive.bind(claims);
     claims.listLive = () => listLive().finally(() => claims.change('target', (claim) => ({ ...claim, ...reserved })));
     await clock.run(purchasing.takeCensus());
     expect([await claims.get('source'), await claims.get('target')]).toMatchObject([{ settled: true }, reserved]);
+    expect((await claims.get('target'))?.settled).toBeUndefined();
   });
 
   it('raises the version of a claim that changes twice in a millisecond', async () => {

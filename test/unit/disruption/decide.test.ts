@@ -187,14 +187,27 @@ describe('budgets', () => {
     const nodes = [
       sized(2, {}, { claim: { phase: 'terminating' } }),
       sized(2, {}, unready),
-      sized(2),
-      sized(2),
-      sized(2),
+      ...Array.from({ length: 3 }, () => sized(16, { web: 1 })),
     ];
     const given = facts(nodes, withDisruption({ budgets: [{ nodes: '3' }] }));
     const move = moveFor(given);
     expect(move.sources).toHaveLength(1);
     expect(proposalFor({ ...given, state: { ...NO_MOVES, moves: [move] } })).toBeUndefined();
+  });
+
+  it('keep no empty node for one that is dead, or whose drain is stuck', () => {
+    const dead = { node: { conditions: [{ type: 'Ready', status: 'Unknown' as const, since: NOW }] } };
+    const drainingFor = (minutes: number) => {
+      const termination = { reason: 'Expired', message: '', at: NOW - minutes * MINUTE };
+      const nodes = [
+        sized(2, { web: 1 }, dead),
+        sized(2, {}, { claim: { phase: 'terminating', termination } }),
+        sized(2),
+      ];
+      return facts(nodes, withDisruption({ budgets: [{ nodes: '1' }] }));
+    };
+    expect(proposalFor(drainingFor(1))).toBeUndefined();
+    expect(proposalFor(drainingFor(6))).toMatchObject({ reason: 'Empty', sources: [{ node: nodeName(2) }] });
   });
 });
 
@@ -293,15 +306,21 @@ describe('what keeps a node', () => {
     expect(proposalFor({ ...held, now: NOW + 4 * MINUTE })).toBeDefined();
   });
 
-  it('is not a protected pod once the node has expired and has a terminationGracePeriod', () => {
+  it('is not a protected pod once the node has expired and its terminationGracePeriod is nearly over', () => {
     const expired = (template: object) =>
       facts([sized(2, { web: 1 }, protectedPod)], {
         pools: [aPool({ template: { expireAfter: '30m', ...template } })],
       });
     expect(proposalFor(expired({}))).toBeUndefined();
     expect(whatKeeps(nodeName(0), expired({}))[0]).toMatch(/^It is due to be replaced .* but pod default\/web-1/);
-    expect(proposalFor(expired({ terminationGracePeriod: '1h' }))).toMatchObject({
+    const closedFor = (minutes: number) => ({
+      ...expired({ terminationGracePeriod: '1h' }),
+      state: { ...NO_MOVES, closed: [{ node: nodeName(0), pool: 'default', at: NOW - minutes * MINUTE }] },
+    });
+    expect(proposalFor(closedFor(50))).toBeUndefined();
+    expect(proposalFor(closedFor(56))).toMatchObject({
       reason: 'Expired',
+      deadline: NOW + 4 * MINUTE,
       orders: [{ cause: 'replacement' }],
     });
   });
@@ -313,17 +332,17 @@ describe('the check before acting', () => {
     recheck(move, [], new Fleet({ ...facts(nodes, view), state: { ...NO_MOVES, moves: [move] } }));
 
   it('passes on an unchanged cluster', () => {
-    expect(check([sized(4, { web: 2 }), sized(4, { web: 1 })])).toEqual(move.placements);
+    expect(check([sized(4, { web: 2 }), sized(4, { web: 1 })])).toEqual({ placements: move.placements });
   });
 
   it('finds other room for pods whose room was taken, and fails without it', () => {
     const taken = [sized(4, { web: 3 }), sized(4, { web: 1 })];
-    expect(check([...taken, sized(4, { web: 2 })])).toMatchObject({ [nodeName(2)]: { web: 1 } });
-    expect(check(taken)).toBe('the pods of default/web no longer fit');
+    expect(check([...taken, sized(4, { web: 2 })])).toMatchObject({ placements: { [nodeName(2)]: { web: 1 } } });
+    expect(check(taken)).toEqual({ code: 'PodsFitNowhere', message: 'the pods of default/web no longer fit' });
   });
 
   it('fails when the budget has closed', () => {
     const closed = withDisruption({ budgets: [{ nodes: '0' }] });
-    expect(check([sized(4, { web: 2 }), sized(4, { web: 1 })], closed)).toMatch(/budgets of pool default/);
+    expect(check([sized(4, { web: 2 }), sized(4, { web: 1 })], closed)).toMatchObject({ code: 'PoolBudget' });
   });
 });

@@ -16,8 +16,8 @@ describe('a budget', () => {
     [[{ nodes: '10%' }], 30, 3],
     [[{ nodes: '10%' }], 31, 4],
     [[{ nodes: '50%' }, { nodes: '2' }], 30, 2],
-    [[{ nodes: '0', reasons: ['Empty'] }], 30, 30],
-    [[], 30, 30],
+    [[{ nodes: '0', reasons: ['Empty'] }], 30, 3],
+    [[], 30, 3],
   ] as [DisruptionBudget[], number, number][])('%j lets %i nodes lose %i', (budgets, nodes, limit) => {
     expect(budgetLimit(budgets, 'Underutilized', nodes, NOW)).toBe(limit);
   });
@@ -38,7 +38,7 @@ describe('a budget', () => {
 
   it.each(['@daily', '@midnight'])('takes the schedule %s', (schedule) => {
     const limitAt = (time: number) => budgetLimit([{ nodes: '0', schedule, duration: '1h' }], 'Empty', 5, time);
-    expect([SATURDAY - 1, SATURDAY, SATURDAY + HOUR].map(limitAt)).toEqual([5, 0, 5]);
+    expect([SATURDAY - 1, SATURDAY, SATURDAY + HOUR].map(limitAt)).toEqual([1, 0, 1]);
   });
 });
 

@@ -13,9 +13,9 @@ import { World, type WorldSettings } from './world.ts';
 const SAMPLE_LOCATION = 'westeurope';
 const LOOK_EVERY = 15 * SECOND;
 /** Longer than `collect-garbage` and a consolidation take to notice anything. */
+const QUIET_FOR = 4 * MINUTE;
 /** An idle cluster wakes `disrupt-nodes` once a minute. */
 const SEARCH_LAG = 2 * MINUTE;
-const QUIET_FOR = 4 * MINUTE;
 
 export interface VirtualWorldSettings extends Partial<Omit<WorldSettings, 'random' | 'kubernetes' | 'clock'>> {
   clock?: VirtualClock;

@@ -115,7 +115,8 @@ export function startRig(objects: readonly object[], settings: VirtualWorldSetti
       const deadline = clock.now() + limit;
       for (let before = -1; before !== events('disruption').length; await clock.advance(MINUTE)) {
         before = events('disruption').length;
-        if (!(await world.settle({ limit: deadline - clock.now() }))) throw new Error('The cluster did not settle');
+        if (!(await world.settle({ limit: deadline - clock.now(), savingsWithin: 10 * MINUTE })))
+          throw new Error('The cluster did not settle');
       }
     },
   };

@@ -19,7 +19,7 @@ export interface ConsolidationSettings {
 }
 
 /** With a move in hand, a better one is sought for this many trials. */
-export const TRIALS_TO_COMPARE = Number(process.env.XT ?? 20);
+export const TRIALS_TO_COMPARE = 20;
 /** Spot prices move, and the cheapest spot size tends to be the first taken back. */
 const SPOT_TO_SPOT_FRACTION = 0.15;
 /** One move takes no more than this, so that it is quick to plan, to steer and to undo. */

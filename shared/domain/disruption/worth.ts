@@ -1,16 +1,15 @@
 // An eviction has a price. A move is made when what it is likely to save is worth what it costs to make.
 import { DAY, HOUR, MINUTE } from '../../base/time.ts';
 
-const E = (name: string, fallback: number): number => Number(process.env[name] ?? fallback);
 /** A launch may fail, and its node starts with cold caches. */
-const EVICTIONS_PER_LAUNCH = E('XL', 1);
+const EVICTIONS_PER_LAUNCH = 1;
 /** About how long a replacement and the node that it replaces are both billed. */
 const OVERLAP = 5 * MINUTE;
 /** Room that has stayed idle for a few minutes is no longer a gap between two pods, and counts for this long. */
-const SETTLED_HORIZON = E('XH', 1.5) * HOUR;
-const SETTLES_IN = E('XS', 8) * MINUTE;
+const SETTLED_HORIZON = 1.5 * HOUR;
+const SETTLES_IN = 8 * MINUTE;
 /** Beyond that, it is expected to last this share of its age more. */
-const AGE_SHARE = E('XA', 0.25);
+const AGE_SHARE = 0.25;
 const LONGEST_WAIT = 30 * DAY;
 
 export interface MoveCost {

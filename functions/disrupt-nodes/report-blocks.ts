@@ -53,7 +53,12 @@ export class BlockReporter {
     await inParallel(longestUntold, PARALLEL_CALLS, ({ member, state }) => this.#tell(run, planner, member, state));
   }
 
-  async #tell({ services }: DisruptionRun, planner: DisruptionPlanner, member: ManagedNode, state: string): Promise<void> {
+  async #tell(
+    { services }: DisruptionRun,
+    planner: DisruptionPlanner,
+    member: ManagedNode,
+    state: string,
+  ): Promise<void> {
     const { node, claim, outdated } = member;
     const { now } = planner.fleet.facts;
     const saving = mainOf(consolidationBlocks(member, planner));

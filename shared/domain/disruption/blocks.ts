@@ -92,7 +92,10 @@ export function drainBlocks(node: NodeView, view: ClusterView, now: number): Blo
 }
 
 /** Budgets that cannot be read allow nothing. The cut may hold an older version of a pool that is not valid. */
-export function unreadPoolBlock({ claim, pool, poolName }: ManagedNode, { skipped = [] }: ClusterView): Block | undefined {
+export function unreadPoolBlock(
+  { claim, pool, poolName }: ManagedNode,
+  { skipped = [] }: ClusterView,
+): Block | undefined {
   if (claim.cause === 'direct') return undefined;
   const invalid = skipped.find(({ kind, name }) => kind === Kinds.nodePool.kind && name === poolName);
   if (invalid) return block('PoolUnavailable', `its pool is not valid: ${invalid.problem}`);
@@ -122,7 +125,12 @@ export function consolidatableAt(member: ManagedNode, { rollouts }: ClusterView)
 }
 
 /** What must hold both when a move is decided and just before it acts. `ownEvictions` may have used up what pods can spare. */
-export function standingBlocks(member: ManagedNode, reason: Reason, fleet: Fleet, options = { ownEvictions: false }): Block[] {
+export function standingBlocks(
+  member: ManagedNode,
+  reason: Reason,
+  fleet: Fleet,
+  options = { ownEvictions: false },
+): Block[] {
   const { view, now } = fleet.facts;
   const { node, pods } = member;
   const unread = unreadPoolBlock(member, view);
@@ -146,7 +154,10 @@ function timingBlock(member: ManagedNode, reason: Reason, { facts: { view, state
 function budgetBlock({ poolName }: ManagedNode, reason: Reason, fleet: Fleet): Block | undefined {
   if (fleet.allowance(poolName, reason) > 0) return undefined;
   const isBusy = fleet.facts.state.moves.some(({ sources }) => sources.some(({ pool }) => pool === poolName));
-  return block(isBusy ? 'WaitingItsTurn' : 'PoolBudget', `its pool's budgets allow no more disruption for ${reason} now`);
+  return block(
+    isBusy ? 'WaitingItsTurn' : 'PoolBudget',
+    `its pool's budgets allow no more disruption for ${reason} now`,
+  );
 }
 
 /** Everything that keeps the node from being taken for this reason now. */

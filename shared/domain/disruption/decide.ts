@@ -108,7 +108,12 @@ function runTrials(order: readonly Trial[], planner: DisruptionPlanner): Finding
 }
 
 /** A search that one decision cannot finish goes on in the next, from its stored cursor. */
-function search(trials: readonly Trial[], last: Search | undefined, fingerprint: string, planner: DisruptionPlanner): Decision {
+function search(
+  trials: readonly Trial[],
+  last: Search | undefined,
+  fingerprint: string,
+  planner: DisruptionPlanner,
+): Decision {
   const { now } = planner.fleet.facts;
   const unfinished = last?.left ? last : undefined;
   const sameSearch = unfinished?.fingerprint === fingerprint ? unfinished : undefined;

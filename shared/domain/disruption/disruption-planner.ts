@@ -4,6 +4,8 @@ import { Label } from '../../api/labels.ts';
 import { remembered } from '../../base/memo.ts';
 import { NEVER } from '../../base/time.ts';
 import { type Claim, describeChoice, isStarting } from '../claims/claim.ts';
+import { successorsOf } from '../demand/existing-nodes.ts';
+import { type GrowablePools, whyClosed } from '../demand/growable-pools.ts';
 import { ordersFor } from '../demand/orders.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { amountsBeyond, type ShapeCounts, totalCount } from '../model/resources.ts';
@@ -11,9 +13,6 @@ import { plan } from '../planner/plan.ts';
 import type { ExistingNode, Plan } from '../planner/types.ts';
 import { type Block, block, isBlock } from './block.ts';
 import { blocksOf, deadlineOf, isForced, policyBlock, quietAt } from './blocks.ts';
-import { rolloutBlock, budgetsOver, suddenLossBlock } from './pod-blocks.ts';
-import { successorsOf } from '../demand/existing-nodes.ts';
-import { type GrowablePools, whyClosed } from '../demand/growable-pools.ts';
 import {
   type Candidate,
   type Consolidation,
@@ -25,6 +24,7 @@ import {
 } from './consolidate.ts';
 import { type Fleet, isLeaving, type ManagedNode } from './fleet.ts';
 import { type Proposal, type Reason, sourceNames } from './move.ts';
+import { budgetsOver, rolloutBlock, suddenLossBlock } from './pod-blocks.ts';
 import { podsOf, Simulator, type Source, withPlacements } from './simulate.ts';
 import { inStages } from './stages.ts';
 
@@ -56,7 +56,10 @@ function withRoomOf({ pool, choice }: Claim, growable: GrowablePools): GrowableP
   const credited = (pools: GrowablePools['pools']): GrowablePools['pools'] =>
     pools.map((each) => {
       if (each.name !== pool) return each;
-      const limits = Object.entries(each.remaining).map(([key, left]) => [key, left + (choice.charge.capacity[key] ?? 0)]);
+      const limits = Object.entries(each.remaining).map(([key, left]) => [
+        key,
+        left + (choice.charge.capacity[key] ?? 0),
+      ]);
       return { ...each, remaining: Object.fromEntries(limits) };
     });
   const headroom = { ...growable.headroom };
@@ -90,7 +93,8 @@ export class DisruptionPlanner {
 
   blocks(member: ManagedNode, reason: Reason): Block[] {
     const blocks = blocksOf(member, reason, this.fleet);
-    if (Object.hasOwn(this.#promised, member.node.name)) blocks.push(block('PodsExpected', 'waiting pods are about to use it'));
+    if (Object.hasOwn(this.#promised, member.node.name))
+      blocks.push(block('PodsExpected', 'waiting pods are about to use it'));
     return blocks;
   }
 
@@ -144,7 +148,12 @@ export class DisruptionPlanner {
       return block('NoReplacement', `no replacement can be had: ${causes}`);
     }
     const inPlace = { ...NO_PLAN, placements: afterwards.placements };
-    const proposal = this.#propose(reason, members, inPlace, `${why}; its limit leaves no room for a replacement first`);
+    const proposal = this.#propose(
+      reason,
+      members,
+      inPlace,
+      `${why}; its limit leaves no room for a replacement first`,
+    );
     return (
       this.#pauseBlock(afterwards) ??
       this.#atLimitBlock(first, afterwards) ?? { ...proposal, deadline, atLimit: true, saving: 0 }
@@ -177,7 +186,10 @@ export class DisruptionPlanner {
     return isHeld ? block('Paused', 'it needs a replacement, and launches are paused') : undefined;
   }
 
-  #planRenewal(members: readonly [ManagedNode, ...ManagedNode[]], { pools, fixedPools, headroom }: GrowablePools): Plan {
+  #planRenewal(
+    members: readonly [ManagedNode, ...ManagedNode[]],
+    { pools, fixedPools, headroom }: GrowablePools,
+  ): Plan {
     const [{ pool, poolName }] = members;
     const sources = members.map(sourceOf);
     if (pool?.spec.replicas === undefined) return this.#simulator('Drifted').without(sources, { pools, headroom });

@@ -71,7 +71,9 @@ export function canSurge(shape: PodShape, { withoutSurge = [] }: ClusterView): b
 
 /** A job ends by itself, so even drift and expiry wait for it. */
 export function jobBlock({ workload, finishes, safeToEvict }: Traits): Block | undefined {
-  return finishes && !safeToEvict ? block('JobRunning', `${workload} runs to completion, and has not finished`) : undefined;
+  return finishes && !safeToEvict
+    ? block('JobRunning', `${workload} runs to completion, and has not finished`)
+    : undefined;
 }
 
 /** Why the pod is not moved for money. */
@@ -147,7 +149,10 @@ export function suddenLossBlock(
   const cause = `as they tolerate ${TaintKey.disrupted} and cannot be drained`;
   for (const [shape] of undrainable(pods, view)) {
     const lostOf = (isCounted: (other: PodShape) => boolean): number =>
-      undrainable(addAmounts(pods, going), view).reduce((sum, [other, count]) => sum + (isCounted(other) ? count : 0), 0);
+      undrainable(addAmounts(pods, going), view).reduce(
+        (sum, [other, count]) => sum + (isCounted(other) ? count : 0),
+        0,
+      );
     const [budget] = budgetsOver(shape, view);
     const lost = budget ? lostOf((other) => budgetsOver(other, view)[0] === budget) : 0;
     if (budget && lost > budget.disruptionsAllowed) {

@@ -4,18 +4,18 @@ import { DAY } from '../../base/time.ts';
 import { addAmounts, type Resources } from '../model/resources.ts';
 import { labelsOfNewNode } from '../planner/node-labels.ts';
 import type { ExistingNode, PlanInput, PlannedNode } from '../planner/types.ts';
+import { isBlock } from './block.ts';
 import {
   bestOf,
   type Candidate,
   type Consolidation,
+  type ConsolidationSettings,
   candidateOf,
   keepersFirst,
-  type ConsolidationSettings,
   TRIALS_TO_COMPARE,
   trialsOf,
   tryConsolidating,
 } from './consolidate.ts';
-import { isBlock } from './block.ts';
 import { Simulator, withPlacements } from './simulate.ts';
 
 /** In the simulator's units: about ten decisions of `disrupt-nodes`. */

@@ -1,10 +1,7 @@
-import { hasTaint } from '../../api/core/node.ts';
-// The check just before a move acts, on a cut that shows its sources closed and its replacements open.
-import { TaintKey } from '../../api/labels.ts';
 import type { Claim } from '../claims/claim.ts';
 import { vmNameOf } from '../claims/names.ts';
 import { existingNodeOf, successorsOf, ungated } from '../demand/existing-nodes.ts';
-import type { ClusterView, NodeView } from '../model/cluster-view.ts';
+import type { ClusterView } from '../model/cluster-view.ts';
 import { amountsBeyond, type ShapeCounts, totalCount } from '../model/resources.ts';
 import { admitsNode } from '../model/rules.ts';
 import type { ExistingNode, Plan } from '../planner/types.ts';
@@ -67,7 +64,8 @@ function placeAgain(
 
 function sourceBlock(move: Move, member: ManagedNode, now: number): Block | undefined {
   const { name } = member.node;
-  if (move.reason === 'Empty' && totalCount(member.pods) > 0) return block('RecentlyChanged', `${name} is no longer empty`);
+  if (move.reason === 'Empty' && totalCount(member.pods) > 0)
+    return block('RecentlyChanged', `${name} is no longer empty`);
   if (move.reason === 'Underutilized' && now < quietAt(member))
     return block('RecentlyChanged', `the pods of ${name} have changed`);
   if (!isConsolidation(move.reason) && !member.outdated) return block('MoveFailed', `${name} is up to date again`);
@@ -125,6 +123,7 @@ export function recheck(move: Move, replacements: readonly Claim[], fleet: Fleet
   // An outdated node must go at any price, and `plan-nodes` buys for those of its pods that have lost their place.
   if (move.reason !== 'Underutilized') return { placements };
   const [stuck] = unplaced;
-  if (stuck) return block('PodsFitNowhere', `the pods of ${fleet.facts.view.shapes[stuck.shape]?.workload} no longer fit`);
+  if (stuck)
+    return block('PodsFitNowhere', `the pods of ${fleet.facts.view.shapes[stuck.shape]?.workload} no longer fit`);
   return stillSaves(move, replacements, fleet) ? { placements } : block('SavingTooSmall', 'it no longer saves enough');
 }

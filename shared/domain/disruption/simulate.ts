@@ -1,5 +1,5 @@
-import { placementTraits } from '../model/placement-traits.ts';
 import { successorsOf } from '../demand/existing-nodes.ts';
+import { placementTraits } from '../model/placement-traits.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { addAmounts, amountsBeyond, type Resources, requestsOf, type ShapeCounts } from '../model/resources.ts';
 import { plan } from '../planner/plan.ts';

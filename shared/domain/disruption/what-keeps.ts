@@ -1,10 +1,10 @@
 import { Label } from '../../api/labels.ts';
 import { toTimestamp } from '../../base/time.ts';
-import { consolidationReason, drainBlocks, isTooOld } from './blocks.ts';
 import { type Block, isBlock } from './block.ts';
-import type { Reason } from './move.ts';
+import { consolidationReason, drainBlocks, isTooOld } from './blocks.ts';
 import { DisruptionPlanner } from './disruption-planner.ts';
 import { type DisruptionFacts, Fleet, isLeaving, type ManagedNode } from './fleet.ts';
+import type { Reason } from './move.ts';
 import { repairsDue } from './repair.ts';
 
 /** What keeps an outdated node from being replaced. Empty when nothing does. */

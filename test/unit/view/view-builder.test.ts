@@ -222,7 +222,10 @@ it('ends any history of changes with the view of its last state', () => {
       last[keep ? 'set' : 'delete'](`${one.kind}/${one.metadata.name}`, one);
       if (build) builder.build(T0);
     }
-    const timeless = (view) => ({ ...view, nodes: view.nodes.map((one) => ({ ...one, lastPodEventAt: 0, idleSince: 0 })) });
+    const timeless = (view) => ({
+      ...view,
+      nodes: view.nodes.map((one) => ({ ...one, lastPodEventAt: 0, idleSince: 0 })),
+    });
     expect(timeless(builder.build(T0 + HOUR))).toEqual(timeless(builderOf(...last.values()).build(T0 + HOUR)));
   });
   fc.assert(property, { seed: 1, numRuns: 300 });

@@ -1,18 +1,19 @@
 // Usage: tsx test/bench/day.bench.ts DATA_DIR [DAY...] [--days FOLDER] [-f MANIFESTS] [--set NAME=value] [--seed N]
 //                                    [--location REGION] [--ideal USD] [--story]
-// Replays each scenario in DATA_DIR/days as `joiner local` would. `--ideal` saves working that out again for one day.
+// Replays each scenario in DATA_DIR/days with the built `joiner local`, which is much quicker than the sources
+// are under tsx. `--ideal` saves working that out again for one day.
+import { spawnSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { Writable } from 'node:stream';
+import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
 import { readCatalogue } from '../../cli/input/read-catalogue.ts';
 import { readManifests } from '../../cli/input/read-manifests.ts';
-import { readSettings } from '../../cli/input/settings.ts';
-import { runVirtually } from '../../cli/local/run-virtually.ts';
 import { readScenario } from '../../cli/local/scenario.ts';
 import { readSteps } from '../../cli/local/steps.ts';
 import { idealCost } from './ideal-cost.ts';
 
+const JOINER = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 const POOL_FILE = 'pool.json';
 
 const { values: flags, positionals } = parseArgs({
@@ -30,22 +31,38 @@ const { values: flags, positionals } = parseArgs({
 const [dataDir = '.', ...named] = positionals;
 const { location, days: folder = join(dataDir, 'days') } = flags;
 const files = { skus: join(dataDir, `skus-${location}.json`), prices: join(dataDir, `prices-${location}.json`) };
-const catalogue = await readCatalogue({ ...files, location }, {});
 const all = readdirSync(folder).filter((file) => /\.(json|ya?ml)$/.test(file) && file !== POOL_FILE);
+
+async function idealOf(scenario, paths: string[], hours: number) {
+  const manifests = await readManifests(paths);
+  const catalogue = await readCatalogue({ ...files, location }, {});
+  return idealCost(
+    { manifests, catalogue, scenario, steps: await readSteps(scenario, manifests), settings: {} },
+    hours,
+  );
+}
 
 async function replay(file: string) {
   const scenario = await readScenario(join(folder, file));
   // A day that scales services needs them to exist. One that brings its own workloads needs only a pool.
   const isScaled = scenario.steps.some(({ scale }) => scale);
   const base = isScaled ? join(dataDir, 'workloads', 'services-200.json') : join(folder, POOL_FILE);
-  const manifests = await readManifests(flags.filename ?? [base]);
-  const steps = await readSteps(scenario, manifests);
-  const trial = { manifests, catalogue, scenario, steps, settings: readSettings(flags.set) };
-  const story = flags.story ? process.stderr : new Writable({ write: (_text, _encoding, done) => done() });
-  const before = process.cpuUsage();
-  const { run, pods } = await runVirtually(trial, { seed: Number(flags.seed) }, story);
-  const { user, system } = process.cpuUsage(before);
-  const ideal = Number(flags.ideal ?? idealCost(trial, run.hours));
+  const paths = flags.filename ?? [base];
+  const given = { scenario: join(folder, file), ...files, location, seed: flags.seed, output: 'json' };
+  const args = [
+    ...Object.entries(given).map(([name, value]) => `--${name}=${value}`),
+    ...paths.map((path) => `--filename=${path}`),
+    ...(flags.set ?? []).map((pair) => `--set=${pair}`),
+  ];
+  const stdio = ['ignore', 'pipe', flags.story ? 'inherit' : 'pipe'];
+  const { stdout, stderr } = spawnSync(process.execPath, [JOINER, 'local', ...args], {
+    stdio,
+    encoding: 'utf8',
+    maxBuffer: 2 ** 28,
+  });
+  if (!stdout) throw new Error(`joiner local failed on ${file}: ${stderr}`);
+  const { run, pods, deadLetters } = JSON.parse(stdout);
+  const ideal = Number(flags.ideal ?? (await idealOf(scenario, paths, run.hours)));
   return {
     'bill ÷ ideal': Number((run.vmCost / ideal).toFixed(3)),
     evictions: run.evictions,
@@ -56,7 +73,7 @@ async function replay(file: string) {
     launches: run.launches,
     'pod-seconds waiting': run.podSecondsWaiting,
     pending: pods.pending,
-    'CPU s': Math.round((user + system) / 1e6),
+    'dead letters': deadLetters,
   };
 }
 

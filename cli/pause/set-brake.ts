@@ -37,14 +37,12 @@ function describe(activity: Activity, paused: readonly Activity[]): string {
   return `${title}: paused\n  Stopped: ${stopped}\n  Not stopped: ${notStopped}\n`;
 }
 
-/** A plan wakes `disrupt-nodes` in its turn. */
-async function askForPlan({ publisher, options, clock }: Deployment, context: Context): Promise<void> {
+/** A plan wakes `disrupt-nodes` in its turn, which copies the brake to the cluster. */
+async function askForPlan({ publisher, options, clock }: Deployment, paused: boolean, context: Context): Promise<void> {
   const sender = { cluster: options.cluster.name, now: clock.now(), random: secureRandom };
-  await publisher
-    .send([toMessage({ type: 'plan.requested', data: {} }, sender)])
-    .catch((error: unknown) =>
-      writeNotices(context.stderr, [`It takes effect within a minute, not at once: ${messageOf(error)}`]),
-    );
+  await publisher.send([toMessage({ type: 'plan.requested', data: {} }, sender)]).catch((error: unknown) => {
+    if (!paused) writeNotices(context.stderr, [`It takes effect within a minute, not at once: ${messageOf(error)}`]);
+  });
 }
 
 export async function setBrake(deployment: Deployment, { paused, only, flags, context }: Request): Promise<void> {
@@ -62,5 +60,5 @@ export async function setBrake(deployment: Deployment, { paused, only, flags, co
   else if (controls.launchesPaused && !controls.disruptionPaused) {
     writeNotices(context.stderr, ['Nodes may still be removed, and none is bought in their place']);
   }
-  if (!paused) await askForPlan(deployment, context);
+  await askForPlan(deployment, paused, context);
 }

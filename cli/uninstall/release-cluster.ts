@@ -2,7 +2,7 @@ import { FORWARDER_LEASE } from '../../shared/api/core/lease.ts';
 import { objectMetaSchema } from '../../shared/api/core/meta.ts';
 import { type Node, nodeSchema } from '../../shared/api/core/node.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
-import { Label, TaintKey, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
+import { Annotation, Label, TaintKey, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
 import { retryOnConflict } from '../../shared/base/errors.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
 import { listBootstrapTokens, removeBootstrapToken } from '../../shared/cluster/bootstrap-tokens.ts';
@@ -24,10 +24,11 @@ function othersFinalizers({ finalizers = [] }: Metadata): string[] {
 function released(node: Node): NodeChange {
   const { taints = node.spec.taints, unschedulable } = liftGate(node);
   // A disruption that was being prepared will never be carried out.
-  const kept = taints.filter(({ key }) => key !== TaintKey.disrupted);
+  const kept = taints.filter(({ key }) => key !== TaintKey.disrupted && key !== TaintKey.poolDeleted);
   const isDraining = node.metadata.labels?.[Label.excludeFromLoadBalancers] === 'joiner';
   const labels = isDraining ? { [Label.excludeFromLoadBalancers]: null } : undefined;
-  return { unschedulable, labels, taints: kept, finalizers: othersFinalizers(node.metadata) };
+  const annotations = { [Annotation.drainingSince]: null, [Annotation.emptySince]: null };
+  return { unschedulable, labels, annotations, taints: kept, finalizers: othersFinalizers(node.metadata) };
 }
 
 /** A mirror goes. A NodeClaim that a user wrote only loses our finalizer. */

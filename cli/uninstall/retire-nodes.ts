@@ -1,11 +1,15 @@
 import { pino } from 'pino';
 import { createEventRecorder } from '../../shared/adapters/kubernetes/event-recorder.ts';
+import { Kinds } from '../../shared/api/kinds.ts';
+import { nodePoolSchema } from '../../shared/api/node-pool.ts';
 import type { Clock } from '../../shared/base/clock.ts';
+import { LastingError } from '../../shared/base/errors.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
 import { secureRandom as random } from '../../shared/base/random.ts';
 import { SECOND } from '../../shared/base/time.ts';
 import { type Claim, isEnding, isStarting } from '../../shared/domain/claims/claim.ts';
 import type { Termination } from '../../shared/domain/claims/termination.ts';
+import { nextToRetire } from '../../shared/domain/disruption/retirement.ts';
 import { toMessage } from '../../shared/events/envelope.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import type { Options } from '../../shared/options/types.ts';
@@ -26,7 +30,8 @@ export interface Access {
 }
 
 export interface Wait {
-  deadline: number;
+  /** How long it may go on with nothing going. */
+  patience: number;
   report(text: string): void;
 }
 
@@ -54,30 +59,55 @@ function terminator({ options, clock, store, publisher, kubernetes }: Access): P
 /** Asks `whatIsLeft` until it names nothing. `advice` goes in the error at the deadline. */
 export async function waitUntilGone(
   clock: Clock,
-  { deadline, report }: Wait,
+  { patience, report }: Wait,
   { noun, advice }: { noun: string; advice: string },
   whatIsLeft: () => Promise<string[]>,
 ): Promise<void> {
   let reported = 0;
+  let fewest = { count: Infinity, at: clock.now() };
   for (let left = await whatIsLeft(); left.length > 0; left = await whatIsLeft()) {
     const names = left.slice(0, MOST_NAMED).join(', ') + (left.length > MOST_NAMED ? ' and more' : '');
     const text = `${countOf(left.length, noun)} (${names})`;
-    if (clock.now() >= deadline) throw new Error(`Gave up waiting for ${text}. ${advice} Then run this again.`);
+    if (left.length < fewest.count) fewest = { count: left.length, at: clock.now() };
+    if (clock.now() >= fewest.at + patience)
+      throw new Error(`Gave up waiting for ${text}. ${advice} Then run this again.`);
     if (left.length !== reported) report(`Waiting for ${text}`);
     reported = left.length;
     await clock.sleep(LOOK_EVERY);
   }
 }
 
+/** Of every pool, as many as its budgets allow. NodeClaims with no pool share the default budget. */
+async function nextOf({ kubernetes, clock }: Access, claims: readonly Claim[]): Promise<Claim[]> {
+  const pools = [...new Set(claims.map(({ pool }) => pool))];
+  const next = await inParallel(pools, PARALLEL_CALLS, async (name) => {
+    // Without its CRD, a pool cannot be read.
+    const object = name && (await kubernetes.get(Kinds.nodePool, { name }).catch(unlessNotServed));
+    const budgets = nodePoolSchema.safeParse(object).data?.spec.disruption.budgets;
+    return nextToRetire(
+      claims.filter(({ pool }) => pool === name),
+      budgets,
+      () => true,
+      clock.now(),
+    );
+  });
+  return next.flat();
+}
+
+function unlessNotServed(error: unknown): undefined {
+  if (!(error instanceof LastingError && error.code === 'KubernetesKindNotServed')) throw error;
+}
+
 /** Has the functions remove every node, or with `keep` only those that are half made or half gone. */
 export async function retireNodes(access: Access, keep: boolean, wait: Wait): Promise<void> {
   const services = terminator(access);
   const mustGo = (claim: Claim): boolean => !keep || isStarting(claim);
-  const advice = 'joiner explain NODE says what holds a drain, and joiner dlq list what has failed.';
+  const advice =
+    "Pools' budgets set the pace. joiner explain NODE says what holds a drain, and joiner dlq list what has failed.";
   await waitUntilGone(access.clock, wait, { noun: 'node', advice }, async () => {
     const going = (await services.claims.listLive()).filter((claim) => isEnding(claim) || mustGo(claim));
-    const untold = going.filter((claim) => !isEnding(claim));
-    await inParallel(untold, PARALLEL_CALLS, (claim) => terminateClaim(services, claim.name, WHY, mustGo));
+    const next = await nextOf(access, going);
+    await inParallel(next, PARALLEL_CALLS, (claim) => terminateClaim(services, claim.name, WHY, mustGo));
     return going.map(({ name }) => name);
   });
 }

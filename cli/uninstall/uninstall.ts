@@ -54,7 +54,7 @@ function confirm({ context, access, flags }: Job, nodes: number): Promise<boolea
 async function settleNodes({ shell, access, flags, outputs }: Job): Promise<void> {
   const keep = flags.keepNodes === true;
   const wait: Wait = {
-    deadline: access.clock.now() + parseDuration(flags.timeout),
+    patience: parseDuration(flags.timeout),
     report: (text) => shell.note(text),
   };
   await step(shell, 'Pausing launches and disruption', () =>

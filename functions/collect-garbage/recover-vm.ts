@@ -17,6 +17,7 @@ import { listPriceOf } from '../../shared/domain/claims/unrecorded-usage.ts';
 import { templateOfNodeClaim } from '../../shared/domain/demand/direct-claim.ts';
 import { choiceOf, nodeLabelsOf, resolveOffering, templateOf } from '../../shared/domain/demand/orders.ts';
 import type { Labels } from '../../shared/domain/model/pod-shape.ts';
+import { isDraining } from '../../shared/lifecycle/drain.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import type { Vm } from '../../shared/ports/arm.ts';
 import type { Services } from '../../shared/services/services.ts';
@@ -82,8 +83,8 @@ export class VmRecovery {
       { event: 'vm-adopted', claim: claim.name, vm: vm.name },
       `Adopted VM ${vm.name} again, since Cosmos had no record of it`,
     );
-    // Only a drain of ours sets this, and a node that is left half drained would take no pod again.
-    if (node?.metadata.labels?.[Label.excludeFromLoadBalancers] === 'joiner')
+    // A node that is left half drained would take no pod again.
+    if (node && isDraining(node))
       await terminateClaim(this.#services, claim.name, { reason: 'DrainResumed', message: 'its drain had begun' });
   }
 
@@ -140,7 +141,13 @@ export class VmRecovery {
     }
     const pool = tags.pool === undefined ? undefined : await this.#poolOf(tags.pool);
     const template = pool ? templateOf(pool, chosenLabels(pool, node)) : BARE_TEMPLATE;
-    return { pool: tags.pool, cause: 'adopted', template: { ...template, poolHash: tags['pool-hash'] } };
+    const poolHash = tags['pool-hash'];
+    // The hash covers the startup taints that the node was launched with, which its NodeClaim still shows.
+    const mirror =
+      template.poolHash === poolHash ? undefined : await kubernetes.get(Kinds.nodeClaim, { name: tags.claim });
+    const launched = nodeClaimSchema.safeParse(mirror).data?.spec;
+    const startupTaints = launched ? (launched.startupTaints ?? []) : template.startupTaints;
+    return { pool: tags.pool, cause: 'adopted', template: { ...template, startupTaints, poolHash } };
   }
 
   #poolOf(name: string): Promise<NodePool | undefined> {

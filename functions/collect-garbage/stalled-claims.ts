@@ -1,3 +1,4 @@
+import { someOf } from '../../shared/base/random.ts';
 import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
@@ -36,9 +37,7 @@ export async function resumeStalled(
   if (quiet.length === 0) return;
   const parked = await parkedClaims(services, quiet);
   const events = quiet.filter(({ name }) => !parked.has(name)).flatMap((claim) => wakeUps(claim, nodes));
-  // From a random place, so that claims that wait for good, as on a budget, cannot crowd out the others.
-  const start = events.length > MOST_WAKE_UPS ? services.random.below(events.length) : 0;
-  const chosen = [...events.slice(start), ...events.slice(0, start)].slice(0, MOST_WAKE_UPS);
+  const chosen = someOf(services.random, events, MOST_WAKE_UPS);
   await services.publish(
     ...chosen.map((event, index) => ({ ...event, at: now + Math.floor(index / WAKE_UPS_PER_SECOND) * SECOND })),
   );

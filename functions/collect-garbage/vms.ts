@@ -7,8 +7,9 @@ import { parseVmName, vmNameOf } from '../../shared/domain/claims/names.ts';
 import { readOwnTags } from '../../shared/domain/claims/tags.ts';
 import type { Termination } from '../../shared/domain/claims/termination.ts';
 import { REGISTRATION_TIMEOUT } from '../../shared/domain/claims/transitions.ts';
+import { drain } from '../../shared/lifecycle/drain.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
-import type { Vm } from '../../shared/ports/arm.ts';
+import { isStoppedOrGone, type Vm } from '../../shared/ports/arm.ts';
 import type { Services } from '../../shared/services/services.ts';
 import { isInUse, MOST_PER_SWEEP, PARALLEL_CALLS, readOwner, suspectsAmong } from './ownership.ts';
 import { VmRecovery } from './recover-vm.ts';
@@ -20,7 +21,7 @@ const MOST_ADOPTIONS = 2000;
 
 /** A VM of ours that no claim used when they were listed: adopted if the record has fallen behind it, else `unwanted`. */
 async function settleStray(services: Services, recovery: VmRecovery, vm: Vm, unwanted: Vm[]): Promise<void> {
-  const { kubernetes, options, clock, log } = services;
+  const { kubernetes, machines, options, clock } = services;
   const owner = await readOwner(services, vm.name);
   if (isInUse(owner, vm.name)) return;
   const node = await readNode(kubernetes, vm.name);
@@ -30,13 +31,10 @@ async function settleStray(services: Services, recovery: VmRecovery, vm: Vm, unw
   const listedTags = readOwnTags(vm.tags, options.cluster.name);
   if (listedTags && isAheadOfRecord && (node || mayYetJoin))
     return recovery.adopt({ vm, tags: listedTags, node, attempt });
-  // A node that has registered may hold pods, so whatever the record says, it is for a person to remove.
-  if (node?.metadata.labels?.[Label.registered] === 'true') {
-    return log.warn(
-      { vm: vm.name },
-      `VM ${vm.name} has a node but its claim has moved on. Drain and delete it yourself.`,
-    );
-  }
+  // A node that has registered may hold pods, whatever the record says. Each sweep takes its drain a step further.
+  const mayHoldPods =
+    node?.metadata.labels?.[Label.registered] === 'true' && !isStoppedOrGone(await machines.getVm(vm.name));
+  if (node && mayHoldPods && !(await drain(services, node, { message: 'no claim uses its VM' }))) return;
   unwanted.push(vm);
 }
 

@@ -1,6 +1,6 @@
 import { isNodeReady } from '../../shared/api/core/node.ts';
 import { LastingError, TransientError } from '../../shared/base/errors.ts';
-import { SECOND } from '../../shared/base/time.ts';
+import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import { removeBootstrapToken } from '../../shared/cluster/bootstrap-tokens.ts';
 import { readNode, removeNode } from '../../shared/cluster/remove-node.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
@@ -8,13 +8,15 @@ import { vmNameOf } from '../../shared/domain/claims/names.ts';
 import { readOwnTags } from '../../shared/domain/claims/tags.ts';
 import { isLeased, markDrained, markGone } from '../../shared/domain/claims/transitions.ts';
 import { checkAgain } from '../../shared/lifecycle/check-again.ts';
-import type { AzureResource } from '../../shared/ports/arm.ts';
+import { drain } from '../../shared/lifecycle/drain.ts';
+import { type AzureResource, isStoppedOrGone } from '../../shared/ports/arm.ts';
 import type { Handler, Services } from '../../shared/services/services.ts';
-import { drain } from './drain.ts';
 
-const FIRST_DRAIN_CHECK = 5 * SECOND;
-const DRAIN_CHECKS = [10 * SECOND, 20 * SECOND, 30 * SECOND];
+const FIRST_DRAIN_CHECK = 2 * SECOND;
+const DRAIN_CHECKS = [5 * SECOND, 10 * SECOND, 20 * SECOND, 30 * SECOND];
 const DELETION_CHECK = 20 * SECOND;
+/** A node uses its pool's budget until it has gone, so a deletion is watched more closely at first. */
+const EARLY_DELETION_CHECK = 10 * SECOND;
 
 type Termination = NonNullable<Claim['termination']>;
 
@@ -29,7 +31,7 @@ function drainInterval({ at, deadline = Infinity }: Termination, now: number): n
 
 async function isDrained(services: Services, claim: Claim, name: string, why: Termination): Promise<boolean> {
   const node = await readNode(services.kubernetes, name);
-  const isLost = node && !isNodeReady(node) && !(await services.machines.getVm(name));
+  const isLost = node && !isNodeReady(node) && isStoppedOrGone(await services.machines.getVm(name));
   if (node && !isLost && !(await drain(services, node, why))) return false;
   await services.claims.change(claim.name, markDrained);
   return true;
@@ -69,7 +71,8 @@ async function dismantle(services: Services, claim: Claim, why: Termination): Pr
   if (name === undefined) return undefined;
   if (isLeased(claim, clock.now())) return DELETION_CHECK;
   if (!why.drained && !(await isDrained(services, claim, name, why))) return drainInterval(why, clock.now());
-  if (!(await isDeleted(services, claim, name))) return DELETION_CHECK;
+  if (!(await isDeleted(services, claim, name)))
+    return clock.now() < why.at + MINUTE ? EARLY_DELETION_CHECK : DELETION_CHECK;
   if (claim.registeredAt === undefined) await removeBootstrapToken(kubernetes, name);
   const node = await readNode(kubernetes, name);
   if (node) await removeNode(kubernetes, node);

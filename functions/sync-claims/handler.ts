@@ -5,7 +5,7 @@ import { checkAgain } from '../../shared/lifecycle/check-again.ts';
 import type { Handler, Services } from '../../shared/services/services.ts';
 import { Collection } from '../../shared/state/collection.ts';
 import { CLASSES_KEY, resolvedClasses } from '../../shared/state/resolved-classes.ts';
-import { endDeletedPools } from './deleted-pools.ts';
+import { endDeletedPools, rememberBudgets } from './deleted-pools.ts';
 import { launchNodeClaims } from './direct-claims.ts';
 import { holdReplicas } from './fixed-pools.ts';
 import { updateInPlace } from './in-place.ts';
@@ -55,6 +55,7 @@ export function createHandler(services: Services): Handler {
   const mirrors = new Mirrors(services);
   const chores: Chores = {
     'deleted pools': endDeletedPools,
+    budgets: rememberBudgets,
     'fixed pools': holdReplicas,
     'new NodeClaims': launchNodeClaims,
     mirrors: (run) => mirrors.followClaims(run),

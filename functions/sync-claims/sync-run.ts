@@ -1,6 +1,7 @@
 import { Label } from '../../shared/api/labels.ts';
 import { messageOf, TransientError } from '../../shared/base/errors.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
+import { someOf } from '../../shared/base/random.ts';
 import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import type { ClusterView, NodeView } from '../../shared/domain/model/cluster-view.ts';
 import type { Services } from '../../shared/services/services.ts';
@@ -48,12 +49,6 @@ export function soonest(...waits: (number | undefined)[]): number | undefined {
   return wait === Infinity ? undefined : wait;
 }
 
-/** From a random place, so that items that always fail cannot crowd out the others. */
-function someOf<T>({ random }: Services, items: readonly T[], most: number): T[] {
-  const start = items.length > most ? random.below(items.length) : 0;
-  return [...items.slice(start), ...items.slice(0, start)].slice(0, most);
-}
-
 /** Logs a failure, and says when to try again. A wake holds nothing to replay, so none is dead-lettered for it. */
 export function waitAfter({ log }: Services, what: string, error: unknown): number {
   if (error instanceof TransientError) {
@@ -71,7 +66,7 @@ export async function forSome(
   work: (name: string) => Promise<number | undefined>,
   { most, width } = { most: MOST_PER_RUN, width: 8 },
 ): Promise<number | undefined> {
-  const waits = await inParallel(someOf(services, names, most), width, (name) =>
+  const waits = await inParallel(someOf(services.random, names, most), width, (name) =>
     work(name).catch((error: unknown) => waitAfter(services, name, error)),
   );
   return soonest(...waits, names.length > most ? SOON : undefined);

@@ -24,6 +24,9 @@ export const Annotation = {
   safeToEvict: 'cluster-autoscaler.kubernetes.io/safe-to-evict',
   /** On a pod that Joiner released from its ReplicaSet: the name of its Deployment. */
   releasedFrom: 'joiner.dev/released-from',
+  /** On a Node: when its drain began, and when the last pod that could be drained had left. */
+  drainingSince: 'joiner.dev/draining-since',
+  emptySince: 'joiner.dev/empty-since',
   /** On an Azure Service Operator agent pool: `true` asks for its adoption into Cluster API. */
   adoptPool: 'sigs.k8s.io/cluster-api-provider-azure-adopt',
 } as const;
@@ -33,6 +36,8 @@ export const TaintKey = {
   disrupted: 'karpenter.sh/disrupted',
   /** PreferNoSchedule. On a drifted or expired node that waits its turn, so that evicted pods do not land on it. */
   outdated: 'joiner.dev/outdated',
+  /** On a node whose pool was deleted, while it waits its turn. */
+  poolDeleted: 'joiner.dev/pool-deleted',
   /** Holds a node closed to the scheduler while Joiner binds its planned pods. */
   gate: 'joiner.dev/gate',
   uninitialized: 'node.cloudprovider.kubernetes.io/uninitialized',

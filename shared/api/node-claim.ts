@@ -45,6 +45,8 @@ export const nodeClaimSchema = z
       z
         .strictObject({
           ...claimTemplateFields,
+          // Nothing replaces the node of a NodeClaim that a user wrote.
+          expireAfter: durationOrNeverSchema.default('Never').describe('How long the node lives, or Never.'),
           requirements: requirementsSchema,
           resources: z.strictObject({ requests: resourceListSchema.optional() }).optional(),
         })

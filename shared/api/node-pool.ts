@@ -37,7 +37,7 @@ const scheduleSchema = z
 
 const SCHEDULE_WITH_DURATION = 'schedule and duration must be set together';
 
-const budgetSchema = z
+export const disruptionBudgetSchema = z
   .strictObject({
     nodes: unquoted(z.string().regex(/^((100|[0-9]{1,2})%|[0-9]+)$/, 'must be a count, or a share from 0% to 100%'))
       .meta(INT_OR_STRING)
@@ -52,7 +52,7 @@ const budgetSchema = z
   })
   .refine((budget) => (budget.schedule === undefined) === (budget.duration === undefined), SCHEDULE_WITH_DURATION)
   .meta(celRules({ rule: 'has(self.schedule) == has(self.duration)', message: SCHEDULE_WITH_DURATION }));
-export type DisruptionBudget = z.infer<typeof budgetSchema>;
+export type DisruptionBudget = z.infer<typeof disruptionBudgetSchema>;
 
 const templateLabelsSchema = userMap(
   z.record(z.string(), unquoted(labelValueSchema)).superRefine((labels, context) => {
@@ -95,7 +95,7 @@ const specSchema = z
           .default('WhenEmptyOrUnderutilized'),
         consolidateAfter: durationOrNeverSchema.default('0s'),
         budgets: z
-          .array(budgetSchema)
+          .array(disruptionBudgetSchema)
           .max(50)
           .default([{ nodes: '10%' }]),
       })
@@ -154,14 +154,17 @@ function taintNames(taints: readonly Taint[] = []): string[] {
  * Changes when the pool's nodes must be replaced, and not when the same template is only written differently.
  * Requirements are left out: a node drifts from them only when its labels no longer satisfy them.
  */
-export function poolHash(pool: NodePool): string {
+export function poolHash(
+  pool: NodePool,
+  startupTaints: readonly Taint[] | undefined = pool.spec.template.spec.startupTaints,
+): string {
   const { metadata, spec } = pool.spec.template;
   return stableHash({
     labels: metadata?.labels ?? {},
     annotations: metadata?.annotations ?? {},
     nodeClassRef: spec.nodeClassRef,
     taints: taintNames(spec.taints),
-    startupTaints: taintNames(spec.startupTaints),
+    startupTaints: taintNames(startupTaints),
     expireAfter: parseDuration(spec.expireAfter),
     terminationGracePeriod: spec.terminationGracePeriod && parseDuration(spec.terminationGracePeriod),
   });

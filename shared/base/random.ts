@@ -11,3 +11,9 @@ export const secureRandom: Random = { below: (bound) => randomInt(bound) };
 export function randomText(random: Random, length: number, alphabet = 'abcdefghijklmnopqrstuvwxyz0123456789'): string {
   return Array.from({ length }, () => alphabet[random.below(alphabet.length)]).join('');
 }
+
+/** At most `most` items, from a random place, so that those that always stay cannot crowd out the others. */
+export function someOf<T>(random: Random, items: readonly T[], most: number): T[] {
+  const start = items.length > most ? random.below(items.length) : 0;
+  return [...items.slice(start), ...items.slice(0, start)].slice(0, most);
+}

@@ -125,6 +125,7 @@ function toOptions(values: Values): Options {
     },
     planning: toPlanning(values),
     limits: { maxVcpus: values.MAX_VCPUS, maxHourlyCost: values.MAX_HOURLY_COST },
+    repairNodes: values.REPAIR_NODES,
     adoptPools: values.ADOPT_POOLS ?? values.MODE === 'adoption-only',
     logLevel: values.LOG_LEVEL,
   };

@@ -245,6 +245,7 @@ export const SETTINGS = {
       schema: value.oneOf('active', 'observe', 'adoption-only'),
       default: 'active',
     },
+    REPAIR_NODES: { description: 'Replace nodes that stay unhealthy.', schema: value.flag, default: 'true' },
     ADOPT_POOLS: {
       description: 'Adopt agent pools. By default `true` with `adoption-only`, otherwise `false`.',
       schema: value.flag,

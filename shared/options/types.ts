@@ -72,6 +72,7 @@ export interface Options {
     minSavingPerHour: number;
   };
   limits: { maxVcpus?: number; maxHourlyCost?: number };
+  repairNodes: boolean;
   adoptPools: boolean;
   logLevel: 'debug' | 'info' | 'warn' | 'error';
 }

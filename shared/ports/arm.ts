@@ -90,6 +90,11 @@ export interface Vm extends AzureResource {
   failure?: ArmFailure;
 }
 
+/** Takes what `getVm` gave. Nothing runs on such a VM, whatever the cluster still shows. */
+export function isStoppedOrGone(vm: Vm | undefined): boolean {
+  return !vm || vm.powerState === 'stopped' || vm.powerState === 'deallocated';
+}
+
 /** A VM or scale set instance anywhere, as a cloud node controller needs it. */
 export interface Instance {
   id: string;

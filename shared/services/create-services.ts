@@ -11,6 +11,7 @@ import { Purchasing } from '../state/purchasing.ts';
 import { Supply } from '../state/supply.ts';
 import { currentInvocation } from '../telemetry/invocation.ts';
 import { createMetrics } from '../telemetry/metrics.ts';
+import { LeaseControls } from './controls-copy.ts';
 import { readOnly, withLaunchBrake } from './guarded-ports.ts';
 import type { Services, Transports } from './services.ts';
 
@@ -31,12 +32,14 @@ export function createServices({ options, clock, random, transports, log }: Runt
     clock,
     onDamaged: (error) => log.error({ event: 'item-damaged' }, `Set aside: ${error.message}`),
   };
+  const controlsCopy = new LeaseControls({ kubernetes: ports.kubernetes, clock, options, log });
   const isObserving = options.mode === 'observe';
   const services: Omit<Services, 'purchasing'> = {
     ...ports,
     ...access,
-    machines: isObserving ? readOnly(ports.machines) : withLaunchBrake(ports.machines, access),
+    machines: isObserving ? readOnly(ports.machines) : withLaunchBrake(ports.machines, { ...access, controlsCopy }),
     kubernetes: isObserving ? readOnly(ports.kubernetes) : ports.kubernetes,
+    controlsCopy,
     options,
     random,
     log,

@@ -4,8 +4,7 @@ import { LastingError, TransientError } from '../base/errors.ts';
 import { MINUTE } from '../base/time.ts';
 import type { Machines } from '../ports/arm.ts';
 import type { Kubernetes } from '../ports/kubernetes.ts';
-import type { StateAccess } from '../state/collection.ts';
-import { readControls } from '../state/controls.ts';
+import { type ControlsAccess, readControls } from '../state/controls.ts';
 
 /** Nothing was sent to Azure. */
 export class LaunchesPaused extends TransientError {
@@ -37,7 +36,7 @@ export function readOnly<Port extends Machines | Kubernetes>(port: Port): Port {
 }
 
 /** Creates nothing in Azure while launches are paused. */
-export function withLaunchBrake(machines: Machines, state: StateAccess): Machines {
+export function withLaunchBrake(machines: Machines, state: ControlsAccess): Machines {
   return guardWrites(machines, async (method, _args, write) => {
     if (method.startsWith('create') && (await readControls(state)).launchesPaused)
       throw new LaunchesPaused('Launches are paused', { retryAfterMs: MINUTE });
@@ -46,7 +45,7 @@ export function withLaunchBrake(machines: Machines, state: StateAccess): Machine
 }
 
 /** Evicts nothing while disruption is paused. For `disrupt-nodes` only, since a drain that has begun goes on. */
-export function withDisruptionBrake(kubernetes: Kubernetes, state: StateAccess): Kubernetes {
+export function withDisruptionBrake(kubernetes: Kubernetes, state: ControlsAccess): Kubernetes {
   return guardWrites(kubernetes, async (method, _args, write) => {
     if (method === 'evict' && (await readControls(state)).disruptionPaused) return 'blocked';
     return write();

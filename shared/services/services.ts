@@ -12,6 +12,7 @@ import type { ItemStore } from '../ports/store.ts';
 import type { Talos } from '../ports/talos.ts';
 import type { Claims } from '../state/claims.ts';
 import type { StateAccess } from '../state/collection.ts';
+import type { ControlsCopy } from '../state/controls.ts';
 import type { Cuts } from '../state/cuts.ts';
 import type { Purchasing } from '../state/purchasing.ts';
 import type { Supply } from '../state/supply.ts';
@@ -40,6 +41,7 @@ export interface Services extends Omit<Transports, 'publisher'>, StateAccess {
   /** Lines carry the running invocation's function, message and trace. */
   log: Logger;
   metrics: Metrics;
+  controlsCopy: ControlsCopy;
   claims: Claims;
   cuts: Cuts;
   supply: Supply;

@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { Kinds } from '../../shared/api/kinds.ts';
+import { Label } from '../../shared/api/labels.ts';
 import { LastingError } from '../../shared/base/errors.ts';
 import { MINUTE } from '../../shared/base/time.ts';
 import { runningWorld } from '../support/claim-world.ts';
@@ -72,15 +73,55 @@ describe('deleting a Node', () => {
   });
 
   it('gives up a drain that cannot end, once the node has been unready for ten minutes', async () => {
-    const { rig, name } = await withDeletedNode([...pool(), deployment('web', 1, '1')], ({ cluster }, nodeName) => {
-      const spec = { nodeName, attacher: 'disk.csi.azure.com', source: { persistentVolumeName: 'data' } };
-      return cluster.api.create(Kinds.volumeAttachment, { metadata: { name: 'data' }, spec });
-    });
+    const forever = { tolerations: [{ key: 'node.kubernetes.io/unreachable', operator: 'Exists' }] };
+    const { rig, name } = await withDeletedNode([...pool(), protectedPod(forever)]);
     await rig.clock.advance(MINUTE);
     rig.world.nodes.stop(name);
     await rig.clock.advance(10 * MINUTE);
     expect(rig.vms()).toContain(name);
     await rig.clock.advance(5 * MINUTE);
+    expect(rig.vms()).not.toContain(name);
+  });
+
+  it('waits six minutes for a volume that never detaches', async () => {
+    const { rig, name } = await withDeletedNode([...pool(), deployment('web', 1, '1')], ({ cluster }, nodeName) => {
+      const spec = { nodeName, attacher: 'disk.csi.azure.com', source: { persistentVolumeName: 'data' } };
+      return cluster.api.create(Kinds.volumeAttachment, { metadata: { name: 'data' }, spec });
+    });
+    await rig.clock.advance(6 * MINUTE);
+    expect(rig.vms()).toContain(name);
+    await rig.clock.advance(2 * MINUTE);
+    expect(rig.vms()).not.toContain(name);
+  });
+
+  it('stays in load balancers for as long as a pod serves on it', async () => {
+    const { rig, name } = await withDeletedNode([...pool(), protectedPod()]);
+    const isExcluded = async () =>
+      Label.excludeFromLoadBalancers in (await rig.cluster.api.get(Kinds.node, { name })).metadata.labels;
+    await rig.clock.advance(2 * MINUTE);
+    expect(await isExcluded()).toBe(false);
+    await rig.cluster.api.delete(Kinds.pod, { name: 'batch' });
+    await rig.clock.runUntil(() => rig.world.azure.inventory().vms[0].isDeleteRequested, 2 * MINUTE);
+    expect(await isExcluded()).toBe(true);
+  });
+
+  it('stops pods that tolerate every taint last, once, and lets them finish', async () => {
+    const tolerant = { tolerations: [{ operator: 'Exists' }], terminationGracePeriodSeconds: 120 };
+    const objects = [
+      workload('DaemonSet', 'cni', podSpec('10m', { ...tolerant, priorityClassName: 'system-node-critical' })),
+      workload('DaemonSet', 'logs', podSpec('10m', tolerant)),
+      deployment('queue', 1, '100m', tolerant),
+      deployment('web', 1, '1'),
+    ];
+    const rig = startRig([...pool(), ...objects], { nodes: { podStopMs: 2 * MINUTE } });
+    await rig.clock.advance(3 * MINUTE);
+    const [name] = rig.vms();
+    const before = (await rig.pods('app=queue'))[0].metadata;
+    await rig.cluster.api.delete(Kinds.node, { name });
+    await rig.clock.runUntil(() => rig.world.azure.inventory().vms[0].isDeleteRequested, 10 * MINUTE);
+    expect(rig.evicted.map((pod) => pod.split('-')[0])).toEqual(['web', 'logs', 'queue']);
+    expect(await rig.cluster.api.get(Kinds.pod, before)).toBeUndefined();
+    await rig.clock.advance(MINUTE);
     expect(rig.vms()).not.toContain(name);
   });
 

@@ -1,6 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { VirtualClock } from '../../local/virtual-clock.ts';
+import { Kinds } from '../../shared/api/kinds.ts';
 import { HOUR, MINUTE } from '../../shared/base/time.ts';
+import { budget } from '../support/cluster-objects.ts';
 import { deployment, pool, type Rig, startRig } from '../support/disruption-rig.ts';
 
 const SATURDAY = Date.UTC(2026, 0, 3);
@@ -57,16 +59,44 @@ describe('drift and expiry', () => {
 });
 
 describe('repair', () => {
-  async function withStoppedNodes(count: number) {
-    const rig = startRig([
-      ...pool({ spec: { disruption: { budgets: [{ nodes: '0' }] } } }),
-      deployment('web', 15, '1'),
-    ]);
+  async function withStoppedNodes(count: number, settings = {}) {
+    const rig = startRig(
+      [...pool({ spec: { disruption: { budgets: [{ nodes: '0' }] } } }), deployment('web', 15, '1')],
+      { settings },
+    );
     await rig.rest();
     const stopped = rig.vms().slice(0, count);
     for (const name of stopped) rig.world.nodes.stop(name);
     return { rig, stopped };
   }
+
+  it('replaces a node whose VM is deallocated, however many others are ill', async () => {
+    const { rig, stopped } = await withStoppedNodes(4);
+    rig.world.azure.setPowerState(stopped[0], 'deallocated');
+    await rig.clock.advance(15 * MINUTE);
+    expect(stopped.filter((name) => rig.vms().includes(name))).toEqual(stopped.slice(1));
+  });
+
+  it('is switched off by REPAIR_NODES', async () => {
+    const { rig, stopped } = await withStoppedNodes(1, { REPAIR_NODES: 'false' });
+    await rig.clock.advance(15 * MINUTE);
+    expect(rig.vms()).toContain(stopped[0]);
+  });
+
+  it('gives the pods of a live kubelet their whole grace period', async () => {
+    const web = deployment('web', 1, '1', { terminationGracePeriodSeconds: 300 });
+    const rig = startRig([...pool(), web, budget('web', 'web', { maxUnavailable: 0 })], {
+      nodes: { podStopMs: 5 * MINUTE },
+    });
+    await rig.clock.advance(3 * MINUTE);
+    const [[name], [{ metadata }]] = [rig.vms(), await rig.pods()];
+    await rig.world.nodes.setCondition(name, { type: 'kubernetes.azure.com/NodeHealthy', status: 'False' });
+    await rig.clock.advance(15 * MINUTE);
+    expect((await rig.cluster.api.get(Kinds.pod, metadata)).metadata.deletionGracePeriodSeconds).toBe(300);
+    expect(rig.vms()).toContain(name);
+    await rig.clock.advance(5 * MINUTE);
+    expect(rig.vms()).not.toContain(name);
+  });
 
   it('replaces a node that has been unready for ten minutes, whatever the budget', async () => {
     const { rig, stopped } = await withStoppedNodes(1);

@@ -110,6 +110,35 @@ describe('after Cosmos is emptied', () => {
 });
 
 describe('after Cosmos is restored from a backup', () => {
+  it.each(['emptied', 'restored'])('stays paused when Cosmos is %s, until it is resumed', async (loss) => {
+    const world = await runningWorld([nodeClass(), pool()], {}, 2);
+    await changeControls(world.services, { launchesPaused: false });
+    const backup = world.store.snapshot();
+    await changeControls(world.services, { launchesPaused: true });
+    world.cluster.apply([web(1)]);
+    await world.pass(2);
+    if (loss === 'emptied') world.store.clear();
+    else world.store.restore(backup);
+    await world.pass(15);
+    expect(world.azure.vmPuts).toEqual([]);
+    await changeControls(world.services, { launchesPaused: false });
+    await world.pass(5);
+    expect(world.cluster.podCounts()).toEqual({ running: 1, pending: 0 });
+  });
+
+  it('drains and deletes a VM whose claim it has as gone', async () => {
+    const world = await runningWorld([nodeClass(), pool(), web(1), budget('web', 'web', { minAvailable: 1 })]);
+    const [[vm], [{ name }]] = [world.vmNames, await world.claims.listLive()];
+    await world.claims.change(name, (claim) => ({ ...claim, phase: 'gone', goneAt: world.clock.now() }));
+    await world.pass(10);
+    expect(world.vmNames).toContain(vm);
+    await world.cluster.api.delete(Kinds.podDisruptionBudget, { name: 'web', namespace: 'default' });
+    await world.pass(15);
+    expect(world.vmNames).not.toContain(vm);
+    expect(await world.cluster.api.get(Kinds.node, { name: vm })).toBeUndefined();
+    expect(world.cluster.podCounts()).toEqual({ running: 1, pending: 0 });
+  });
+
   it('adopts newer VMs, and ends the claims of those that have gone', async () => {
     const world = await runningWorld(fleet(), {}, 20);
     const backup = world.store.snapshot();

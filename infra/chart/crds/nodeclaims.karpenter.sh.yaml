@@ -106,8 +106,8 @@ spec:
                       - key
                       - effect
                 expireAfter:
-                  default: 720h
-                  description: How long a node lives, or Never.
+                  default: Never
+                  description: How long the node lives, or Never.
                   type: string
                   maxLength: 64
                   pattern: ^(([0-9]+[smh])+|Never)$

@@ -7,6 +7,8 @@ export const LeaseAnnotation = {
   epoch: 'joiner.dev/epoch',
   /** Any new value asks the forwarder for a snapshot. */
   snapshotWanted: 'joiner.dev/snapshot-wanted',
+  /** A copy of the brake of `joiner pause`. */
+  paused: 'joiner.dev/paused',
 } as const;
 
 export const leaseSchema = z.object({
@@ -16,6 +18,7 @@ export const leaseSchema = z.object({
       z.object({
         [LeaseAnnotation.epoch]: optional(z.string()),
         [LeaseAnnotation.snapshotWanted]: optional(z.string()),
+        [LeaseAnnotation.paused]: optional(z.string()),
       }),
     ),
   }),

@@ -34,6 +34,11 @@ export function isNodeReady(node: Node): boolean {
   return isReady(node.status);
 }
 
+/** `Ready` is Unknown once the kubelet has stopped reporting. While it reports, it can still stop pods gracefully. */
+export function hasKubelet({ conditions }: { conditions: readonly { type: string; status: string }[] }): boolean {
+  return conditions.some(({ type, status }) => type === 'Ready' && status !== 'Unknown');
+}
+
 export function hasTaint({ taints }: { taints: readonly { key: string }[] }, key: string): boolean {
   return taints.some((taint) => taint.key === key);
 }

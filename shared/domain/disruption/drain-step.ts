@@ -13,6 +13,7 @@ const CRITICAL_CLASSES = new Set<unknown>(['system-cluster-critical', 'system-no
 const DEFAULT_GRACE_SECONDS = 30;
 /** A pod this far past its deletion time has no kubelet to finish it. */
 const STUCK_AFTER = MINUTE;
+const LONGEST_LOOK = 30 * SECOND;
 
 export interface DrainStep {
   /** Pods to ask the Eviction API for. */
@@ -21,15 +22,17 @@ export interface DrainStep {
   remove: { pod: Pod; gracePeriodSeconds: number }[];
   /** Pods of the current wave that `do-not-disrupt` holds. */
   protectedPods: Pod[];
-  /** Pods that go down with the node. */
+  /** Pods that no wave takes. */
   leftAlone: Pod[];
+  /** A workload's pod that has not been told to stop yet may be the only one that its Service has. */
+  isServing: boolean;
   /** How many pods the drain still waits for. */
   remaining: number;
   /** From 0, for ordinary pods. Infinity when no pod is left. */
   wave: number;
 }
 
-/** A pod that tolerates the taint would only be put back, so it goes down with its node. */
+/** A pod that tolerates the taint would only be put back, so it goes last, just before its node. */
 export function staysToTheEnd({ role, tolerations }: Pick<PodShape, 'role' | 'tolerations'>): boolean {
   return role === 'static' || tolerates(tolerations, DISRUPTED_TAINT);
 }
@@ -50,21 +53,55 @@ function waveOf(pod: Pod): number {
   return (CRITICAL_CLASSES.has(pod.spec.priorityClassName) ? 2 : 0) + (ownerOf(pod.metadata).role === 'daemon' ? 1 : 0);
 }
 
-/** What to do now about the pods on a draining node. */
-export function nextDrainStep(pods: readonly Pod[], deadline: number | undefined, now: number): DrainStep {
+export function graceOf(pod: Pod): number {
+  return (pod.spec.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS) * SECOND;
+}
+
+/** A drain is looked at only now and then, so a pod is deleted one look early in order to have all of its grace. */
+function noticeOf(pod: Pod): number {
+  return graceOf(pod) + Math.min(LONGEST_LOOK, graceOf(pod) / 3);
+}
+
+export function isWorkload(pod: Pod): boolean {
+  return ownerOf(pod.metadata).role === 'workload';
+}
+
+/**
+ * Those of the pods that stayed to the end which are to be stopped gracefully. Their successors, made since `madeBefore`,
+ * are left out, or it would never end. So are critical daemons, which the others need in order to stop.
+ */
+export function lastToGo(leftAlone: readonly Pod[], madeBefore: number): Pod[] {
+  return leftAlone.filter((pod) => {
+    const { creationTimestamp = '', deletionTimestamp } = pod.metadata;
+    if (deletionTimestamp || Date.parse(creationTimestamp) >= madeBefore) return false;
+    const { role } = ownerOf(pod.metadata);
+    return role === 'workload' || (role === 'daemon' && !CRITICAL_CLASSES.has(pod.spec.priorityClassName));
+  });
+}
+
+/** What to do now about the pods on a node that has been draining from `since`. */
+export function nextDrainStep(pods: readonly Pod[], deadline: number | undefined, now: number, since = now): DrainStep {
   const present = pods.filter((pod) => standingOf(pod) !== undefined);
   const leftAlone = present.filter((pod) => isLeftAlone(pod, now));
   const awaited = present.filter((pod) => !leftAlone.includes(pod));
   const wave = Math.min(...awaited.map(waveOf));
-  const step: DrainStep = { evict: [], remove: [], protectedPods: [], leftAlone, remaining: awaited.length, wave };
-  const secondsLeft = ((deadline ?? Infinity) - now) / SECOND;
-  for (const pod of awaited.filter(({ metadata }) => !metadata.deletionTimestamp)) {
-    if (secondsLeft <= (pod.spec.terminationGracePeriodSeconds ?? DEFAULT_GRACE_SECONDS)) {
-      // Never zero, which would drop the pod from the API while its containers still run.
-      step.remove.push({ pod, gracePeriodSeconds: Math.max(1, Math.floor(secondsLeft)) });
-    } else if (waveOf(pod) === wave) {
-      (isProtected(pod, now) ? step.protectedPods : step.evict).push(pod);
-    }
-  }
-  return step;
+  const timeLeft = (deadline ?? Infinity) - now;
+  const running = awaited.filter(({ metadata }) => !metadata.deletionTimestamp);
+  const staying = lastToGo(leftAlone, Infinity).filter(isWorkload);
+  const isDue = (pod: Pod): boolean => timeLeft <= noticeOf(pod);
+  const wasThere = (pod: Pod): boolean => lastToGo([pod], Math.max(since, now + timeLeft - noticeOf(pod))).length > 0;
+  // Never zero, which would drop the pod from the API while its containers still run.
+  const secondsFor = (pod: Pod): number => Math.max(1, Math.floor(Math.min(timeLeft, graceOf(pod)) / SECOND));
+  const inWave = running.filter((pod) => !isDue(pod) && waveOf(pod) === wave);
+  return {
+    evict: inWave.filter((pod) => !isProtected(pod, now)),
+    remove: [...running, ...staying.filter(wasThere)]
+      .filter(isDue)
+      .map((pod) => ({ pod, gracePeriodSeconds: secondsFor(pod) })),
+    protectedPods: inWave.filter((pod) => isProtected(pod, now)),
+    leftAlone,
+    isServing: running.some((pod) => isWorkload(pod) && !isDue(pod)),
+    remaining: awaited.length,
+    wave,
+  };
 }

@@ -1,3 +1,4 @@
+import { Label } from '../../api/labels.ts';
 import { type NodePool, poolHash } from '../../api/node-pool.ts';
 import { remembered } from '../../base/memo.ts';
 import { NEVER } from '../../base/time.ts';
@@ -6,9 +7,44 @@ import { imageId } from '../catalogue/images/image.ts';
 import type { ClassSupply } from '../catalogue/instance-types.ts';
 import type { Claim } from '../claims/claim.ts';
 import { nodeLabelsOf, resolveOffering } from '../demand/orders.ts';
+import type { Labels, Requirement } from '../model/pod-shape.ts';
 import { nodeMeetsAll } from '../model/rules.ts';
 
-const poolHashes = new WeakMap<NodePool, string>();
+const IMAGE_DRIFT = 'ImageDrift: its class has another image';
+
+const poolHashes = new WeakMap<NodePool, Map<string, string>>();
+
+/** Startup taints bear only on a node's first minutes, so the pool is hashed with those that the node was given. */
+function poolHashFor({ template: { startupTaints } }: Claim, pool: NodePool): string {
+  const hashes = remembered(poolHashes, pool, () => new Map<string, string>());
+  return remembered(hashes, JSON.stringify(startupTaints), () => poolHash(pool, startupTaints));
+}
+
+function requirementDrift(requirements: readonly Requirement[], labels: Labels): string | undefined {
+  const broken = requirements.find((requirement) => !nodeMeetsAll([requirement], labels));
+  return broken && `RequirementsDrifted: it no longer meets its pool's requirement on ${broken.key}`;
+}
+
+/** A size may drop out of Azure's list for a day or for good, and its VMs run on, so that alone is no drift. */
+function driftOfUnlisted(
+  { attempt, choice, template }: Claim,
+  pool: NodePool,
+  { images }: ClassSupply,
+): string | undefined {
+  const image = attempt?.builtFrom?.image ?? '';
+  const isCurrent = images.some(({ reference }) => !differs(image, imageId(reference)));
+  if (images.length > 0 && !isCurrent && !isAzureLinux2(image)) return IMAGE_DRIFT;
+  const known = {
+    ...template.labels,
+    [Label.instanceType]: choice.instanceType,
+    [Label.zone]: choice.zone,
+    [Label.capacityType]: choice.capacityType,
+  };
+  return requirementDrift(
+    pool.spec.template.spec.requirements.filter(({ key }) => Object.hasOwn(known, key)),
+    known,
+  );
+}
 
 /** A VM that was adopted again may not say what it was built from, and what is not known has not drifted. */
 function differs(built: string | undefined, wanted: string | undefined): boolean {
@@ -27,8 +63,8 @@ export function driftOf(
 ): string | undefined {
   const built = claim.attempt?.builtFrom;
   if (!pool || !built || claim.cause === 'direct') return undefined;
-  const hash = remembered(poolHashes, pool, () => poolHash(pool));
-  if (differs(claim.template.poolHash, hash)) return "NodePoolDrifted: its pool's template has changed";
+  if (differs(claim.template.poolHash, poolHashFor(claim, pool)))
+    return "NodePoolDrifted: its pool's template has changed";
   if (!supply || supply.notReady) return undefined;
   if (differs(built.classHash, supply.hash)) return 'NodeClassDrifted: its node class has changed';
   if (differs(built.bootstrapHash, supply.bootstrapHash)) {
@@ -41,12 +77,9 @@ export function driftOf(
   }
   if (differs(built.kubeletIdentity, kubeletIdentity)) return 'KubeletIdentityDrift: the kubelet identity has changed';
   const offer = resolveOffering(supply, claim.choice);
-  if (!offer) return `InstanceTypeNotFound: ${claim.choice.instanceType} is no longer offered in its zone`;
-  if (differs(built.image, imageId(offer.type.image)) && !isAzureLinux2(built.image))
-    return 'ImageDrift: its class has another image';
-  const labels = nodeLabelsOf(claim, offer);
-  const broken = pool.spec.template.spec.requirements.find((requirement) => !nodeMeetsAll([requirement], labels));
-  return broken && `RequirementsDrifted: it no longer meets its pool's requirement on ${broken.key}`;
+  if (!offer) return driftOfUnlisted(claim, pool, supply);
+  if (differs(built.image, imageId(offer.type.image)) && !isAzureLinux2(built.image)) return IMAGE_DRIFT;
+  return requirementDrift(pool.spec.template.spec.requirements, nodeLabelsOf(claim, offer));
 }
 
 export function expiresAt({ attempt, createdAt, template }: Claim): number {

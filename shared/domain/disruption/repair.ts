@@ -1,18 +1,26 @@
-import { MINUTE } from '../../base/time.ts';
+import { hasKubelet, isReady, type Node } from '../../api/core/node.ts';
+import type { Pod } from '../../api/core/pod.ts';
+import { MINUTE, SECOND } from '../../base/time.ts';
 import type { NodeView } from '../model/cluster-view.ts';
+import { graceOf } from './drain-step.ts';
 import type { Fleet, ManagedNode } from './fleet.ts';
 
 const POLICIES = [
   { type: 'Ready', statuses: ['False', 'Unknown'], patience: 10 * MINUTE },
-  { type: 'kubernetes.azure.com/NodeHealthy', statuses: ['False'], patience: 0 },
+  { type: 'kubernetes.azure.com/NodeHealthy', statuses: ['False'], patience: 2 * MINUTE },
 ];
 /** When more of a pool than this is ill, the cause is likely outside its nodes, and new ones would share it. */
 const MOST_ILL_PERCENT = 20;
 
+/** How long PodDisruptionBudgets and `do-not-disrupt` hold the pods of a node that is ill but still Ready. */
+const EVICTION_PATIENCE = 10 * MINUTE;
+/** Time for the drain's first look, so that it takes nothing from a pod's grace period. */
+const FIRST_LOOK = 15 * SECOND;
+
 export interface Repair {
   member: ManagedNode;
   condition: NodeView['conditions'][number];
-  /** Why it is not repaired though it is due. */
+  /** Why it is not repaired though it is due, unless its VM is stopped or gone. */
   withheld?: string;
 }
 
@@ -46,4 +54,10 @@ export function repairsDue(fleet: Fleet): Repair[] {
       .filter(({ dueAt }) => dueAt <= fleet.facts.view.takenAt)
       .map(({ member, condition }) => ({ member, condition, withheld }));
   });
+}
+
+/** How long the drain of an ill node may take. With no kubelet, nothing would come of waiting. */
+export function timeToRepair({ status }: Node, pods: readonly Pod[]): number {
+  if (!hasKubelet(status)) return 0;
+  return (isReady(status) ? EVICTION_PATIENCE : FIRST_LOOK) + Math.max(0, ...pods.map(graceOf));
 }

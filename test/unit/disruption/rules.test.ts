@@ -54,9 +54,16 @@ describe('drift', () => {
     ['NodeClassDrifted', aPool(), { hash: 'other' }],
     ['K8sVersionDrift', aPool(), { kubernetesVersion: '1.99.0' }],
     ['ImageDrift', aPool(), { instanceTypes: supply.instanceTypes.map((type) => ({ ...type, image })) }],
-    ['InstanceTypeNotFound', aPool(), { instanceTypes: [] }],
+    ['ImageDrift', aPool(), { instanceTypes: [], images: [{ reference: image }] }],
+    ['RequirementsDrifted', aPool({ capacityType: 'spot' }), { instanceTypes: [] }],
   ])('finds %s', (reason, pool, change) => {
     expect(driftOf(claim, pool, { ...supply, ...change })).toMatch(new RegExp(`^${reason}: `));
+  });
+
+  it('finds none when the size has dropped out of the list, or the startup taints have changed', () => {
+    expect(driftOf(claim, aPool(), { ...supply, instanceTypes: [] })).toBeUndefined();
+    const startupTaints = [{ key: 'agent', effect: 'NoSchedule' }];
+    expect(driftOf(claim, aPool({ template: { startupTaints } }), supply)).toBeUndefined();
   });
 
   it('finds another kubelet identity, but not the same one in other letter case', () => {
@@ -86,9 +93,9 @@ describe('repair', () => {
     repairsDue(new Fleet(factsOf([...nodes, ...Array(10 - nodes.length).fill(NODE)]))).map(({ withheld }) => withheld);
   const unready = ill('Ready', 10 * MINUTE);
 
-  it("is due after ten minutes unready, and at once on Azure's own signal", () => {
+  it("is due after ten minutes unready, and after two on Azure's own signal", () => {
     expect(due(ill('Ready', 9 * MINUTE))).toEqual([]);
-    expect(due(unready, ill('kubernetes.azure.com/NodeHealthy', 0))).toEqual([undefined, undefined]);
+    expect(due(unready, ill('kubernetes.azure.com/NodeHealthy', 2 * MINUTE))).toEqual([undefined, undefined]);
   });
 
   it('counts nodes that have only just fallen ill towards the 20%', () => {

@@ -13,6 +13,7 @@ import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
 import { addAmounts, type Resources } from '../../shared/domain/model/resources.ts';
 import { nodeLabelOf } from '../../shared/domain/model/rules.ts';
 import { whyPoolIsEmpty } from '../../shared/domain/planner/explain.ts';
+import { withLearnedLabels } from '../../shared/domain/planner/node-labels.ts';
 import type { PlanInput, PlanPool, PlanSettings } from '../../shared/domain/planner/types.ts';
 import type { Options } from '../../shared/options/types.ts';
 import type { InputFlags, SetFlags } from '../input/flags.ts';
@@ -67,7 +68,7 @@ function growingPools(
     }
     if (!supply) return leaveOut(`there is no ${key}`);
     if (supply.notReady) return leaveOut(`${key} is not ready: ${supply.notReady}`);
-    const planPool = toPlanPool(pool, supply.instanceTypes, usedBy(pool, view));
+    const planPool = withLearnedLabels(toPlanPool(pool, supply.instanceTypes, usedBy(pool, view)), view);
     const emptiness = whyPoolIsEmpty(planPool);
     if (emptiness) leaveOut(emptiness);
     notices.push(

@@ -1,4 +1,5 @@
 import { InputError } from '../../shared/base/errors.ts';
+import { whySetAside } from '../../shared/domain/planner/explain.ts';
 import { firstFitCost } from '../../shared/domain/planner/first-fit.ts';
 import { lowerBound } from '../../shared/domain/planner/lower-bound.ts';
 import { plan } from '../../shared/domain/planner/plan.ts';
@@ -42,7 +43,7 @@ export async function runPlan(flags: PlanFlags, context: Context): Promise<void>
   writeNotices(context.stderr, notices);
   const result = plan(input);
   const report = toReport(input, result, { lowerBound: lowerBound(input, result), firstFit: firstFitCost(input) });
-  const warnings = cautions(input, report);
+  const warnings = [...cautions(input, report), ...(result.setAside ?? []).map(whySetAside)];
   writeNotices(context.stderr, warnings);
   const consolidation = input.nodes.length > 0 ? toConsolidationReport(prepared, result) : undefined;
   if (flags.output === 'json') {

@@ -4,6 +4,7 @@ import { inParallel } from '../../shared/base/parallel.ts';
 import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import { pointerTo } from '../../shared/cluster/evict.ts';
 import { findPendingPods } from '../../shared/cluster/pending-pods.ts';
+import { whySetAside } from '../../shared/domain/planner/explain.ts';
 import type { Services } from '../../shared/services/services.ts';
 import { type LastPlan, readLastPlan, writeLastPlan } from '../../shared/state/last-plan.ts';
 import type { Round } from './plan-round.ts';
@@ -30,7 +31,7 @@ export class PlanReporter {
     this.#measure(round, summary);
     const isQuiet = summary.waiting.length === 0 && (await readLastPlan(this.#services))?.waiting.length === 0;
     if (!isQuiet) await writeLastPlan(this.#services, summary);
-    await this.#tellPods(round, summary).catch((error: unknown) =>
+    await Promise.all([this.#tellPods(round, summary), this.#tellDaemonSets(round, summary)]).catch((error: unknown) =>
       this.#services.log.warn(`Could not write events to pending pods: ${messageOf(error)}`),
     );
   }
@@ -43,6 +44,23 @@ export class PlanReporter {
     metrics.oldestPendingPod.record((at - oldest) / SECOND);
     metrics.unschedulablePods.record(unschedulable.reduce((sum, { count }) => sum + count, 0));
     metrics.hourlyCost.record(situation.ledger.usage.hourlyCost);
+  }
+
+  async #tellDaemonSets({ plan: { setAside = [] } }: Round, { at }: LastPlan): Promise<void> {
+    const { recordEvent, log } = this.#services;
+    const untold = setAside.filter((daemon) => !this.#told.has(whySetAside(daemon)));
+    for (const daemon of untold.slice(0, SHAPES_TOLD_PER_ROUND)) {
+      const message = whySetAside(daemon);
+      const [namespace, name = ''] = daemon.workload.split('/');
+      this.#told.set(message, at);
+      log.warn({ event: 'daemon-set-aside', workload: daemon.workload }, message);
+      await recordEvent({
+        about: { kind: Kinds.daemonSet, namespace, name },
+        type: 'Warning',
+        reason: 'FitsNoSize',
+        message,
+      });
+    }
   }
 
   async #tellPods({ situation }: Round, { at, waiting }: LastPlan): Promise<void> {

@@ -34,6 +34,7 @@ export function sizeNodes(
     demand: { node: count },
     nodes: peers.map((labels, at) => ({ name: `peer-${at}`, labels, taints: [], allocatable: {}, pods: {} })),
     pools: [pool],
+    purpose: 'empty-nodes',
   });
   return { nodes: nodes.map((node) => ({ ...node, pods: {} })), whyNoMore: unplaced[0]?.reason };
 }

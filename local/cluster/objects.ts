@@ -71,7 +71,7 @@ type Affinity<Required, Preferred> = {
 };
 export type PodAffinity = Affinity<AffinityTerm[], { podAffinityTerm: AffinityTerm }>;
 
-export type ClaimSpec = { volumeName?: string; storageClassName?: string };
+export type ClaimSpec = { volumeName?: string; storageClassName?: string; accessModes?: string[] };
 export type ClaimTemplate = { metadata?: Partial<Metadata>; spec?: ClaimSpec };
 
 export type PodSpec = {

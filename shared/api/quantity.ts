@@ -22,7 +22,7 @@ const SUFFIXES: Record<string, number> = {
 export const QUANTITY_PATTERN = /^([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:([eE][+-]?\d+)|([KMGTPE]i|[numkMGTPE])?)$/;
 
 /** The value of a Kubernetes quantity in its base unit, or undefined when it is not one. */
-function parseQuantity(quantity: string | number): number | undefined {
+export function parseQuantity(quantity: string | number): number | undefined {
   const match = QUANTITY_PATTERN.exec(String(quantity).trim());
   if (!match) return undefined;
   const value = Number(`${match[1]}${match[2] ?? ''}`) * (SUFFIXES[match[3] ?? ''] ?? 1);

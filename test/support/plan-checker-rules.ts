@@ -79,6 +79,9 @@ export function faultsOfNode(node: CheckedNode) {
   const faults = new Set<string>();
   const pods = [...node.planned, ...node.running];
   const total = (amount: (pod: PodShape) => number) => pods.reduce((sum, pod) => sum + amount(pod), 0);
+  const sharedDisks = new Set(
+    pods.flatMap(({ sharedClaims = [] }) => sharedClaims.filter(({ disk }) => disk).map(({ name }) => name)),
+  );
   const wildcard = (ip: string) => ['', '0.0.0.0', '::'].includes(ip);
   node.planned.forEach((pod, at) => {
     if (pod.blocked) faults.add(`${pod.id} is blocked`);
@@ -87,7 +90,8 @@ export function faultsOfNode(node: CheckedNode) {
       if (amount > 0 && total(({ requests }) => requests[name] ?? 0) > (node.allocatable[name] ?? 0))
         faults.add(`too little ${name}`);
     }
-    if (pod.disks && total(({ disks = 0 }) => disks) > node.diskLimit) faults.add('too many disks');
+    const hasDisk = pod.disks || pod.sharedClaims?.some(({ disk }) => disk);
+    if (hasDisk && total(({ disks = 0 }) => disks) + sharedDisks.size > node.diskLimit) faults.add('too many disks');
     for (const { ip, port, protocol } of pod.hostPorts ?? []) {
       const others = pods.filter((_, index) => index !== at).flatMap(({ hostPorts = [] }) => hostPorts);
       const same = others.filter((other) => other.port === port && other.protocol === protocol);
@@ -153,11 +157,23 @@ function passesAffinity(pod: PodShape, node: CheckedNode, bound: Bound, namespac
   return terms.every((term) => friends.some((friend) => near(term, friend.node)));
 }
 
-/** Whether, with every node there, the scheduler would bind all the planned pods to their nodes in some order. */
-export function canBindAll(nodes: CheckedNode[], namespaces: Record<string, Labels>) {
+function passesClaims(pod: PodShape, node: CheckedNode, bound: Bound) {
+  return (pod.sharedClaims ?? []).every(({ name, within }) => {
+    const users = bound.filter((other) => other.pod.sharedClaims?.some((claim) => claim.name === name));
+    if (users.length === 0 || within === 'cluster') return true;
+    if (within === 'zone') return users.some((other) => other.node.labels[ZONE] === node.labels[ZONE]);
+    return within === 'node' && users.some((other) => other.node === node);
+  });
+}
+
+/** An order in which, with every node there, the scheduler would bind all the planned pods to their nodes. */
+export function bindingOrder(nodes: CheckedNode[], namespaces: Record<string, Labels>): Bound | undefined {
   const bound: Bound = nodes.flatMap((node) => node.running.map((pod) => ({ pod, node })));
   const everyPod = nodes.flatMap(({ running, planned }) => [...running, ...planned]);
-  if (!everyPod.some(({ spread, affinity, antiAffinity }) => spread ?? affinity ?? antiAffinity)) return true;
+  if (!everyPod.some((pod) => pod.spread ?? pod.affinity ?? pod.antiAffinity ?? pod.sharedClaims)) {
+    return nodes.flatMap((node) => node.planned.map((pod) => ({ pod, node })));
+  }
+  const running = bound.length;
   const waiting = nodes.flatMap((node) =>
     [...new Set(node.planned)].map((pod) => ({
       pod,
@@ -174,6 +190,7 @@ export function canBindAll(nodes: CheckedNode[], namespaces: Record<string, Labe
       const { pod, node } = next;
       if (next.left === 0 || !passesSpread(pod, node, nodes, bound) || !passesAffinity(pod, node, bound, namespaces))
         continue;
+      if (!passesClaims(pod, node, bound)) continue;
       next.left--;
       bound.push(next);
       if (search()) return true;
@@ -183,5 +200,5 @@ export function canBindAll(nodes: CheckedNode[], namespaces: Record<string, Labe
     deadEnds.add(state);
     return false;
   };
-  return search();
+  return search() ? bound.slice(running) : undefined;
 }

@@ -1,8 +1,8 @@
 // Checks a plan against its input. It imports nothing of the planner but types.
-import type { Labels } from '../../shared/domain/model/pod-shape.ts';
+import type { Labels, PodShape } from '../../shared/domain/model/pod-shape.ts';
 import type { ShapeCounts } from '../../shared/domain/model/resources.ts';
 import type { ExistingNode, LaunchChoice, Plan, PlanInput, PlannedNode } from '../../shared/domain/planner/types.ts';
-import { type CheckedNode, canBindAll, faultsOfNode, HOSTNAME, holds, mayRunOn, read } from './plan-checker-rules.ts';
+import { bindingOrder, type CheckedNode, faultsOfNode, HOSTNAME, holds, mayRunOn, read } from './plan-checker-rules.ts';
 
 function podsOf(input: PlanInput, counts: ShapeCounts = {}) {
   const shapeOf = (id: string) => input.shapes[id] ?? input.daemonSets.find((daemon) => daemon.id === id);
@@ -18,10 +18,21 @@ function lookUp(input: PlanInput, poolName: string, choice: LaunchChoice) {
   return pool && type && offering && { pool, type, offering };
 }
 
-function existingNode(input: PlanInput, plan: Plan, node: ExistingNode): CheckedNode {
+const JOINED = { 'karpenter.sh/registered': 'true', 'karpenter.sh/initialized': 'true' };
+
+/** A daemon that is too large for an empty node stays pending, and takes no room. */
+function fitsAlone({ requests }: PodShape, { allocatable }: Pick<ExistingNode, 'allocatable'>) {
+  return Object.entries(requests).every(([name, amount]) => amount <= (allocatable[name] ?? 0));
+}
+
+export function existingNode(input: PlanInput, plan: Plan, node: ExistingNode): CheckedNode {
   const running = podsOf(input, node.pods);
   const awaited = input.daemonSets.filter(
-    (daemon) => !node.closed && mayRunOn(daemon, node) && !running.some(({ workload }) => workload === daemon.workload),
+    (daemon) =>
+      !node.closed &&
+      mayRunOn(daemon, node) &&
+      fitsAlone(daemon, node) &&
+      !running.some(({ workload }) => workload === daemon.workload),
   );
   const allocatable = Object.entries(node.allocatable).map(([name, amount]) => [
     name,
@@ -42,7 +53,14 @@ export function launchedNode(input: PlanInput, node: PlannedNode, choice: Launch
   const found = lookUp(input, node.pool, choice);
   if (!found) throw new Error(`${node.pool} does not offer ${JSON.stringify(choice)}`);
   const { pool, type, offering } = found;
-  const labels: Labels = { ...node.labels, ...pool.labels, ...type.labels, ...offering.labels, [HOSTNAME]: name };
+  const labels: Labels = {
+    ...node.labels,
+    ...pool.labels,
+    ...type.labels,
+    ...offering.labels,
+    ...JOINED,
+    [HOSTNAME]: name,
+  };
   const { taints } = pool;
   return {
     name,
@@ -50,7 +68,9 @@ export function launchedNode(input: PlanInput, node: PlannedNode, choice: Launch
     taints,
     allocatable: type.allocatable,
     diskLimit: type.maxDataDisks,
-    running: input.daemonSets.filter((daemon) => mayRunOn(daemon, { labels, taints })),
+    running: input.daemonSets.filter(
+      (daemon) => mayRunOn(daemon, { labels, taints }) && pool.instanceTypes.some((size) => fitsAlone(daemon, size)),
+    ),
     planned: podsOf(input, node.pods),
   };
 }
@@ -147,12 +167,13 @@ export function checkPlan(input: PlanInput, plan: Plan): string[] {
   const faults = checkNodes(input, plan);
   const existing = input.nodes.map((node) => existingNode(input, plan, node));
   const launched = plan.nodes.map((node, at) => launchedNode(input, node, node.choice, `new-${at}`));
-  if (!canBindAll([...existing, ...launched], input.namespaces))
+  if (!bindingOrder([...existing, ...launched], input.namespaces))
     return [...faults, 'the scheduler would refuse some pod'];
   plan.nodes.forEach((node, at) => {
     for (const choice of node.fallbacks) {
       const swapped = launched.with(at, launchedNode(input, node, choice, `new-${at}`));
-      if (!canBindAll([...existing, ...swapped], input.namespaces)) faults.push(`new-${at}: a fallback breaks a rule`);
+      if (!bindingOrder([...existing, ...swapped], input.namespaces))
+        faults.push(`new-${at}: a fallback breaks a rule`);
     }
   });
   return faults;

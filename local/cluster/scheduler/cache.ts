@@ -21,6 +21,8 @@ export class SchedulerCache {
   private forgotten = 0;
   /** Bound pods, by priority. */
   private readonly priorities = new Map<number, number>();
+  /** Bound pods, by the claims that they mount. */
+  private readonly mounts = new Map<string, number>();
   private readonly shapes = new Map<string, PodShape>();
   private readonly templateShapes = new WeakMap<object, { labels: unknown; tolerations: unknown; shape: PodShape }>();
 
@@ -61,6 +63,10 @@ export class SchedulerCache {
     return [...this.priorities.keys()].some((other) => other < priority);
   }
 
+  wantsClaimInUse({ sharedClaims = [] }: PodShape): boolean {
+    return sharedClaims.some(({ name, within }) => within === 'pod' && this.mounts.has(name));
+  }
+
   node(name: string): NodeState {
     return entryOf(this.nodes, name, () => new NodeState(name));
   }
@@ -92,6 +98,11 @@ export class SchedulerCache {
     this.free(node);
   }
 
+  private countBound({ priority, sharedClaims = [] }: PodShape, change: number): void {
+    addCount(this.priorities, priority, change);
+    for (const { name } of sharedClaims) addCount(this.mounts, name, change);
+  }
+
   private notePod(before: Pod | undefined, after: Pod | undefined): void {
     const pod = after ?? before;
     if (!pod?.spec.nodeName) return;
@@ -105,7 +116,7 @@ export class SchedulerCache {
     if (old) {
       node.residents.delete(uid);
       node.count(old.shape, -1);
-      addCount(this.priorities, old.shape.priority, -1);
+      this.countBound(old.shape, -1);
       this.topology.count(node, old, -1);
     }
     if (!stays) {
@@ -116,7 +127,7 @@ export class SchedulerCache {
     this.topology.count(node, resident, 1);
     node.residents.set(uid, resident);
     node.count(resident.shape, 1);
-    addCount(this.priorities, resident.shape.priority, 1);
+    this.countBound(resident.shape, 1);
     if (isResized) this.free(node);
     this.changes++;
     this.onChange();

@@ -23,6 +23,7 @@ export class NodeState {
   readonly residents = new Map<string, Resident>();
   readonly shapes = new Map<PodShape, number>();
   readonly nominated = new Map<PodShape, number>();
+  private readonly sharedDisks = new Map<string, number>();
   private disks = 0;
 
   constructor(readonly name: string) {}
@@ -32,6 +33,7 @@ export class NodeState {
       this.requested[name] = (this.requested[name] ?? 0) + change * (shape.requests[name] ?? 0);
     }
     this.disks += change * (shape.disks ?? 0);
+    for (const { name, disk } of shape.sharedClaims ?? []) if (disk) addCount(this.sharedDisks, name, change);
     addCount(this.shapes, shape, change);
   }
 
@@ -45,8 +47,12 @@ export class NodeState {
       if (this.nominated.size === 0) continue;
       if (amount > free - this.held(shape, isNominee, (other) => other.requests[name] ?? 0)) return false;
     }
-    const heldDisks = shape.disks ? this.held(shape, isNominee, (other) => other.disks ?? 0) : 0;
-    if (shape.disks && this.disks + heldDisks + shape.disks > this.diskLimit) return false;
+    const unattached = shape.sharedClaims?.filter(({ name, disk }) => disk && !this.sharedDisks.has(name));
+    const disks = (shape.disks ?? 0) + (unattached?.length ?? 0);
+    if (disks > 0) {
+      const held = this.held(shape, isNominee, (other) => other.disks ?? 0);
+      if (this.disks + this.sharedDisks.size + held + disks > this.diskLimit) return false;
+    }
     return !shape.hostPorts?.length || this.hasPortsFor(shape, isNominee);
   }
 

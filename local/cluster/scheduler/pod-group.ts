@@ -82,6 +82,7 @@ export class PodGroup {
 
   feasibleNodes({ nominatedTo }: Waiting): NodeState[] {
     const { shape, candidates } = this;
+    if (this.cache.wantsClaimInUse(shape)) return [];
     const { filters } = this.cache.topology.rulesOf(shape);
     const isOpen = nominatedTo && this.admits(nominatedTo) && nominatedTo.hasRoomFor(shape, true);
     if (isOpen && filters.every((filter) => filter(nominatedTo, true))) return [nominatedTo];

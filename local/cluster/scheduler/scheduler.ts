@@ -195,7 +195,7 @@ export class Scheduler {
   private preempt(waiting: Waiting): boolean {
     const { store, clock } = this.context;
     const { group, pod } = waiting;
-    if (pod.spec.preemptionPolicy === 'Never') return false;
+    if (pod.spec.preemptionPolicy === 'Never' || this.cache.wantsClaimInUse(group.shape)) return false;
     if (!awaitsVictims(waiting)) {
       if (group.noVictimsAt === this.cache.changes) return false;
       const found = findPreemption(waiting, this.cache, ({ ref }) => {

@@ -1,6 +1,6 @@
 import { Kinds } from '../../../shared/api/kinds.ts';
 import { Label } from '../../../shared/api/labels.ts';
-import type { Labels, PodShape, Selector } from '../../../shared/domain/model/pod-shape.ts';
+import type { Labels, PodShape, Selector, SharedClaim } from '../../../shared/domain/model/pod-shape.ts';
 import { labelOf } from '../../../shared/domain/model/rules.ts';
 import type { Store } from '../api/store.ts';
 import type { ClaimSpec, NodeTerm, Pod, Stored } from '../objects.ts';
@@ -49,13 +49,25 @@ function storageOf(store: Store, claim: Claim): { terms: Selector[]; driver?: st
   return { terms, driver: storageClass.provisioner };
 }
 
-export function volumeNeedsOf(store: Store, pod: Pod): Pick<PodShape, 'volumeTerms' | 'disks' | 'blocked'> {
-  const storage = claimsOf(store, pod).map((claim) => claim && storageOf(store, claim));
-  if (storage.includes(undefined)) return { blocked: 'pod has missing or unbound immediate PersistentVolumeClaims' };
-  return {
-    volumeTerms: storage.map((volume) => volume?.terms ?? []),
-    disks: storage.filter((volume) => volume?.driver === DISK_DRIVER).length,
-  };
+export function volumeNeedsOf(
+  store: Store,
+  pod: Pod,
+): Pick<PodShape, 'volumeTerms' | 'disks' | 'sharedClaims' | 'blocked'> {
+  const needs = { volumeTerms: [] as Selector[][], disks: 0, sharedClaims: [] as SharedClaim[] };
+  for (const claim of claimsOf(store, pod)) {
+    const storage = claim && storageOf(store, claim);
+    if (!storage) return { blocked: 'pod has missing or unbound immediate PersistentVolumeClaims' };
+    const { namespace, name } = claim.metadata;
+    const disk = storage.driver === DISK_DRIVER;
+    needs.volumeTerms.push(storage.terms);
+    // Leaving out the names of claims that were made for one pod keeps replicas in one group.
+    if (name.endsWith(`-${pod.metadata.name}`) || name.startsWith(`${pod.metadata.name}-`)) needs.disks += Number(disk);
+    else {
+      const within = claim.spec.accessModes?.includes('ReadWriteOncePod') ? 'pod' : 'cluster';
+      needs.sharedClaims.push({ name: `${namespace}/${name}`, within, disk });
+    }
+  }
+  return needs;
 }
 
 /** Plays the provisioner: a disk is made in the zone of its first consumer, and stays there. */

@@ -1,12 +1,16 @@
 import { z } from 'zod';
+import { quantitySchema } from '../quantity.ts';
 import { nodeSelectorSchema } from './affinity.ts';
 import { identitySchema, optional, optionalList, textSchema } from './fields.ts';
+
+const sizeSchema = z.object({ storage: optional(quantitySchema) });
 
 const claimSpecSchema = z.object({
   /** Absent means the default class, and empty means none. */
   storageClassName: optional(textSchema),
   volumeName: optional(textSchema),
   accessModes: optionalList(z.string()),
+  resources: optional(z.object({ requests: optional(sizeSchema) })),
 });
 export type ClaimSpec = z.infer<typeof claimSpecSchema>;
 
@@ -25,6 +29,12 @@ export type PersistentVolumeClaim = z.infer<typeof persistentVolumeClaimSchema>;
 export const persistentVolumeSchema = z.object({
   metadata: identitySchema,
   spec: z.object({
+    storageClassName: optional(textSchema),
+    accessModes: optionalList(z.string()),
+    capacity: optional(sizeSchema),
+    claimRef: optional(
+      z.object({ namespace: optional(textSchema), name: optional(textSchema), uid: optional(textSchema) }),
+    ),
     csi: optional(z.object({ driver: z.string() })),
     azureDisk: optional(z.object({})),
     nodeAffinity: optional(z.object({ required: optional(nodeSelectorSchema) })),

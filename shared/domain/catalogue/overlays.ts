@@ -3,6 +3,7 @@ import { Label } from '../../api/labels.ts';
 import type { NodeOverlay } from '../../api/node-overlay.ts';
 import { toResources } from '../../api/quantity.ts';
 import type { Labels } from '../model/pod-shape.ts';
+import type { Resources } from '../model/resources.ts';
 import { canonicalKey, nodeMeetsAll } from '../model/rules.ts';
 import type { InstanceType, Offering } from './instance-type.ts';
 import { UNPRICED } from './prices.ts';
@@ -37,6 +38,10 @@ function reprice(offering: Offering, matching: readonly NodeOverlay[]): Offering
   return { ...offering, listPrice, price: adjust(listPrice, priceAdjustment) };
 }
 
+function hugePagesIn(capacity: Resources): number {
+  return Object.entries(capacity).reduce((sum, [name, bytes]) => sum + (name.startsWith('hugepages-') ? bytes : 0), 0);
+}
+
 function overlay(type: InstanceType, overlays: readonly NodeOverlay[], poolLabels: Labels): InstanceType {
   const matchedSomewhere = new Set<NodeOverlay>();
   const offerings = type.offerings.map((offering) => {
@@ -48,12 +53,10 @@ function overlay(type: InstanceType, overlays: readonly NodeOverlay[], poolLabel
   if (matchedSomewhere.size === 0) return type;
   const lightestFirst = overlays.filter((candidate) => matchedSomewhere.has(candidate)).reverse();
   const extra = Object.fromEntries(lightestFirst.flatMap(({ spec }) => Object.entries(toResources(spec.capacity))));
-  return {
-    ...type,
-    offerings,
-    capacity: { ...type.capacity, ...extra },
-    allocatable: { ...type.allocatable, ...extra },
-  };
+  const capacity = { ...type.capacity, ...extra };
+  // The kubelet takes huge pages off the memory that is allocatable.
+  const memory = (type.allocatable.memory ?? 0) - (hugePagesIn(capacity) - hugePagesIn(type.capacity));
+  return { ...type, offerings, capacity, allocatable: { ...type.allocatable, ...extra, memory: Math.max(0, memory) } };
 }
 
 /** Applies the overlays that hold for every pool, and leaves the rest on each size for `withPoolOverlays`. */

@@ -1,3 +1,4 @@
+import { withLearnedLabels } from '../planner/node-labels.ts';
 // What may be bought now: the pools that can grow, and the room left under each limit.
 
 import { Label } from '../../api/labels.ts';
@@ -79,7 +80,7 @@ function openPool(pool: NodePool, facts: PlanningFacts): OrRefusal<PlanPool> {
   if (supply.notReady) return refuse('NodeClassNotReady', `Pool ${name} waits for ${key}: ${supply.notReady}`);
   const configuration = configurationOf(poolHash(pool), supply.hash);
   const open = withoutAvoided(
-    toPlanPool(pool, supply.instanceTypes, poolUsage(facts.usage, name)),
+    withLearnedLabels(toPlanPool(pool, supply.instanceTypes, poolUsage(facts.usage, name)), facts.view),
     configuration,
     facts,
   );

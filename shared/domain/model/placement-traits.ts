@@ -42,6 +42,7 @@ const REACH: Record<keyof PodShape, ((shape: PodShape) => Reach) | undefined> = 
   nodeSelector: ({ nodeSelector = {} }) => (Object.keys(nodeSelector).length > 0 ? 'node labels' : 'nothing'),
   nodeTerms: ({ nodeTerms }) => (nodeTerms?.length ? 'node labels' : 'nothing'),
   volumeTerms: ({ volumeTerms }) => (volumeTerms?.length ? 'node labels' : 'nothing'),
+  sharedClaims: ({ sharedClaims }) => (sharedClaims?.length ? 'other nodes' : 'nothing'),
   affinity: ({ affinity }) => (affinity?.length ? 'other nodes' : 'nothing'),
   antiAffinity: ({ antiAffinity = [] }) => reachOfRules(antiAffinity, antiAffinity.filter(isRequired)),
   spread: ({ spread = [] }) =>

@@ -51,6 +51,16 @@ const podAffinityTermSchema = z.object({
 });
 export type PodAffinityTerm = z.infer<typeof podAffinityTermSchema>;
 
+const sharedClaimSchema = z.object({
+  /** `namespace/name`. */
+  name: z.string(),
+  /** All the pods that mount it must be in one of these. */
+  within: z.enum(['pod', 'node', 'zone', 'cluster']),
+  /** It is an Azure data disk, which a node attaches once for all of them. */
+  disk: z.boolean(),
+});
+export type SharedClaim = z.infer<typeof sharedClaimSchema>;
+
 /** Everything about a pod that scheduling and disruption depend on. Pods with equal shapes are interchangeable. */
 export const podShapeSchema = z.object({
   /** A hash of the other fields. */
@@ -87,6 +97,8 @@ export const podShapeSchema = z.object({
   volumeTerms: z.array(z.array(selectorSchema)).optional(),
   /** Azure data disks that each pod attaches. */
   disks: z.number().optional(),
+  /** Volume claims that other pods mount too. They are not among its `disks`. */
+  sharedClaims: z.array(sharedClaimSchema).optional(),
   /** Why no new node can help, such as a scheduling gate or a missing volume claim. */
   blocked: z.string().optional(),
 });

@@ -1,5 +1,6 @@
 import type { Taint } from '../../api/core/meta.ts';
 import { Label, TaintKey } from '../../api/labels.ts';
+import { remembered } from '../../base/memo.ts';
 import type { HostPort, Labels, PodShape, Requirement, Selector, Toleration } from './pod-shape.ts';
 
 const ALIASES: ReadonlyMap<string, string> = new Map([
@@ -133,16 +134,22 @@ export function admitsNode(shape: PodShape, labels: Labels, taints: readonly Tai
   return barringTaint(shape, taints) === undefined && selectsNode(shape, labels) && reachesVolumes(shape, labels);
 }
 
+const portsByNumber = new WeakMap<readonly HostPort[], Map<number, HostPort[]>>();
+
+function byNumber(ports: readonly HostPort[]): Map<number, HostPort[]> {
+  const index = new Map<number, HostPort[]>();
+  for (const each of ports) remembered(index, each.port, () => []).push(each);
+  return index;
+}
+
 export function portsClash(first: readonly HostPort[] | undefined, second: readonly HostPort[] | undefined): boolean {
-  if (!first || !second) return false;
-  return first.some((one) =>
-    second.some(
-      (other) =>
-        one.port === other.port &&
-        one.protocol === other.protocol &&
-        (one.ip === other.ip || WILDCARD_ADDRESSES.has(one.ip) || WILDCARD_ADDRESSES.has(other.ip)),
-    ),
-  );
+  if (!first?.length || !second?.length) return false;
+  if (first.length > second.length) return portsClash(second, first);
+  const index = remembered(portsByNumber, second, () => byNumber(second));
+  const overlap = (one: HostPort, other: HostPort): boolean =>
+    one.protocol === other.protocol &&
+    (one.ip === other.ip || WILDCARD_ADDRESSES.has(one.ip) || WILDCARD_ADDRESSES.has(other.ip));
+  return first.some((one) => index.get(one.port)?.some((other) => overlap(one, other)));
 }
 
 /** The DaemonSets that would run on a node. */

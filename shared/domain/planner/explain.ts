@@ -11,6 +11,7 @@ import { NO_PODS, obstacleIn, placesAmong, wideGroupsOf } from './placing/domain
 import type { Draft } from './placing/draft.ts';
 import type { TopologyGroup } from './placing/topology.ts';
 import { type PodVariant, wantsZoneless } from './placing/variant.ts';
+import type { SetAsideDaemon } from './types.ts';
 import { amountOf, DISKS, fits, toVector, type Vector } from './vector.ts';
 
 const VALUES_SHOWN = 5;
@@ -48,6 +49,10 @@ export function whyBought({ offerIndex }: Draft, { load, offer, podCount }: Bin)
   const pods = podCount === 1 ? '1 pod, which takes' : `${podCount} pods, which take`;
   const basis = offer.offering.unpriced ? 'A size with no known price, as a last resort' : 'Chosen on price';
   return `${basis} for ${pods} ${Math.round(share * 100)}% of its room for ${offerIndex.dimensions[i]}.`;
+}
+
+export function whySetAside({ workload, pool, resource }: SetAsideDaemon): string {
+  return `DaemonSet ${workload} has a resources.requests.${resource} that fits on no size of NodePool ${pool}, so no room is kept for it there.`;
 }
 
 /** The requirement that leaves a pool nothing to buy, whatever the pods. Undefined when it has something. */
@@ -149,7 +154,9 @@ function whyBarred({ offerIndex }: Draft, { shape, size }: PodVariant, offers: O
   return whyTainted(shape, roomy.isEmpty ? offers : roomy) + others;
 }
 
-function whyTopology({ title, kind, isPerNode, counts, domains, maxSkew, minDomains }: TopologyGroup): string {
+function whyTopology({ title, kind, claim, isPerNode, counts, domains, maxSkew, minDomains }: TopologyGroup): string {
+  if (claim?.within === 'pod') return `${title} is ReadWriteOncePod, and another pod has it`;
+  if (claim) return `${title} ties it to the ${claim.within} of the other pods that mount it, where it gets no room`;
   if (kind === 'affinity') return `${title} finds no matching pod where a node with room can be had`;
   if (isPerNode) return `${title} leaves it no node`;
   if (kind === 'anti-affinity') return `${title} rules out every domain that it can use`;
@@ -170,7 +177,7 @@ function ruleSieves(draft: Draft, variant: PodVariant): Sieve[] {
   const obstacles = places.map(({ place }) => obstacleIn(place, variant, true) ?? NO_PODS.obstacle(variant, true));
   const allowed = places.reduce((set, { offers }, i) => (obstacles[i] ? set : set.or(offers)), none);
   const clash = variant.rules.find(
-    ({ group }) => group.kind === 'anti-affinity' && input.daemonSets.some(group.selects),
+    ({ group }) => group.kind === 'anti-affinity' && input.daemonSets.some((daemon) => group.members.has(daemon)),
   );
   return [
     ...labelSieves(draft, 'node selector', asRequirements(shape.nodeSelector)),

@@ -4,12 +4,12 @@ import { remembered } from '../../base/memo.ts';
 import { CAPACITY_TYPES, toCapacityType } from '../model/capacity-types.ts';
 import { labelOf } from '../model/rules.ts';
 import type { Headroom } from './offers/headroom.ts';
-import { type NodeOffer, offerLabel } from './offers/offer.ts';
+import { type NodeOffer, offerLabel, type PoolTemplate } from './offers/offer.ts';
 import type { OfferSet } from './offers/offer-set.ts';
 import { isSibling, minValuesOf } from './offers/sizing.ts';
 import { type Bin, choiceKey } from './placing/bin.ts';
 import type { Draft } from './placing/draft.ts';
-import { fits } from './vector.ts';
+import { fits, type Vector } from './vector.ts';
 
 const MAX_FALLBACKS = 8;
 /** Of those, the most that are the chosen size in another zone, and the most that stand in for spot. */
@@ -17,6 +17,7 @@ const MAX_OF_ONE_KIND = 2;
 const MAX_FALLBACK_MARKUP = 1.25;
 /** The most that one spot node may cost more, for being of another size than the rest. */
 const MAX_SPOT_MARKUP = 1.15;
+const REFUSED_SPOT_FAMILIES = 4;
 /** Enough of the next cheapest offers to pick from. */
 const SHORTLIST = 48;
 
@@ -116,32 +117,61 @@ function spanningMinValues(bin: Bin, ranked: NodeOffer[]): NodeOffer[] {
   return spanning;
 }
 
+/** The on-demand offers that stand in for a spot node. */
+function standInsFor(bin: Bin, offers: OfferSet, accepts: (offer: NodeOffer) => boolean): NodeOffer[] {
+  const onDemand = shortlist(bin, offers, Infinity, (offer) => !isSpot(offer) && accepts(offer));
+  const ranked = varied(onDemand, bin.offer, SHORTLIST);
+  const least = Math.min(...ranked.map(({ offering }) => offering.price));
+  return ranked.filter(({ offering }) => offering.price <= least * MAX_FALLBACK_MARKUP).slice(0, MAX_OF_ONE_KIND);
+}
+
+const shortOfSpot = new WeakMap<PoolTemplate, boolean>();
+
+/** Each new plan delays the pods, so once Azure has refused spot this widely, the next refusal ends in on-demand. */
+function isShortOfSpot(pool: PoolTemplate): boolean {
+  return remembered(shortOfSpot, pool, () => {
+    const refused = pool.instanceTypes.filter(
+      ({ offerings }) =>
+        offerings.some(({ unavailable }) => !unavailable) &&
+        offerings.some(({ capacityType, unavailable }) => capacityType === 'spot' && unavailable),
+    );
+    return new Set(refused.map(({ family }) => family)).size >= REFUSED_SPOT_FAMILIES;
+  });
+}
+
+/** Whether a new plan could put the bin's pods on spot sizes that it will not try, each for less than on-demand. */
+function hasOtherSpot(bin: Bin, tried: readonly NodeOffer[], onDemand: NodeOffer): boolean {
+  const largest = largestPod(bin);
+  const isUntried = ({ type }: NodeOffer): boolean => !tried.some((offer) => offer.type === type);
+  for (const offer of bin.offers.members) {
+    if (offer.cost >= onDemand.cost) break;
+    if (isSpot(offer) && fits(largest, offer.room) && isUntried(offer)) return true;
+  }
+  return false;
+}
+
+/** The most that any one of its pods asks of each resource. */
+export function largestPod({ parts, load }: Bin): Vector {
+  return load.map((_, d) => parts.reduce((most, { variant }) => Math.max(most, at(variant.size, d)), 0));
+}
+
 /** Other offers on which the bin's pods fit and every rule still holds, best first. */
-export function fallbacksOf({ headroom }: Draft, bin: Bin, unsafe: OfferSet): NodeOffer[] {
+export function fallbacksOf({ headroom, input }: Draft, bin: Bin, unsafe: OfferSet): NodeOffer[] {
   const { offer: chosen } = bin;
   const offers = bin.offers.without(unsafe);
   const isOther = (offer: NodeOffer): boolean =>
     offer !== chosen && isSibling(offer, chosen) && headroom.affords(offer, chosen);
-  const standIns = isSpot(chosen)
-    ? varied(
-        shortlist(bin, offers, Number.POSITIVE_INFINITY, (offer) => !isSpot(offer) && isOther(offer)),
-        chosen,
-        SHORTLIST,
-      )
-    : [];
-  const cheapestStandIn = Math.min(...standIns.map(({ offering }) => offering.price));
-  const onDemand = standIns
-    .filter(({ offering }) => offering.price <= cheapestStandIn * MAX_FALLBACK_MARKUP)
-    .slice(0, MAX_OF_ONE_KIND);
+  const byCost = (first: NodeOffer, second: NodeOffer): number => first.cost - second.cost;
+  const onDemand = isSpot(chosen) ? standInsFor(bin, offers, isOther).sort(byCost) : [];
   const near = shortlist(
     bin,
     offers,
     MAX_FALLBACK_MARKUP,
     (offer) => (isSpot(offer) || !isSpot(chosen)) && isOther(offer),
   );
-  const byCost = (first: NodeOffer, second: NodeOffer): number => first.cost - second.cost;
-  return spanningMinValues(bin, [
-    ...varied(near, chosen, MAX_FALLBACKS - onDemand.length).sort(byCost),
-    ...onDemand.sort(byCost),
-  ]);
+  const alike = varied(near, chosen, MAX_FALLBACKS - onDemand.length).sort(byCost);
+  // A claim that runs out of fallbacks is planned again.
+  const mayPlanAgain = input.purpose === undefined && !isShortOfSpot(chosen.pool);
+  const staysOnSpot = onDemand[0] && mayPlanAgain && hasOtherSpot(bin, [chosen, ...alike], onDemand[0]);
+  return spanningMinValues(bin, staysOnSpot ? alike : [...alike, ...onDemand]);
 }

@@ -8,7 +8,7 @@ import { MAX_ROWS, relax } from './packing/relaxation.ts';
 import { resourcePrices } from './packing/resource-prices.ts';
 import { fullStock, startSearch } from './packing/search.ts';
 import { Work } from './packing/work.ts';
-import { demandedShapes } from './placing/draft.ts';
+import { wantedShapes } from './placing/draft.ts';
 import type { Plan, PlanInput } from './types.ts';
 import { dot, toVector } from './vector.ts';
 
@@ -22,7 +22,7 @@ const ROUNDS = 6;
 function itemsOnNewNodes(input: PlanInput, plan: Plan): Item[] {
   const counts = new Map<string, number>();
   for (const { pods } of plan.nodes) for (const id in pods) counts.set(id, (counts.get(id) ?? 0) + (pods[id] ?? 0));
-  const pending = demandedShapes(input).filter(({ shape }) => shape.blocked === undefined);
+  const pending = wantedShapes(input).filter(({ refusal }) => refusal === undefined);
   const offerIndex = offerIndexFor(
     input,
     pending.map(({ shape }) => shape),

@@ -1,7 +1,14 @@
+import { isWanting, placesMore } from './first-fit.ts';
+import { evenOutHostnames } from './hostname-spread.ts';
+import { largestPod } from './launch-choices.ts';
+import { JOINING_LABELS } from './node-labels.ts';
+import { dropSpareNodes } from './spare-nodes.ts';
 // The planner: which pending pods go on which nodes, and which nodes to buy. In order:
 //   offers/            indexes every node that the pools could buy
 //   first-fit.ts       decides which pods get a node, and in which zone or other domain, with placing/
 //   packing/           puts those same pods on cheaper nodes
+//   spare-nodes.ts     drops nodes that only a preference wants, and the scheduler would leave empty
+//   hostname-spread.ts tries fewer nodes, shared evenly
 //   launch-choices.ts  settles each node's size, zone and fallbacks
 //   explain.ts         says why a node was bought, or a pod left out
 
@@ -19,7 +26,7 @@ import { repack, workFor } from './packing/repack.ts';
 import type { Work } from './packing/work.ts';
 import { type Bin, choiceKey, costOf } from './placing/bin.ts';
 import { inForeignDomains } from './placing/domains.ts';
-import { type Draft, demandedShapes, type PendingShape, requiredSpreads, startDraft } from './placing/draft.ts';
+import { type Draft, requiredSpreads, startDraft } from './placing/draft.ts';
 import type { ExistingNode, LaunchChoice, Plan, PlanInput, PlannedNode, UnplacedPods } from './types.ts';
 import { amountOf, DISKS } from './vector.ts';
 
@@ -36,7 +43,7 @@ const REPLANS = 4;
 export function plan(input: PlanInput): Plan {
   let assumed = input;
   for (let replans = 0; ; replans++) {
-    const { draft, mostCost } = draftPlan(assumed);
+    const { draft, mostCost } = bestDraft(assumed);
     const strained = requiredSpreads(draft.pending).filter(({ peak, maxSkew }) => peak > maxSkew);
     const unsafe = inForeignDomains(strained, draft.offerIndex.sets.none);
     const spotCost = costOf(
@@ -49,27 +56,41 @@ export function plan(input: PlanInput): Plan {
   }
 }
 
+interface Outcome {
+  draft: Draft;
+  /** USD per hour that the plan must keep under. */
+  mostCost: number;
+}
+
+function bestDraft(input: PlanInput): Outcome {
+  let best = draftPlan(input);
+  const { pending } = best.draft;
+  if (pending.some(isWanting) && pending.some(({ variants }) => variants.length > 1)) {
+    // One pod's preference may have taken the domain or the limit that another needs.
+    const plain = draftPlan({ ...input, settings: { ...input.settings, preferencePolicy: 'Ignore' } });
+    if (placesMore(plain.draft, best.draft)) best = plain;
+  }
+  if (input.purpose === undefined) dropSpareNodes(best.draft);
+  return { ...best, draft: evenOutHostnames(best.draft) };
+}
+
 /** First-fit settles which pods can be placed and in which domains. Repacking then lowers the bill. */
-function draftPlan(input: PlanInput): { draft: Draft; mostCost: number } {
+function draftPlan(input: PlanInput): Outcome {
   const fitted = firstFit(input);
   const work = workFor(fitted);
-  const firstFitCost = costOf(fitted.bins);
-  const isContested = fitted.pending.some(({ left, strict }) => left > 0 && strict.offers.holds(strict.size));
+  const mostCost = costOf(fitted.bins) * FIRST_FIT_MARGIN;
   const hasRanks = new Set(fitted.pending.map(({ shape }) => shape.priority)).size > 1;
-  const isShort =
-    isContested || (hasRanks && fitted.pending.some(({ left }) => left > 0) && fitted.openNodes.length > 0);
-  const draft = isShort ? placeByPriority(input, work) : fitted;
+  const competesForNodes = hasRanks && fitted.openNodes.length > 0 && fitted.pending.some(({ left }) => left > 0);
+  const draft = fitted.pending.some(isWanting) || competesForNodes ? placeByPriority(fitted, work) : fitted;
   repack(draft, work);
-  const placesTheSame = draft.pending.every(({ left }, at) => left === fitted.pending[at]?.left);
-  const mostCost = firstFitCost * FIRST_FIT_MARGIN;
+  const placesTheSame = draft.pending.every(({ left }, i) => left === fitted.pending[i]?.left);
   return { draft: placesTheSame && costOf(draft.bins) > mostCost ? fitted : draft, mostCost };
 }
 
 /** When not every pod can have a node, each priority gets all that it can before the next has its turn. */
-function placeByPriority(input: PlanInput, work: Work): Draft {
-  const draft = startDraft(input);
+function placeByPriority({ input, promoted }: Draft, work: Work): Draft {
+  const draft = startDraft(input, promoted);
   const priorities = [...new Set(draft.pending.map(({ shape }) => shape.priority))].sort((a, b) => b - a);
-  const isWanting = ({ left, strict }: PendingShape): boolean => left > 0 && strict.offers.holds(strict.size);
   for (const priority of priorities) {
     const pending = draft.pending.filter(({ shape }) => shape.priority === priority);
     let progressed = placePending(draft, pending);
@@ -87,7 +108,7 @@ function placeByPriority(input: PlanInput, work: Work): Draft {
 }
 
 function asClosedNode({ offer: { pool, type, offering, custom } }: Bin): ExistingNode {
-  const labels = labelsOfNewNode(pool, type, offering, custom);
+  const labels = { ...labelsOfNewNode(pool, type, offering, custom), ...JOINING_LABELS };
   return { name: '', labels, taints: pool.taints, allocatable: {}, pods: {}, closed: true };
 }
 
@@ -117,13 +138,11 @@ function describeBin(draft: Draft, bin: Bin, fallbacks: LaunchChoice[]): Planned
 }
 
 function describeUnplaced(draft: Draft): UnplacedPods[] {
-  const blocked = demandedShapes(draft.input).flatMap(({ id, shape, count }) =>
-    shape.blocked === undefined ? [] : [{ shape: id, count, reason: shape.blocked }],
-  );
+  const screened = draft.refused.map(({ id, count, refusal = '' }) => ({ shape: id, count, reason: refusal }));
   const refused = draft.pending
     .filter(({ left }) => left > 0)
     .map(({ id, left, strict }) => ({ shape: id, count: left, reason: whyUnplaced(draft, strict) }));
-  return [...refused, ...blocked];
+  return [...refused, ...screened];
 }
 
 function describe(draft: Draft, unsafe: OfferSet): Plan {
@@ -135,16 +154,18 @@ function describe(draft: Draft, unsafe: OfferSet): Plan {
     .sort((first, second) => second.priority - first.priority || second.bin.offer.index - first.bin.offer.index);
   const known = new Map<string, LaunchChoice[]>();
   const fallbacksFor = (bin: Bin): LaunchChoice[] =>
-    remembered(known, choiceKey(bin), () => fallbacksOf(draft, bin, unsafe).map(toChoice));
+    remembered(known, `${choiceKey(bin)} ${largestPod(bin)}`, () => fallbacksOf(draft, bin, unsafe).map(toChoice));
   const placements = draft.openNodes.flatMap(({ node, placed }): [string, ShapeCounts][] =>
     placed ? [[node.name, Object.fromEntries(placed)]] : [],
   );
   const relaxed = draft.pending.filter((pods) => pods.relaxed > 0).map((pods) => [pods.id, pods.relaxed]);
+  const { setAside } = draft.offerIndex;
   return {
     nodes: bins.map(({ bin }) => describeBin(draft, bin, fallbacksFor(bin))),
     placements: Object.fromEntries(placements),
     unplaced: describeUnplaced(draft),
     ...(relaxed.length > 0 && { relaxed: Object.fromEntries(relaxed) }),
+    ...(setAside.length > 0 && { setAside }),
     costPerHour: costOf(draft.bins),
   };
 }

@@ -10,6 +10,8 @@ export interface PlanPool {
   weight: number;
   /** The template's labels, with the pool's and the class's own. */
   labels: Labels;
+  /** By size, or `*`: labels that its nodes get from others after they join. Only DaemonSets are matched to them. */
+  learnedLabels?: Readonly<Record<string, Labels>>;
   requirements: Requirement[];
   taints: Taint[];
   startupTaints: Taint[];
@@ -54,6 +56,11 @@ export interface PlanInput {
   /** What is left under the deployment's ceilings and the subscription's quota. An absent figure is no limit. */
   headroom: { vcpus?: number; hourlyCost?: number; quota?: QuotaHeadroom };
   settings: PlanSettings;
+  /**
+   * Absent for pods that wait: the scheduler binds them wherever there is room first, whatever they prefer, and they are
+   * planned again if a launch fails. Neither holds for pods that are moved once all their nodes are open.
+   */
+  purpose?: 'move' | 'empty-nodes';
 }
 
 export interface LaunchChoice {
@@ -86,6 +93,13 @@ export interface UnplacedPods {
   reason: string;
 }
 
+/** A DaemonSet that fits on none of a pool's sizes, for want of a resource. */
+export interface SetAsideDaemon {
+  workload: string;
+  pool: string;
+  resource: string;
+}
+
 export interface Plan {
   nodes: PlannedNode[];
   /** Demand that fits on existing nodes, by node name. */
@@ -93,6 +107,7 @@ export interface Plan {
   unplaced: UnplacedPods[];
   /** Pods that were placed only by giving up one of their preferences. */
   relaxed?: ShapeCounts;
+  setAside?: SetAsideDaemon[];
   /** New nodes only, with their fixed price. */
   costPerHour: number;
 }

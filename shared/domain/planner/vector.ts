@@ -10,9 +10,9 @@ export const DISKS = 'data disks';
 /** The resources that the pods ask for: no other can decide a fit. */
 export function dimensionsOf(shapes: readonly PodShape[]): string[] {
   const names = new Set(['cpu', 'memory', 'pods']);
-  for (const { requests, disks } of shapes) {
+  for (const { requests, disks, sharedClaims } of shapes) {
     for (const name in requests) if (amountOf(requests, name) > 0) names.add(name);
-    if (disks) names.add(DISKS);
+    if (disks || sharedClaims) names.add(DISKS);
   }
   return [...names].sort();
 }

@@ -8,7 +8,7 @@ import { isReleased, isUnready, protectedUntil, type Standing, standingOf } from
 import { shapeFieldsOf, withId } from './shape-of.ts';
 import { splitPod } from './shared-part.ts';
 import { NodeTally, ShapeTally } from './tallies.ts';
-import { resolveVolumes, type Storage, type VolumeUse, volumeUses } from './volumes.ts';
+import { namedClaims, resolveVolumes, type Storage, type VolumeUse, volumeUses } from './volumes.ts';
 
 /** `urgent` bears on what should be bought. `routine` can wait for the next cut. */
 export type Change = 'none' | 'routine' | 'urgent';
@@ -57,6 +57,8 @@ export class PodIndex {
   readonly #shapes = new Map<string, ShapeTally>();
   readonly #nodes = new Map<string, NodeTally>();
   readonly #podsByClaim = new Map<string, Set<string>>();
+  /** By claim: the pods that mount it and are not on their way out. */
+  readonly #mounts = new Map<string, number>();
   readonly #awaitingNode = new Map<string, { bound: PodRecord; since: number }>();
   readonly #selected = new SelectedLabels();
   #reshapeAll = false;
@@ -107,10 +109,25 @@ export class PodIndex {
   /** Call when a claim, or the volume behind it, has changed. */
   reshapeUsersOf(claim: string, now: number): Change {
     const changes = [...(this.#podsByClaim.get(claim) ?? [])].map((key) => this.#reshape(key, now));
-    return changes.includes('urgent') ? 'urgent' : changes.includes('routine') ? 'routine' : 'none';
+    return mostPressing(changes);
   }
 
-  noteStorageClassChange(): void {
+  isShared(claim: string): boolean {
+    return (this.#mounts.get(claim) ?? 0) > 1;
+  }
+
+  /** Counts pods, or a template's replicas, into the claims that they mount. Gives those that this shares or unshares. */
+  countMounts(uses: readonly VolumeUse[] | undefined, pods: number): string[] {
+    return [...namedClaims(uses)].filter((claim) => {
+      const before = this.#mounts.get(claim) ?? 0;
+      if (before + pods === 0) this.#mounts.delete(claim);
+      else this.#mounts.set(claim, before + pods);
+      return before > 1 !== this.isShared(claim);
+    });
+  }
+
+  /** Call when a storage class or a free volume has changed. */
+  noteStorageChange(): void {
     this.#reshapeAll = true;
   }
 
@@ -171,6 +188,17 @@ export class PodIndex {
   }
 
   #replace(key: string, next: PodRecord | undefined, now: number): Change {
+    const mounted = (record: PodRecord | undefined): VolumeUse[] | undefined =>
+      record?.standing === 'terminating' ? undefined : record?.particulars?.volumes;
+    const [before, after] = [mounted(this.#pods.get(key)), mounted(next)];
+    const change = this.#swap(key, next, now);
+    if (before === after) return change;
+    const [unshared, shared] = [this.countMounts(before, -1), this.countMounts(after, 1)];
+    const flipped = [...unshared, ...shared].filter((claim) => unshared.includes(claim) !== shared.includes(claim));
+    return mostPressing([change, ...flipped.map((claim) => this.reshapeUsersOf(claim, now))]);
+  }
+
+  #swap(key: string, next: PodRecord | undefined, now: number): Change {
     const old = this.#pods.get(key);
     if (old) this.#hold(key, old, -1);
     if (next) this.#hold(key, next, 1);
@@ -231,6 +259,11 @@ function largerBefore(old: PodRecord, shape: PodShape): Resources | undefined {
   const first = old.particulars?.firstRequests ?? old.template.shape.requests;
   if (first === shape.requests || shape.role !== 'workload') return undefined;
   return fitsWithin(first, shape.requests) ? undefined : first;
+}
+
+function mostPressing(changes: readonly Change[]): Change {
+  if (changes.includes('urgent')) return 'urgent';
+  return changes.includes('routine') ? 'routine' : 'none';
 }
 
 function isDemand(record: PodRecord | undefined): boolean {

@@ -121,6 +121,7 @@ export function shapeFieldsOf(
     antiAffinity: unlessEmpty(toAffinityTerms(spec.affinity?.podAntiAffinity, namespace, labels)),
     volumeTerms: undefined,
     disks: undefined,
+    sharedClaims: undefined,
     blocked: blockedBy(spec),
   };
 }
@@ -141,6 +142,7 @@ export function schedulingKey(subject: Pod | PodShape): string {
     deletionCost: undefined,
     volumeTerms: undefined,
     disks: undefined,
+    sharedClaims: undefined,
     blocked: undefined,
   });
 }

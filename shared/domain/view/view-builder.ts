@@ -1,3 +1,5 @@
+import { namespaceOf } from '../../api/core/fields.ts';
+import { volumeUses } from './volumes.ts';
 // The view is what Joiner knows of a cluster: its nodes, and its pods as counts of shapes. The forwarder builds it from
 // watches and the CLI from files. `shape-of.ts` reads one pod, and `pod-index.ts` keeps the counts.
 
@@ -110,11 +112,12 @@ export class ViewBuilder {
       claims: this.#tables.PersistentVolumeClaim,
       volumes: this.#tables.PersistentVolume,
       classes: this.#tables.StorageClass,
+      isShared: (claim) => this.#pods.isShared(claim),
     },
     hasNode: (name) => this.#tables.Node.has(name),
     priorityOf: (spec) => this.#priorityOf(spec),
   };
-  readonly #pods = new PodIndex(this.#around);
+  readonly #pods: PodIndex = new PodIndex(this.#around);
   readonly #claimByVolume = new Map<string, string>();
   readonly #workloads = new Map<string, Workload>();
   readonly #skipped = new Map<string, SkippedObject>();
@@ -154,7 +157,7 @@ export class ViewBuilder {
     this.#guarded(template.kind, key, () => {
       const workload = workloadSchema.parse(template);
       if (template.kind === 'DaemonSet') this.#tables.DaemonSet.set(key, workload);
-      else this.#workloads.set(`${template.kind}/${key}`, workload);
+      else this.#setWorkload(`${template.kind}/${key}`, workload);
       return 'urgent';
     });
   }
@@ -181,6 +184,27 @@ export class ViewBuilder {
     };
   }
 
+  #setWorkload(key: string, workload: Workload): void {
+    const count = (each: Workload | undefined, sign: number): string[] =>
+      each
+        ? this.#pods.countMounts(volumeUses(each.template.spec.volumes, namespaceOf(each)), sign * each.replicas)
+        : [];
+    if ([...count(this.#workloads.get(key), -1), ...count(workload, 1)].length > 0) this.#pods.noteStorageChange();
+    this.#workloads.set(key, workload);
+  }
+
+  #updateVolume(key: string, object: unknown, now: number): Change {
+    const volumes = this.#tables.PersistentVolume;
+    const classOfFree = (): string => volumes.get(key)?.free?.storageClassName ?? '';
+    const before = classOfFree();
+    if (volumes.update(key, object) === 'none') return 'none';
+    if (![before, classOfFree()].some((name) => this.#tables.StorageClass.get(name)?.isStatic)) {
+      return this.#pods.reshapeUsersOf(this.#claimByVolume.get(key) ?? '', now);
+    }
+    this.#pods.noteStorageChange();
+    return 'urgent';
+  }
+
   #guarded(kind: string, name: string, step: () => Change): Change {
     try {
       const change = step();
@@ -199,6 +223,7 @@ export class ViewBuilder {
   #update(kind: string, key: string, object: unknown, now: number): Change {
     const tables = this.#tables;
     if (!Object.hasOwn(tables, kind)) return 'none';
+    if (kind === 'PersistentVolume') return this.#updateVolume(key, object, now);
     if (kind === 'PersistentVolumeClaim') return this.#updateClaim(key, object, now);
     const change = tables[kind as keyof typeof tables].update(key, object);
     if (kind === 'NodeClaim' || kind === 'Deployment') {
@@ -206,8 +231,7 @@ export class ViewBuilder {
       return change === 'none' ? other : change;
     }
     if (change === 'none') return change;
-    if (kind === 'PersistentVolume') return this.#pods.reshapeUsersOf(this.#claimByVolume.get(key) ?? '', now);
-    if (kind === 'StorageClass') this.#pods.noteStorageClassChange();
+    if (kind === 'StorageClass') this.#pods.noteStorageChange();
     if (kind === 'PodDisruptionBudget') this.#pods.noteSelector(tables.PodDisruptionBudget.get(key)?.selector);
     if (kind === 'Node' && object) this.#pods.nodeTally(key, now);
     return change;

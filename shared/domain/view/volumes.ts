@@ -6,11 +6,14 @@ import {
   type PersistentVolumeClaim,
   type StorageClass,
 } from '../../api/core/storage.ts';
-import type { PodShape, Selector } from '../model/pod-shape.ts';
+import { parseQuantity } from '../../api/quantity.ts';
+import type { PodShape, Selector, SharedClaim } from '../model/pod-shape.ts';
 import { toNodeTerms, toRequirements } from './selectors.ts';
 
 export const AZURE_DISK_DRIVER = 'disk.csi.azure.com';
 const DISK_PROVISIONERS = [AZURE_DISK_DRIVER, 'kubernetes.io/azure-disk'];
+const FILE_SHARE_PROVISIONERS = ['file.csi.azure.com', 'blob.csi.azure.com', 'kubernetes.io/azure-file'];
+const NO_PROVISIONER = 'kubernetes.io/no-provisioner';
 
 /** A volume that can limit a pod's node. With neither field, it is a disk written into the pod. */
 export interface VolumeUse {
@@ -20,9 +23,11 @@ export interface VolumeUse {
   template?: ClaimSpec;
 }
 
-export interface VolumeNeed {
+interface VolumeNeed {
   terms?: Selector[];
   disk?: boolean;
+  /** It has yet to be made, and will be in the zone of its first pod. */
+  followsPod?: boolean;
   blocked?: string;
 }
 
@@ -31,18 +36,28 @@ export interface ClaimFacts extends ClaimSpec {
 }
 
 export interface ClassFacts extends VolumeNeed {
+  name: string;
+  /** Its claims can only take volumes that someone has made. */
+  isStatic: boolean;
   waitsForPod: boolean;
   /** When it was created, if it is a default class: the newest default wins. */
   defaultSince?: number;
 }
 
-export interface Storage {
-  claims: ReadonlyMap<string, ClaimFacts>;
-  volumes: ReadonlyMap<string, VolumeNeed>;
-  classes: ReadonlyMap<string, ClassFacts>;
+interface VolumeFacts extends VolumeNeed {
+  /** Present until it is bound. */
+  free?: { storageClassName: string; accessModes: string[]; bytes: number; keptFor?: string };
 }
 
-export type VolumeFields = Pick<PodShape, 'volumeTerms' | 'disks' | 'blocked'>;
+export interface Storage {
+  claims: ReadonlyMap<string, ClaimFacts>;
+  volumes: ReadonlyMap<string, VolumeFacts>;
+  classes: ReadonlyMap<string, ClassFacts>;
+  /** Whether more than one pod mounts the claim. */
+  isShared(claim: string): boolean;
+}
+
+export type VolumeFields = Pick<PodShape, 'volumeTerms' | 'disks' | 'sharedClaims' | 'blocked'>;
 
 export function volumeUses(volumes: Volume[] | undefined, namespace: string, podName?: string): VolumeUse[] {
   return (volumes ?? []).flatMap(({ name, persistentVolumeClaim, ephemeral, azureDisk }): VolumeUse[] => {
@@ -58,10 +73,14 @@ export function claimFacts({ metadata, spec, status }: PersistentVolumeClaim): C
   return status?.phase === 'Lost' ? { unusable: 'has lost its volume' } : { ...spec };
 }
 
-export function volumeFacts({ spec }: PersistentVolume): VolumeNeed {
+export function volumeFacts({ spec }: PersistentVolume): VolumeFacts {
+  const { storageClassName = '', accessModes = [], capacity, claimRef } = spec;
+  const bytes = parseQuantity(capacity?.storage ?? Number.MAX_SAFE_INTEGER) ?? 0;
+  const keptFor = claimRef && `${claimRef.namespace}/${claimRef.name}`;
   return {
     terms: toNodeTerms(spec.nodeAffinity?.required),
     disk: spec.csi?.driver === AZURE_DISK_DRIVER || spec.azureDisk !== undefined,
+    free: claimRef?.uid ? undefined : { storageClassName, accessModes, bytes, keptFor },
   };
 }
 
@@ -72,6 +91,9 @@ export function classFacts({ metadata, provisioner, volumeBindingMode, allowedTo
       toRequirements(term.matchLabelExpressions?.map((expression) => ({ ...expression, operator: 'In' }))),
     ),
     disk: DISK_PROVISIONERS.includes(provisioner),
+    followsPod: !FILE_SHARE_PROVISIONERS.includes(provisioner),
+    name: metadata.name,
+    isStatic: provisioner === NO_PROVISIONER,
     waitsForPod: volumeBindingMode === 'WaitForFirstConsumer',
     defaultSince: isDefault ? Date.parse(metadata.creationTimestamp ?? '') || 0 : undefined,
   };
@@ -88,31 +110,81 @@ export function assumedNeed({ storageClassName = '', accessModes = [] }: ClaimSp
   return { disk: !/^azure(file|blob)/.test(storageClassName) && !accessModes.some((mode) => mode.endsWith('Many')) };
 }
 
+/** Any free volume that suits the claim will do. Undefined when there is none. */
+function needOfFreeVolumes(
+  name: string | undefined,
+  claim: ClaimSpec,
+  className: string,
+  storage: Storage,
+): VolumeNeed | undefined {
+  const wanted = parseQuantity(claim.resources?.requests?.storage ?? 0) ?? 0;
+  const suitable = [...storage.volumes.values()].filter(
+    ({ free }) =>
+      free?.storageClassName === className &&
+      (free.keptFor ?? name) === name &&
+      free.bytes >= wanted &&
+      (claim.accessModes ?? []).every((mode) => free.accessModes.includes(mode)),
+  );
+  if (suitable.length === 0) return undefined;
+  const disk = suitable.some((volume) => volume.disk);
+  if (suitable.some(({ terms }) => !terms?.length)) return { disk };
+  const distinct = new Map(suitable.flatMap(({ terms = [] }) => terms).map((term) => [JSON.stringify(term), term]));
+  return { disk, followsPod: true, terms: [...distinct.keys()].sort().flatMap((key) => [distinct.get(key) ?? []]) };
+}
+
 function needOf(use: VolumeUse, storage: Storage, proposed: boolean): VolumeNeed {
   if (use.claim === undefined && !use.template) return { disk: true };
   const claim: ClaimFacts | undefined = storage.claims.get(use.claim ?? '') ?? use.template;
-  const blocked = (problem: string): VolumeNeed => ({ blocked: `volume claim ${use.claim} ${problem}` });
+  const subject = use.claim === undefined ? 'its volume claim' : `volume claim ${use.claim}`;
+  const blocked = (problem: string): VolumeNeed => ({ blocked: `${subject} ${problem}` });
   if (!claim) return blocked('does not exist');
   if (claim.unusable) return blocked(claim.unusable);
   const volume = storage.volumes.get(claim.volumeName ?? '');
   if (volume) return volume;
   const storageClass = classOf(claim, storage);
+  if (storageClass?.isStatic && !claim.volumeName && (proposed || storageClass.waitsForPod)) {
+    const problem = `has no free volume to bind, and its storage class ${storageClass.name} makes none`;
+    return needOfFreeVolumes(use.claim, claim, storageClass.name, storage) ?? blocked(problem);
+  }
   if (proposed) return storageClass ?? assumedNeed(claim);
   if (claim.volumeName) return blocked(`is bound to volume ${claim.volumeName}, which does not exist`);
   if (!storageClass) return blocked('is unbound, and has no storage class that exists');
   return storageClass.waitsForPod ? storageClass : blocked('is waiting for its volume, which no node can hasten');
 }
 
+/** What a claim asks of the several pods that mount it. Undefined when it asks nothing. */
+function sharingOf(
+  name: string | undefined,
+  { disk = false, followsPod }: VolumeNeed,
+  storage: Storage,
+): SharedClaim | undefined {
+  if (name === undefined || !storage.isShared(name)) return undefined;
+  const modes = storage.claims.get(name)?.accessModes ?? [];
+  if (modes.includes('ReadWriteOncePod')) return { name, within: 'pod', disk };
+  // The scheduler would bind a pod to a second node, but the disk could not be attached there.
+  if (disk && !modes.some((mode) => mode.endsWith('Many'))) return { name, within: 'node', disk };
+  if (followsPod) return { name, within: 'zone', disk };
+  return disk ? { name, within: 'cluster', disk } : undefined;
+}
+
 /** `proposed` is for pods that exist only in files, whose claims nothing has had a chance to bind. */
 export function resolveVolumes(uses: readonly VolumeUse[], storage: Storage, proposed: boolean): VolumeFields {
-  const distinct = uses.filter(
-    ({ claim }, index) => claim === undefined || uses.findIndex((use) => use.claim === claim) === index,
-  );
-  const needs = distinct.map((use) => needOf(use, storage, proposed));
+  const distinct = new Map(uses.map((use, index) => [use.claim ?? index, use]));
+  const needs = [...distinct.values()].map((use) => {
+    const need = needOf(use, storage, proposed);
+    return { ...need, shared: sharingOf(use.claim, need, storage) };
+  });
   const terms = needs.flatMap((need) => (need.terms?.length ? [need.terms] : []));
+  const sharedClaims = needs.flatMap(({ shared }) => shared ?? []);
   return {
     volumeTerms: terms.length > 0 ? terms : undefined,
-    disks: needs.filter(({ disk }) => disk).length || undefined,
+    disks: needs.filter(({ disk, shared }) => disk && !shared).length || undefined,
+    sharedClaims: sharedClaims.length > 0 ? sharedClaims : undefined,
     blocked: needs.find(({ blocked }) => blocked)?.blocked,
   };
+}
+
+/** The claims that a pod names, and so may share. */
+export function namedClaims(uses: readonly VolumeUse[] = []): Set<string> {
+  return new Set(uses.flatMap(({ claim, template }) => (claim === undefined || template ? [] : claim)));
 }

@@ -105,6 +105,20 @@ describe('the in-memory scheduler', () => {
     expect(await rig.placement()).toEqual(['-', 'b']);
   });
 
+  it.each([
+    ['ReadWriteOnce', ['a', 'a', 'a']],
+    ['ReadWriteOncePod', ['-', '-', 'a']],
+  ])('counts a %s claim of three pods as one disk, and binds %j', async (mode, placement) => {
+    const rig = await createRig([inZone('a', '1', { maxDataDisks: 1 })]);
+    const disks = { provisioner: 'disk.csi.azure.com', volumeBindingMode: 'WaitForFirstConsumer' };
+    await rig.settle({ apiVersion: 'storage.k8s.io/v1', kind: 'StorageClass', metadata: { name: 'disks' }, ...disks });
+    const spec = { storageClassName: 'disks', accessModes: [mode] };
+    await rig.settle({ apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: { name: 'data' }, spec });
+    const volumes = [{ name: 'data', persistentVolumeClaim: { claimName: 'data' } }];
+    await rig.settle(deployment('web', 3, podSpec('100m', { volumes })));
+    expect(await rig.placement()).toEqual(placement);
+  });
+
   it('tries the nominated node before a better one', async () => {
     const rig = await createRig([openNode('roomy'), openNode('tight', { capacity: { cpu: 1000, pods: 9 } })]);
     await rig.settle({ ...barePod('web', podSpec('1')), status: { nominatedNodeName: 'tight' } });

@@ -281,6 +281,19 @@ describe('overlays', () => {
     expect(type?.offerings[0]).toMatchObject({ price: 0, listPrice: 0.2 });
   });
 
+  it("takes huge pages out of memory, once, also when a pool's overlay replaces them", () => {
+    const own = overlay('own', { requirements: [oneOf('team', 'a')], capacity: { 'hugepages-2Mi': '1Gi' }, weight: 2 });
+    const types = typesOf([D4], {
+      overlays: [own, overlay('all', { capacity: { 'hugepages-2Mi': '4Gi', 'hugepages-1Gi': '2Gi' } })],
+    });
+    const lostBy = (team: string) =>
+      (typesOf([D4])[0].allocatable.memory -
+        toPlanPool(nodePoolSchema.parse(pool({}, {}, { labels: { team } })), types, {}).instanceTypes[0].allocatable
+          .memory) /
+      GIB;
+    expect([lostBy('a'), lostBy('b')]).toEqual([3, 6]);
+  });
+
   it('applies an overlay that selects a pool to that pool alone', () => {
     const own = overlay('own', { requirements: [oneOf('team', 'a')], priceAdjustment: '-50%', weight: 2 });
     const types = typesOf([D4], { overlays: [own, overlay('all', { priceAdjustment: '-10%' })] });

@@ -16,6 +16,7 @@ import {
   pool,
   rule,
   SIZE,
+  size,
   sizesOf,
   ZONES,
 } from './records.ts';
@@ -140,6 +141,32 @@ describe('choices', () => {
     expect(new Set(fallbacks.map(({ zone }) => zone))).toEqual(new Set(ZONES));
     expect(new Set(fallbacks.map(({ instanceType }) => instanceType)).size).toBe(3);
     expect(fallbacks.map(({ price }) => price)).toEqual(fallbacks.map(({ price }) => price).sort());
+  });
+
+  it('leaves a refusal to the next plan while other sizes may have spot, until spot is short widely', () => {
+    const sizes = [
+      { cpus: 2, spotPrice: 1 },
+      { cpus: 8, spotPrice: 2 },
+    ];
+    const fallsBack = (fields = {}, refusedFamilies = 0) => {
+      const spotPool = pool({ sizes });
+      const refused = Array.from({ length: refusedFamilies }, (_, family) => {
+        const type = size({ cpus: 1, spotPrice: 1, name: `refused-${family}`, family: `f${family}` });
+        const offerings = type.offerings.map((each) =>
+          each.capacityType === 'spot' ? { ...each, unavailable: 'refused' } : each,
+        );
+        return { ...type, offerings };
+      });
+      const pools = [{ ...spotPool, instanceTypes: [...spotPool.instanceTypes, ...refused] }];
+      const [large] = planned([pods('web', 4, 2)], { pools, ...fields }).nodes;
+      return large?.fallbacks.some(({ capacityType }) => capacityType === 'on-demand');
+    };
+    expect([fallsBack(), fallsBack({}, 3), fallsBack({}, 4), fallsBack({ purpose: 'move' })]).toEqual([
+      false,
+      false,
+      true,
+      true,
+    ]);
   });
 
   it('keeps a pod that wants on-demand off spot', () => {

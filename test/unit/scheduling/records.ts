@@ -39,7 +39,7 @@ export interface SizeSpec {
 }
 
 /** By default four GiB and one dollar for each CPU, in three zones, with nothing reserved. */
-function size(spec: SizeSpec): InstanceType {
+export function size(spec: SizeSpec): InstanceType {
   const { cpus, name = `c${cpus}`, gib = cpus * 4, price = cpus, spotPrice, zones = ZONES } = spec;
   const capacity = { cpu: cpus * 1000, memory: gib * GIB, pods: 110, ...(spec.gpus && { [GPU]: spec.gpus }) };
   const offering = (zone: string, capacityType: CapacityType, price: number) => ({

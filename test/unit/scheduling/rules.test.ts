@@ -196,7 +196,7 @@ describe('the reason for an unplaced pod', () => {
     ['the taint team=a:NoSchedule of NodePool default', web(), inPool({ taints: [team] })],
     ['no size has room for 9 cpu; the nearest is c8, with 8 cpu', web({}, 9), {}],
     ['8 cpu beside the DaemonSets; the nearest is c8, with 7.8 cpu', [...web({}, 8), daemon('agent', 0.2)], {}],
-    ['no size has room for 1 nvidia.com/gpu; none that it may use has any', web({ requests: { [GPU]: 1 } }), {}],
+    ['it requests nvidia.com/gpu, which no node has and no NodePool can add', web({ requests: { [GPU]: 1 } }), {}],
     ['17 data disks; the nearest is c8, with 16', web({ disks: 17 }), {}],
     ['NodePool default): out of capacity', web(), inPool({ sizes: [{ cpus: 2, unavailableIn: ZONES }] })],
     [

@@ -16,6 +16,7 @@ import {
   spread,
   term,
   ZONE,
+  ZONES,
 } from './records.ts';
 
 const team = { key: 'team', effect: 'NoSchedule' as const };
@@ -86,19 +87,88 @@ describe('topology spread', () => {
     expect(planned(members).unplaced).toEqual([]);
   });
 
-  it('spreads over hostnames, capacity types and custom labels', () => {
-    const over = (key: string, maxSkew = 1) => [pods('web', 4, 0.1, { spread: [spread('web', key, { maxSkew })] })];
+  it('spreads over capacity types and custom labels', () => {
+    const over = (key: string) => [pods('web', 4, 0.1, { spread: [spread('web', key)] })];
     const pools = [pool({ sizes: [{ cpus: 2, spotPrice: 1 }], requirements: [rule('rack', 'In', 'a', 'b')] })];
-    expect(planned(over(HOSTNAME, 2), { pools }).nodes.map((planned) => planned.pods)).toEqual([
-      { web: 2 },
-      { web: 2 },
-    ]);
     expect(planned(over(CAPACITY_TYPE), { pools }).costPerHour).toBe(3);
     expect(
       planned(over('rack'), { pools })
         .nodes.map(({ labels }) => labels.rack)
         .sort(),
     ).toEqual(['a', 'b']);
+  });
+});
+
+describe('a spread over hostnames', () => {
+  const even = (count: number, cpus: number, fields = {}) =>
+    pods('web', count, cpus, { spread: [spread('web', HOSTNAME, fields)] });
+  const counts = (...given: Parameters<typeof planned>) =>
+    planned(...given)
+      .nodes.map((each) => each.pods.web ?? 0)
+      .sort();
+
+  it('shares nodes evenly when no emptier node exists', () => {
+    expect(counts([even(12, 0.1)])).toEqual([12]);
+    expect(counts([even(12, 0.1, { minDomains: 3 })])).toEqual([4, 4, 4]);
+    expect(counts([even(10, 0.5)], { pools: [pool({ sizes: [{ cpus: 2 }] })] })).toEqual([3, 3, 4]);
+  });
+
+  it.each([
+    ['is full', node('old', 0, 'z1')],
+    ['is cordoned', node('old', 4, 'z1', { closed: true })],
+    ['has a taint', node('old', 4, 'z1', { taints: [team] })],
+  ])('allows maxSkew on each node beside one that %s and has none of the pods', (_, old) => {
+    expect(counts([even(6, 0.1, { maxSkew: 2 })], { nodes: [old] })).toEqual([2, 2, 2]);
+  });
+
+  it('counts from the emptiest node that exists', () => {
+    const running = (cpus: number) => ['a', 'b'].map((name) => node(name, cpus, 'z1', { pods: { web: 3 } }));
+    expect(counts([even(4, 0.25)], { nodes: running(0.75) })).toEqual([4]);
+    expect(planned([even(4, 0.25)], { nodes: running(2) }).placements).toEqual({ a: { web: 2 }, b: { web: 2 } });
+  });
+
+  it('counts a node that the same plan adds for other pods', () => {
+    const other = pool({ name: 'other', taints: [team] });
+    const job = pods('job', 1, 1, { tolerations: [team], nodeSelector: { 'karpenter.sh/nodepool': 'other' } });
+    expect(counts([even(3, 0.1), job], { pools: [pool(), other] })).toEqual([0, 1, 1, 1]);
+  });
+});
+
+describe('pods with few choices', () => {
+  const racks = ['a', 'b', 'c'];
+  const pools = [pool({ requirements: [rule('rack', 'In', ...racks)] })];
+  const everyDomain = [...ZONES.map((zone) => [ZONE, zone]), ...racks.map((rack) => ['rack', rack])];
+
+  it.each(everyDomain)('keep %s=%s from larger pods that repel them', (key, value) => {
+    const apart = { labels: { app: 'db' }, antiAffinity: [term('db', key)] };
+    const pinned = pods('pinned', 1, 0.5, { ...apart, nodeSelector: { [key]: value } });
+    expect(planned([pods('free', 2, 2, apart), pinned], { pools }).unplaced).toEqual([]);
+  });
+
+  it.each(everyDomain)('draw the chain of pods that they follow to %s=%s', (key, value) => {
+    const last = pods('last', 1, 0.5, { affinity: [term('middle', key)], nodeSelector: { [key]: value } });
+    const middle = pods('middle', 1, 1, { affinity: [term('first', key)] });
+    expect(planned([pods('first', 1, 2), middle, last], { pools }).unplaced).toEqual([]);
+  });
+
+  it('share out zones of which each may use two', () => {
+    const member = (id: string, cpus: number, ...zones: string[]) =>
+      pods(id, 1, cpus, {
+        labels: { app: 'db' },
+        antiAffinity: [term('db', ZONE)],
+        nodeTerms: [[rule(ZONE, 'In', ...zones)]],
+      });
+    expect(
+      planned([member('a', 2, 'z1', 'z2'), member('b', 1, 'z2', 'z3'), member('c', 0.5, 'z1', 'z2')]).unplaced,
+    ).toEqual([]);
+  });
+
+  it('keep the only node or pool that suits them', () => {
+    const picky = (nodeSelector) => [pods('free', 1, 2), pods('picky', 1, 1, { nodeSelector })];
+    const nodes = [node('old', 2, 'z1', { labels: { licensed: 'true' } })];
+    expect(planned(picky({ licensed: 'true' }), { nodes }).unplaced).toEqual([]);
+    const scarce = pool({ name: 'scarce', weight: 9, remaining: { cpu: 2000 } });
+    expect(planned(picky({ 'karpenter.sh/nodepool': 'scarce' }), { pools: [scarce, pool()] }).unplaced).toEqual([]);
   });
 });
 
@@ -150,7 +220,8 @@ describe('pod affinity', () => {
 });
 
 describe('preferences', () => {
-  const apart = pods('web', 3, 0.5, { antiAffinity: [term('web', HOSTNAME, { weight: 10 })] });
+  const apart = pods('web', 3, 1.5, { antiAffinity: [term('web', HOSTNAME, { weight: 10 })] });
+  const small = { ...apart, requests: { ...apart.requests, cpu: 500 } };
 
   it('keeps them while it can, and says which pods gave one up', () => {
     expect(planned([apart]).nodes).toHaveLength(3);
@@ -159,7 +230,35 @@ describe('preferences', () => {
   });
 
   it('ignores them under the policy Ignore', () => {
-    expect(planned([apart], { settings: { preferencePolicy: 'Ignore' } }).nodes).toHaveLength(1);
+    expect(planned([small], { purpose: 'move', settings: { preferencePolicy: 'Ignore' } }).nodes).toHaveLength(1);
+  });
+
+  it.each([
+    ['apart', small],
+    ['in different zones', web(3, { whenUnsatisfiable: 'ScheduleAnyway' })],
+  ])('buys no node that stays empty for pods that would like to be %s, but keeps them so in a move', (_, liking) => {
+    const nodes = [node('old', 2, 'z1')];
+    expect(planned([liking]).nodes).toHaveLength(1);
+    expect(planned([liking], { nodes })).toMatchObject({ nodes: [], placements: { old: { web: 3 } } });
+    expect(planned([liking], { nodes, purpose: 'move' }).nodes).toHaveLength(2);
+  });
+
+  it('drops no node that a required spread needs', () => {
+    expect(byZone(planned([{ ...small, count: 6, spread: [spread('web', ZONE)] }]), 'web')).toEqual({
+      z1: 2,
+      z2: 2,
+      z3: 2,
+    });
+  });
+
+  it('strands no pod for a preference of its own, or of another pod', () => {
+    const pools = [pool({ requirements: [{ ...rule(ZONE, 'Exists'), minValues: 2 }] })];
+    expect(planned([web(6, { whenUnsatisfiable: 'ScheduleAnyway' })], { pools }).unplaced).toEqual([]);
+    const preferredNodeTerms = [{ weight: 1, requirements: [rule(ARCH, 'In', 'arm64')] }];
+    const mixed = pool({ sizes: [{ cpus: 4 }, { name: 'arm', cpus: 2, arch: 'arm64' }], remaining: { nodes: 1 } });
+    expect(planned([pods('a', 1, 2, { preferredNodeTerms }), pods('b', 1, 1)], { pools: [mixed] }).unplaced).toEqual(
+      [],
+    );
   });
 
   it('takes the heaviest node preference that can be met, and keeps the other preferences', () => {

@@ -65,4 +65,58 @@ describe('volumes', () => {
     const [shape] = pendingShapes(builder.build(T0));
     expect([shape.disks, shape.blocked]).toEqual([1, undefined]);
   });
+
+  const other = { ...user, metadata: { ...user.metadata, name: 'b' } };
+
+  it.each([
+    ['ReadWriteOncePod', { volumeName: 'pv' }, 'pod'],
+    ['ReadWriteOnce', { volumeName: 'pv' }, 'node'],
+    ['ReadWriteMany', { storageClassName: 'disks' }, 'zone'],
+    ['ReadWriteMany', { volumeName: 'pv' }, 'cluster'],
+  ])('ties the pods of a %s claim with %j to one %s, for as long as there are two', (mode, spec, within) => {
+    const builder = builderOf(volume, storageClass(), claim({ ...spec, accessModes: [mode] }), user, other);
+    const claims = () => pendingShapes(builder.build(T0)).map(({ disks, sharedClaims }) => disks ?? sharedClaims);
+    expect(new Set(claims().map((each) => JSON.stringify(each)))).toEqual(
+      new Set([JSON.stringify([{ name: 'default/data', within, disk: true }])]),
+    );
+    builder.remove(Kinds.pod, other, T0);
+    expect(claims()).toEqual([1]);
+  });
+
+  it("counts a manifest's replicas among the pods that mount a claim", () => {
+    const builder = builderOf(volume, claim({ volumeName: 'pv' }));
+    const sharing = (replicas) => {
+      builder.addTemplate({ kind: 'Deployment', name: 'web', template: user, replicas });
+      return pendingShapes(builder.build(T0))[0].sharedClaims?.[0].within;
+    };
+    expect([sharing(2), sharing(1)]).toEqual(['node', undefined]);
+  });
+
+  it('blocks a claim whose class makes no volumes, until a free one suits it', () => {
+    const wants = {
+      storageClassName: 'disks',
+      accessModes: ['ReadWriteOnce'],
+      resources: { requests: { storage: '8Gi' } },
+    };
+    const builder = builderOf(storageClass({ provisioner: 'kubernetes.io/no-provisioner' }), claim(wants), user);
+    const withVolume = (spec) => {
+      const free = {
+        ...volume.spec,
+        storageClassName: 'disks',
+        accessModes: ['ReadWriteOnce'],
+        capacity: { storage: '8Gi' },
+      };
+      builder.set(Kinds.persistentVolume, { ...volume, spec: { ...free, ...spec } }, T0);
+      const [{ blocked, volumeTerms }] = pendingShapes(builder.build(T0));
+      return blocked ?? volumeTerms;
+    };
+    const unsuitable = [
+      { capacity: { storage: '1Gi' } },
+      { accessModes: ['ReadOnlyMany'] },
+      { storageClassName: 'other' },
+      { claimRef: { namespace: 'default', name: 'other' } },
+    ];
+    for (const spec of unsuitable) expect(withVolume(spec)).toContain('its storage class disks makes none');
+    expect(withVolume({})).toEqual([[inZone('westeurope-2')]]);
+  });
 });

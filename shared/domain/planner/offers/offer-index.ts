@@ -1,3 +1,7 @@
+import { labelOf } from '../../model/rules.ts';
+import { learnedLabelsOf } from '../node-labels.ts';
+import type { SetAsideDaemon } from '../types.ts';
+import { mostEntitledFirst, reserveForDaemons } from './daemons.ts';
 // An offer is one node that could be bought: a pool, a size, a zone, a capacity type and custom labels. The index
 // holds them all, and turns each rule about nodes into a set of them. `Headroom` says which the limits still allow.
 
@@ -5,12 +9,10 @@ import { AzureLabel } from '../../../api/azure-labels.ts';
 import type { Taint } from '../../../api/core/meta.ts';
 import { ZONELESS } from '../../../api/labels.ts';
 import { compareText, remembered } from '../../../base/memo.ts';
-import type { InstanceType } from '../../catalogue/instance-type.ts';
 import type { Labels, PodShape, Requirement, Selector } from '../../model/pod-shape.ts';
-import { addAmounts, type Resources } from '../../model/resources.ts';
 import { asRequirements, barringTaint, canonicalKey, isZoneKey, nodeValueMeets } from '../../model/rules.ts';
 import type { PlanInput } from '../types.ts';
-import { amountOf, dimensionsOf, toVector } from '../vector.ts';
+import { amountOf, dimensionsOf } from '../vector.ts';
 import { customLabellings } from './custom-labels.ts';
 import { type NodeOffer, offerLabel, type PoolTemplate } from './offer.ts';
 import { type OfferSet, OfferSets } from './offer-set.ts';
@@ -54,14 +56,6 @@ function byCost(first: NodeOffer, second: NodeOffer): number {
   );
 }
 
-/** A DaemonSet that asks for a device never runs on a node without one. */
-export function hasDevicesFor(daemon: PodShape, allocatable: Resources): boolean {
-  for (const name in daemon.requests) {
-    if (name.includes('/') && amountOf(daemon.requests, name) > 0 && amountOf(allocatable, name) === 0) return false;
-  }
-  return true;
-}
-
 /** Every node that the pools could buy, and the sets of them that rules select. */
 export class OfferIndex {
   readonly sets: OfferSets;
@@ -76,10 +70,11 @@ export class OfferIndex {
   /** In the order in which they are tried: by pool weight, and sizes with no price last. */
   readonly tiers: readonly OfferSet[];
   readonly hasMinValues: boolean;
+  readonly setAside: SetAsideDaemon[];
   private readonly byPool = new Map<PoolTemplate, OfferSet>();
   private readonly byKey = new Map<string, Map<string | undefined, OfferSet>>();
   private readonly byRequirement = new Map<string, OfferSet>();
-  private readonly byDaemon = new Map<string, OfferSet>();
+  private readonly byDaemon: ReadonlyMap<string, OfferSet>;
 
   constructor({ pools, daemonSets, dimensions, nodeFixedPrice }: IndexTerms) {
     const offers = pools.flatMap(({ pool, labellings }) =>
@@ -103,7 +98,16 @@ export class OfferIndex {
         type.offerings.some(({ zone }) => zone !== ZONELESS) &&
         !asksForZoneless([...pool.requirements, ...asRequirements(pool.labels)]),
     );
-    this.viable = this.reserveForDaemons(daemonSets);
+    const daemons = mostEntitledFirst(daemonSets).map((daemon) => ({ daemon, selected: this.admitting(daemon, true) }));
+    const room = reserveForDaemons(
+      all,
+      this.pools.map((pool) => this.ofPool(pool)),
+      daemons,
+      dimensions,
+    );
+    this.viable = room.viable;
+    this.byDaemon = room.running;
+    this.setAside = room.setAside;
     const weights = [...new Set(this.pools.map(({ weight }) => weight))].sort((a, b) => b - a);
     const byWeight = weights.map((weight) => all.where(({ pool }) => pool.weight === weight));
     const unpriced = all.where(({ offering }) => offering.unpriced === true);
@@ -123,17 +127,23 @@ export class OfferIndex {
     });
   }
 
-  meeting(selector: Selector): OfferSet {
-    return selector.reduce((set, requirement) => set.and(this.meetingOne(requirement)), this.sets.all);
+  meeting(selector: Selector, withLearned = false): OfferSet {
+    return selector.reduce((set, requirement) => {
+      const known = this.meetingOne(requirement);
+      return set.and(withLearned ? known.or(this.meetingByLearning(requirement)) : known);
+    }, this.sets.all);
   }
 
-  meetingAny(terms: readonly Selector[] | undefined): OfferSet {
+  meetingAny(terms: readonly Selector[] | undefined, withLearned = false): OfferSet {
     if (!terms?.length) return this.sets.all;
-    return terms.reduce((set, term) => (term.length > 0 ? set.or(this.meeting(term)) : set), this.sets.none);
+    return terms.reduce(
+      (set, term) => (term.length > 0 ? set.or(this.meeting(term, withLearned)) : set),
+      this.sets.none,
+    );
   }
 
-  selectedBy({ nodeSelector, nodeTerms }: PodShape): OfferSet {
-    return this.meeting(asRequirements(nodeSelector)).and(this.meetingAny(nodeTerms));
+  selectedBy({ nodeSelector, nodeTerms }: PodShape, withLearned = false): OfferSet {
+    return this.meeting(asRequirements(nodeSelector), withLearned).and(this.meetingAny(nodeTerms, withLearned));
   }
 
   reaching({ volumeTerms = [] }: PodShape): OfferSet {
@@ -151,48 +161,33 @@ export class OfferIndex {
     );
   }
 
-  admitting(shape: PodShape): OfferSet {
-    return this.toleratedBy(shape).and(this.selectedBy(shape)).and(this.reaching(shape));
+  admitting(shape: PodShape, withLearned = false): OfferSet {
+    return this.toleratedBy(shape).and(this.selectedBy(shape, withLearned)).and(this.reaching(shape));
   }
 
   running(daemon: PodShape): OfferSet {
-    return remembered(this.byDaemon, daemon.id, () =>
-      this.admitting(daemon).where(({ type }) => hasDevicesFor(daemon, type.allocatable)),
-    );
+    return this.byDaemon.get(daemon.id) ?? this.sets.none;
   }
 
   private meetingOne(requirement: Requirement): OfferSet {
     const { key, operator, values } = requirement;
     return remembered(this.byRequirement, JSON.stringify([key, operator, values]), () => {
       const passing = [...this.byLabel(key)].filter(([value]) => nodeValueMeets(requirement, value));
-      return this.sets.of(passing.flatMap(([, set]) => set.members));
+      return passing.reduce((union, [, set]) => union.or(set), this.sets.none);
     });
   }
 
-  /** Gives each offer its daemons and room. Returns the offers on which the daemons fit. */
-  private reserveForDaemons(daemonSets: readonly PodShape[]): OfferSet {
-    const running = daemonSets.map((daemon) => this.running(daemon));
-    const known = new Map<InstanceType, Map<string, Pick<NodeOffer, 'daemons' | 'room'> & { viable: boolean }>>();
-    return this.sets.all.where((offer) => {
-      const { allocatable, maxDataDisks } = offer.type;
-      const runs = running.map((set) => set.has(offer));
-      const ofType = remembered(known, offer.type, () => new Map());
-      const { daemons, room, viable } = remembered(ofType, runs.join(), () => {
-        const daemons = daemonSets.filter((_, at) => runs[at]);
-        const left = daemons.reduce((rest, { requests }) => addAmounts(rest, requests, -1), allocatable);
-        const disksLeft = daemons.reduce((rest, { disks = 0 }) => rest - disks, maxDataDisks);
-        const room = toVector(this.dimensions, left, disksLeft).map((amount) => Math.max(0, amount));
-        return { daemons, room, viable: Object.keys(allocatable).every((name) => amountOf(left, name) >= 0) };
-      });
-      offer.daemons = daemons;
-      offer.room = room;
-      return viable;
+  private meetingByLearning(requirement: Requirement): OfferSet {
+    if (!this.pools.some(({ learnedLabels }) => learnedLabels)) return this.sets.none;
+    return this.sets.all.where(({ pool, type }) => {
+      const value = labelOf(learnedLabelsOf(pool, type.name), requirement.key);
+      return value !== undefined && nodeValueMeets(requirement, value);
     });
   }
 }
 
 const INDEXES_PER_CATALOGUE = 16;
-/** A index that has met this many different rules is dropped, so that a long-lived process stays small. */
+/** An index that has met this many different rules is dropped, so that a long-lived process stays small. */
 const MAX_SETS = 4000;
 
 const indexes = new WeakMap<object, Map<string, OfferIndex>>();
@@ -202,7 +197,10 @@ let catalogues = 0;
 /** Consolidation plans many times over the same pools, so the index is kept for as long as their sizes are. */
 export function offerIndexFor(input: PlanInput, shapes: readonly PodShape[]): OfferIndex {
   const { daemonSets, settings } = input;
-  const pools = input.pools.map((pool) => ({ pool, labellings: customLabellings(pool, [...shapes, ...daemonSets]) }));
+  const pools = input.pools.map((pool) => ({
+    pool,
+    labellings: customLabellings(pool, [...shapes, ...daemonSets], input),
+  }));
   const terms = { pools, daemonSets, dimensions: dimensionsOf(shapes), nodeFixedPrice: settings.nodeFixedPrice };
   const catalogue = input.pools[0]?.instanceTypes;
   if (!catalogue) return new OfferIndex({ ...terms, daemonSets: [] });

@@ -1,7 +1,7 @@
-import { Label } from '../../../api/labels.ts';
 import type { InstanceType, Offering } from '../../catalogue/instance-type.ts';
 import type { Labels, PodShape } from '../../model/pod-shape.ts';
 import { canonicalKey, labelOf } from '../../model/rules.ts';
+import { JOINING_LABELS } from '../node-labels.ts';
 import type { PlanPool } from '../types.ts';
 import { fits, type Vector } from '../vector.ts';
 
@@ -25,17 +25,14 @@ export interface NodeOffer {
   room: Vector;
 }
 
-/** No selector can name a node that does not exist yet, and this is no valid label value. */
-const FUTURE_HOSTNAME = '(new node)';
-
-/** One of the labels that `labelsOfNewNode` gives, without the cost of merging them all. */
+/** One of the labels that the node will have once it is open, without the cost of merging them all. */
 export function offerLabel(
   offer: Pick<NodeOffer, 'pool' | 'type' | 'offering' | 'custom'>,
   key: string,
 ): string | undefined {
-  if (key === Label.hostname) return FUTURE_HOSTNAME;
   const stable = canonicalKey(key);
   return (
+    labelOf(JOINING_LABELS, stable) ??
     labelOf(offer.offering.labels, stable) ??
     labelOf(offer.type.labels, stable) ??
     labelOf(offer.pool.labels, stable) ??

@@ -112,7 +112,9 @@ export function mostOnNode(group: TopologyGroup, countsItself: boolean): number 
 /** The first pod of a group that must keep together may go anywhere. */
 function opensGroup({ rules, countedBy }: PodVariant, group: TopologyGroup, required: boolean): boolean {
   if (group.total > 0 || !countedBy.includes(group)) return false;
-  return !required || rules.every((rule) => !rule.required || rule.group.kind !== 'affinity' || rule.group.total === 0);
+  if (!required || group.claim) return true;
+  const terms = rules.filter((rule) => rule.required && rule.group.kind === 'affinity' && !rule.group.claim);
+  return terms.every((rule) => rule.group.total === 0);
 }
 
 /** One node's counts for rules by hostname, and the caps that its pods put on them. */
@@ -121,7 +123,11 @@ export class HostnameCounts {
   private readonly caps = new Map<TopologyGroup, number>();
 
   count(group: TopologyGroup, pods: number): void {
-    this.counts.set(group, (this.counts.get(group) ?? 0) + pods);
+    this.counts.set(group, this.countOf(group) + pods);
+  }
+
+  countOf(group: TopologyGroup): number {
+    return this.counts.get(group) ?? 0;
   }
 
   cap(group: TopologyGroup, most: number): void {
@@ -139,11 +145,11 @@ export class HostnameCounts {
   obstacle(variant: PodVariant, isNewNode: boolean): TopologyGroup | undefined {
     for (const group of variant.countedBy) {
       const cap = this.caps.get(group);
-      if (cap !== undefined && (this.counts.get(group) ?? 0) >= cap) return group;
+      if (cap !== undefined && this.countOf(group) - group.floor >= cap) return group;
     }
     for (const { group, required } of variant.rules) {
       if (!group.isPerNode) continue;
-      const count = this.counts.get(group) ?? 0;
+      const count = this.countOf(group) - group.floor;
       if (group.kind === 'affinity') {
         const isMet = count > 0 || (isNewNode && variant.metByDaemons.includes(group));
         if (!isMet && !opensGroup(variant, group, required)) return group;

@@ -1,13 +1,14 @@
 import { compareText } from '../../../base/memo.ts';
 import type { PodShape } from '../../model/pod-shape.ts';
+import { screenFor } from '../limits.ts';
 import { Headroom } from '../offers/headroom.ts';
 import { offerIndexFor } from '../offers/offer-index.ts';
 import type { OfferSet } from '../offers/offer-set.ts';
 import type { PlanInput } from '../types.ts';
 import { amountOf } from '../vector.ts';
 import type { Bin } from './bin.ts';
-import { inForeignDomains } from './domains.ts';
-import { type OpenNode, surveyNodes } from './open-nodes.ts';
+import { inForeignDomains, placesAmong, wideGroupsOf } from './domains.ts';
+import { type OpenNode, runningShapes, surveyNodes } from './open-nodes.ts';
 import { Topology, type TopologyGroup } from './topology.ts';
 import { type PodVariant, stepsOfRelaxation, type VariantContext, variantOf } from './variant.ts';
 
@@ -26,26 +27,47 @@ export interface PendingShape {
 /** A plan in the making. */
 export interface Draft extends VariantContext {
   pending: PendingShape[];
+  refused: WantedShape[];
+  promoted: readonly string[];
   openNodes: OpenNode[];
+  closedNodes: OpenNode[];
   bins: Bin[];
   headroom: Headroom;
   /** The index's, with offers that would upset a spread constraint put last. */
   tiers: OfferSet[];
   /** Pods pinned to each domain so far, to settle ties evenly. */
   pinned: Map<string, number>;
+  /** What may not be bought because of a hostname spread, to which a new node is an empty domain. */
+  mostBins: number;
+  forbidden: OfferSet;
 }
 
-export function demandedShapes({ demand, shapes }: PlanInput): { id: string; shape: PodShape; count: number }[] {
+interface WantedShape {
+  id: string;
+  shape: PodShape;
+  count: number;
+  /** Why it is not planned at all. */
+  refusal?: string;
+}
+
+export function wantedShapes(input: PlanInput): WantedShape[] {
+  const { demand, shapes } = input;
+  const screen = screenFor(input);
   return Object.entries(demand)
-    .flatMap(([id, count]) => (count > 0 && shapes[id] ? [{ id, shape: shapes[id], count }] : []))
+    .flatMap(([id, count]) =>
+      count > 0 && shapes[id] ? { id, shape: shapes[id], count, refusal: screen(shapes[id]) } : [],
+    )
     .sort((first, second) => compareText(first.id, second.id));
 }
 
-export function startDraft(input: PlanInput): Draft {
-  const wanted = demandedShapes(input).filter(({ shape }) => shape.blocked === undefined);
+/** `promoted` names shapes to place before all others. */
+export function startDraft(input: PlanInput, promoted: readonly string[] = []): Draft {
+  const all = wantedShapes(input);
+  const wanted = all.filter(({ refusal }) => refusal === undefined);
   const shapes = wanted.map(({ shape }) => shape);
   const offerIndex = offerIndexFor(input, shapes);
-  const topology = new Topology(input, offerIndex);
+  const running = runningShapes(input);
+  const topology = new Topology(input, offerIndex, shapes, running.values());
   const hasSoftTaints = [...input.pools, ...input.nodes].some(({ taints }) =>
     taints.some(({ effect }) => effect === 'PreferNoSchedule'),
   );
@@ -56,7 +78,7 @@ export function startDraft(input: PlanInput): Draft {
     topology.requiredRules(shape);
     for (const preferences of steps[at]?.slice(0, 1) ?? []) topology.preferredRules(shape, preferences);
   });
-  const openNodes = surveyNodes(context, shapes);
+  const nodes = surveyNodes(context, running);
   const pending = wanted.map(({ id, shape, count }, at): PendingShape => {
     const variants = (steps[at] ?? []).map((preferences, step) => variantOf(context, shape, preferences, step));
     return { id, shape, left: count, relaxed: 0, variants, strict: variants.at(-1) as PodVariant };
@@ -70,11 +92,16 @@ export function startDraft(input: PlanInput): Draft {
   return {
     ...context,
     pending: inPlacingOrder(pending),
-    openNodes,
+    refused: all.filter(({ refusal }) => refusal !== undefined),
+    promoted,
+    openNodes: nodes.filter(({ node }) => !node.closed),
+    closedNodes: nodes.filter(({ node }) => node.closed),
     bins: [],
     headroom: new Headroom(input),
     tiers: tiers.filter((tier) => !tier.isEmpty),
     pinned: new Map(),
+    mostBins: Infinity,
+    forbidden: offerIndex.sets.none,
   };
 }
 
@@ -105,18 +132,36 @@ function dependsOnOrder({ kind, isPerNode }: TopologyGroup): boolean {
   return kind === 'affinity' || (kind === 'spread' && !isPerNode);
 }
 
-/** Pods that others' rules look for go first, then those that must share a node, then the rest: largest first. */
+/** In how many domains the pod could get a node, where another shape's pods may take them from it. */
+function choicesOf({ shape, strict }: PendingShape): number {
+  if (!strict.offers.holds(strict.size)) return 0;
+  const isItsAlone = (group: TopologyGroup): boolean =>
+    group.members.size === 1 && group.members.has(shape) && ownGroups(strict).includes(group);
+  const contested = wideGroupsOf(strict).filter((group) => group.isRequired && !isItsAlone(group));
+  if (contested.length === 0) return Number.MAX_SAFE_INTEGER;
+  return placesAmong(strict.offers, contested).filter(({ offers }) => offers.holds(strict.size)).length;
+}
+
+function ownGroups({ rules }: PodVariant): TopologyGroup[] {
+  return rules.map(({ group }) => group);
+}
+
+/**
+ * Pods that others' rules look for go first, then those that must share a node, then the rest. Within each, those
+ * with the fewest choices go first, and then the largest.
+ */
 function inPlacingOrder(pending: PendingShape[]): PendingShape[] {
-  const rankOf = ({ variants: [variant] }: PendingShape): number => {
-    const own = variant?.rules.map(({ group }) => group) ?? [];
-    if (variant?.countedBy.some((group) => dependsOnOrder(group) && !own.includes(group))) return 0;
+  const rankOf = ({ variants, strict }: PendingShape): number => {
+    const own = ownGroups(variants[0] ?? strict);
+    if (strict.countedBy.some((group) => dependsOnOrder(group) && !own.includes(group))) return 0;
     return own.some(({ kind, isPerNode }) => kind === 'affinity' && isPerNode) ? 1 : 2;
   };
   return pending
-    .map((pods) => ({ pods, rank: rankOf(pods), requests: pods.shape.requests }))
+    .map((pods) => ({ pods, rank: rankOf(pods), choices: choicesOf(pods), requests: pods.shape.requests }))
     .sort(
       (first, second) =>
         first.rank - second.rank ||
+        first.choices - second.choices ||
         amountOf(second.requests, 'cpu') - amountOf(first.requests, 'cpu') ||
         amountOf(second.requests, 'memory') - amountOf(first.requests, 'memory'),
     )

@@ -1,14 +1,16 @@
-import { remembered } from '../../../base/memo.ts';
-import type { PodShape } from '../../model/pod-shape.ts';
+import { Label } from '../../../api/labels.ts';
+import type { Labels, PodShape } from '../../model/pod-shape.ts';
+import { addAmounts, fitsWithin } from '../../model/resources.ts';
 import { daemonsFor } from '../../model/rules.ts';
-import { hasDevicesFor } from '../offers/offer-index.ts';
-import type { ExistingNode } from '../types.ts';
+import { JOINING_LABELS, learnedLabelsOf } from '../node-labels.ts';
+import { hasDevicesFor, mostEntitledFirst } from '../offers/daemons.ts';
+import type { ExistingNode, PlanInput } from '../types.ts';
 import { addTo, toVector, type Vector } from '../vector.ts';
 import { countIn, HostnameCounts } from './domains.ts';
 import type { TopologyGroup } from './topology.ts';
 import type { VariantContext } from './variant.ts';
 
-/** An existing node that may take more pods. */
+/** An existing node, with the room that it has left. */
 export interface OpenNode {
   node: ExistingNode;
   room: Vector;
@@ -24,20 +26,12 @@ interface Resident {
   countedBy: TopologyGroup[];
 }
 
-function residentsOf(
-  { input, offerIndex, topology }: VariantContext,
-  planned: readonly PodShape[],
-): Map<string, Resident> {
-  const residents = new Map<string, Resident>();
-  const add = (shape: PodShape | undefined, id: string): void => {
-    if (!shape) return;
-    const size = toVector(offerIndex.dimensions, shape.requests, shape.disks);
-    residents.set(id, { shape, size, repelling: topology.repellingGroups(shape, planned), countedBy: [] });
-  };
-  for (const { pods } of input.nodes) for (const id in pods) if (!residents.has(id)) add(input.shapes[id], id);
-  for (const daemon of input.daemonSets) add(daemon, daemon.id);
-  for (const resident of residents.values()) resident.countedBy = topology.groupsCounting(resident.shape);
-  return residents;
+/** By id, with the DaemonSets. */
+export function runningShapes({ nodes, shapes, daemonSets }: PlanInput): Map<string, PodShape> {
+  const running = new Map<string, PodShape>();
+  for (const { pods } of nodes) for (const id in pods) if (!running.has(id) && shapes[id]) running.set(id, shapes[id]);
+  for (const daemon of daemonSets) running.set(daemon.id, daemon);
+  return running;
 }
 
 function settle(open: OpenNode, { size, countedBy, repelling }: Resident, pods: number): void {
@@ -58,35 +52,56 @@ export function hostnameCountsOf(holder: { hostnameCounts?: HostnameCounts }): H
   return holder.hostnameCounts;
 }
 
-export function placeOnNode(open: OpenNode, id: string): void {
-  open.placed ??= new Map();
-  open.placed.set(id, remembered(open.placed, id, () => 0) + 1);
+/** One of Joiner's nodes that is still starting has more labels to come. */
+function finalLabels({ labels }: ExistingNode, { pools }: PlanInput): Labels {
+  if (!labels[Label.claim] || labels[Label.initialized]) return labels;
+  const pool = pools.find(({ name }) => name === labels[Label.nodePool]);
+  return { ...(pool && learnedLabelsOf(pool, labels[Label.instanceType])), ...JOINING_LABELS, ...labels };
 }
 
-/** Counts the running pods into their groups, and returns the open nodes with the room they have left. */
-export function surveyNodes(context: VariantContext, planned: readonly PodShape[]): OpenNode[] {
-  const { input, offerIndex } = context;
-  const residents = residentsOf(context, planned);
-  const openNodes: OpenNode[] = [];
-  for (const node of input.nodes) {
-    const allocatable = toVector(offerIndex.dimensions, node.allocatable, node.diskLimit ?? Number.POSITIVE_INFINITY);
-    const open: OpenNode = { node, room: addTo(allocatable, toVector(offerIndex.dimensions, node.held), -1) };
-    const arrived: string[] = [];
+/** The DaemonSets that have no pod on the node yet, and would fit on it if it held nothing but daemons. */
+function awaitedDaemons(node: ExistingNode, arrived: PodShape[], daemons: PodShape[], input: PlanInput): PodShape[] {
+  const missing = daemons.filter((daemon) => !arrived.some(({ workload }) => workload === daemon.workload));
+  if (missing.length === 0) return [];
+  const awaited: PodShape[] = [];
+  let left = arrived.reduce((rest, { requests }) => addAmounts(rest, requests, -1), node.allocatable);
+  for (const daemon of daemonsFor(missing, finalLabels(node, input), node.taints)) {
+    if (!hasDevicesFor(daemon, node.allocatable) || !fitsWithin(daemon.requests, left)) continue;
+    awaited.push(daemon);
+    left = addAmounts(left, daemon.requests, -1);
+  }
+  return awaited;
+}
+
+/** Counts the running pods into their groups, and returns every node, open or closed. */
+export function surveyNodes(context: VariantContext, running: ReadonlyMap<string, PodShape>): OpenNode[] {
+  const { input, topology } = context;
+  const { dimensions } = context.offerIndex;
+  const residents = new Map<string, Resident>();
+  for (const [id, shape] of running) {
+    const size = toVector(dimensions, shape.requests, shape.disks);
+    const [repelling, countedBy] = [topology.repellingGroups(shape), topology.groupsCounting(shape)];
+    residents.set(id, { shape, size, repelling, countedBy });
+  }
+  const daemons = mostEntitledFirst(input.daemonSets);
+  return input.nodes.map((node) => {
+    const open: OpenNode = { node, room: toVector(dimensions, node.allocatable, node.diskLimit ?? Infinity) };
+    const arrived: PodShape[] = [];
+    const sharedDisks = new Set<string>();
     for (const id in node.pods) {
       const resident = residents.get(id);
       const pods = node.pods[id] ?? 0;
       if (!resident || pods <= 0) continue;
+      const { shape } = resident;
       settle(open, resident, pods);
-      if (resident.shape.role === 'daemon') arrived.push(resident.shape.workload);
+      if (shape.role === 'daemon') arrived.push(shape);
+      if (shape.sharedClaims) for (const { name, disk } of shape.sharedClaims) if (disk) sharedDisks.add(name);
     }
-    if (node.closed) continue;
-    const awaited = input.daemonSets.filter((daemon) => !arrived.includes(daemon.workload));
-    for (const daemon of daemonsFor(awaited, node.labels, node.taints)) {
-      if (hasDevicesFor(daemon, node.allocatable)) settle(open, residents.get(daemon.id) as Resident, 1);
-    }
+    if (node.closed) return open;
+    addTo(open.room, toVector(dimensions, node.held, sharedDisks.size), -1);
+    for (const { id } of awaitedDaemons(node, arrived, daemons, input)) settle(open, residents.get(id) as Resident, 1);
     // A node that is over its allocatable in one resource still takes pods that ask for none of it.
     open.room = open.room.map((amount) => Math.max(0, amount));
-    openNodes.push(open);
-  }
-  return openNodes;
+    return open;
+  });
 }

@@ -11,7 +11,7 @@ import { addTo, fits } from '../vector.ts';
 import { addPods, type Bin, BinQueue, emptyBin, growFor, hasSpareRoom, hostnameRulesAllow } from './bin.ts';
 import { crowding, type Domains, obstacleIn, placesAmong, recordPod, wideGroupsOf } from './domains.ts';
 import type { Draft } from './draft.ts';
-import { hostnameCountsOf, type OpenNode, placeOnNode } from './open-nodes.ts';
+import { hostnameCountsOf, type OpenNode } from './open-nodes.ts';
 import type { TopologyGroup } from './topology.ts';
 import { acceptsNode, type PodVariant } from './variant.ts';
 
@@ -80,7 +80,7 @@ export class Placer {
     );
   }
 
-  private placeOnExisting(id: string): boolean {
+  placeOnExisting(id: string): boolean {
     const { variant } = this;
     const { openNodes } = this.draft;
     if (openNodes.length === 0) return false;
@@ -106,7 +106,8 @@ export class Placer {
   private settle(open: OpenNode, place: Domains, id: string): true {
     addTo(open.room, this.variant.size, -1);
     if (this.variant.hasHostnameRules) hostnameCountsOf(open).add(this.variant, 1);
-    placeOnNode(open, id);
+    open.placed ??= new Map();
+    open.placed.set(id, (open.placed.get(id) ?? 0) + 1);
     recordPod(place, this.variant);
     return true;
   }
@@ -169,17 +170,20 @@ export class Placer {
   }
 
   private buy(destinations: Destination[], ignoresMinValues: boolean): boolean {
-    const { headroom, bins } = this.draft;
-    if (!hostnameRulesAllow({}, this.variant, true)) return false;
+    const { headroom, bins, mostBins, forbidden } = this.draft;
+    if (bins.length >= mostBins || !hostnameRulesAllow({}, this.variant, true)) return false;
     let best: { destination: Destination; offer: NodeOffer } | undefined;
     for (const destination of destinations) {
       if (destination.isSpent && !ignoresMinValues) continue;
-      const offer = cheapestOffer(destination.offers, this.variant.size, { headroom, ignoresMinValues });
+      const offer = cheapestOffer(destination.offers.without(forbidden), this.variant.size, {
+        headroom,
+        ignoresMinValues,
+      });
       if (!offer) destination.isSpent = true;
       else if (!best || offer.cost < best.offer.cost) best = { destination, offer };
     }
     if (!best) return false;
-    const bin = emptyBin(best.offer, best.destination.offers, ignoresMinValues);
+    const bin = emptyBin(best.offer, best.destination.offers.without(forbidden), ignoresMinValues);
     headroom.exchange(undefined, best.offer);
     bins.push(bin);
     return this.put(bin, best.destination, best.destination.offers);

@@ -1,21 +1,16 @@
 import { Label } from '../../../api/labels.ts';
 import { remembered } from '../../../base/memo.ts';
-import type { HostPort, PodAffinityTerm, PodShape, SpreadConstraint } from '../../model/pod-shape.ts';
-import { barringTaint, labelOf, matchesSelector, nodeLabelOf, portsClash, selectsNode } from '../../model/rules.ts';
+import type { HostPort, PodAffinityTerm, PodShape, SharedClaim, SpreadConstraint } from '../../model/pod-shape.ts';
+import { matchesSelector, portsClash } from '../../model/rules.ts';
 import type { OfferIndex } from '../offers/offer-index.ts';
-import type { OfferSet } from '../offers/offer-set.ts';
-import type { ExistingNode, PlanInput } from '../types.ts';
-import type { Preferences } from './variant.ts';
+import type { PlanInput } from '../types.ts';
+import { CLUSTER, DomainMap, identityOf, type Scope } from './domain-map.ts';
+import { type Clue, clues, ShapeLookup } from './shape-lookup.ts';
 
-/** How the nodes divide into the domains of a rule. A node that the rule does not see is in none. */
-export interface DomainMap {
-  ofNode(node: ExistingNode): string | undefined;
-  offers(): ReadonlyMap<string | undefined, OfferSet>;
-  /** The domains that have a node today. */
-  existing(): ReadonlySet<string>;
-}
+/** Up to this many ports or anti-affinity terms get a group each, which other shapes can share. More become one. */
+const SEPARATE_GROUPS = 8;
 
-/** The pods that one rule counts, by domain. A host port is an anti-affinity on the hostname. */
+/** The pods that one rule counts, by domain. Host ports and shared volume claims are affinities too. */
 export interface TopologyGroup {
   id: number;
   kind: 'spread' | 'affinity' | 'anti-affinity';
@@ -24,8 +19,13 @@ export interface TopologyGroup {
   key: string;
   /** Counts by hostname are kept on each node, in its `HostnameCounts`. */
   isPerNode: boolean;
+  /** False while pods only prefer it. */
+  isRequired: boolean;
+  /** Present when it counts the pods that mount this claim. */
+  claim?: SharedClaim;
   domainMap: DomainMap;
-  selects(shape: PodShape): boolean;
+  /** The shapes that it counts, running or pending. */
+  members: ReadonlySet<PodShape>;
   counts: Map<string, number>;
   total: number;
   /** Anti-affinity: domains that hold a pod which requires it. */
@@ -36,6 +36,8 @@ export interface TopologyGroup {
   domains: Set<string>;
   /** Spread: the highest count that the plan has made under the rule as a required one. */
   peak: number;
+  /** Hostname spread: a count that every node which it sees has reached. */
+  floor: number;
 }
 
 export interface Rule {
@@ -43,170 +45,225 @@ export interface Rule {
   required: boolean;
 }
 
-type GroupSpec = Pick<TopologyGroup, 'kind' | 'title' | 'key' | 'selects'> &
-  Partial<Pick<TopologyGroup, 'domainMap' | 'maxSkew' | 'minDomains'>>;
+export interface PodRules {
+  spread: SpreadConstraint[];
+  affinity: PodAffinityTerm[];
+  antiAffinity: PodAffinityTerm[];
+}
+
+interface GroupSpec extends Pick<TopologyGroup, 'kind' | 'title' | 'key' | 'claim'> {
+  selects(shape: PodShape): boolean;
+  clues: Clue[];
+  scope?: Scope;
+  maxSkew?: number;
+  minDomains?: number;
+}
+
+function required(terms: readonly PodAffinityTerm[] = []): PodAffinityTerm[] {
+  return terms.filter(({ weight }) => weight === undefined);
+}
+
+function keysOf(terms: readonly PodAffinityTerm[]): string[] {
+  return [...new Set(terms.map(({ topologyKey }) => topologyKey))];
+}
+
+function cluesOf({ selector, namespaces, namespaceSelector }: PodAffinityTerm): Clue[] {
+  return [...clues.selector(selector), ...(namespaceSelector ? [] : [clues.namespaces(namespaces)])];
+}
 
 /** Turns pods' rules about other pods into groups. Equal rules share one. */
 export class Topology {
-  private readonly input: PlanInput;
-  private readonly offerIndex: OfferIndex;
-  private readonly groups = new Map<string, TopologyGroup>();
-  private readonly domainMaps = new Map<string, DomainMap>();
-  private readonly counting = new Map<PodShape, TopologyGroup[]>();
+  readonly #input: PlanInput;
+  readonly #offerIndex: OfferIndex;
+  readonly #planned: ShapeLookup;
+  readonly #everyShape: ShapeLookup;
+  readonly #groups = new Map<string, TopologyGroup>();
+  readonly #domainMaps = new Map<string, DomainMap>();
+  readonly #counting = new Map<PodShape, TopologyGroup[]>();
+  readonly #required = new Map<PodShape, Rule[]>();
 
-  constructor(input: PlanInput, offerIndex: OfferIndex) {
-    this.input = input;
-    this.offerIndex = offerIndex;
+  constructor(input: PlanInput, offerIndex: OfferIndex, planned: readonly PodShape[], running: Iterable<PodShape>) {
+    this.#input = input;
+    this.#offerIndex = offerIndex;
+    this.#planned = new ShapeLookup(planned);
+    this.#everyShape = new ShapeLookup([...new Set([...planned, ...running])]);
   }
 
-  get all(): TopologyGroup[] {
-    return [...this.groups.values()];
-  }
-
-  /** Ask only once every rule has its group. */
+  /** Complete once every rule has its group. */
   groupsCounting(shape: PodShape): TopologyGroup[] {
-    return remembered(this.counting, shape, () => {
-      const groups: TopologyGroup[] = [];
-      for (const group of this.groups.values()) if (group.selects(shape)) groups.push(group);
-      return groups;
-    });
+    return remembered(this.#counting, shape, () => []);
   }
 
   requiredRules(shape: PodShape): Rule[] {
-    const spread = (shape.spread ?? []).filter(({ whenUnsatisfiable }) => whenUnsatisfiable === 'DoNotSchedule');
-    const affinity = (shape.affinity ?? []).filter(({ weight }) => weight === undefined);
-    const antiAffinity = (shape.antiAffinity ?? []).filter(({ weight }) => weight === undefined);
-    const groups = [
-      ...(shape.hostPorts ?? []).map((port) => this.portGroup(port)),
-      ...spread.map((constraint) => this.spreadGroup(shape, constraint, spread)),
-      // The scheduler counts only pods that match all of the required terms.
-      ...affinity.map((term) => this.termGroup('affinity', term.topologyKey, affinity)),
-      ...antiAffinity.map((term) => this.termGroup('anti-affinity', term.topologyKey, [term])),
-    ];
-    return groups.map((group) => ({ group, required: true }));
+    return remembered(this.#required, shape, () => {
+      const spread = (shape.spread ?? []).filter(({ whenUnsatisfiable }) => whenUnsatisfiable === 'DoNotSchedule');
+      const affinity = required(shape.affinity);
+      const groups = [
+        ...this.#portGroups(shape.hostPorts ?? []),
+        ...spread.map((constraint) => this.#spreadGroup(shape, constraint, spread)),
+        // The scheduler counts only pods that match all of the required terms.
+        ...keysOf(affinity).map((key) => this.#affinityGroup(key, affinity)),
+        ...this.#antiAffinityGroups(required(shape.antiAffinity)),
+        ...(shape.sharedClaims ?? []).flatMap((claim) => this.#claimGroups(claim)),
+      ];
+      for (const group of [...groups, ...this.diskGroups(shape)]) group.isRequired = true;
+      return groups.map((group) => ({ group, required: true }));
+    });
   }
 
-  preferredRules(shape: PodShape, { spread, affinity, antiAffinity }: Preferences): Rule[] {
+  preferredRules(shape: PodShape, { spread, affinity, antiAffinity }: PodRules): Rule[] {
     const groups = [
-      ...spread.map((constraint) => this.spreadGroup(shape, constraint, [constraint])),
-      ...affinity.map((term) => this.termGroup('affinity', term.topologyKey, [term])),
-      ...antiAffinity.map((term) => this.termGroup('anti-affinity', term.topologyKey, [term])),
+      ...spread.map((constraint) => this.#spreadGroup(shape, constraint, [constraint])),
+      ...affinity.map((term) => this.#affinityGroup(term.topologyKey, [term])),
+      ...this.#antiAffinityGroups(antiAffinity),
     ];
     return groups.map((group) => ({ group, required: false }));
   }
 
-  /** The required anti-affinity of a pod that is not being planned, where it repels one that is. */
-  repellingGroups(shape: PodShape, planned: readonly PodShape[]): TopologyGroup[] {
-    return (shape.antiAffinity ?? [])
-      .filter((term) => term.weight === undefined && planned.some((other) => this.termSelects(term, other)))
-      .map((term) => this.termGroup('anti-affinity', term.topologyKey, [term]));
+  /** For each disk that the shape shares, the pods on a node that have it attached. */
+  diskGroups({ sharedClaims = [] }: PodShape): TopologyGroup[] {
+    return sharedClaims.filter(({ disk }) => disk).map((claim) => this.#claimGroup(claim, 'affinity', Label.hostname));
   }
 
-  private termSelects({ selector, namespaces, namespaceSelector }: PodAffinityTerm, shape: PodShape): boolean {
+  /** The required anti-affinity of a pod that is not being planned, where it repels one that is. */
+  repellingGroups({ antiAffinity, role }: PodShape): TopologyGroup[] {
+    const hasDomains = (key: string): boolean =>
+      role === 'daemon' || key === Label.hostname || this.#domainMap(key).existing().size > 0;
+    const repelling = required(antiAffinity).filter(
+      (term) =>
+        this.#planned.candidates(cluesOf(term)).some((other) => this.#termSelects(term, other)) &&
+        hasDomains(term.topologyKey),
+    );
+    const groups = this.#antiAffinityGroups(repelling);
+    for (const group of groups) group.isRequired = true;
+    return groups;
+  }
+
+  repels({ antiAffinity }: PodShape, other: PodShape): boolean {
+    return antiAffinity !== undefined && required(antiAffinity).some((term) => this.#termSelects(term, other));
+  }
+
+  #termSelects({ selector, namespaces, namespaceSelector }: PodAffinityTerm, shape: PodShape): boolean {
     if (!matchesSelector(selector, shape.labels)) return false;
     if (namespaces.includes(shape.namespace)) return true;
-    const known = Object.hasOwn(this.input.namespaces, shape.namespace) ? this.input.namespaces[shape.namespace] : {};
+    const known = Object.hasOwn(this.#input.namespaces, shape.namespace) ? this.#input.namespaces[shape.namespace] : {};
     return matchesSelector(namespaceSelector, { 'kubernetes.io/metadata.name': shape.namespace, ...known });
   }
 
-  private termGroup(kind: TopologyGroup['kind'], key: string, terms: PodAffinityTerm[]): TopologyGroup {
-    const identity = terms.map(({ selector, namespaces, namespaceSelector }) => [
-      selector,
-      namespaces,
-      namespaceSelector,
-    ]);
-    const selects = (shape: PodShape): boolean => terms.every((term) => this.termSelects(term, shape));
-    return this.group(identity, { kind, key, title: `pod ${kind} over ${key}`, selects });
+  #termGroup(terms: PodAffinityTerm[], spec: Omit<GroupSpec, 'title'>): TopologyGroup {
+    const identity = terms.map((term) => [term.selector, term.namespaces, term.namespaceSelector]);
+    return this.#group(identity, { ...spec, title: `pod ${spec.kind} over ${spec.key}` });
   }
 
-  private portGroup(port: HostPort): TopologyGroup {
-    const ports = [port];
-    return this.group(port, {
-      kind: 'anti-affinity',
-      key: Label.hostname,
-      title: `host port ${port.port}/${port.protocol}`,
-      selects: ({ hostPorts }) => portsClash(ports, hostPorts),
+  #affinityGroup(key: string, terms: PodAffinityTerm[]): TopologyGroup {
+    const selects = (shape: PodShape): boolean => terms.every((term) => this.#termSelects(term, shape));
+    return this.#termGroup(terms, { kind: 'affinity', key, selects, clues: terms.flatMap(cluesOf) });
+  }
+
+  #antiAffinityGroups(terms: PodAffinityTerm[]): TopologyGroup[] {
+    const kind = 'anti-affinity';
+    if (terms.length <= SEPARATE_GROUPS) {
+      return terms.map((term) => {
+        const selects = (shape: PodShape): boolean => this.#termSelects(term, shape);
+        return this.#termGroup([term], { kind, key: term.topologyKey, selects, clues: cluesOf(term) });
+      });
+    }
+    const selectedBy = (term: PodAffinityTerm): PodShape[] =>
+      this.#everyShape.candidates(cluesOf(term)).filter((shape) => this.#termSelects(term, shape));
+    return keysOf(terms).map((key) => {
+      const ofKey = terms.filter(({ topologyKey }) => topologyKey === key);
+      const members = new Set(ofKey.flatMap(selectedBy));
+      return this.#termGroup(ofKey, { kind, key, selects: (shape) => members.has(shape), clues: [] });
     });
   }
 
-  private spreadGroup(owner: PodShape, constraint: SpreadConstraint, together: SpreadConstraint[]): TopologyGroup {
+  #portGroups(all: HostPort[]): TopologyGroup[] {
+    const lists = all.length <= SEPARATE_GROUPS ? all.map((port) => [port]) : [all];
+    return lists.map((ports) =>
+      this.#group(ports, {
+        kind: 'anti-affinity',
+        key: Label.hostname,
+        title: ports.length > 1 ? 'one of its host ports' : `host port ${ports[0]?.port}/${ports[0]?.protocol}`,
+        selects: ({ hostPorts }) => portsClash(ports, hostPorts),
+        clues: [clues.ports(ports)],
+      }),
+    );
+  }
+
+  #claimGroups(claim: SharedClaim): TopologyGroup[] {
+    switch (claim.within) {
+      case 'pod':
+        return [this.#claimGroup(claim, 'anti-affinity', CLUSTER)];
+      case 'node':
+        return [this.#claimGroup(claim, 'affinity', Label.hostname)];
+      case 'zone':
+        return [this.#claimGroup(claim, 'affinity', Label.zone)];
+      case 'cluster':
+        return [];
+    }
+  }
+
+  #claimGroup(claim: SharedClaim, kind: TopologyGroup['kind'], key: string): TopologyGroup {
+    return this.#group(claim.name, {
+      kind,
+      key,
+      claim,
+      title: `volume claim ${claim.name}`,
+      selects: ({ sharedClaims = [] }) => sharedClaims.some(({ name }) => name === claim.name),
+      clues: [clues.claims([claim])],
+    });
+  }
+
+  #spreadGroup(owner: PodShape, constraint: SpreadConstraint, together: SpreadConstraint[]): TopologyGroup {
     const { topologyKey: key, selector, maxSkew, minDomains, nodeAffinityPolicy, nodeTaintsPolicy } = constraint;
     const scope: Scope = {
       keys: together.map(({ topologyKey }) => topologyKey).filter((other) => other !== Label.hostname),
       selecting: nodeAffinityPolicy === 'Honor' ? owner : undefined,
       tolerating: nodeTaintsPolicy === 'Honor' ? owner : undefined,
     };
-    return this.group([owner.namespace, selector, maxSkew, minDomains, identityOf(scope)], {
+    return this.#group([owner.namespace, selector, maxSkew, minDomains, identityOf(scope)], {
       kind: 'spread',
       key,
       title: `topology spread over ${key}`,
       // The scheduler counts no pod for an empty selector.
       selects: (shape) =>
         shape.namespace === owner.namespace && selector?.length !== 0 && matchesSelector(selector, shape.labels),
-      domainMap: this.domainMap(key, scope),
+      clues: [...clues.selector(selector), clues.namespaces([owner.namespace])],
+      scope,
       maxSkew,
       minDomains,
     });
   }
 
-  private group(identity: unknown, spec: GroupSpec): TopologyGroup {
-    const { kind, key, title, selects } = spec;
-    return remembered(this.groups, JSON.stringify([kind, key, identity]), () => ({
-      id: this.groups.size,
-      kind,
-      key,
-      title,
-      selects,
-      isPerNode: key === Label.hostname,
-      domainMap: spec.domainMap ?? this.domainMap(key, { keys: [] }),
-      counts: new Map(),
-      total: 0,
-      guarded: new Set(),
-      maxSkew: spec.maxSkew ?? 0,
-      minDomains: spec.minDomains ?? 1,
-      domains: new Set(),
-      peak: 0,
-    }));
-  }
-
-  private domainMap(key: string, scope: Scope): DomainMap {
-    return remembered(this.domainMaps, JSON.stringify([key, identityOf(scope)]), () => {
-      let offers: Map<string | undefined, OfferSet> | undefined;
-      let existing: Set<string> | undefined;
-      const ofNode = (node: ExistingNode): string | undefined => {
-        if (!isInScope(scope, node)) return undefined;
-        return key === Label.hostname ? (labelOf(node.labels, key) ?? node.name) : nodeLabelOf(node.labels, key);
+  #group(identity: unknown, spec: GroupSpec): TopologyGroup {
+    const { kind, key, title, claim, maxSkew = 0, minDomains = 1 } = spec;
+    return remembered(this.#groups, JSON.stringify([kind, key, identity]), () => {
+      const group: TopologyGroup = {
+        id: this.#groups.size,
+        kind,
+        key,
+        title,
+        claim,
+        isPerNode: key === Label.hostname,
+        isRequired: false,
+        domainMap: this.#domainMap(key, spec.scope),
+        members: new Set(this.#everyShape.candidates(spec.clues).filter(spec.selects)),
+        counts: new Map(),
+        total: 0,
+        guarded: new Set(),
+        maxSkew,
+        minDomains,
+        domains: new Set(),
+        peak: 0,
+        floor: 0,
       };
-      return {
-        ofNode,
-        offers: () => (offers ??= divideOffers(this.offerIndex, key, scope)),
-        existing: () => (existing ??= new Set(this.input.nodes.map(ofNode).filter((domain) => domain !== undefined))),
-      };
+      for (const shape of group.members) this.groupsCounting(shape).push(group);
+      return group;
     });
   }
-}
 
-/** The nodes that a spread constraint sees. */
-interface Scope {
-  keys: string[];
-  selecting?: PodShape;
-  tolerating?: PodShape;
-}
-
-function identityOf({ keys, selecting, tolerating }: Scope): unknown {
-  return [keys, selecting?.nodeSelector, selecting?.nodeTerms, tolerating && (tolerating.tolerations ?? [])];
-}
-
-function isInScope({ keys, selecting, tolerating }: Scope, { labels, taints }: ExistingNode): boolean {
-  if (selecting && !selectsNode(selecting, labels)) return false;
-  if (tolerating && barringTaint(tolerating, taints)) return false;
-  return keys.every((key) => nodeLabelOf(labels, key) !== undefined);
-}
-
-function divideOffers(offerIndex: OfferIndex, key: string, scope: Scope): Map<string | undefined, OfferSet> {
-  let seen = offerIndex.meeting([key, ...scope.keys].map((name) => ({ key: name, operator: 'Exists' })));
-  if (scope.selecting) seen = seen.and(offerIndex.selectedBy(scope.selecting));
-  if (scope.tolerating) seen = seen.and(offerIndex.toleratedBy(scope.tolerating));
-  const parts = new Map([...offerIndex.byLabel(key)].map(([domain, offers]) => [domain, offers.and(seen)]));
-  return parts.set(undefined, offerIndex.sets.all.without(seen));
+  #domainMap(key: string, scope: Scope = { keys: [] }): DomainMap {
+    const name = JSON.stringify([key, identityOf(scope)]);
+    return remembered(this.#domainMaps, name, () => new DomainMap(key, scope, this.#input.nodes, this.#offerIndex));
+  }
 }

@@ -1,12 +1,13 @@
 import type { Taint } from '../../../api/core/meta.ts';
 import { ZONELESS } from '../../../api/labels.ts';
-import type { PodAffinityTerm, PodShape, Selector, SpreadConstraint } from '../../model/pod-shape.ts';
+import type { PodShape, Selector } from '../../model/pod-shape.ts';
 import { admitsNode, asRequirements, isZoneKey, nodeMeetsAll, tolerates } from '../../model/rules.ts';
+import { heaviest, MAX_NODE_PREFERENCES, MAX_POD_PREFERENCES } from '../limits.ts';
 import { asksForZoneless, type OfferIndex } from '../offers/offer-index.ts';
 import type { OfferSet } from '../offers/offer-set.ts';
 import type { ExistingNode, PlanInput } from '../types.ts';
 import { toVector, type Vector } from '../vector.ts';
-import type { Rule, Topology, TopologyGroup } from './topology.ts';
+import type { PodRules, Rule, Topology, TopologyGroup } from './topology.ts';
 
 /** A shape at one step of relaxation, with its rules worked out against the index. */
 export interface PodVariant {
@@ -24,6 +25,8 @@ export interface PodVariant {
   countedBy: TopologyGroup[];
   /** Whether any rule or count is about single nodes. */
   hasHostnameRules: boolean;
+  /** The same pod on a node that has its shared disks attached already. */
+  besideDisks?: PodVariant;
 }
 
 export interface VariantContext {
@@ -78,18 +81,18 @@ export function variantOf(
   step: number,
 ): PodVariant {
   const { input, offerIndex, topology } = context;
-  const size = toVector(offerIndex.dimensions, shape.requests, shape.disks);
+  const disks = topology.diskGroups(shape);
+  const size = toVector(offerIndex.dimensions, shape.requests, (shape.disks ?? 0) + disks.length);
   const rules = [...topology.requiredRules(shape), ...topology.preferredRules(shape, preferences)];
   const countedBy = topology.groupsCounting(shape);
   const metByDaemons: TopologyGroup[] = [];
   let sharable = offerIndex.admitting(shape).and(offerIndex.meeting(preferences.nodeTerms[0] ?? []));
   if (preferences.avoidsTaints) sharable = sharable.and(offerIndex.withTaints((taints) => toleratesAll(shape, taints)));
   for (const daemon of input.daemonSets) {
-    const repels = daemon.antiAffinity && topology.repellingGroups(daemon, [shape]).length > 0;
-    if (repels) sharable = sharable.without(offerIndex.running(daemon));
+    if (topology.repels(daemon, shape)) sharable = sharable.without(offerIndex.running(daemon));
   }
   for (const { group } of rules) {
-    const daemons = group.kind === 'spread' ? [] : input.daemonSets.filter(group.selects);
+    const daemons = group.kind === 'spread' ? [] : input.daemonSets.filter((daemon) => group.members.has(daemon));
     const running = daemons.reduce((set, daemon) => set.or(offerIndex.running(daemon)), offerIndex.sets.none);
     if (group.kind === 'anti-affinity') sharable = sharable.without(running);
     if (group.kind === 'affinity' && !sharable.and(running).isEmpty) {
@@ -99,7 +102,7 @@ export function variantOf(
   }
   const offers = keepToZones(offerIndex, sharable.and(usableOffers(offerIndex, shape)), rules, size);
   const hasHostnameRules = countedBy.some(({ isPerNode }) => isPerNode) || rules.some(({ group }) => group.isPerNode);
-  return {
+  const variant: PodVariant = {
     shape,
     size,
     preferences,
@@ -111,6 +114,13 @@ export function variantOf(
     countedBy,
     hasHostnameRules,
   };
+  if (disks.length === 0) return variant;
+  const besideDisks = {
+    ...variant,
+    size: toVector(offerIndex.dimensions, shape.requests, shape.disks),
+    rules: [...rules, ...disks.map((group) => ({ group, required: true }))],
+  };
+  return { ...variant, besideDisks };
 }
 
 /** A zoneless VM may stand in any zone, so a rule about zones takes it for a domain only when it must. */
@@ -124,12 +134,9 @@ function keepToZones(offerIndex: OfferIndex, offers: OfferSet, rules: Rule[], si
 }
 
 /** The preferences that one attempt to place a pod treats as rules. */
-export interface Preferences {
-  affinity: PodAffinityTerm[];
-  antiAffinity: PodAffinityTerm[];
+export interface Preferences extends PodRules {
   /** Only the first is in force: two preferred terms often name different zones or sizes. */
   nodeTerms: Selector[];
-  spread: SpreadConstraint[];
   /** Keep off nodes with a PreferNoSchedule taint that the pod does not tolerate. */
   avoidsTaints: boolean;
 }
@@ -142,16 +149,14 @@ const NO_PREFERENCES: Preferences = {
   avoidsTaints: false,
 };
 
-function heaviestFirst<T extends { weight?: number }>(terms: readonly T[] = []): T[] {
-  return terms.filter(({ weight }) => weight !== undefined).sort((a, b) => (b.weight ?? 0) - (a.weight ?? 0));
-}
-
 function preferencesOf(shape: PodShape): Preferences {
   return {
-    affinity: heaviestFirst(shape.affinity),
-    antiAffinity: heaviestFirst(shape.antiAffinity),
-    nodeTerms: heaviestFirst(shape.preferredNodeTerms).map(({ requirements }) => requirements),
-    spread: (shape.spread ?? []).filter(({ whenUnsatisfiable }) => whenUnsatisfiable === 'ScheduleAnyway'),
+    affinity: heaviest(shape.affinity, MAX_POD_PREFERENCES),
+    antiAffinity: heaviest(shape.antiAffinity, MAX_POD_PREFERENCES),
+    nodeTerms: heaviest(shape.preferredNodeTerms, MAX_NODE_PREFERENCES).map(({ requirements }) => requirements),
+    spread: (shape.spread ?? [])
+      .filter(({ whenUnsatisfiable }) => whenUnsatisfiable === 'ScheduleAnyway')
+      .slice(0, MAX_POD_PREFERENCES),
     avoidsTaints: true,
   };
 }

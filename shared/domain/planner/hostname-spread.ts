@@ -1,0 +1,96 @@
+// The scheduler measures a hostname spread against the emptiest node that it sees. A draft takes that to be an empty
+// one, which is always safe. But when every node has some of the pods, each may hold more than `maxSkew`.
+
+import { at } from '../../base/at.ts';
+import { placePending, sizeOfInput } from './first-fit.ts';
+import { costOf } from './placing/bin.ts';
+import { type Draft, type PendingShape, startDraft } from './placing/draft.ts';
+import type { TopologyGroup } from './placing/topology.ts';
+
+/** At most this many numbers of nodes are tried, and fewer when the plan is large. */
+const MAX_TRIALS = 10;
+const TRIAL_WORK = 16_000;
+const GROWTH = 1.25;
+
+function hostnameSpreadsOf({ strict }: PendingShape): TopologyGroup[] {
+  return strict.rules.map(({ group }) => group).filter(({ kind, isPerNode }) => kind === 'spread' && isPerNode);
+}
+
+/** The group's pods on each existing node that it sees. */
+function existingCounts({ openNodes, closedNodes }: Draft, group: TopologyGroup): number[] {
+  return [...openNodes, ...closedNodes]
+    .filter(({ node }) => group.domainMap.ofNode(node) !== undefined)
+    .map(({ hostnameCounts }) => hostnameCounts?.countOf(group) ?? 0);
+}
+
+/** The least count on any node that the group may see, as the draft stands. */
+function floorOf(draft: Draft, group: TopologyGroup): number {
+  const seen = group.domainMap.seenOffers();
+  const existing = existingCounts(draft, group);
+  const bins = draft.bins.filter(({ offers }) => offers.meets(seen));
+  const certain = existing.length + bins.filter(({ offers }) => offers.without(seen).isEmpty).length;
+  if (certain < group.minDomains) return 0;
+  const counts = [...existing, ...bins.map(({ hostnameCounts }) => hostnameCounts?.countOf(group) ?? 0)];
+  return counts.reduce((least, count) => Math.min(least, count));
+}
+
+/** Deals the spread pods out, round by round, over the existing nodes and this many new ones. The rest follow. */
+function dealOver(nodes: number, { input, promoted }: Draft): Draft {
+  const draft = startDraft(input, promoted);
+  const spreading = draft.pending.filter((pods) => hostnameSpreadsOf(pods).length > 0);
+  const dealRounds = (): void => {
+    for (let hasRisen = true; hasRisen; ) {
+      const waiting = spreading.filter(({ left }) => left > 0);
+      hasRisen = false;
+      for (const group of new Set(waiting.flatMap(hostnameSpreadsOf))) {
+        const floor = floorOf(draft, group);
+        if (floor <= group.floor) continue;
+        group.floor = floor;
+        draft.forbidden = draft.forbidden.or(group.domainMap.seenOffers());
+        hasRisen = true;
+      }
+      if (hasRisen) placePending(draft, waiting);
+    }
+  };
+  draft.mostBins = nodes;
+  placePending(draft, spreading);
+  dealRounds();
+  draft.mostBins = Infinity;
+  placePending(draft, draft.pending);
+  dealRounds();
+  return draft;
+}
+
+/** No fewer nodes can hold what the draft has put on new ones. */
+function fewestNodes({ bins, offerIndex }: Draft): number {
+  const shares = offerIndex.dimensions.map((_, d) => {
+    const load = bins.reduce((sum, bin) => sum + at(bin.load, d), 0);
+    return load / offerIndex.sets.all.efficient.reduce((most, { room }) => Math.max(most, at(room, d)), 1);
+  });
+  return Math.ceil(Math.max(...shares));
+}
+
+function isBetter(trial: Draft, best: Draft): boolean {
+  const gains = trial.pending.map(({ left }, i) => at(best.pending, i).left - left);
+  if (gains.some((gain) => gain < 0)) return false;
+  return gains.some((gain) => gain > 0) || costOf(trial.bins) < costOf(best.bins) - 1e-9;
+}
+
+/** The draft, or a cheaper or fuller one in which pods with a hostname spread share their nodes evenly. */
+export function evenOutHostnames(draft: Draft): Draft {
+  let trials = Math.min(MAX_TRIALS, Math.floor(TRIAL_WORK / sizeOfInput(draft.input)));
+  if (trials === 0 || (draft.bins.length === 0 && draft.pending.every(({ left }) => left === 0))) return draft;
+  // An existing node that got none of the pods holds the least count at zero.
+  const mayRise = (group: TopologyGroup): boolean => !existingCounts(draft, group).includes(0);
+  const candidates = draft.pending.filter((pods) => hostnameSpreadsOf(pods).some(mayRise));
+  if (candidates.length === 0) return draft;
+  const pods = candidates.reduce((sum, { id }) => sum + (draft.input.demand[id] ?? 0), 0);
+  const fewest = fewestNodes(draft);
+  let best = dealOver(0, draft);
+  if (!isBetter(best, draft)) best = draft;
+  for (let nodes = Math.max(1, fewest); nodes < pods && trials > 0; trials--, nodes = Math.ceil(nodes * GROWTH)) {
+    const trial = dealOver(nodes, draft);
+    if (isBetter(trial, best)) best = trial;
+  }
+  return best;
+}

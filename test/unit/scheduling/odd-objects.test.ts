@@ -1,0 +1,113 @@
+import { describe, expect, it } from 'vitest';
+import { withLearnedLabels } from '../../../shared/domain/planner/node-labels.ts';
+import { customLabellings } from '../../../shared/domain/planner/offers/custom-labels.ts';
+import { startDraft } from '../../../shared/domain/planner/placing/draft.ts';
+import { plan } from '../../../shared/domain/planner/plan.ts';
+import {
+  daemon,
+  HOSTNAME,
+  inputOf,
+  leftOver,
+  node,
+  planned,
+  pods,
+  pool,
+  rule,
+  SIZE,
+  sizesOf,
+  spread,
+  term,
+} from './records.ts';
+
+const many = <T>(count: number, make: (index: number) => T) => Array.from({ length: count }, (_, index) => make(index));
+const web = pods('web', 1, 1.5);
+const INITIALIZED = 'karpenter.sh/initialized';
+
+describe('a DaemonSet', () => {
+  it.each([INITIALIZED, 'karpenter.sh/registered'])(
+    'that selects %s gets its room, also on a node that is starting',
+    (key) => {
+      const agent = daemon('agent', 1, { nodeSelector: { [key]: 'true' } });
+      const nodes = [node('starting', 2, 'z1', { labels: { 'joiner.dev/claim': 'starting' } })];
+      expect(sizesOf(planned([agent, web], { nodes }))).toEqual(['c4']);
+    },
+  );
+
+  it.each([
+    ['all', ['true', 'true'], 'c4'],
+    ['only some', ['true', 'false'], 'c2'],
+  ])(
+    "that selects a label which %s of the pool's nodes were given later is planned for accordingly",
+    (_, values, size) => {
+      const agent = daemon('agent', 1, { nodeSelector: { discovered: 'true' } });
+      const common = { 'karpenter.sh/nodepool': 'default', [INITIALIZED]: 'true', [SIZE]: 'c8' };
+      const nodes = values.map((discovered) => ({ labels: { ...common, discovered } }));
+      const pools = [withLearnedLabels(pool(), { nodes, daemonSets: [agent] })];
+      expect(sizesOf(planned([agent, web], { pools }))).toEqual([size]);
+    },
+  );
+
+  it('that fits on no size is named, and costs other pods nothing', () => {
+    const result = planned([daemon('huge', 1000), { ...web, count: 2 }], { nodes: [node('old', 2, 'z1')] });
+    expect(result).toMatchObject({ placements: { old: { web: 1 } }, costPerHour: 2 });
+    expect(result.setAside).toEqual([{ workload: 'default/huge', pool: 'default', resource: 'cpu' }]);
+  });
+
+  it('that fits only without another gives way to the one of higher priority', () => {
+    const result = plan(inputOf([daemon('vital', 5, { priority: 9 }), daemon('extra', 4), web]));
+    expect([sizesOf(result), result.setAside?.map(({ workload }) => workload)]).toEqual([['c8'], ['default/extra']]);
+  });
+});
+
+describe('one extreme pod', () => {
+  const open = (...keys: string[]) => pool({ requirements: keys.map((key) => rule(key, 'Exists')) });
+  const pendingOf = (odd) => startDraft(inputOf([odd, web])).pending.find(({ id }) => id === 'odd');
+
+  it.each(['data science', '-1', 'x'.repeat(64)])('gets no node with the label value "%s"', (value) => {
+    const odd = pods('odd', 1, 1, { preferredNodeTerms: [{ weight: 1, requirements: [rule('team', 'In', value)] }] });
+    expect(planned([odd], { pools: [open('team')] }).nodes).toMatchObject([{ labels: { team: 'any' } }]);
+  });
+
+  it('makes one rule of any number of host ports or anti-affinity terms, and all of them hold', () => {
+    const hostPorts = many(500, (port) => ({ ip: '0.0.0.0', protocol: 'UDP', port }));
+    const antiAffinity = many(500, (index) => term(`app-${index}`, HOSTNAME));
+    const odd = pods('odd', 1, 0.1, { hostPorts, antiAffinity });
+    expect(pendingOf(odd)?.strict.rules).toHaveLength(2);
+    expect(planned([odd, pods('app-499', 1, 0.1)]).nodes).toHaveLength(2);
+    expect(planned([odd, pods('last-port', 1, 0.1, { hostPorts: hostPorts.slice(-1) })]).nodes).toHaveLength(2);
+  });
+
+  it('has only its heaviest preferences weighed', () => {
+    const antiAffinity = many(3000, (index) => term(`app-${index}`, HOSTNAME, { weight: index }));
+    const preferredNodeTerms = many(3000, (weight) => ({ weight, requirements: [rule(SIZE, 'NotIn', `${weight}`)] }));
+    const variants = pendingOf(pods('odd', 1, 1, { antiAffinity, preferredNodeTerms }))?.variants;
+    expect(variants).toHaveLength(8 + 32 + 1);
+    expect(variants?.[0]?.preferences.antiAffinity.at(-1)?.weight).toBe(2992);
+  });
+
+  it('adds no dimension for resources that nothing has', () => {
+    const odd = pods('odd', 1, 1, {
+      requests: Object.fromEntries(many(2000, (index) => [`example.com/d${index}`, 1])),
+    });
+    expect(startDraft(inputOf([odd, web])).offerIndex.dimensions).toEqual(['cpu', 'memory', 'pods']);
+    expect(leftOver(planned([odd, web]))).toEqual({ odd: 1 });
+  });
+
+  it('is refused past the limit on topology keys', () => {
+    const odd = (keys: number) =>
+      pods('odd', 1, 1, { antiAffinity: many(keys, (index) => term('web', `key-${index}`)) });
+    expect(planned([odd(16), web]).unplaced).toEqual([]);
+    expect(planned([odd(17), web]).unplaced).toEqual([
+      { shape: 'odd', count: 1, reason: expect.stringContaining('17 values of topologyKey') },
+    ]);
+  });
+
+  it('is spread over several open labels without trying every combination', () => {
+    const keys = ['rack', 'cell', 'shard'];
+    const nodeTerms = [keys.map((key) => rule(key, 'In', ...many(10, (index) => `v${index}`)))];
+    const odd = pods('odd', 10, 0.1, { nodeTerms, spread: keys.map((key) => spread('odd', key)) });
+    expect(customLabellings(open(...keys), [odd])).toHaveLength(11);
+    const { nodes } = plan(inputOf([odd], { pools: [open(...keys)] }));
+    for (const key of keys) expect(new Set(nodes.map(({ labels }) => labels[key])).size).toBe(10);
+  });
+});

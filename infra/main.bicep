@@ -7,8 +7,14 @@ param resourceGroupName string
 @description('Turn this off for a group that exists, whose own tags would otherwise be replaced.')
 param createResourceGroup bool = true
 
-@description('The region of the nodes, and of Joiner.')
+@description('The region of the nodes.')
 param location string
+
+@description('The region of the resources of Joiner itself. It must have Flex Consumption, and hold any functionsSubnetId.')
+param joinerLocation string = location
+
+@description('The region of the Cosmos DB account alone, since busy regions refuse new ones.')
+param cosmosLocation string = joinerLocation
 
 @description('The name of the cluster.')
 param clusterName string
@@ -82,6 +88,9 @@ param alwaysReady array = []
 @description('Create a registry for the image of the forwarder.')
 param createRegistry bool = true
 
+@description('Only for the output chartValues: the name and tag of that image in the registry, or without one its whole reference.')
+param forwarderImage string = 'joiner-forwarder:latest'
+
 @description('The object ID of the identity that pulls that image. Without one, anyone may pull it.')
 param imagePullPrincipalId string = ''
 
@@ -101,6 +110,7 @@ param choices object = {}
 
 var suffix = uniqueString(subscription().subscriptionId, toLower(resourceGroupName))
 var name = 'joiner-${suffix}'
+var storedFormat = loadJsonContent('stored-format.json')
 var makesNodes = mode != 'adoption-only'
 var hasVault = clusterKind == 'self-managed' || clusterAuth == 'key-vault-token'
 var readyByDefault = mode == 'active' && !scaleToZero ? ['plan-nodes', 'create-vm', 'sync-node'] : []
@@ -108,7 +118,7 @@ var hasEgress = fixedEgress && empty(functionsSubnetId)
 
 resource group 'Microsoft.Resources/resourceGroups@2023-07-01' = if (createResourceGroup) {
   name: resourceGroupName
-  location: location
+  location: joinerLocation
   tags: tags
 }
 
@@ -117,7 +127,7 @@ module identities 'modules/identities.bicep' = {
   scope: group
   params: {
     name: name
-    location: location
+    location: joinerLocation
     tags: tags
     oidcIssuerUrl: oidcIssuerUrl
     clusterNamespace: clusterNamespace
@@ -147,7 +157,7 @@ module bus 'modules/service-bus.bicep' = {
   scope: group
   params: {
     name: name
-    location: location
+    location: joinerLocation
     tags: tags
     functionsPrincipalId: functionsPrincipalId
     forwarderPrincipalId: senderPrincipalId
@@ -161,8 +171,9 @@ module cosmos 'modules/cosmos.bicep' = {
   scope: group
   params: {
     name: name
-    location: location
-    tags: tags
+    location: cosmosLocation
+    // By this an earlier release knows that it could not read what is stored.
+    tags: union(tags, { '${storedFormat.tag}': string(storedFormat.number) })
     principalIds: union([functionsPrincipalId], operatorPrincipalIds)
   }
 }
@@ -172,7 +183,7 @@ module vault 'modules/key-vault.bicep' = if (hasVault) {
   scope: group
   params: {
     name: name
-    location: location
+    location: joinerLocation
     tags: tags
     functionsPrincipalId: functionsPrincipalId
     operatorPrincipalIds: operatorPrincipalIds
@@ -184,7 +195,7 @@ module monitoring 'modules/monitoring.bicep' = {
   scope: group
   params: {
     name: name
-    location: location
+    location: joinerLocation
     tags: tags
     functionsPrincipalId: functionsPrincipalId
     operatorPrincipalIds: operatorPrincipalIds
@@ -196,7 +207,7 @@ module alerts 'modules/alerts.bicep' = {
   scope: group
   params: {
     name: name
-    location: location
+    location: joinerLocation
     tags: tags
     clusterName: clusterName
     makesNodes: makesNodes
@@ -211,13 +222,13 @@ module alerts 'modules/alerts.bicep' = {
 module egress 'modules/egress.bicep' = if (hasEgress) {
   name: '${name}-egress'
   scope: group
-  params: { name: name, location: location, tags: tags }
+  params: { name: name, location: joinerLocation, tags: tags }
 }
 
 module registry 'modules/registry.bicep' = if (createRegistry) {
   name: '${name}-registry'
   scope: group
-  params: { name: 'joiner${suffix}', location: location, tags: tags, pullPrincipalId: imagePullPrincipalId }
+  params: { name: 'joiner${suffix}', location: joinerLocation, tags: tags, pullPrincipalId: imagePullPrincipalId }
 }
 
 var options = union(settings, {
@@ -249,7 +260,7 @@ module app 'modules/function-app.bicep' = {
   scope: group
   params: {
     name: name
-    location: location
+    location: joinerLocation
     tags: tags
     identityId: identities.outputs.functionsId
     clientId: identities.outputs.functionsClientId
@@ -263,15 +274,43 @@ module app 'modules/function-app.bicep' = {
   }
 }
 
-@description('The settings that the joiner command needs. None is a secret.')
-output settings object = options
-output functionAppId string = app.outputs.id
-output functionsPrincipalId string = functionsPrincipalId
-output forwarderPrincipalId string = senderPrincipalId
-output forwarderClientId string = identities.outputs.forwarderClientId
-output forwarderIdentityId string = identities.outputs.forwarderId
-output roleNames array = roles.outputs.names
-output roleScopes array = roles.outputs.scopes
-output registry string = createRegistry ? registry!.outputs.loginServer : ''
-output egressAddress string = hasEgress ? egress!.outputs.address : ''
+var made = {
+  settings: options
+  functionAppId: app.outputs.id
+  functionsPrincipalId: functionsPrincipalId
+  forwarderPrincipalId: senderPrincipalId
+  forwarderClientId: identities.outputs.forwarderClientId
+  forwarderIdentityId: identities.outputs.forwarderId
+  roleNames: roles.outputs.names
+  roleScopes: roles.outputs.scopes
+  registry: createRegistry ? registry!.outputs.loginServer : ''
+  egressAddress: hasEgress ? egress!.outputs.address : ''
+}
+
+@description('What the resources are called.')
+output name string = name
+
+@description('The content of joiner.settings.json, which the joiner command reads. It holds no secret.')
+output settingsFile object = { Values: options, Installation: { choices: choices, outputs: made } }
+
+@description('Values for the chart.')
+output chartValues object = {
+  clusterName: clusterName
+  mode: mode
+  serviceBusNamespace: bus.outputs.hostName
+  image: { reference: createRegistry ? '${made.registry}/${forwarderImage}' : forwarderImage }
+  forwarder: { auth: { clientId: made.forwarderClientId, tenantId: subscription().tenantId } }
+  functions: { principalId: clusterAuth == 'entra' ? functionsPrincipalId : '' }
+}
+
+output settings object = made.settings
+output functionAppId string = made.functionAppId
+output functionsPrincipalId string = made.functionsPrincipalId
+output forwarderPrincipalId string = made.forwarderPrincipalId
+output forwarderClientId string = made.forwarderClientId
+output forwarderIdentityId string = made.forwarderIdentityId
+output roleNames array = made.roleNames
+output roleScopes array = made.roleScopes
+output registry string = made.registry
+output egressAddress string = made.egressAddress
 output choices object = choices

@@ -31,8 +31,8 @@ export async function buildZip(root: string): Promise<Uint8Array> {
 
 export interface ImageSource {
   files: Files;
-  /** It follows from the content, so that pods restart only for new code. */
-  tag: string;
+  /** Its name in the registry. The tag follows from the content, so that pods restart only for new code. */
+  image: string;
 }
 
 export async function readImageSource(root: string, architecture: string): Promise<ImageSource> {
@@ -42,5 +42,5 @@ export async function readImageSource(root: string, architecture: string): Promi
   };
   const hash = createHash('sha256');
   for (const [name, content] of Object.entries(files)) hash.update(name).update(content);
-  return { files, tag: `${manifest.version}-${architecture}-${hash.digest('hex').slice(0, 12)}` };
+  return { files, image: `joiner-forwarder:${manifest.version}-${architecture}-${hash.digest('hex').slice(0, 12)}` };
 }

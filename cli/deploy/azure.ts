@@ -5,11 +5,12 @@ import { guid } from '../../shared/options/values.ts';
 import type { ImageSource } from './artefacts.ts';
 import { type Blueprint, templateParameters } from './blueprint.ts';
 import { GENERATED } from './choices.ts';
+import type { OwnGroup } from './own-resources.ts';
 import { deploymentName, deploymentOutputsSchema, type Outputs, ownGroupOf } from './record.ts';
-import { argv, type Shell } from './shell.ts';
+import { explainCosmosRefusal } from './regions.ts';
+import { argv, type Flags, type Shell } from './shell.ts';
 
 const ASSUMED_GUID = '00000000-0000-0000-0000-000000000000';
-const REPOSITORY = 'joiner-forwarder';
 
 /** A new identity, custom role or workspace table is not known everywhere at once. */
 const NOT_YET_KNOWN =
@@ -34,7 +35,7 @@ export function currentSubscription(shell: Shell): Promise<string> {
 }
 
 /** From the caller's own token, which unlike `az ad` needs no right to read the directory. */
-async function signedInPrincipal(shell: Shell, subscription: string): Promise<string> {
+export async function signedInPrincipal(shell: Shell, subscription: string): Promise<string> {
   const token = await shell.run(
     argv('az', 'account get-access-token', { subscription, query: 'accessToken', output: 'tsv' }),
   );
@@ -60,28 +61,45 @@ export function assumedOutputs({ choices, settings }: Blueprint): Outputs {
   };
 }
 
-export async function deployTemplate(shell: Shell, root: string, blueprint: Blueprint): Promise<Outputs> {
-  const { choices, options } = blueprint;
-  const { subscriptionId: subscription, location } = options.azure;
-  if (choices.functionsSubnet || choices.fixedEgress) {
-    // The template has no resource of this provider, so ARM would not register it.
-    await shell.run(argv('az', 'provider register', { subscription, namespace: 'Microsoft.App', wait: true }));
-  }
-  const exists = argv('az', 'group exists', { subscription, name: choices.resourceGroup, output: 'json' });
-  const createResourceGroup = !(await shell.read(exists, z.boolean(), false));
-  const deployer = await signedInPrincipal(shell, subscription);
-  const parameters = Object.entries({ ...templateParameters(blueprint, deployer), createResourceGroup })
-    .filter(([, value]) => value !== undefined)
-    .map(([name, value]) => [name, { value }]);
-  const command = argv('az', 'deployment sub create', {
+/** All that decides a deployment of the template. */
+export interface Order {
+  blueprint: Blueprint;
+  group: OwnGroup;
+  /** The object ID of whoever runs the command. */
+  deployer: string;
+}
+
+/** The flags that name the deployment and all that goes into it. */
+export async function deploymentFlags(
+  shell: Shell,
+  root: string,
+  { blueprint, deployer, group }: Order,
+): Promise<Flags> {
+  const { subscriptionId: subscription, location } = blueprint.options.azure;
+  return {
     subscription,
-    name: deploymentName(choices.resourceGroup ?? ''),
+    name: deploymentName(blueprint.choices.resourceGroup ?? ''),
     location,
     'template-file': join(root, 'infra', 'main.bicep'),
-    parameters: await shell.writeJson('parameters.json', Object.fromEntries(parameters)),
+    parameters: await shell.writeJson('parameters.json', templateParameters(blueprint, deployer, group.exists)),
+  };
+}
+
+export async function deployTemplate(shell: Shell, root: string, order: Order): Promise<Outputs> {
+  const { blueprint } = order;
+  const { choices, options } = blueprint;
+  if (choices.functionsSubnet || choices.fixedEgress) {
+    // The template has no resource of this provider, so ARM would not register it.
+    const subscription = options.azure.subscriptionId;
+    await shell.run(argv('az', 'provider register', { subscription, namespace: 'Microsoft.App', wait: true }));
+  }
+  const command = argv('az', 'deployment sub create', {
+    ...(await deploymentFlags(shell, root, order)),
     output: 'json',
   });
-  return shell.patiently(NOT_YET_KNOWN, () => shell.read(command, deploymentOutputsSchema, assumedOutputs(blueprint)));
+  return shell
+    .patiently(NOT_YET_KNOWN, () => shell.read(command, deploymentOutputsSchema, assumedOutputs(blueprint)))
+    .catch((error: unknown) => explainCosmosRefusal(shell, blueprint, error));
 }
 
 /** In the registry itself, so that no Docker is needed. Gives the image's reference. */
@@ -92,7 +110,7 @@ export async function buildImage(
   architecture: string,
 ): Promise<string> {
   for (const [name, content] of Object.entries(source.files)) await shell.write(join('image', name), content);
-  const image = `${REPOSITORY}:${source.tag}`;
+  const { image } = source;
   await shell.runLogged(
     argv('az', ['acr', 'build', await shell.pathOf('image')], {
       // Without the group az searches the subscription's list of resources, which a new one joins late.

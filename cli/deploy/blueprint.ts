@@ -1,11 +1,13 @@
 import { rootCertificates } from 'node:tls';
 import ipaddr from 'ipaddr.js';
 import { InputError } from '../../shared/base/errors.ts';
+import { unsupportedCluster } from '../../shared/domain/catalogue/unsupported-cluster.ts';
 import { parseOptions } from '../../shared/options/parse.ts';
 import type { Options } from '../../shared/options/types.ts';
 import { type Choices, flagOf, GENERATED, makesNodes, type Settings } from './choices.ts';
 import type { Outputs } from './record.ts';
 import type { Aks, Target } from './target.ts';
+import { mergeValues } from './values.ts';
 
 /** The choices, completed from the cluster. */
 export interface Blueprint {
@@ -15,6 +17,10 @@ export interface Blueprint {
   aks: Aks | undefined;
   oidcIssuer: string | undefined;
   forwarderAuth: 'workload-identity' | 'user-assigned-msi' | 'secret';
+  regions: { joiner: string; cosmos: string };
+  architecture: string;
+  /** The names of the functions' tokens, on a cluster without Entra. */
+  tokens: string[];
 }
 
 /** A name may stand for any address, so only a literal one tells. */
@@ -40,9 +46,13 @@ function* obstacles(blueprint: Blueprint): Generator<string> {
     yield `--resource-group: ${choices.resourceGroup} is the cluster's. Joiner needs its own, which is deleted after an uninstall`;
   }
   if (aks) yield* aksObstacles(blueprint, aks);
+  else if (blueprint.forwarderAuth === 'user-assigned-msi' && !choices.forwarderVmIdentity) {
+    yield 'Say how the forwarder signs in: --oidc-issuer, --forwarder-principal, or --forwarder-vm-identity. ' +
+      "With the last, any pod on the forwarder's VMs can send Joiner false reports of the cluster";
+  }
 }
 
-function* aksObstacles({ choices, settings, oidcIssuer }: Blueprint, aks: Aks): Generator<string> {
+function* aksObstacles({ choices, settings, options, oidcIssuer }: Blueprint, aks: Aks): Generator<string> {
   const access = aks.apiServerAccessProfile;
   if (access?.enablePrivateCluster && !choices.functionsSubnet) {
     yield '--functions-subnet is required, because the API server is private';
@@ -58,9 +68,7 @@ function* aksObstacles({ choices, settings, oidcIssuer }: Blueprint, aks: Aks): 
   if (!aks.linuxProfile?.ssh?.publicKeys?.length && !settings.SSH_PUBLIC_KEY) {
     yield '--ssh-public-key is required, because the cluster has no key of its own';
   }
-  if (aks.networkProfile?.networkPlugin === 'kubenet' && !settings.NETWORK_PLUGIN) {
-    yield 'The cluster uses kubenet. Joiner needs Azure CNI, or your own CNI';
-  }
+  for (const { message } of unsupportedCluster(aks, options)) yield message;
   if (aks.nodeResourceGroupProfile?.restrictionLevel === 'ReadOnly') {
     yield 'The node resource group is locked down. Run az aks update --nrg-lockdown-restriction-level Unrestricted';
   }
@@ -91,21 +99,26 @@ export function drawBlueprint(choices: Choices, target: Target, isDry: boolean):
   const settings = { ...readFromCluster(choices, target), ...choices.settings };
   const oidcIssuer = choices.oidcIssuer ?? aks?.oidcIssuerProfile?.issuerUrl ?? undefined;
   const byIdentity = oidcIssuer ? 'workload-identity' : 'user-assigned-msi';
+  const options = toOptions(settings, isDry);
+  const joiner = choices.joinerLocation ?? options.azure.location ?? '';
   const blueprint: Blueprint = {
     // A self-managed cluster's address and authority are kept, since they are how a later run knows it.
     choices: aks ? choices : { ...choices, settings },
     settings,
-    options: toOptions(settings, isDry),
+    options,
     aks,
     oidcIssuer,
     forwarderAuth: choices.forwarderPrincipal ? 'secret' : byIdentity,
+    regions: { joiner, cosmos: choices.cosmosLocation ?? joiner },
+    architecture: choices.architecture ?? 'amd64',
+    tokens: options.cluster.auth === 'key-vault-token' ? [String(choices.tokenNumber ?? 1)] : [],
   };
   const problems = [...obstacles(blueprint)];
   if (problems.length > 0) throw new InputError(problems);
   return blueprint;
 }
 
-function nodePartIds({ choices, options, aks }: Blueprint): string[] {
+export function nodePartIds({ choices, options, aks }: Blueprint): string[] {
   const { network, nodes } = options;
   const ids = [
     ...(choices.grant ?? []),
@@ -117,12 +130,15 @@ function nodePartIds({ choices, options, aks }: Blueprint): string[] {
   return [...new Set(ids)].filter((id) => typeof id === 'string');
 }
 
-/** For infra/main.bicep. `deployer` is the object ID of whoever runs the command. */
-export function templateParameters(blueprint: Blueprint, deployer: string): Record<string, unknown> {
-  const { choices, options, settings, aks } = blueprint;
-  return {
+/** For infra/main.bicep, each wrapped as ARM takes it. */
+export function templateParameters(blueprint: Blueprint, deployer: string, groupExists: boolean): object {
+  const { choices, options, settings, aks, regions } = blueprint;
+  const parameters = {
     resourceGroupName: choices.resourceGroup,
+    createResourceGroup: !groupExists,
     location: options.azure.location,
+    joinerLocation: regions.joiner,
+    cosmosLocation: regions.cosmos,
     clusterName: options.cluster.name,
     clusterKind: options.cluster.kind,
     clusterResourceGroup: options.cluster.resourceGroup,
@@ -153,21 +169,31 @@ export function templateParameters(blueprint: Blueprint, deployer: string): Reco
     tags: Object.fromEntries((choices.tag ?? []).map((pair) => pair.split(/=(.*)/, 2))),
     choices,
   };
+  const given = Object.entries(parameters).filter(([, value]) => value !== undefined);
+  return Object.fromEntries(given.map(([name, value]) => [name, { value }]));
 }
 
-/** For infra/chart. Each is set on every run, since Helm keeps what it is not given. */
-export function chartValues(blueprint: Blueprint, outputs: Outputs, image: string, tokens: string[]): object {
-  const { options, choices, forwarderAuth: method } = blueprint;
-  const { AZURE_TENANT_ID: tenantId, SERVICE_BUS__fullyQualifiedNamespace: serviceBusNamespace } = outputs.settings;
+/** The chart's values that are known before the template has run. */
+export function chosenValues({ options, architecture, tokens, forwarderAuth: method }: Blueprint): object {
   return {
     clusterName: options.cluster.name,
     mode: options.mode,
     adoptPools: options.adoptPools,
-    serviceBusNamespace,
-    image: { reference: image, architecture: choices.architecture ?? 'amd64' },
-    forwarder: { auth: { method, clientId: outputs.forwarderClientId, tenantId, secretName: 'joiner-forwarder' } },
-    functions: { principalId: options.cluster.auth === 'entra' ? outputs.functionsPrincipalId : '', tokens },
+    image: { architecture },
+    forwarder: { auth: { method, secretName: 'joiner-forwarder' } },
+    functions: { tokens },
     // AKS does not document which groups may join, so Joiner's tokens bring their own bindings.
     bootstrap: { tokens: options.nodes.bootstrapToken, bindings: options.nodes.bootstrapToken === 'per-launch' },
   };
+}
+
+/** For infra/chart. Each is set on every run, since Helm keeps what it is not given. */
+export function chartValues(blueprint: Blueprint, outputs: Outputs, image: string): object {
+  const { AZURE_TENANT_ID: tenantId, SERVICE_BUS__fullyQualifiedNamespace: serviceBusNamespace } = outputs.settings;
+  return mergeValues(chosenValues(blueprint), {
+    serviceBusNamespace,
+    image: { reference: image },
+    forwarder: { auth: { clientId: outputs.forwarderClientId, tenantId } },
+    functions: { principalId: blueprint.options.cluster.auth === 'entra' ? outputs.functionsPrincipalId : '' },
+  });
 }

@@ -1,52 +1,63 @@
-import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { CLUSTER_TOKEN_SECRET } from '../../shared/adapters/cluster-access.ts';
 import { InputError } from '../../shared/base/errors.ts';
 import { readDocuments } from '../input/read-documents.ts';
-import { isRecord } from '../input/source.ts';
 import type { Outputs } from './record.ts';
 import { argv, type Shell } from './shell.ts';
 import type { Target } from './target.ts';
+import { differences, mergeValues } from './values.ts';
 
 export const RELEASE = 'joiner';
 const TOKEN_SECRET = 'joiner-functions-token-';
 
+const valuesSchema = z.record(z.string(), z.unknown());
+
 /** The user's own values, read here so that a mistake is found before anything has changed. */
 export async function readValuesFile(path: string): Promise<object> {
   const [source, ...more] = await readDocuments(path);
-  const parsed = z.record(z.string(), z.unknown()).safeParse(source?.value ?? {});
+  const parsed = valuesSchema.safeParse(source?.value ?? {});
   if (!parsed.success || more.length > 0) throw new InputError(`${path}: expected one mapping of the chart's values`);
   return parsed.data;
-}
-
-/** The paths at which `ours` replaces what the user wrote. */
-function replacedPaths(theirs: unknown, ours: unknown, path: string[] = []): string[] {
-  if (!isRecord(theirs) || !isRecord(ours)) return isDeepStrictEqual(theirs, ours) ? [] : [path.join('.')];
-  const shared = Object.keys(ours).filter((key) => Object.hasOwn(theirs, key));
-  return shared.flatMap((key) => replacedPaths(theirs[key], ours[key], [...path, key]));
 }
 
 export class Chart {
   readonly #shell: Shell;
   readonly #target: Target;
-  readonly #folder: string;
+  readonly folder: string;
   readonly #userValues: object;
 
   constructor(shell: Shell, target: Target, folder: string, userValues: object) {
     this.#shell = shell;
     this.#target = target;
-    this.#folder = folder;
+    this.folder = folder;
     this.#userValues = userValues;
   }
 
   async check(values: object): Promise<void> {
-    const replaced = replacedPaths(this.#userValues, values);
+    const replaced = differences(this.#userValues, values)
+      .filter(({ before, after }) => before !== undefined && after !== undefined)
+      .map(({ path }) => path);
     if (replaced.length > 0) this.#shell.note(`--values: joiner deploy sets these itself: ${replaced.join(', ')}`);
-    await this.#shell.run(this.#target.helm(['template', RELEASE, this.#folder, ...(await this.#files(values))]));
+    await this.#shell.run(this.#target.helm(['template', RELEASE, this.folder, ...(await this.#files(values))]));
   }
 
   async isInstalled(): Promise<boolean> {
     return (await this.#shell.run(this.#target.helm('list', { filter: `^${RELEASE}$`, short: true }))) !== '';
+  }
+
+  /** What an upgrade with `values` would leave the release with. */
+  async valuesAfter(values: object): Promise<object> {
+    const get = this.#target.helm(['get', 'values', RELEASE], { output: 'json' });
+    const kept = (await this.isInstalled()) ? await this.#shell.read(get, valuesSchema.nullable(), null) : null;
+    return [this.#userValues, values].reduce(mergeValues, kept ?? {});
+  }
+
+  /** How the cluster's objects would change, as kubectl shows it. It masks Secrets. */
+  async diff(values: object): Promise<string> {
+    const shell = this.#shell;
+    const file = await shell.writeJson('all-values.json', await this.valuesAfter(values));
+    const objects = await shell.run(this.#target.helm(['template', RELEASE, this.folder], { values: file }));
+    return shell.compare(this.#target.kubectl('diff', { filename: await shell.write('chart.yaml', objects) }));
   }
 
   /** Keeps earlier values, over this release's defaults. */
@@ -59,7 +70,7 @@ export class Chart {
       // Helm 4 would apply on the server, and stop at any field that someone has changed with kubectl.
       'server-side': this.#shell.helmMajor >= 4 && 'false',
     };
-    await this.#shell.run(this.#target.helm(['upgrade', RELEASE, this.#folder, ...(await this.#files(values))], flags));
+    await this.#shell.run(this.#target.helm(['upgrade', RELEASE, this.folder, ...(await this.#files(values))], flags));
   }
 
   /** The names of the functions' tokens that the cluster honours now. */

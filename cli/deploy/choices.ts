@@ -28,6 +28,8 @@ const nodePart = z
 const infrastructureSchema = z
   .object({
     resourceGroup: value.resourceGroupName,
+    joinerLocation: value.location,
+    cosmosLocation: value.location,
     tag: z.array(value.matching(/^[^<>%&\\?/=\n]{1,128}=.{0,256}$/u, 'NAME=value, with none of <>%&\\?/ in the name')),
     grant: z.array(nodePart),
     readVmsIn: z.array(value.resourceGroupName),
@@ -43,6 +45,7 @@ const infrastructureSchema = z
     architecture: value.oneOf('amd64', 'arm64'),
     oidcIssuer: value.httpsUrl,
     forwarderPrincipal: value.guid,
+    forwarderVmIdentity: z.boolean(),
   })
   .partial();
 type Infrastructure = z.infer<typeof infrastructureSchema>;
@@ -74,10 +77,12 @@ const SETTING_FLAGS = {
 
 export type DeployFlags = DeploymentFlags &
   z.input<typeof infrastructureSchema> &
-  Partial<Record<keyof typeof SETTING_FLAGS | 'kubeconfig' | 'values', string>> & {
+  Partial<Record<keyof typeof SETTING_FLAGS | 'kubeconfig' | 'values' | 'export', string>> & {
     set?: string[];
     rotateToken?: boolean;
+    keepNodes?: boolean;
     dryRun?: boolean;
+    whatIf?: boolean;
   };
 
 /** The template makes these. Their stand-ins let the other settings be checked before it has run. */

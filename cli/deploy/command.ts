@@ -1,4 +1,4 @@
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import { systemClock } from '../../shared/base/clock.ts';
 import { addDeploymentFlags } from '../connect.ts';
 import type { Context } from '../context.ts';
@@ -47,6 +47,8 @@ export function register(
     .option('--read-vms-in <group>', 'another resource group whose Nodes Joiner keeps up to date', repeated)
     .optionsGroup('Azure:')
     .option('--resource-group <name>', "Joiner's own resource group (default: joiner-CLUSTER)")
+    .option('--joiner-location <region>', "the region of Joiner's own resources (default: the nodes')")
+    .option('--cosmos-location <region>', "the region of its Cosmos DB account alone (default: Joiner's)")
     .option('--tag <NAME=value>', "a tag for Joiner's own resources; may be repeated", repeated)
     .option('--operator <object-id>', 'who else may use the joiner command; may be repeated', repeated)
     .option('--alert-email <address>', 'where alerts go; may be repeated', repeated)
@@ -63,9 +65,19 @@ export function register(
     .option('--architecture <name>', 'of the nodes that it runs on: amd64 (the default) or arm64')
     .option('--oidc-issuer <url>', "a self-managed cluster's public issuer, for workload identity")
     .option('--forwarder-principal <object-id>', 'sign in as this service principal, from the Secret joiner-forwarder')
+    .option('--forwarder-vm-identity', 'sign in as an identity of its VMs, which any pod on them can use too')
     .optionsGroup('Options:')
     .option('--rotate-token', "replace the functions' token, on a cluster without Entra")
-    .option('--dry-run', 'print each command, and run none');
+    .option('--keep-nodes', "leave the active mode even though Joiner's nodes are then untended")
+    .option('--dry-run', 'print each command, and run none')
+    .addOption(new Option('--what-if', 'read Azure and the cluster, and show what would change').conflicts('dryRun'))
+    .addOption(
+      new Option('--export <folder>', 'write all that would be deployed, for a pipeline or GitOps').conflicts([
+        'dryRun',
+        'whatIf',
+        'rotateToken',
+      ]),
+    );
   addDeploymentFlags(command).action(async (flags: DeployFlags) => {
     const { deploy } = await import('./deploy.ts');
     await deploy(flags, context, surroundings);

@@ -42,26 +42,40 @@ export const deploymentOutputsSchema = z
   .object({ properties: z.object({ outputs: unwrapped.pipe(outputsSchema) }) })
   .transform(({ properties }) => properties.outputs);
 
-const recordedChoicesSchema = z
-  .object({ properties: z.object({ parameters: unwrapped.pipe(z.object({ choices: choicesSchema })) }) })
-  .transform(({ properties }) => properties.parameters.choices);
+/** The last run. One whose deployment failed has no outputs. */
+export interface Earlier {
+  choices: Choices;
+  outputs?: Outputs | undefined;
+}
+
+const recordSchema = z
+  .object({
+    properties: z.object({
+      parameters: unwrapped.pipe(z.object({ choices: choicesSchema })),
+      outputs: unwrapped.pipe(outputsSchema).nullish(),
+    }),
+  })
+  .transform(({ properties }) => ({
+    choices: properties.parameters.choices,
+    outputs: properties.outputs ?? undefined,
+  }));
 
 export function deploymentName(resourceGroup: string): string {
   return `joiner-${stableHash(resourceGroup.toLowerCase(), 12)}`;
 }
 
 /** What the last run asked for, from whichever machine, as the subscription's deployment history has it. */
-export async function readRecordedChoices(
+export async function readRecord(
   shell: Shell,
   subscription: string,
   resourceGroup: string,
-): Promise<Choices | undefined> {
+): Promise<Earlier | undefined> {
   const command = argv('az', 'deployment sub show', {
     subscription,
     name: deploymentName(resourceGroup),
     output: 'json',
   });
-  return shell.read<Choices | undefined>(command, recordedChoicesSchema, undefined).catch((error: unknown) => {
+  return shell.read<Earlier | undefined>(command, recordSchema, undefined).catch((error: unknown) => {
     if (error instanceof CommandError && error.stderr.includes('DeploymentNotFound')) return undefined;
     throw error;
   });

@@ -90,15 +90,25 @@ export class Shell {
 
   /** Gives stdout, which is never shown. A dry run gives `assumed`. */
   run(command: Argv, assumed = ''): Promise<string> {
-    return this.#execute(command, assumed, false);
+    return this.#execute(command, { assumed });
   }
 
   /** For a command whose stdout is a log with no secret in it. A failure shows the end of it. */
   async runLogged(command: Argv): Promise<void> {
-    await this.#execute(command, '', true);
+    await this.#execute(command, { showsLog: true });
   }
 
-  #execute(command: Argv, assumed: string, showsLog: boolean): Promise<string> {
+  /** For a command that prints differences, and exits with 1 when there are some. */
+  compare(command: Argv): Promise<string> {
+    return this.#execute(command, { isDiff: true });
+  }
+
+  /** For the user to read, or to pipe. */
+  print(text: string): void {
+    this.#context.stdout.write(`${printable(text)}\n`);
+  }
+
+  #execute(command: Argv, { assumed = '', showsLog = false, isDiff = false }): Promise<string> {
     if (this.isDry) {
       this.#context.stdout.write(`${quote(command)}\n`);
       return Promise.resolve(assumed);
@@ -106,7 +116,7 @@ export class Shell {
     const [tool, ...args] = command;
     return new Promise((resolve, reject) => {
       const child = execFile(tool, args, { env: this.#context.env, maxBuffer: 2 ** 28 }, (error, stdout, stderr) => {
-        if (!error) return resolve(stdout.trim());
+        if (!error || (isDiff && error.code === 1 && stdout)) return resolve(stdout.trim());
         const log = showsLog ? stdout.split('\n').slice(-LOG_LINES).join('\n') : '';
         const said = log + (stderr || `exit code ${error.code}`);
         if (error.code !== 'ENOENT') return reject(new CommandError(command, said));

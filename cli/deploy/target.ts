@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { InputError } from '../../shared/base/errors.ts';
+import { clusterTraitsSchema } from '../../shared/domain/catalogue/unsupported-cluster.ts';
 import { certificates } from '../../shared/options/values.ts';
 import { type Choices, isAks } from './choices.ts';
 import { type Argv, argv, type Flags, type Shell } from './shell.ts';
@@ -8,7 +9,7 @@ const maybe = <T extends z.ZodType>(schema: T): z.ZodOptional<z.ZodNullable<T>> 
 const text = maybe(z.string());
 
 /** As `az aks show` prints it. */
-const aksSchema = z.object({
+const aksSchema = clusterTraitsSchema.extend({
   location: z.string(),
   nodeResourceGroup: z.string(),
   fqdn: text,
@@ -18,8 +19,7 @@ const aksSchema = z.object({
   linuxProfile: maybe(z.object({ ssh: maybe(z.object({ publicKeys: maybe(z.array(z.unknown())) })) })),
   oidcIssuerProfile: maybe(z.object({ issuerUrl: text })),
   identityProfile: maybe(z.object({ kubeletidentity: maybe(z.object({ resourceId: text, objectId: text })) })),
-  agentPoolProfiles: maybe(z.array(z.object({ vnetSubnetId: text }))),
-  networkProfile: maybe(z.object({ networkPlugin: text })),
+  agentPoolProfiles: maybe(z.array(z.object({ vnetSubnetId: text, podSubnetId: text }))),
   nodeResourceGroupProfile: maybe(z.object({ restrictionLevel: text })),
   nodeProvisioningProfile: maybe(z.object({ mode: text })),
   apiServerAccessProfile: maybe(

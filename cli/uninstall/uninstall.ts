@@ -1,17 +1,19 @@
 import { connectKubeconfig } from '../../shared/adapters/kubernetes/kubeconfig.ts';
 import { durationSchema, parseDuration } from '../../shared/api/duration.ts';
 import { InputError } from '../../shared/base/errors.ts';
+import { nameOf } from '../../shared/base/resource-id.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { changeControls } from '../../shared/state/controls.ts';
 import { askYesOrNo } from '../confirm.ts';
 import { connectDeployment, DEFAULT_SETTINGS_FILE, type DeploymentFlags } from '../connect.ts';
 import { type Context, ExitCode } from '../context.ts';
 import { RELEASE } from '../deploy/chart.ts';
+import { listNodeResources, listVms } from '../deploy/own-resources.ts';
 import { type Installation, readInstallation } from '../deploy/record.ts';
 import { argv, quote, Shell } from '../deploy/shell.ts';
 import { findTarget } from '../deploy/target.ts';
 import { countOf } from '../output.ts';
-import { deleteFunctionApp, hasFunctionApp, listOwnResources, removeRoles } from './azure.ts';
+import { deleteFunctionApp, hasFunctionApp, removeRoles } from './azure.ts';
 import { releaseCluster } from './release-cluster.ts';
 import { type Access, retireNodes, type Wait, waitUntilGone } from './retire-nodes.ts';
 
@@ -68,7 +70,7 @@ async function settleNodes({ shell, access, flags, outputs }: Job): Promise<void
   await waitUntilGone(access.clock, wait, { noun: 'Azure resource', advice }, async () => {
     // A VM that Cosmos had lost is adopted again meanwhile, and would then be kept.
     if (!shell.isDry) await retireNodes(access, keep, wait);
-    return listOwnResources(shell, outputs);
+    return (await listNodeResources(shell, outputs.settings)).map(nameOf);
   });
 }
 
@@ -114,6 +116,10 @@ async function carryOut(job: Job): Promise<void> {
   context.stdout.write(
     `Joiner is removed from ${cluster.name}. Its records and logs are billed until you run:\n${quote(rest)}\n`,
   );
+  const kept = flags.keepNodes && mode !== 'adoption-only' ? await listVms(shell, outputs.settings) : [];
+  if (kept.length === 0) return;
+  shell.print('These VMs are billed until you drain their nodes and run:');
+  for (const id of kept) shell.print(quote(argv('az', 'vm delete', { ids: id })));
 }
 
 export async function uninstall(flags: UninstallFlags, context: Context, connect = connectAsOperator): Promise<void> {

@@ -45,8 +45,8 @@ functions:
 bootstrap:
   # per-launch lets the functions write Secrets in kube-system. With `existing` they only read them.
   tokens: per-launch
-  # Lets Joiner's tokens get a kubelet's certificate. `joiner deploy` turns it on for per-launch tokens.
-  bindings: false
+  # Lets per-launch tokens get a kubelet's certificate.
+  bindings: true
 
 # Rules for nodes' labels, annotations and taints: the file's text, or its content as YAML.
 transformations: ""

@@ -2,6 +2,7 @@
 // Each size has a process of its own, so that the peak memory is the forwarder's and the runtime's alone.
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { PassThrough } from 'node:stream';
 import { fileURLToPath } from 'node:url';
 import { pino } from 'pino';
@@ -149,8 +150,9 @@ async function measure(nodes: number): Promise<void> {
 const self = fileURLToPath(import.meta.url);
 
 export async function run(_args: { dataDir?: string } = {}): Promise<void> {
-  // The heap limit that the manual advises. Without one, V8 collects later on a machine with memory to spare.
-  const execArgv = [...process.execArgv, '--max-old-space-size=320', '--expose-gc'];
+  const deployment = readFileSync(new URL('../../infra/chart/templates/forwarder.yaml', import.meta.url), 'utf8');
+  const chartFlags = /args: \[(.*), main\.js\]/.exec(deployment)[1].split(', ');
+  const execArgv = [...process.execArgv, ...chartFlags, '--expose-gc'];
   for (const nodes of [500, 5000]) {
     const [code] = await once(fork(self, ['--nodes', String(nodes)], { execArgv }), 'exit');
     if (code !== 0) throw new Error(`The run with ${nodes} nodes failed`);

@@ -7,6 +7,8 @@ import { localSettings } from '../../local/settings.ts';
 import { connectKubernetes } from '../../shared/adapters/kubernetes/connect.ts';
 import { generateCrds } from '../../shared/api/crds.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
+import { secureRandom } from '../../shared/base/random.ts';
+import { ensureBootstrapToken, removeBootstrapToken } from '../../shared/cluster/bootstrap-tokens.ts';
 import { parseOptions } from '../../shared/options/parse.ts';
 import { listAll } from '../../shared/ports/kubernetes.ts';
 import { CHART_NAMESPACE, renderChart } from '../support/chart.ts';
@@ -147,6 +149,8 @@ describe.runIf(tools)('the chart', () => {
     await plane.kubectl(['delete', 'deployment', 'karpenter']);
     // A change by hand, which the next run must undo.
     await plane.kubectl(['patch', 'clusterrole', 'joiner-functions', '--patch', '{"rules": []}']);
+    const { stdout: preview } = await deploy(...kubeconfig, '--mode', 'active', '--what-if');
+    expect(preview).toMatch(/Cluster:.*^\+ +- pods\/eviction$/ms);
     const second = await deploy(...kubeconfig, '--mode', 'active', '--rotate-token');
     expect(second.code, second.stderr).toBe(0);
     await asFunctions().delete(Kinds.node, { name: 'any' });
@@ -154,6 +158,17 @@ describe.runIf(tools)('the chart', () => {
     await expect(listAll(asFunctions(), Kinds.secret, { namespace: 'joiner' })).rejects.toMatchObject({
       code: 'KubernetesForbidden',
     });
+    const services = { kubernetes: asFunctions(), clock, random: secureRandom };
+    const theirToken = { name: 'bootstrap-token-abcdef', namespace: 'kube-system' };
+    await plane.admin.create(Kinds.secret, { metadata: theirToken, type: 'bootstrap.kubernetes.io/token' });
+    // The API server takes a moment to load a new policy.
+    await eventually(() => expect(asFunctions().patch(Kinds.secret, theirToken, {})).rejects.toThrow('only its own'));
+    await expect(asFunctions().delete(Kinds.secret, theirToken)).rejects.toThrow('only its own');
+    const metadata = { name: 'other', namespace: 'kube-system', labels: { 'joiner.dev/claim': 'a' } };
+    await expect(asFunctions().create(Kinds.secret, { metadata, type: 'Opaque' })).rejects.toThrow('only its own');
+    const request = { vmName: 'joiner-a-1', claim: 'a', groups: [] };
+    expect(await ensureBootstrapToken(services, request)).toBe(await ensureBootstrapToken(services, request));
+    await removeBootstrapToken(asFunctions(), request.vmName);
     const forwarder = await plane.admin.get(Kinds.deployment, { name: 'joiner-forwarder', namespace: 'joiner' });
     expect(forwarder.spec).toMatchObject({ replicas: 0, progressDeadlineSeconds: 1200 });
     expect(await readTheirs()).toEqual(before);

@@ -1,10 +1,13 @@
 import { execFile } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { beforeAll, describe, expect, it } from 'vitest';
 import { readDeployment } from '../../cli/connect.ts';
+import { readInstallation } from '../../cli/deploy/record.ts';
 import { registerFunctions } from '../../functions/register.ts';
+import storedFormat from '../../infra/stored-format.json' with { type: 'json' };
 import { LOCAL_CA_CERTIFICATE, LOCAL_SSH_PUBLIC_KEY } from '../../local/azure/identities.ts';
 import { eventSchemas } from '../../shared/events/events.ts';
 import { lockSecondsOf, matchesRule, RULE_NAME, ruleText } from '../../shared/events/rules.ts';
@@ -269,9 +272,13 @@ describe.runIf(tools)('the Bicep template', () => {
       return result.outputs;
     };
     await deploy(...AKS, '--tag', "cost centre=it's a=b", '--pending-alert-minutes', '5');
-    for (const type of ['Resources/resourceGroups', 'Web/sites', 'DocumentDB/databaseAccounts']) {
+    for (const type of ['Resources/resourceGroups', 'Web/sites']) {
       expect(result.all(type)[0].tags, type).toEqual({ 'cost centre': "it's a=b" });
     }
+    expect(result.all('DocumentDB/databaseAccounts')[0].tags).toEqual({
+      'cost centre': "it's a=b",
+      [storedFormat.tag]: String(storedFormat.number),
+    });
     expect(result.all('Insights/scheduledQueryRules')[1].properties.criteria.allOf[0].query).toMatch(/value > 300$/);
     expect(deployed('aks', { createResourceGroup: false }).all('Resources/resourceGroups')).toEqual([]);
   });
@@ -315,6 +322,40 @@ describe.runIf(tools)('the Bicep template', () => {
     const result = deployed('self-managed', { nodePartIds: azure.parameters.nodePartIds });
     expect(allows(result, 'Microsoft.Network/networkSecurityGroups/join/action', group)).toBe(true);
     expect(allows(result, 'Microsoft.Network/loadBalancers/backendAddressPools/join/action', pool)).toBe(true);
+  });
+
+  it("makes Joiner's resources in their own regions, and its nodes in the cluster's", () => {
+    const result = deployed('self-managed', { joinerLocation: 'northeurope', cosmosLocation: 'swedencentral' });
+    const types = ['Web/sites', 'ServiceBus/namespaces', 'KeyVault/vaults', 'DocumentDB/databaseAccounts'];
+    expect(types.map((type) => result.all(type)[0].location)).toEqual([
+      ...Array(3).fill('northeurope'),
+      'swedencentral',
+    ]);
+    expect(appSettings(result).LOCATION).toBe('westeurope');
+  });
+
+  it.each([
+    ['AKS', () => [...AKS, '--fixed-egress']],
+    ['a self-managed cluster', () => [...selfManaged(), '--image', 'example.com/forwarder:1']],
+  ])("ends where joiner deploy does, by an export's steps, for %s", async (_, flags) => {
+    const [direct, manual] = [await deployRig(), await deployRig()];
+    for (const { azure } of [direct, manual]) {
+      azure.template = (parameters) => deployTemplate(template, parameters).outputs;
+      azure.keepsDefaultRule = true;
+    }
+    const folder = join(manual.root, "it's out");
+    expect((await direct.deploy(...flags())).code).toBe(0);
+    expect((await manual.deploy(...flags(), '--export', folder)).code).toBe(0);
+    expect(manual.azure.deployments.size).toBe(0);
+    await manual.install(folder);
+
+    const stateOf = async ({ azure, cluster }, settings: string) => ({
+      azure: [[...azure.deployments.keys()], azure.rules, azure.images, azure.vault, azure.zip],
+      cluster: [cluster.crds, cluster.values],
+      settings: [await readInstallation(settings), await readDeployment({ settings }, {})],
+    });
+    expect(await stateOf(manual, join(folder, 'joiner.settings.json'))).toEqual(await stateOf(direct, direct.settings));
+    expect(manual.azure.parameters).toMatchObject(direct.azure.parameters);
   });
 
   it.each([

@@ -118,8 +118,9 @@ describe('joiner uninstall', () => {
       );
     };
 
-    const { code, stderr } = await uninstall(['--keep-nodes', '--yes']);
+    const { code, stdout, stderr } = await uninstall(['--keep-nodes', '--yes']);
     expect(code, stderr).toBe(0);
+    expect(stdout.match(/(?<=^az vm delete --ids .*\/)[^/]+$/gm).sort()).toEqual(names.toSorted());
     await world.clock.advance(HOUR);
     const nodes = await list(Kinds.node);
     expect(

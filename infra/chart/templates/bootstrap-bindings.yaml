@@ -1,4 +1,4 @@
-{{- if and .Values.bootstrap.bindings (include "joiner.acts" .) }}
+{{- if and .Values.bootstrap.bindings (eq .Values.bootstrap.tokens "per-launch") (include "joiner.acts" .) }}
 {{- $roles := dict "request" "system:node-bootstrapper" "approve" "system:certificates.k8s.io:certificatesigningrequests:nodeclient" }}
 {{- range $step, $role := $roles }}
 ---

@@ -69,6 +69,8 @@ spec:
       containers:
         - name: forwarder
           image: {{ .Values.image.reference | quote }}
+          # V8 would let the heap grow to four times what is live. A fixed cap instead would crash on a larger cluster.
+          args: [--heap-growing-percent=30, --max-semi-space-size=8, main.js]
           env:
             - name: CLUSTER_NAME
               value: {{ .Values.clusterName | quote }}

@@ -11,7 +11,7 @@ import { ruleText } from '../../../shared/events/rules.ts';
 import topology from '../../../shared/events/topology.json' with { type: 'json' };
 import { contextOf, fileOf } from '../input/harness.ts';
 import { DEPLOYER, SUBSCRIPTION } from './fake-azure.ts';
-import { AKS, deployRig, selfManaged } from './rig.ts';
+import { AKS, changes, deployRig, selfManaged } from './rig.ts';
 
 const TEMPLATE = 'az deployment sub create';
 const ZIP = 'az functionapp deployment source config-zip';
@@ -21,7 +21,6 @@ const karpenter = (replicas) => ({
   spec: { replicas },
   status: {},
 });
-const changes = (tools) => tools.names().filter((name) => / (create|build|upgrade|apply|set|config-zip)$/.test(name));
 
 describe('a first installation', () => {
   it('deploys the template, the image, the chart and the zip, and leaves the settings for other commands', async () => {
@@ -74,7 +73,15 @@ describe('a first installation', () => {
   it('needs no ceilings, node options or CRDs only to adopt pools', async () => {
     const { deploy, azure, cluster } = await deployRig();
     cluster.deployments = [karpenter(1)];
-    const flags = ['--cluster', 'management', '--kind', 'self-managed', '--location', 'westeurope'];
+    const flags = [
+      '--cluster',
+      'management',
+      '--kind',
+      'self-managed',
+      '--location',
+      'westeurope',
+      '--forwarder-vm-identity',
+    ];
 
     expect((await deploy(...flags, '--mode', 'adoption-only', '--image', 'example.com/forwarder:1')).code).toBe(0);
     expect(azure.parameters).toMatchObject({ mode: 'adoption-only', createRegistry: false });
@@ -314,6 +321,13 @@ describe('what cannot work', () => {
     [AKS, '--enable-oidc-issuer', { oidcIssuerProfile: { enabled: false, issuerUrl: null } }],
     [AKS, '--ssh-public-key is required', { linuxProfile: null }],
     [AKS, 'kubenet', { networkProfile: { networkPlugin: 'kubenet' } }],
+    [AKS, 'pod subnet', { agentPoolProfiles: [{ podSubnetId: SUBNET }] }],
+    [AKS, 'network isolated', { bootstrapProfile: { artifactSource: 'Cache' } }],
+    [AKS, 'dual-stack', { networkProfile: { networkPlugin: 'azure', ipFamilies: ['IPv4', 'IPv6'] } }],
+    [AKS, 'service principal', { servicePrincipalProfile: { clientId: DEPLOYER } }],
+    [[...AKS, '--joiner-location', 'Qatar Central'], 'qatarcentral has no Flex Consumption. These have: northeurope'],
+    [[...AKS, '--joiner-location', 'northeurope', '--functions-subnet', SUBNET], 'it is in westeurope'],
+    [[...AKS, '--export', import.meta.dirname], 'neither empty nor an earlier export'],
     [AKS, 'locked down', { nodeResourceGroupProfile: { restrictionLevel: 'ReadOnly' } }],
     [AKS, 'is not the cluster shop. Run az aks get-credentials', { fqdn: 'another.hcp.westeurope.azmk8s.io' }],
   ])('is refused before any change (%#)', async (flags, problem, aks = {}) => {
@@ -332,6 +346,16 @@ describe('what cannot work', () => {
     const { deploy, cluster } = await deployRig();
     cluster.server = server;
     expect(await deploy(...selfManaged())).toMatchObject({ code: 2, stderr: expect.stringContaining(problem) });
+  });
+
+  it('lets other pods use the identity of the forwarder only when told to', async () => {
+    const { deploy, tools } = await deployRig();
+    const flags = selfManaged().filter((flag) => flag !== '--forwarder-vm-identity');
+    expect(await deploy(...flags)).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('--forwarder-vm-identity'),
+    });
+    expect(changes(tools)).toEqual([]);
   });
 
   it('refuses a Helm that lacks a flag which it uses, before any change', async () => {

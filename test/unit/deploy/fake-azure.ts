@@ -1,13 +1,17 @@
 import { readdirSync, readFileSync } from 'node:fs';
-import { basename } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { unzipSync } from 'fflate';
+import storedFormat from '../../../infra/stored-format.json' with { type: 'json' };
 import { LOCAL, LOCAL_SSH_PUBLIC_KEY } from '../../../local/azure/identities.ts';
+import { normalizeLocation } from '../../../shared/base/location.ts';
 import { RULE_NAME, ruleText } from '../../../shared/events/rules.ts';
 import topology from '../../../shared/events/topology.json' with { type: 'json' };
 import type { FakeCommand } from './fake-tools.ts';
 
 export const DEPLOYER = '00000000-0000-4000-8000-0000000000d1';
 export const SUBSCRIPTION = `/subscriptions/${LOCAL.subscriptionId}`;
+export const NAME = 'joiner-abcdefghijklm';
+export const COSMOS = 'DocumentDB/databaseAccounts';
 export const API_SERVER = 'shop-1234.hcp.westeurope.azmk8s.io';
 
 export const readJson = (path: string) => JSON.parse(readFileSync(path, 'utf8'));
@@ -24,15 +28,15 @@ function plainOutputs(parameters) {
       MODE: given.mode,
       AZURE_NODE_RESOURCE_GROUP: given.nodeResourceGroup ?? '',
       AZURE_TENANT_ID: LOCAL.tenantId,
-      SERVICE_BUS__fullyQualifiedNamespace: 'joiner-abc.servicebus.invalid',
-      COSMOS_ENDPOINT: 'https://joiner-abc.documents.invalid/',
-      KEY_VAULT_URL: given.clusterAuth === 'entra' ? '' : 'https://joiner-abc.vault.invalid/',
+      SERVICE_BUS__fullyQualifiedNamespace: `${NAME}.servicebus.invalid`,
+      COSMOS_ENDPOINT: `https://${NAME}.documents.invalid/`,
+      KEY_VAULT_URL: given.clusterAuth === 'entra' ? '' : `https://${NAME}.vault.invalid/`,
     },
-    functionAppId: `${group}/Microsoft.Web/sites/joiner-abc`,
+    functionAppId: `${group}/Microsoft.Web/sites/${NAME}`,
     functionsPrincipalId: 'functions-principal',
     forwarderPrincipalId: given.forwarderPrincipalId ?? 'forwarder-principal',
     forwarderClientId: 'forwarder-client',
-    forwarderIdentityId: `${group}/Microsoft.ManagedIdentity/userAssignedIdentities/joiner-abc-forwarder`,
+    forwarderIdentityId: `${group}/Microsoft.ManagedIdentity/userAssignedIdentities/${NAME}-forwarder`,
     roleNames: ['role-a', 'role-b'],
     roleScopes: [SUBSCRIPTION],
     registry: given.createRegistry ? 'joinerabc.azurecr.invalid' : '',
@@ -79,6 +83,14 @@ export class FakeAzure {
   /** Reports differ on whether ARM removes `$Default` when another rule is put. One that is put itself never lasts. */
   keepsDefaultRule = false;
   hasApp = false;
+  /** What the template has made in Joiner's group, by type. */
+  made = new Map<string, { id: string; location: string; tags: object }>();
+  flexRegions = ['northeurope', 'westeurope'];
+  /** `full` is listed as open, and refuses all the same. */
+  cosmosRegions: Record<string, 'open' | 'closed' | 'full'> = { 'North Europe': 'open', 'West Europe': 'open' };
+  hasFailedCosmos = false;
+  cosmosAssignments: ReturnType<typeof assignment>[] = [];
+  vnetRegion = 'westeurope';
   zip: Record<string, Uint8Array> = {};
   images = new Map<string, string[]>();
   vault = new Map<string, string>();
@@ -89,24 +101,57 @@ export class FakeAzure {
 
   readonly commands: Record<string, FakeCommand> = {
     'az version': { flags: '', run: () => ({ 'azure-cli': '2.80.0' }) },
-    'az account show': { flags: 'query output', run: () => JSON.stringify(LOCAL.subscriptionId) },
+    'az account show': { flags: 'query output', run: () => ({ id: LOCAL.subscriptionId }) },
     'az account get-access-token': {
       flags: 'subscription query output',
-      run: () => `header.${Buffer.from(JSON.stringify({ oid: DEPLOYER })).toString('base64url')}.stub-signature\n`,
+      run: () => ({
+        accessToken: `header.${Buffer.from(JSON.stringify({ oid: DEPLOYER })).toString('base64url')}.stub-signature`,
+      }),
     },
     'az aks show': { flags: 'subscription resource-group name output', run: () => this.aks },
     'az group exists': { flags: 'subscription name output', run: ({ name }) => this.groups.has(name) },
     'az provider register': { flags: 'subscription namespace wait!', run: () => '' },
     'az deployment sub show': {
-      flags: 'subscription name output',
+      flags: 'subscription name query? output',
       run: ({ name }) => this.deployments.get(name) ?? refuse(`(DeploymentNotFound) '${name}' could not be found.`),
     },
     'az deployment sub create': {
       flags: 'subscription name location template-file parameters output',
-      run: (flags) => this.#deploy(flags.name, readJson(flags.parameters)),
+      run: (flags, _, fullPath) => {
+        assertWhole(fullPath(flags['template-file']));
+        const file = readJson(fullPath(flags.parameters));
+        return this.#deploy(flags.name, file.parameters ?? file);
+      },
     },
+    'az deployment sub what-if': {
+      flags: 'subscription name location template-file parameters exclude-change-types',
+      run: ({ parameters }) => `~ maxVcpus: ${readJson(parameters).maxVcpus.value}\n`,
+    },
+    'az functionapp list-flexconsumption-locations': {
+      flags: 'subscription output',
+      run: () => this.flexRegions.map((name) => ({ name })),
+    },
+    'az cosmosdb locations list': {
+      flags: 'subscription output',
+      run: () =>
+        Object.entries(this.cosmosRegions).map(([name, state]) => ({
+          name,
+          properties: { isSubscriptionRegionAccessAllowedForRegular: state !== 'closed' },
+        })),
+    },
+    'az cosmosdb sql role assignment list': {
+      flags: 'subscription resource-group account-name output',
+      run: () => this.cosmosAssignments,
+    },
+    'az cosmosdb sql role assignment delete': {
+      flags: 'subscription resource-group account-name role-assignment-id yes!',
+      run: (flags) => {
+        this.cosmosAssignments = this.cosmosAssignments.filter(({ id }) => id !== flags['role-assignment-id']);
+      },
+    },
+    'az network vnet show': { flags: 'ids output', run: () => ({ location: this.vnetRegion }) },
     'az servicebus topic subscription rule list': {
-      flags: 'subscription resource-group namespace-name topic-name subscription-name output',
+      flags: 'subscription resource-group namespace-name topic-name subscription-name query? output',
       run: (flags) =>
         [...this.rules.get(flags['subscription-name'])].map(([name, sqlExpression]) => ({
           name,
@@ -121,7 +166,7 @@ export class FakeAzure {
     'az acr build': {
       flags: 'subscription resource-group registry image platform',
       operands: 1,
-      run: ({ image }, [folder]) => void this.images.set(image, readdirSync(folder)),
+      run: ({ image }, [folder], fullPath) => void this.images.set(image, readdirSync(fullPath(folder))),
     },
     'az keyvault secret set': {
       flags: 'subscription vault-name name file output',
@@ -129,15 +174,21 @@ export class FakeAzure {
     },
     'az functionapp deployment source config-zip': {
       flags: 'subscription resource-group name src build-remote',
-      run: ({ src }) => {
-        this.zip = unzipSync(readFileSync(src));
+      run: ({ src }, _, fullPath) => {
+        this.zip = unzipSync(readFileSync(fullPath(src)));
       },
     },
     'az resource show': {
       flags: 'ids output',
       run: () => (this.hasApp ? '' : refuse('(ResourceNotFound) Not found.')),
     },
-    'az resource list': { flags: 'subscription resource-group output', run: () => this.resources() },
+    'az resource list': {
+      flags: 'subscription resource-group output',
+      run: (flags) =>
+        this.groups.has(flags['resource-group'])
+          ? [...this.made.values()].filter(({ id }) => this.hasApp || !id.includes('/sites/'))
+          : this.resources(),
+    },
     'az resource delete': {
       flags: 'ids',
       run: async () => {
@@ -163,10 +214,26 @@ export class FakeAzure {
   };
 
   #deploy(name: string, parameters) {
-    const deployment = { properties: { parameters, outputs: this.template(parameters) } };
+    const deployment = { properties: { parameters, outputs: null } };
     this.deployments.set(name, deployment);
     this.parameters = unwrap(parameters);
-    this.groups.add(this.parameters.resourceGroupName);
+    const { resourceGroupName, joinerLocation, cosmosLocation } = this.parameters;
+    this.groups.add(resourceGroupName);
+    const make = (type: string, location: string, tags = {}) => {
+      const id = `${SUBSCRIPTION}/resourceGroups/${resourceGroupName}/providers/Microsoft.${type}/${NAME}`;
+      this.made.set(type, { id, location, tags });
+    };
+    make('ServiceBus/namespaces', joinerLocation);
+    if (this.hasFailedCosmos) refuse(`DatabaseAccount ${NAME} is in a failed provisioning state`);
+    const [shown, state] = Object.entries(this.cosmosRegions).find(
+      ([one]) => normalizeLocation(one) === cosmosLocation,
+    );
+    this.hasFailedCosmos = state !== 'open' && !this.made.has(COSMOS);
+    make(COSMOS, shown, { [storedFormat.tag]: String(storedFormat.number) });
+    if (this.hasFailedCosmos) refuse('(ServiceUnavailable) We are currently experiencing high demand in this region');
+    if (!this.flexRegions.includes(joinerLocation)) refuse('(BadRequest) Flex Consumption is not offered here');
+    make('Web/sites', joinerLocation);
+    deployment.properties.outputs = this.template(parameters);
     for (const [subscription, rule, filter] of this.templateRules()) {
       const rules = this.rules.get(subscription) ?? new Map([['$Default', '1=1']]);
       this.rules.set(subscription, rules.set(rule, filter));
@@ -179,6 +246,13 @@ export class FakeAzure {
       assignment(`${SUBSCRIPTION}/resourceGroups/MC_shop`, 'functions-principal', 'role-b'),
     );
     return deployment;
+  }
+}
+
+/** Throws unless every file that a template loads is there. */
+function assertWhole(path: string): void {
+  for (const [, loaded] of readFileSync(path, 'utf8').matchAll(/(?:loadJsonContent\(|^module \w+ )'(.*?)'/gm)) {
+    assertWhole(join(dirname(path), loaded));
   }
 }
 

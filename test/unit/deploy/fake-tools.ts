@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { onTestFinished } from 'vitest';
 
@@ -11,13 +11,13 @@ export interface FakeCommand {
   flags: string;
   operands?: number;
   /** An object is printed as JSON. What it throws goes to stderr, with exit code 1. */
-  run(flags, operands: string[]): unknown;
+  run(flags, operands: string[], fullPath: (path: string) => string): unknown;
 }
 
 /** Hands its arguments to the test's own process, which starts far faster than another Node would. */
 const script = (port: number) => `#!/bin/bash
 exec 3<>/dev/tcp/127.0.0.1/${port}
-printf '%s\\0' "$(($# + 1))" "\${0##*/}" "$@" >&3
+printf '%s\\0' "$(($# + 2))" "$PWD" "\${0##*/}" "$@" >&3
 read -r code <&3
 IFS= read -r -d '' text <&3
 if [ "$code" = 0 ]; then printf %s "$text"; else printf %s "$text" >&2; fi
@@ -37,19 +37,28 @@ function parse({ flags, operands = 0 }: FakeCommand, args: string[]) {
   return parsed;
 }
 
+/** JMESPath, as far as `a.b` and `[].a`. */
+function query(result, { query: path, output }): string {
+  const found = path.startsWith('[].')
+    ? result.map((item) => item[path.slice(3)])
+    : path.split('.').reduce((at, key) => at[key], result);
+  return `${output === 'tsv' ? [found].flat().join('\n') : JSON.stringify(found)}\n`;
+}
+
 /** Executables that know only `commands`, whose keys are such as `az account show`. They last for one test. */
 export async function fakeTools(commands: Record<string, FakeCommand>) {
   const calls: { name: string; flags; operands: string[]; line: string }[] = [];
   const failures = new Map<string, { message: string; times: number }>();
 
-  async function answer(words: string[]): Promise<string> {
+  async function answer(words: string[], cwd: string): Promise<string> {
     const name = Object.keys(commands).find((key) => `${words.join(' ')} `.startsWith(`${key} `));
     if (!name) throw new Error(`unknown command: ${words.join(' ')}`);
     const { values, positionals } = parse(commands[name], words.slice(name.split(' ').length));
     calls.push({ name, flags: values, operands: positionals, line: words.join(' ') });
     const failure = failures.get(name);
     if (failure && failure.times-- > 0) throw new Error(failure.message);
-    const result = await commands[name].run(values, positionals);
+    const result = await commands[name].run(values, positionals, (path) => resolve(cwd, path));
+    if (values.query) return query(result, values);
     return typeof result === 'string' ? result : (JSON.stringify(result) ?? '');
   }
 
@@ -57,10 +66,10 @@ export async function fakeTools(commands: Record<string, FakeCommand>) {
     let received = '';
     socket.setEncoding('utf8').on('data', async (chunk) => {
       received += chunk;
-      const [count, ...words] = received.split('\0').slice(0, -1);
-      if (words.length !== Number(count)) return;
+      const [count, cwd, ...words] = received.split('\0').slice(0, -1);
+      if (words.length + 1 !== Number(count)) return;
       socket.end(
-        await answer(words).then(
+        await answer(words, cwd).then(
           (text) => `0\n${text}`,
           (error) => `1\nERROR: ${error.message}`,
         ),

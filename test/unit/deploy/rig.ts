@@ -1,10 +1,13 @@
+import { execFile } from 'node:child_process';
 import { cpSync } from 'node:fs';
 import { basename, delimiter, join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
+import { promisify } from 'node:util';
 import { register as deploy } from '../../../cli/deploy/command.ts';
 import { run } from '../../../cli/run.ts';
 import { register as uninstall } from '../../../cli/uninstall/command.ts';
 import { LOCAL_CA_CERTIFICATE, LOCAL_SSH_PUBLIC_KEY } from '../../../local/azure/identities.ts';
+import { mergePatch } from '../../../local/cluster/api/json.ts';
 import type { Clock } from '../../../shared/base/clock.ts';
 import { contextOf, fileOf, folderOf } from '../input/harness.ts';
 import { API_SERVER, FakeAzure, readJson } from './fake-azure.ts';
@@ -14,8 +17,13 @@ export const CEILINGS = ['--max-vcpus', '400', '--max-hourly-cost', '25.5'];
 export const AKS = ['--cluster', 'shop', '--cluster-resource-group', 'shop', ...CEILINGS];
 export const selfManaged = () => [
   ...['--cluster', 'metal', '--kind', 'self-managed', '--location', 'West Europe', '--node-resource-group', 'workers'],
+  '--forwarder-vm-identity',
   ...['--ssh-public-key', fileOf('id.pub', `\uFEFF${LOCAL_SSH_PUBLIC_KEY}\r\n`), ...CEILINGS],
 ];
+
+/** The last run's calls that were not reads. */
+export const changes = (tools) =>
+  tools.names().filter((name) => / (create|build|upgrade|apply|set|config-zip|delete|register)$/.test(name));
 
 const KUBECTL = 'context kubeconfig?';
 const HELM = 'namespace kube-context kubeconfig?';
@@ -62,16 +70,18 @@ class FakeCluster {
         (this.values?.functions.tokens ?? []).map((name) => `secret/joiner-functions-token-${name}\n`).join(''),
     },
     'kubectl get': { flags: `${KUBECTL} namespace output`, operands: 1, run: (_, [name]) => btoa(`stub-of-${name}`) },
+    'kubectl diff': { flags: `${KUBECTL} filename`, run: () => '' },
     'kubectl wait': { flags: `${KUBECTL} namespace for timeout`, operands: 1, run: () => '' },
     'kubectl rollout status': { flags: `${KUBECTL} namespace timeout`, operands: 1, run: () => '' },
     'helm version': { flags: '', run: () => `version.BuildInfo{Version:"v${this.helm}", GoVersion:"go1.26.3"}` },
     'helm list': { flags: `${HELM} filter short!`, run: () => (this.values ? 'joiner\n' : '') },
+    'helm get values': { flags: `${HELM} output`, operands: 1, run: () => this.values },
     'helm template': { flags: `${HELM} values*`, operands: 2, run: () => '' },
     'helm upgrade': {
       flags: `${HELM} values* install! create-namespace! skip-crds! reset-then-reuse-values! server-side?`,
       operands: 2,
-      run: ({ values }) => {
-        this.values = Object.assign({}, this.values, ...values.map(readJson));
+      run: ({ values }, _, fullPath) => {
+        this.values = values.map(fullPath).map(readJson).reduce(mergePatch, this.values);
       },
     },
     'helm uninstall': {
@@ -87,7 +97,7 @@ class FakeCluster {
 /** A package whose bundles are one line each. */
 function stubPackage(): string {
   const root = folderOf({ 'dist/functions/main.js': '// functions', 'dist/forwarder/main.js': '// forwarder' });
-  for (const name of ['infra', 'host.json']) {
+  for (const name of ['infra', 'host.json', 'shared/events/topology.json', 'shared/ports/containers.json']) {
     cpSync(fileURLToPath(new URL(`../../../${name}`, import.meta.url)), join(root, name), { recursive: true });
   }
   return root;
@@ -117,6 +127,12 @@ export async function deployRig({ realTools = undefined as string | undefined } 
 
   return {
     ...{ azure, cluster, tools, root, settings, env, clock },
+    /** Runs an export's steps, which use kubectl's current context. */
+    install(folder: string) {
+      for (const command of Object.values(cluster.commands))
+        command.flags = command.flags.replace(/context\b/, 'context?');
+      return promisify(execFile)(join(folder, 'install.sh'), { env: { ...env, PATH: `${env.PATH}:/usr/bin:/bin` } });
+    },
     deploy: (...args: string[]) =>
       joiner((program, context) => deploy(program, context, { clock, root: pathToFileURL(root) }), ['deploy', ...args]),
     uninstall: (access, args: string[], answer?: string) =>

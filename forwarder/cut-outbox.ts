@@ -1,7 +1,7 @@
 import { MINUTE, SECOND } from '../shared/base/time.ts';
 import type { ClusterView } from '../shared/domain/model/cluster-view.ts';
 import type { Change } from '../shared/domain/view/view-builder.ts';
-import { encodeCut, MAX_DELTA_PARTS, PART_LENGTH, toParts } from '../shared/events/cut-codec.ts';
+import { encodeCut, MAX_DELTA_PARTS, MAX_SNAPSHOT_PARTS, PART_LENGTH, toParts } from '../shared/events/cut-codec.ts';
 import { diffViews, EMPTY_VIEW, holdsChanges } from '../shared/events/cut-delta.ts';
 import type { ForwarderContext, Send } from './context.ts';
 import { Outbox } from './outbox.ts';
@@ -92,6 +92,7 @@ export class CutOutbox extends Outbox {
     const encoded = delta?.encoded ?? encodeCut(diffViews(EMPTY_VIEW, view));
     const cut = { epoch: this.#source.epoch, sequence: ++this.#sequence, base: delta?.base, takenAt: view.takenAt };
     const parts = toParts(cut, encoded);
+    if (parts.length > MAX_SNAPSHOT_PARTS) throw new Error(`The cut has more than ${MAX_SNAPSHOT_PARTS} parts`);
     const sentAt = clock.now();
     this.#urgent = undefined;
     this.#routineSince = undefined;

@@ -2,6 +2,7 @@ import { toMessage } from '../shared/events/envelope.ts';
 import type { JoinerEvent } from '../shared/events/events.ts';
 import type { ForwarderContext } from './context.ts';
 import { Leadership } from './leadership.ts';
+import { ServerClock } from './server-clock.ts';
 import { Term } from './term.ts';
 
 export type { ForwarderContext };
@@ -15,14 +16,16 @@ export interface ForwarderStatus {
 /** Watches the cluster while it holds the Lease, and publishes what the functions need to know. */
 export class Forwarder {
   readonly #context: ForwarderContext;
+  readonly #clock: ServerClock;
   readonly #leadership: Leadership;
   #term: Term | undefined;
   #canReadLease = false;
   #canPublish = true;
 
   constructor(context: ForwarderContext) {
-    this.#context = context;
-    this.#leadership = new Leadership(context);
+    this.#clock = new ServerClock(context);
+    this.#context = { ...context, clock: this.#clock };
+    this.#leadership = new Leadership(this.#context);
   }
 
   status(): ForwarderStatus {
@@ -34,10 +37,12 @@ export class Forwarder {
   /** Outlasts every outage. When `signal` aborts it sends what it owes, releases the Lease and resolves. */
   async run(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
+      await this.#clock.set();
       const epoch = await this.#leadership.acquire(signal, (answered) => {
         this.#canReadLease = answered;
       });
-      if (epoch !== undefined) await this.#lead(epoch, signal);
+      // A standby may have waited for days.
+      if (epoch !== undefined && !(await this.#clock.set())) await this.#lead(epoch, signal);
     }
   }
 
@@ -47,8 +52,12 @@ export class Forwarder {
     const term = new Term(this.#context, epoch, (events) => this.#send(events));
     const end = new AbortController();
     this.#term = term;
-    const holding = this.#leadership.hold(signal, () => term.wantSnapshot()).finally(() => end.abort());
-    await Promise.all([holding, term.run(end.signal)]);
+    const holding = this.#leadership
+      .hold(AbortSignal.any([signal, end.signal]), () => term.wantSnapshot())
+      .finally(() => end.abort());
+    // A term is full of times, so a new one starts when the clock is set.
+    const keepingTime = this.#clock.untilSet(end.signal).finally(() => end.abort());
+    await Promise.all([holding, keepingTime, term.run(end.signal)]);
     if (this.#leadership.isHeld) {
       await term.flush();
       await this.#leadership.release();

@@ -4,6 +4,7 @@ import { inParallel } from '../../shared/base/parallel.ts';
 import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import { pointerTo } from '../../shared/cluster/evict.ts';
 import { findPendingPods } from '../../shared/cluster/pending-pods.ts';
+import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
 import { whySetAside } from '../../shared/domain/planner/explain.ts';
 import type { Services } from '../../shared/services/services.ts';
 import { type LastPlan, readLastPlan, writeLastPlan } from '../../shared/state/last-plan.ts';
@@ -31,6 +32,7 @@ export class PlanReporter {
     this.#measure(round, summary);
     const isQuiet = summary.waiting.length === 0 && (await readLastPlan(this.#services))?.waiting.length === 0;
     if (!isQuiet) await writeLastPlan(this.#services, summary);
+    await this.#tellSetAside(round.situation.view, summary.at);
     await Promise.all([this.#tellPods(round, summary), this.#tellDaemonSets(round, summary)]).catch((error: unknown) =>
       this.#services.log.warn(`Could not write events to pending pods: ${messageOf(error)}`),
     );
@@ -61,6 +63,18 @@ export class PlanReporter {
         message,
       });
     }
+  }
+
+  async #tellSetAside({ skipped = [] }: ClusterView, now: number): Promise<void> {
+    const untold = skipped.filter((object) => !this.#told.has(JSON.stringify(object))).slice(0, SHAPES_TOLD_PER_ROUND);
+    await inParallel(untold, PARALLEL_EVENTS, async (object) => {
+      this.#told.set(JSON.stringify(object), now);
+      const kind = Object.values(Kinds).find((known) => known.kind === object.kind);
+      const [name = '', namespace] = object.name.split('/').reverse();
+      if (!kind) return;
+      const about = { kind, name, namespace, uid: object.uid };
+      await this.#services.recordEvent({ about, type: 'Warning', reason: 'SetAside', message: object.problem });
+    });
   }
 
   async #tellPods({ situation }: Round, { at, waiting }: LastPlan): Promise<void> {

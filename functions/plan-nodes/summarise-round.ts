@@ -1,3 +1,4 @@
+import { KIB, shorten, withinBytes } from '../../shared/base/size.ts';
 import { describeChoice } from '../../shared/domain/claims/claim.ts';
 import { whyClosed } from '../../shared/domain/demand/growable-pools.ts';
 import type { ShapeCounts } from '../../shared/domain/model/resources.ts';
@@ -8,6 +9,9 @@ type Waiting = LastPlan['waiting'][number];
 
 /** Keeps the item small. Pods that cannot be placed come first, since those are the ones that people ask about. */
 const MAX_ROWS = 1000;
+/** What an event holds. */
+const LONGEST_REASON = 1024;
+const MAX_WAITING_BYTES = 1024 * KIB;
 const NAMES_SHOWN = 3;
 
 function listed(names: readonly string[]): string {
@@ -84,8 +88,13 @@ export function summariseRound(round: Round, now: number): LastPlan {
     withheld,
     pendingPods: Object.values(view.pending).reduce((sum, { count }) => sum + count, 0),
     purchases: purchasesOf(round),
-    waiting: rows
-      .slice(0, MAX_ROWS)
-      .map((row) => ({ ...row, workload: view.shapes[row.shape]?.workload ?? row.shape })),
+    waiting: withinBytes(
+      rows.slice(0, MAX_ROWS).map((row) => ({
+        ...row,
+        workload: view.shapes[row.shape]?.workload ?? row.shape,
+        reason: shorten(row.reason, LONGEST_REASON),
+      })),
+      MAX_WAITING_BYTES,
+    ),
   };
 }

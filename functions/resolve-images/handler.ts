@@ -1,7 +1,10 @@
 import { classKey, classRefOf } from '../../shared/api/node-class.ts';
 import { retryOnConflict } from '../../shared/base/errors.ts';
 import { stableHash } from '../../shared/base/hash.ts';
+import { bytesOf, KIB, sizeError } from '../../shared/base/size.ts';
 import { writePoolReadiness } from '../../shared/cluster/pool-status.ts';
+import { invalid, readyFrom, type Verdict } from '../../shared/domain/model/conditions.ts';
+import { MAX_OBJECT_BYTES } from '../../shared/domain/view/odd-objects.ts';
 import type { Handler, Services } from '../../shared/services/services.ts';
 import type { Collection, Versioned } from '../../shared/state/collection.ts';
 import {
@@ -13,7 +16,9 @@ import {
 import { announceRevision } from '../../shared/state/revisions.ts';
 import { readConfig } from './read-config.ts';
 import { reportClass, reportOverlay } from './report.ts';
-import { ClassResolver } from './resolve-class.ts';
+import { ClassResolver, type Resolution } from './resolve-class.ts';
+
+const ALL_CLASSES_BYTES = 1536 * KIB;
 
 function byKey(classes: readonly ResolvedClass[]): Map<string, ResolvedClass> {
   return new Map(classes.map((resolved) => [classKey(classRefOf(resolved.nodeClass)), resolved]));
@@ -31,17 +36,33 @@ function store(
   return stored ? collection.replace(stored, next) : collection.create(CLASSES_KEY, next);
 }
 
+/** All classes share one Cosmos item. The smallest get their room first, and one that finds none is set aside. */
+function withinOneItem<T extends Resolution>(resolutions: readonly T[]): T[] {
+  let left = ALL_CLASSES_BYTES;
+  const refused = new Map<T, Verdict>();
+  for (const resolution of resolutions.toSorted((a, b) => bytesOf(a.resolved) - bytesOf(b.resolved))) {
+    const error = sizeError(resolution.resolved?.nodeClass, Math.max(0, Math.min(left, MAX_OBJECT_BYTES)));
+    if (error) refused.set(resolution, invalid(error));
+    else left -= bytesOf(resolution.resolved);
+  }
+  return resolutions.map((resolution) => {
+    const verdict = refused.get(resolution);
+    return verdict ? { ...resolution, resolved: undefined, verdicts: [verdict, readyFrom([verdict])] } : resolution;
+  });
+}
+
 async function resolveAll(services: Services, collection: Collection<ResolvedClasses>): Promise<void> {
   // The item is read before the cluster, so a run can store only what it saw after the last run stored.
   const stored = await collection.get(CLASSES_KEY);
   const [config, settings] = await Promise.all([readConfig(services.kubernetes), services.discovery.settings()]);
   const resolver = new ClassResolver(services, settings, config.serverVersion);
   const last = byKey(stored?.value.classes ?? []);
-  const resolutions = [];
+  const found = [];
   for (const { kind, object } of config.classes) {
     const key = classKey({ kind: kind.kind, name: object.metadata.name });
-    resolutions.push({ kind, object, ...(await resolver.resolve(object, last.get(key))) });
+    found.push({ kind, object, ...(await resolver.resolve(object, last.get(key))) });
   }
+  const resolutions = withinOneItem(found);
   const classes = resolutions.flatMap(({ resolved }) => resolved ?? []);
   const written = await store(collection, stored, classes);
   await announceRevision(collection, written, () => services.publish({ type: 'images.changed', data: {} }));

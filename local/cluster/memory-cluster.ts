@@ -55,7 +55,7 @@ export class MemoryCluster {
     this.queue = context.queue;
     this.watches = new Watches(store, watchHistory);
     const budgets = new Budgets(context);
-    this.server = new MemoryApi({ store, watches: this.watches, budgets, random, version });
+    this.server = new MemoryApi({ store, watches: this.watches, budgets, clock, random, version });
     this.api = this.server;
 
     const pods = new OwnedPods(context);

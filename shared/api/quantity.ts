@@ -29,12 +29,15 @@ export function parseQuantity(quantity: string | number): number | undefined {
   return Number.isFinite(value) ? value : undefined;
 }
 
+/** Kubernetes caps amounts here too. Sums of them then stay finite, and so can travel as JSON. */
+const MAX_AMOUNT = 2 ** 63;
+
 /** Whole units, rounded up as Kubernetes does: millicores for cpu, and bytes or items for the rest. */
 export function toAmount(resource: string, quantity: string | number): number {
   const value = parseQuantity(quantity);
   if (value === undefined) throw new RangeError(`"${quantity}" is not a quantity`);
   // Binary fractions make 0.07 * 1000 a hair over 70, which must not round up to 71.
-  const scaled = resource === 'cpu' ? value * 1000 : value;
+  const scaled = Math.min(resource === 'cpu' ? value * 1000 : value, MAX_AMOUNT);
   return Number.isInteger(scaled) ? scaled : Math.ceil(Number(scaled.toPrecision(15)));
 }
 

@@ -10,8 +10,13 @@ export interface PendingPod {
   object: KubeObject;
 }
 
+/** A selector travels in a URL, and only narrows a list whose pods are then compared one by one. */
+const MOST_LABELS = 16;
+
 export function labelSelectorOf(shape: PodShape): string | undefined {
-  const pairs = Object.entries(shape.labels).map(([key, value]) => `${key}=${value}`);
+  const pairs = Object.entries(shape.labels)
+    .slice(0, MOST_LABELS)
+    .map(([key, value]) => `${key}=${value}`);
   return pairs.length > 0 ? pairs.join(',') : undefined;
 }
 

@@ -17,7 +17,9 @@ export function malformedCut(problem: string): LastingError {
 }
 
 export function encodeCut(payload: CutPayload): string {
-  return gzipSync(JSON.stringify(payload)).toString('base64');
+  const json = Buffer.from(JSON.stringify(payload));
+  if (json.length > MAX_DECOMPRESSED_BYTES) throw new Error(`The cut is over ${MAX_DECOMPRESSED_BYTES / 2 ** 20} MiB`);
+  return gzipSync(json).toString('base64');
 }
 
 export function toParts(cut: Omit<CutPart, 'index' | 'total' | 'payload'>, encoded: string): CutPart[] {

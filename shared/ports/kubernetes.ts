@@ -60,6 +60,8 @@ export interface Kubernetes {
   watch(kind: ResourceKind, resourceVersion: string, signal: AbortSignal): AsyncIterable<WatchEvent>;
   /** Such as `1.34.3`. */
   serverVersion(): Promise<string>;
+  /** What the API server's clock says, to within a second. */
+  serverTime(): Promise<number>;
   /** The versions in which the cluster serves a resource, preferred first. Empty when it is not installed. */
   servedVersions(group: string, plural: string): Promise<string[]>;
 }

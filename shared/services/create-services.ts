@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
 import { createEventRecorder } from '../adapters/kubernetes/event-recorder.ts';
+import { Kinds } from '../api/kinds.ts';
 import type { Clock } from '../base/clock.ts';
 import type { Random } from '../base/random.ts';
 import { toMessage } from '../events/envelope.ts';
@@ -30,7 +31,11 @@ export function createServices({ options, clock, random, transports, log }: Runt
   const access: StateAccess = {
     store: ports.store,
     clock,
-    onDamaged: (error) => log.error({ event: 'item-damaged' }, `Set aside: ${error.message}`),
+    async onDamaged(message) {
+      log.error({ event: 'item-damaged' }, `Set aside: ${message}`);
+      const about = { kind: Kinds.namespace, name: options.cluster.namespace };
+      await services.recordEvent({ about, type: 'Warning', reason: 'SetAside', message });
+    },
   };
   const controlsCopy = new LeaseControls({ kubernetes: ports.kubernetes, clock, options, log });
   const isObserving = options.mode === 'observe';

@@ -12,7 +12,7 @@ export class LaunchesPaused extends TransientError {
 }
 
 /** Any other method counts as a write, so one that is added later is guarded from the start. */
-const READS = /^(get|list|watch$|serverVersion$|servedVersions$)/;
+const READS = /^(get|list|watch$|serve[rd])/;
 
 type Guard = (method: string, args: unknown[], write: () => Promise<unknown>) => Promise<unknown>;
 

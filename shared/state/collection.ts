@@ -2,8 +2,11 @@ import { z } from 'zod';
 import type { Clock } from '../base/clock.ts';
 import { compiled } from '../base/compiled.ts';
 import { LastingError, retryOnConflict } from '../base/errors.ts';
-import { NEVER, SECOND } from '../base/time.ts';
+import { shorten } from '../base/size.ts';
+import { DAY, NEVER, SECOND } from '../base/time.ts';
 import type { ContainerName, Item, ItemStore, StoredItem } from '../ports/store.ts';
+
+const DAMAGED_KEPT_FOR = 30 * DAY;
 
 /** One kind of item in Cosmos. A released format keeps opening: change it by raising the version and migrating. */
 export interface ItemKind<T> {
@@ -26,8 +29,8 @@ export interface Versioned<T> {
 export interface StateAccess {
   store: ItemStore;
   clock: Clock;
-  /** Hears of each damaged item that a list leaves out. Without it, the list fails. */
-  onDamaged?(error: LastingError): void;
+  /** With this, a damaged item is moved aside and reads as absent, as if it had been lost. Without it, the read fails. */
+  onDamaged?(problem: string): Promise<void>;
 }
 
 /** Typed, validated access to the items of one kind. An expired item reads as absent. */
@@ -44,12 +47,20 @@ export class Collection<T> {
 
   async get(key: string): Promise<Versioned<T> | undefined> {
     const item = await this.#read(key);
-    return item && this.#isLive(item) ? this.#open(item) : undefined;
+    return item && this.#isLive(item) ? this.#openOrSetAside(item) : undefined;
   }
 
   async list(group?: string): Promise<Versioned<T>[]> {
     const items = await this.#access.store.list(this.#kind.container, this.#kind.kind, group);
-    return items.filter((item) => this.#isLive(item)).flatMap((item) => this.#openUnlessDamaged(item));
+    const found: Versioned<T>[] = [];
+    for (const item of items.filter((each) => this.#isLive(each))) {
+      try {
+        found.push(this.#open(item));
+      } catch (error) {
+        await this.#setAside(item, error);
+      }
+    }
+    return found;
   }
 
   /** ConflictError when the key is taken, even by an expired item that Cosmos still holds. */
@@ -72,10 +83,12 @@ export class Collection<T> {
   update(key: string, change: (current: T | undefined) => T | undefined): Promise<Versioned<T> | undefined> {
     return retryOnConflict(async () => {
       const item = await this.#read(key);
-      const current = item && this.#isLive(item) ? this.#open(item) : undefined;
+      const isLive = item !== undefined && this.#isLive(item);
+      const current = isLive ? await this.#openOrSetAside(item) : undefined;
       const value = change(current?.value);
       if (value === undefined) return current;
-      return item ? this.replace({ key, value, etag: item.etag }, value) : this.create(key, value);
+      const isThere = item && (current || !isLive);
+      return isThere ? this.replace({ key, value, etag: item.etag }, value) : this.create(key, value);
     });
   }
 
@@ -105,15 +118,23 @@ export class Collection<T> {
     return { ...item, expiresAt, ttl: Math.max(1, Math.ceil((expiresAt - this.#access.clock.now()) / SECOND)) };
   }
 
-  /** Items from a later release still fail the list: all would be left out, and their VMs would look unclaimed. */
-  #openUnlessDamaged(item: StoredItem): Versioned<T>[] {
+  async #openOrSetAside(item: StoredItem): Promise<Versioned<T> | undefined> {
     try {
-      return [this.#open(item)];
+      return this.#open(item);
     } catch (error) {
-      if (!this.#access.onDamaged || !(error instanceof LastingError) || error.code !== 'DamagedItem') throw error;
-      this.#access.onDamaged(error);
-      return [];
+      await this.#setAside(item, error);
+      return undefined;
     }
+  }
+
+  /** Keeps a copy for a person to look at. An item from a later release is not damaged, and still fails the read. */
+  async #setAside({ id, formatVersion, value, etag }: StoredItem, error: unknown): Promise<void> {
+    const { store, onDamaged } = this.#access;
+    if (!onDamaged || !(error instanceof LastingError) || error.code !== 'DamagedItem') throw error;
+    const copy = { id: `damaged:${id}`, kind: 'damaged', formatVersion, value, ttl: DAMAGED_KEPT_FOR / SECOND };
+    await store.upsert(this.#kind.container, copy);
+    await store.delete(this.#kind.container, id, etag);
+    await onDamaged(shorten(error.message, 1000));
   }
 
   #open(item: StoredItem): Versioned<T> {

@@ -29,8 +29,8 @@ const KEY = 'ledger';
 const COMMIT_ID_LENGTH = 7;
 const PARALLEL_WRITES = 16;
 // A message costs a credit and one more for each subscription's rule, of the 1,000 a second that all senders share.
-const ANNOUNCE_BATCH = 50;
-const ANNOUNCE_PAUSE = 750;
+const ANNOUNCE_BATCH = 25;
+const ANNOUNCE_PAUSE = 375;
 
 interface Needs extends StateAccess {
   claims: Claims;
@@ -128,28 +128,55 @@ export class Purchasing {
   #readFinished(): Promise<Versioned<Ledger>> {
     return retryOnConflict(async () => {
       const ledger = (await this.#ledger.get(KEY)) ?? (await this.#ledger.create(KEY, EMPTY_LEDGER));
-      return (await this.#finish(ledger)).ledger;
+      if (!ledger.value.openCommit) return ledger;
+      return (await this.#finish(ledger, await this.#services.claims.listActive())).ledger;
     });
   }
 
-  /** Expands the open commit, announces its claims, and only then closes it, so a crash at any point loses nothing. */
-  async #finish(ledger: Versioned<Ledger>): Promise<{ ledger: Versioned<Ledger>; claims: Claim[] }> {
+  /**
+   * Expands the open commit, announces its claims, and only then closes it, so a crash at any point loses nothing.
+   * `stored` holds the claims that an earlier try made, so that each try has less to do than the last.
+   */
+  async #finish(
+    ledger: Versioned<Ledger>,
+    stored: readonly Claim[] = [],
+  ): Promise<{ ledger: Versioned<Ledger>; claims: Claim[] }> {
     const { openCommit, ...closed } = ledger.value;
     if (!openCommit) return { ledger, claims: [] };
     const claims = expandCommit(openCommit);
-    await inParallel(claims, PARALLEL_WRITES, (claim) => this.#create(claim));
-    for (let start = 0; start < claims.length; start += ANNOUNCE_BATCH) {
+    const known = new Map(stored.map((claim) => [claim.name, claim]));
+    const owed = claims.filter(({ name }) => (known.get(name)?.phase ?? 'planned') === 'planned');
+    const batches = Array.from(
+      { length: Math.ceil(owed.length / ANNOUNCE_BATCH) },
+      (_, index) => index * ANNOUNCE_BATCH,
+    );
+    await inParallel(batches, 1, async (start) => {
       if (start > 0) await this.#services.clock.sleep(ANNOUNCE_PAUSE);
+      await this.#announce(owed.slice(start, start + ANNOUNCE_BATCH), known);
+    });
+    return { ledger: await this.#ledger.replace(ledger, closed), claims };
+  }
+
+  /** Those that could be stored are announced, whatever became of the others. */
+  async #announce(claims: readonly Claim[], known: ReadonlyMap<string, Claim>): Promise<void> {
+    const stored = new Set<string>();
+    try {
+      await inParallel(claims, PARALLEL_WRITES, async (claim) => {
+        if (!known.has(claim.name)) await this.#create(claim);
+        stored.add(claim.name);
+      });
+    } finally {
       await this.#services.publish(
-        ...claims.slice(start, start + ANNOUNCE_BATCH).map(({ name, notBefore }) => ({
-          type: 'claim.planned' as const,
-          data: { claim: name },
-          at: notBefore,
-          key: name,
-        })),
+        ...claims
+          .filter(({ name }) => stored.has(name))
+          .map(({ name, notBefore }) => ({
+            type: 'claim.planned' as const,
+            data: { claim: name },
+            at: notBefore,
+            key: name,
+          })),
       );
     }
-    return { ledger: await this.#ledger.replace(ledger, closed), claims };
   }
 
   async #create(claim: Claim): Promise<void> {

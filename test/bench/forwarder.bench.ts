@@ -76,6 +76,7 @@ function generatedApi(nodes: number) {
   const overTheWire = (value) => JSON.parse(JSON.stringify(value));
   let lease: object | undefined;
   const api = {
+    serverTime: async () => Date.now(),
     serverVersion: async () => '1.34.3',
     servedVersions: async () => [],
     get: async () => lease,

@@ -141,6 +141,7 @@ function objectsContract(connect: () => Kubernetes) {
     expect(sizes(await api.patch(widget, { name: 'one' }, write(3)))).toEqual([{ size: 3 }, { size: 2 }, 2]);
     expect(await api.servedVersions('', 'pods')).toEqual(['v1']);
     expect(await api.serverVersion()).toBe('1.34.3');
+    expect(Math.abs((await api.serverTime()) - Date.now())).toBeLessThan(30_000);
   });
 
   it('taints a new Node, and refuses another providerID or a doubled taint', async () => {

@@ -48,13 +48,14 @@ describe('Collection', () => {
   it('lists the rest when one item is damaged, but not when one is from a later release', async () => {
     const { store, open, counters } = setUp();
     const damaged = [];
-    const lenient = open({}, (error) => damaged.push(error.message));
+    const lenient = open({}, async (problem) => damaged.push(problem));
     await counters.put('a', { n: 1 });
     await store.upsert('state', { id: 'counter:b', kind: 'counter', formatVersion: 1, value: { n: 'one' } });
     expect([await lenient.list(), damaged]).toMatchObject([
       [{ key: 'a' }],
       [expect.stringMatching(/counter:b.*\bn\b/s)],
     ]);
+    expect(store.items().map(({ id }) => id)).toEqual(['counter:a', 'damaged:counter:b']);
     await open({ formatVersion: 2 }).put('c', { n: 1 });
     await expect(lenient.list()).rejects.toMatchObject({ code: 'NewerFormat' });
   });

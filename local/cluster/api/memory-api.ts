@@ -1,5 +1,6 @@
 import { toError } from '../../../shared/adapters/kubernetes/errors.ts';
 import { apiVersionOf, Kinds, type ResourceKind } from '../../../shared/api/kinds.ts';
+import type { Clock } from '../../../shared/base/clock.ts';
 import { type Random, randomText } from '../../../shared/base/random.ts';
 import type { Selector } from '../../../shared/domain/model/pod-shape.ts';
 import { matchesSelector } from '../../../shared/domain/model/rules.ts';
@@ -27,6 +28,7 @@ interface Parts {
   store: Store;
   watches: Watches;
   budgets: Budgets;
+  clock: Clock;
   random: Random;
   version: string;
 }
@@ -157,6 +159,10 @@ export class MemoryApi implements Kubernetes {
 
   async serverVersion(): Promise<string> {
     return this.parts.version;
+  }
+
+  async serverTime(): Promise<number> {
+    return this.parts.clock.now();
   }
 
   async servedVersions(group: string, plural: string): Promise<string[]> {

@@ -169,6 +169,15 @@ class HttpKubernetes implements Kubernetes {
     return gitVersion.slice(1).replace(/[-+].*/, '');
   }
 
+  async serverTime(): Promise<number> {
+    const answer = await this.discover('/version');
+    if (!answer.ok) throw answer.error;
+    const time = Date.parse(answer.date);
+    if (Number.isNaN(time)) throw new TransientError('The API server sent no Date header');
+    // The header is rounded down to a second.
+    return time + SECOND / 2;
+  }
+
   async servedVersions(group: string, plural: string): Promise<string[]> {
     const served: string[] = [];
     for (const version of await this.versionsOf(group)) {

@@ -41,7 +41,7 @@ export interface Refusal {
   status: Status;
   error: Error;
 }
-export type Answer = { ok: true; body: unknown } | Refusal;
+export type Answer = { ok: true; body: unknown; date: string } | Refusal;
 
 const FLOW_CONTROL_TRIES = 3;
 const LONGEST_IN_CALL_WAIT_SECONDS = 2;
@@ -86,7 +86,8 @@ export class ApiConnection {
     try {
       for (let tries = 1; ; tries++) {
         const response = await this.request(access, call, AbortSignal.timeout(this.timeouts.requestMs));
-        if (response.statusCode < 300) return { ok: true, body: await response.body.json() };
+        if (response.statusCode < 300)
+          return { ok: true, body: await response.body.json(), date: String(response.headers.date) };
         const refusal = await readRefusal(call, response);
         // Flow control refuses before anything is done, so even a create is safe to repeat.
         const wait = refusal.code === 429 ? retryAfterOf(response) : undefined;

@@ -1,5 +1,6 @@
 // Every step of a claim's life. Each returns undefined where it does not apply, which makes a repeat harmless.
 
+import { shorten } from '../../base/size.ts';
 import { MINUTE, SECOND } from '../../base/time.ts';
 import {
   type Attempt,
@@ -20,6 +21,8 @@ export const REGISTRATION_TIMEOUT = 15 * MINUTE;
 export const INITIALIZATION_TIMEOUT = 30 * MINUTE;
 /** Longer than any cut that a plan may use, so every such cut shows a settled claim's node. */
 const SETTLE_AFTER = 10 * MINUTE;
+
+const LONGEST_MESSAGE = 2000;
 
 export function newClaim(order: Order, at: Pick<Claim, 'name' | 'createdAt' | 'notBefore' | 'traceparent'>): Claim {
   return { ...order, ...at, phase: 'planned', updatedAt: at.createdAt, refusals: [] };
@@ -164,7 +167,12 @@ export function terminate(claim: Claim, why: Termination, now: number): Claim | 
   }
   const grace = claim.template.terminationGracePeriod;
   const deadline = why.deadline ?? (grace === undefined ? undefined : now + grace);
-  return { ...claim, phase: 'terminating', fallbacks: [], termination: { ...why, deadline, at: now } };
+  return {
+    ...claim,
+    phase: 'terminating',
+    fallbacks: [],
+    termination: { ...why, message: shorten(why.message, LONGEST_MESSAGE), deadline, at: now },
+  };
 }
 
 export function markDrained(claim: Claim): Claim | undefined {

@@ -67,8 +67,13 @@ export const mirroredClaimSchema = z.object({
 });
 export type MirroredClaim = z.infer<typeof mirroredClaimSchema>;
 
-/** An object that failed its schema, named `namespace/name` if it has both. The view holds its last good version. */
-const skippedObjectSchema = z.object({ kind: z.string(), name: z.string(), problem: z.string() });
+/** An unreadable or oversized object, named `namespace/name` if it has both. The view holds its last good version. */
+const skippedObjectSchema = z.object({
+  kind: z.string(),
+  name: z.string(),
+  uid: z.string().optional(),
+  problem: z.string(),
+});
 export type SkippedObject = z.infer<typeof skippedObjectSchema>;
 
 /** Pending pods and node usage as they stood at one moment. A field added here travels to the functions by itself. */

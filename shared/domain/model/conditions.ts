@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { Condition } from '../../api/core/meta.ts';
+import { shorten } from '../../base/size.ts';
 import { toTimestamp } from '../../base/time.ts';
 
 export type Verdict = Pick<Condition, 'type' | 'status' | 'reason' | 'message'>;
@@ -14,7 +15,7 @@ export function fails(type: string, reason: string, message: string): Verdict {
 
 export function invalid(error: z.ZodError): Verdict {
   const problems = error.issues.slice(0, 10).map(({ path, message }) => `${z.core.toDotPath(path)}: ${message}`);
-  return fails('ValidationSucceeded', 'ValidationFailed', problems.join('; '));
+  return fails('ValidationSucceeded', 'ValidationFailed', shorten(problems.join('; '), 2000));
 }
 
 /** Advisory: what was accepted and is not acted on. */

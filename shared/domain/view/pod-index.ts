@@ -1,8 +1,12 @@
 import { namespaceOf } from '../../api/core/fields.ts';
 import { type PodSpec, podSchema, podStateSchema } from '../../api/core/pod.ts';
+import { compiled } from '../../base/compiled.ts';
+import { sizeError } from '../../base/size.ts';
 import { SECOND } from '../../base/time.ts';
 import type { Labels, PodShape, Selector } from '../model/pod-shape.ts';
+import { podShapeSchema } from '../model/pod-shape.ts';
 import { fitsWithin, maxAmounts, type Resources } from '../model/resources.ts';
+import { ORDINARY_POD_BYTES, placeholderShape, podLimitBeside, problemOf } from './odd-objects.ts';
 import { SelectedLabels } from './per-pod-labels.ts';
 import { isReleased, isUnready, protectedUntil, type Standing, standingOf } from './pod-state.ts';
 import { shapeFieldsOf, withId } from './shape-of.ts';
@@ -21,6 +25,8 @@ interface Template {
   text: string;
   shape: PodShape;
   pods: number;
+  /** Why its shape is only a placeholder. */
+  problem?: string;
 }
 
 /** What few pods have. */
@@ -67,7 +73,7 @@ export class PodIndex {
     this.#around = around;
   }
 
-  /** Throws ZodError, having changed nothing, for a pod that fails its schema. */
+  /** Throws ZodError, having changed nothing, for an unbound pod that fails its schema. */
   set(key: string, object: unknown, now: number, proposed: boolean): Change {
     const pod = podStateSchema.parse(object);
     const found = standingOf(pod);
@@ -75,7 +81,7 @@ export class PodIndex {
     const standing = found === 'running' && isReleased(pod) ? 'terminating' : found;
     const { metadata, spec } = pod;
     const { sharedPart, ownLabels: labels } = splitPod(object);
-    const template = this.#templateOf(sharedPart);
+    const template = this.#templateOf(sharedPart, Boolean(spec.nodeName));
     const volumes = volumeUses(spec.volumes, namespaceOf(metadata), metadata.name);
     const until = standing === 'running' ? protectedUntil(pod) : undefined;
     const old = this.#pods.get(key);
@@ -104,6 +110,10 @@ export class PodIndex {
   remove(key: string, now: number): Change {
     this.#awaitingNode.delete(key);
     return this.#replace(key, undefined, now);
+  }
+
+  problemOf(key: string): string | undefined {
+    return this.#pods.get(key)?.template.problem;
   }
 
   /** Call when a claim, or the volume behind it, has changed. */
@@ -156,16 +166,37 @@ export class PodIndex {
     return this.#shapes.values();
   }
 
-  #templateOf(sharedPart: unknown): Template {
+  #templateOf(sharedPart: unknown, isBound: boolean): Template {
     const text = JSON.stringify(sharedPart);
     const known = this.#templates.get(text);
     if (known) return known;
+    const tooLarge = text.length > ORDINARY_POD_BYTES && sizeError(sharedPart, podLimitBeside(this.#largeBytes()));
+    try {
+      if (tooLarge) throw tooLarge;
+      return { text, shape: this.#readShape(sharedPart), pods: 0 };
+    } catch (error) {
+      if (!isBound && !tooLarge) throw error;
+      const problem = problemOf(error);
+      return { text, shape: placeholderShape(sharedPart, problem), pods: 0, problem };
+    }
+  }
+
+  #largeBytes(): number {
+    const large = [...this.#templates.values()].filter(
+      ({ text, problem }) => !problem && text.length > ORDINARY_POD_BYTES,
+    );
+    return large.reduce((sum, { text }) => sum + text.length, 0);
+  }
+
+  #readShape(sharedPart: unknown): PodShape {
     const pod = podSchema.parse(sharedPart);
     const shape = withId({ ...shapeFieldsOf(pod), priority: this.#around.priorityOf(pod.spec) });
+    // The functions would refuse the whole cut for it.
+    compiled(podShapeSchema).parse(shape);
     for (const rules of [shape.spread, shape.affinity, shape.antiAffinity]) {
       for (const { selector } of rules ?? []) this.noteSelector(selector);
     }
-    return { text, shape: this.#shapes.get(shape.id)?.shape ?? shape, pods: 0 };
+    return this.#shapes.get(shape.id)?.shape ?? shape;
   }
 
   #tallyOf({ shape: shared }: Template, particulars: Particulars | undefined): ShapeTally {

@@ -3,6 +3,7 @@ import { DELETION_COST_ANNOTATION, type Pod, type PodSpec } from '../../api/core
 import { Annotation, Label } from '../../api/labels.ts';
 import type { EveryField } from '../../base/fields.ts';
 import { stableHash } from '../../base/hash.ts';
+import { shorten } from '../../base/size.ts';
 import type { HostPort, PodShape, Toleration } from '../model/pod-shape.ts';
 import { sharedLabels } from './per-pod-labels.ts';
 import { effectiveRequests, isSidecar } from './requests.ts';
@@ -71,7 +72,7 @@ function tolerationsOf(spec: PodSpec): Toleration[] {
 
 function blockedBy(spec: PodSpec): string | undefined {
   if (spec.schedulingGates?.length) {
-    return `it waits for scheduling gate ${spec.schedulingGates.map(({ name }) => name).join(', ')}`;
+    return `it waits for scheduling gate ${shorten(spec.schedulingGates.map(({ name }) => name).join(', '), 400)}`;
   }
   if (spec.resourceClaims?.length) return 'it uses dynamic resource allocation, which Joiner does not plan for';
   const required = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;

@@ -4,7 +4,6 @@ import { volumeUses } from './volumes.ts';
 // watches and the CLI from files. `shape-of.ts` reads one pod, and `pod-index.ts` keeps the counts.
 
 import { isDeepStrictEqual } from 'node:util';
-import { z } from 'zod';
 import { qualifiedName } from '../../api/core/fields.ts';
 import type { PodSpec } from '../../api/core/pod.ts';
 import { persistentVolumeClaimSchema, persistentVolumeSchema, storageClassSchema } from '../../api/core/storage.ts';
@@ -14,13 +13,16 @@ import { nodeClaimSchema } from '../../api/node-claim.ts';
 import { nodeOverlaySchema } from '../../api/node-overlay.ts';
 import { nodePoolSchema } from '../../api/node-pool.ts';
 import { remembered } from '../../base/memo.ts';
+import { sizeError } from '../../base/size.ts';
 import { SECOND } from '../../base/time.ts';
 import type { ClusterView, NodeView, PendingPods, SkippedObject } from '../model/cluster-view.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { idleShare, requestsOf } from '../model/resources.ts';
 import { IdleHistory } from './node-history.ts';
 import * as facts from './object-facts.ts';
+import { MAX_OBJECT_BYTES, problemOf } from './odd-objects.ts';
 import { type Change, PodIndex, type Surroundings } from './pod-index.ts';
+import { withoutAbsent } from './selectors.ts';
 import type { NodeTally, NodeUsage, ShapeTally } from './tallies.ts';
 import { daemonShape, type Workload, type WorkloadTemplate, workloadSchema, workloadShape } from './templates.ts';
 import { claimFacts, classFacts, volumeFacts } from './volumes.ts';
@@ -56,7 +58,7 @@ const SYSTEM_PRIORITIES = new Map([
 const MAX_SKIPPED_OF_A_KIND = 50;
 
 interface Named {
-  metadata: { name: string; namespace?: string };
+  metadata: { name: string; namespace?: string; uid?: string };
 }
 
 /** What is kept of each object of one kind. An entry keeps its identity until it really changes. */
@@ -74,6 +76,8 @@ class Table<T> extends Map<string, T> {
   update(key: string, object: unknown): Change {
     const value = object === undefined ? undefined : this.#read(object);
     if (isDeepStrictEqual(this.get(key), value)) return 'none';
+    const tooLarge = sizeError(value, MAX_OBJECT_BYTES);
+    if (tooLarge) throw tooLarge;
     if (value === undefined) this.delete(key);
     else this.set(key, value);
     return this.#change;
@@ -136,7 +140,7 @@ export class ViewBuilder {
    */
   set(kind: ResourceKind, object: Named, now: number, options: { pending?: boolean } = {}): Change {
     const key = keyOf(kind, object);
-    return this.#guarded(kind.kind, key, () =>
+    return this.#guarded({ kind: kind.kind, name: key, uid: object.metadata.uid }, () =>
       kind.kind === 'Pod'
         ? this.#pods.set(key, object, now, options.pending ?? false)
         : this.#update(kind.kind, key, object, now),
@@ -146,7 +150,7 @@ export class ViewBuilder {
   /** Only the object's name and namespace are read. */
   remove(kind: ResourceKind, object: Named, now: number): Change {
     const key = keyOf(kind, object);
-    return this.#guarded(kind.kind, key, () =>
+    return this.#guarded({ kind: kind.kind, name: key }, () =>
       kind.kind === 'Pod' ? this.#pods.remove(key, now) : this.#update(kind.kind, key, undefined, now),
     );
   }
@@ -154,7 +158,7 @@ export class ViewBuilder {
   /** Counts `replicas` pods as pending, without making them. It replaces an earlier template of the same workload. */
   addTemplate(template: WorkloadTemplate): void {
     const key = qualifiedName(template);
-    this.#guarded(template.kind, key, () => {
+    this.#guarded({ kind: template.kind, name: key }, () => {
       const workload = workloadSchema.parse(template);
       if (template.kind === 'DaemonSet') this.#tables.DaemonSet.set(key, workload);
       else this.#setWorkload(`${template.kind}/${key}`, workload);
@@ -205,19 +209,29 @@ export class ViewBuilder {
     return 'urgent';
   }
 
-  #guarded(kind: string, name: string, step: () => Change): Change {
+  #guarded(object: Omit<SkippedObject, 'problem'>, step: () => Change): Change {
+    let change: Change = 'none';
+    let problem: string | undefined;
     try {
-      const change = step();
-      const wasSkipped = this.#skipped.size > 0 && this.#skipped.delete(`${kind}/${name}`);
-      return wasSkipped && change === 'none' ? 'routine' : change;
+      change = step();
+      if (object.kind === 'Pod') problem = this.#pods.problemOf(object.name);
     } catch (error) {
-      if (!(error instanceof z.ZodError)) throw error;
-      const problem = error.issues.map(({ path, message }) => `${z.core.toDotPath(path)}: ${message}`).join('; ');
-      if (this.#skipped.get(`${kind}/${name}`)?.problem === problem) return 'none';
-      this.#skipped.set(`${kind}/${name}`, { kind, name, problem });
-      this.#onSkipped?.({ kind, name, problem });
-      return 'routine';
+      problem = problemOf(error);
     }
+    if (problem === undefined && this.#skipped.size === 0) return change;
+    const key = `${object.kind}/${object.name}`;
+    if (this.#skipped.get(key)?.problem === problem) return change;
+    if (problem === undefined) this.#skipped.delete(key);
+    else {
+      const skipped = withoutAbsent({
+        ...object,
+        uid: typeof object.uid === 'string' ? object.uid : undefined,
+        problem,
+      });
+      this.#skipped.set(key, skipped);
+      this.#onSkipped?.(skipped);
+    }
+    return change === 'none' ? 'routine' : change;
   }
 
   #update(kind: string, key: string, object: unknown, now: number): Change {

@@ -16,6 +16,7 @@ function withFaults(api, faults) {
   };
   return {
     serverVersion: async () => (faults.has('upgraded') ? '1.35.0' : api.serverVersion()),
+    serverTime: () => api.serverTime(),
     servedVersions: async (group, plural) => (faults.has(`hide ${plural}`) ? [] : api.servedVersions(group, plural)),
     create: (...args) => api.create(...args),
     patch: (...args) => api.patch(...args),

@@ -45,7 +45,7 @@ export function connectTransports({ options, credential, clock, endpoints = {} }
     store,
     secrets,
     publisher: connectPublisher(bus, clock),
-    prices: connectPrices({ url: pricesUrl, clientOptions }),
+    prices: connectPrices({ clock, url: pricesUrl, clientOptions }),
     kubernetes: connectKubernetes(clusterAccess({ options, credential, clock, secrets, discovery: arm.discovery })),
     talos: connectTalos({ secrets, clock }),
   };

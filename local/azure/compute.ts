@@ -43,6 +43,7 @@ export class Compute {
   readonly startListeners: ((vm: StartedVm) => void)[] = [];
   readonly stopListeners: ((vm: SimulatedVm) => void)[] = [];
   readonly removalListeners: ((vm: SimulatedVm) => void)[] = [];
+  refusesStandard = false;
   readonly #parts: ComputeParts;
 
   constructor(parts: ComputeParts) {
@@ -59,6 +60,13 @@ export class Compute {
     if (existing) return this.#putAgain(existing, request, tags);
 
     const { hardwareProfile, storageProfile, networkProfile, priority, osProfile } = request.properties;
+    if (this.refusesStandard && request.properties.securityProfile?.securityType === 'Standard') {
+      throw new ArmFault(
+        400,
+        'BadRequest',
+        "The value 'Standard' needs the feature Microsoft.Compute/UseStandardSecurityType.",
+      );
+    }
     const size = capacity.size(hardwareProfile.vmSize);
     galleries.checkToken(storageProfile.imageReference, auxiliaryToken);
     const image = galleries.check(storageProfile.imageReference);

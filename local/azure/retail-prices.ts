@@ -1,4 +1,6 @@
 import type { HttpAnswer } from '../../shared/adapters/azure-http.ts';
+import type { Clock } from '../../shared/base/clock.ts';
+import { MINUTE, SECOND } from '../../shared/base/time.ts';
 
 const TERM = "(\\w+) eq '((?:[^']|'')*)'";
 const FILTER = new RegExp(`^${TERM}( and ${TERM})*$`);
@@ -20,4 +22,26 @@ export function pricePage(url: URL, prices: readonly unknown[], pageSize: number
   next.searchParams.set('$skip', String(start + pageSize));
   const nextLink = start + pageSize < matching.length ? next.href : null;
   return { status: 200, body: { BillingCurrency: 'USD', Items: items, NextPageLink: nextLink, Count: items.length } };
+}
+
+/** The service's undocumented limit, as others have measured it. */
+export class PriceLimit {
+  readonly #clock: Clock;
+  readonly #perSecond: number;
+  #recent: number[] = [];
+  #refusedUntil = 0;
+
+  constructor(clock: Clock, perSecond: number) {
+    this.#clock = clock;
+    this.#perSecond = perSecond;
+  }
+
+  refusal(): HttpAnswer | undefined {
+    const now = this.#clock.now();
+    this.#recent = this.#recent.filter((at) => now - at < SECOND);
+    if (this.#recent.length >= this.#perSecond) this.#refusedUntil = now + MINUTE;
+    if (now < this.#refusedUntil) return { status: 429, retryAfter: '60', body: undefined };
+    this.#recent.push(now);
+    return undefined;
+  }
 }

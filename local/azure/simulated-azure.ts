@@ -25,7 +25,7 @@ import { type ClusterShape, ManagedCluster } from './managed-cluster.ts';
 import { Network } from './network.ts';
 import { ArmFault, type Cloud, type HttpRequest } from './protocol.ts';
 import { RateLimits } from './rate-limits.ts';
-import { pricePage } from './retail-prices.ts';
+import { PriceLimit, pricePage } from './retail-prices.ts';
 import { type Model, route } from './routes.ts';
 import { describeVm, type PowerState, type SimulatedVm, type StartedVm, type VmRecord } from './vm-record.ts';
 
@@ -47,6 +47,8 @@ export interface SimulatedAzureSettings {
   /** How long a new VM is missing from lists. */
   listLagMs?: number;
   pageSize?: number;
+  /** How many pages Retail Prices gives within a second, before it refuses all for a minute. 10 by default. */
+  pricePagesPerSecond?: number;
   cluster?: ClusterShape;
   /** For trying users' own manifests: a cluster, image, subnet or security group exists as soon as it is named. */
   assumeResources?: boolean;
@@ -90,6 +92,7 @@ export class SimulatedAzure {
   readonly #model: Model;
   readonly #limits: RateLimits;
   readonly #prices: readonly unknown[];
+  readonly #priceLimit: PriceLimit;
   readonly #secrets = new Map<string, string>();
   readonly #stop = new AbortController();
   #intercept: ((request: HttpRequest) => HttpAnswer | undefined) | undefined;
@@ -99,6 +102,7 @@ export class SimulatedAzure {
     this.#model = buildModel(settings, this.#stop.signal);
     this.#limits = new RateLimits(settings.clock);
     this.#prices = settings.prices;
+    this.#priceLimit = new PriceLimit(settings.clock, settings.pricePagesPerSecond ?? 10);
   }
 
   /** The real adapters and ARM's real SDKs, with nothing beneath them but this model. */
@@ -106,7 +110,11 @@ export class SimulatedAzure {
     const clientOptions = { endpoint: 'https://arm.invalid', httpClient: inMemoryClient(this) };
     return {
       ...connectArm({ options, store, clock: this.#model.cloud.clock, credential: STUB_CREDENTIAL, clientOptions }),
-      prices: pricesOver(async (url) => this.handlePrices(new URL(url)), 'https://prices.invalid/api/retail/prices'),
+      prices: pricesOver(
+        async (url) => this.handlePrices(new URL(url)),
+        this.#model.cloud.clock,
+        'https://prices.invalid/api/retail/prices',
+      ),
       secrets: secretsOver(options.services.keyVaultUrl ? async (name) => this.handleSecret(name) : undefined),
     };
   }
@@ -122,7 +130,7 @@ export class SimulatedAzure {
   }
 
   handlePrices(url: URL): HttpAnswer {
-    return pricePage(url, this.#prices, this.#model.pageSize);
+    return this.#priceLimit.refusal() ?? pricePage(url, this.#prices, this.#model.pageSize);
   }
 
   handleBootLog(url: URL): HttpAnswer {
@@ -196,6 +204,11 @@ export class SimulatedAzure {
   /** Replaces the pools of the `kubernetes` load balancer. */
   setBackendPools(names: readonly string[]): void {
     this.#model.cluster.setBackendPools(names);
+  }
+
+  /** As a subscription without the feature `UseStandardSecurityType` did on earlier API versions. */
+  refuseStandardSecurityType(): void {
+    this.#model.compute.refusesStandard = true;
   }
 
   setListLag(ms: number): void {

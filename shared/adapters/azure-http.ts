@@ -17,6 +17,8 @@ export interface HttpAnswer {
   body: unknown;
 }
 
+/** Retail Prices sends this in place of `Retry-After`. */
+const PRICES_RETRY_AFTER = 'x-ms-ratelimit-retailprices-retry-after';
 const DEFAULT_TIMEOUT = 30 * SECOND;
 
 /** A retry inside a handler would hold its message's lock and hide `Retry-After`, so the message is rescheduled instead. */
@@ -29,7 +31,8 @@ export function timeoutSignal(options?: AzureClientOptions): AbortSignal {
 }
 
 export function toAnswer(response: Pick<PipelineResponse, 'status' | 'headers' | 'bodyAsText'>): HttpAnswer {
-  const head = { status: response.status, retryAfter: response.headers.get('retry-after') };
+  const { status, headers } = response;
+  const head = { status, retryAfter: headers.get('retry-after') ?? headers.get(PRICES_RETRY_AFTER) };
   try {
     return { ...head, body: JSON.parse(response.bodyAsText ?? '') };
   } catch {

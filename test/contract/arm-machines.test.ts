@@ -1,4 +1,4 @@
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, vi } from 'vitest';
 import type { StartedVm } from '../../local/azure/simulated-azure.ts';
 import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import type { VmSpec } from '../../shared/ports/arm.ts';
@@ -198,6 +198,47 @@ describe.each(CONNECTIONS)('machines %s', (connection) => {
     expect(await machines.getBootLog('a')).toBeUndefined();
     azure.setBootLog('a', 'cloud-init: failed\n');
     expect(await machines.getBootLog('a')).toBe('cloud-init: failed\n');
+  });
+
+  it('names the standard security type, until the subscription refuses that', async () => {
+    const { azure, launch } = await startAzure(connection);
+    const sent: unknown[] = [];
+    azure.intercept(({ method, path, body }) => {
+      if (method === 'PUT' && path.includes('/virtualMachines/'))
+        sent.push(body.properties.securityProfile?.securityType);
+    });
+    await launch('a');
+    azure.refuseStandardSecurityType();
+    await launch('b');
+    await launch('c');
+    expect(sent).toEqual(['Standard', 'Standard', undefined, undefined]);
+    expect(azure.inventory().vms).toHaveLength(3);
+  });
+
+  it("boots from AKS's shared galleries only with an auxiliary token, which it keeps and renews", async () => {
+    const subscription = '99999999-0000-4000-8000-000000000009';
+    const gallery = `/subscriptions/${subscription}/resourceGroups/AKS-Ubuntu/providers/Microsoft.Compute/galleries/AKSUbuntu`;
+    const image = { kind: 'shared', id: `${gallery}/images/2404gen2containerd/versions/202601.13.0` } as const;
+    const env = { USE_SIG: 'true', SIG_SUBSCRIPTION_ID: subscription };
+    const { azure, options, server, clock, launch, connect } = await startAzure(connection, { env });
+    await expect(launch('a', { image })).rejects.toMatchObject({
+      name: 'LastingError',
+      message: expect.stringContaining('SIG_ACCESS_TOKEN_SERVER_URL'),
+    });
+
+    options.nodes.sharedGalleryTokenUrl = `${server?.vaultUrl ?? 'http://tokens.invalid'}/token`;
+    const { machines } = connect();
+    const tokens = vi.spyOn(azure, 'handleToken');
+    const boot = async (name: string, change: Partial<VmSpec> = { image }) => {
+      await machines.createNic({ name, tags: {}, subnetId: azure.subnetId, backendPoolIds: [], secondaryAddresses: 0 });
+      await machines.createVm(vmSpec(name, change));
+      return tokens.mock.calls.length;
+    };
+    expect([await boot('community', {}), await boot('a'), await boot('b')]).toEqual([0, 1, 1]);
+    await clock.advance(56 * MINUTE);
+    tokens.mockReturnValueOnce({ status: 503, body: undefined });
+    await expect(boot('c')).rejects.toMatchObject(passing('SIG_ACCESS_TOKEN_SERVER_URL answered 503'));
+    expect(await boot('c')).toBe(3);
   });
 
   it('lists every page, and lags when told to', async () => {

@@ -1,20 +1,9 @@
-import { setImmediate } from 'node:timers/promises';
 import { describe, expect, it } from 'vitest';
-import type { VirtualClock } from '../../local/virtual-clock.ts';
 import { SECOND } from '../../shared/base/time.ts';
-import { CONNECTIONS, NODE_GROUP, startAzure, vmSpec } from '../support/azure-rig.ts';
+import { CONNECTIONS, NODE_GROUP, startAzure, vmSpec, whileTimePasses } from '../support/azure-rig.ts';
 
 const NIC_ID = `${NODE_GROUP}/providers/Microsoft.Network/networkInterfaces/a`;
 const passing = (text: string) => ({ name: 'TransientError', message: expect.stringContaining(text) });
-
-/** The adapter's sleeps, which have no signal, move the clock. So no time passes while a request is on the wire. */
-async function whileTimePasses<T>(clock: VirtualClock, call: () => Promise<T>): Promise<T> {
-  const sleep = clock.sleep.bind(clock);
-  clock.sleep = (ms, signal) => (signal ? sleep(ms, signal) : setImmediate().then(() => clock.advance(ms)));
-  return call().finally(() => {
-    clock.sleep = sleep;
-  });
-}
 
 describe.each(CONNECTIONS)('network resources that are still updating, %s', (connection) => {
   it('are waited for, so that the NIC can name the public IP and the VM the NIC', async () => {

@@ -2,6 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { LOCAL } from '../../local/azure/identities.ts';
 import { connectAgentPools } from '../../shared/adapters/arm/agent-pools.ts';
 import { GET_SECRET_ACTION } from '../../shared/adapters/key-vault/read-secret.ts';
+import { MINUTE } from '../../shared/base/time.ts';
 import { isAllowed } from '../../shared/ports/arm-permissions.ts';
 import {
   CONNECTIONS,
@@ -11,6 +12,7 @@ import {
   SKUS,
   startAzure,
   UBUNTU_GALLERY,
+  whileTimePasses,
 } from '../support/azure-rig.ts';
 
 describe.each(CONNECTIONS)('the region %s', (connection) => {
@@ -66,6 +68,23 @@ describe.each(CONNECTIONS)('the region %s', (connection) => {
     expect(await prices.listPrices('westeurope')).toEqual(PRICES.slice(0, SKUS.length));
     expect(await prices.listPrices("o'region")).toEqual(PRICES.slice(-SKUS.length));
     expect(await prices.listPrices("westeurope' and type eq 'Consumption")).toEqual([]);
+  });
+
+  it('waits out a throttled price list, and resumes at its page when the wait is too long for one call', async () => {
+    const { azure, prices, clock } = await startAzure(connection, { pageSize: 1, pricePagesPerSecond: 1 });
+    const skips: (string | null)[] = [];
+    const handlePrices = azure.handlePrices.bind(azure);
+    azure.handlePrices = (url) => {
+      const answer = handlePrices(url);
+      if (answer.status === 200) skips.push(url.searchParams.get('$skip'));
+      return answer.status === 429 && skips.length === 3 ? { ...answer, retryAfter: '61' } : answer;
+    };
+    const start = clock.now();
+    const list = () => whileTimePasses(clock, () => prices.listPrices('westeurope'));
+    await expect(list()).rejects.toMatchObject({ name: 'TransientError', retryAfterMs: 61_000 });
+    expect(clock.now() - start).toBe(2 * MINUTE);
+    expect(await list()).toEqual(PRICES.slice(0, SKUS.length));
+    expect(skips).toEqual(SKUS.map((_, page) => (page === 0 ? null : String(page))));
   });
 
   it('reads a secret, and names the permission that it lacks', async () => {

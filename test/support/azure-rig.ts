@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { onTestFinished } from 'vitest';
 import { LOCAL, LOCAL_SSH_PUBLIC_KEY } from '../../local/azure/identities.ts';
 import {
@@ -77,7 +78,7 @@ export async function startAzure(
     if (!server) return azure.connect(options, store);
     return {
       ...connectArm({ ...server, options, clock, store }),
-      prices: connectPrices({ url: server.pricesUrl, clientOptions: server.clientOptions }),
+      prices: connectPrices({ clock, url: server.pricesUrl, clientOptions: server.clientOptions }),
       secrets: connectSecrets(server),
     };
   }
@@ -118,4 +119,13 @@ export function identityId(name: string): string {
 
 export function armError(status: number, code: string, message = 'No.', retryAfter?: string) {
   return { status, retryAfter, body: { error: { code, message } } };
+}
+
+/** The adapter's sleeps, which have no signal, move the clock. So no time passes while a request is on the wire. */
+export async function whileTimePasses<T>(clock: VirtualClock, call: () => Promise<T>): Promise<T> {
+  const sleep = clock.sleep.bind(clock);
+  clock.sleep = (ms, signal) => (signal ? sleep(ms, signal) : setImmediate().then(() => clock.advance(ms)));
+  return call().finally(() => {
+    clock.sleep = sleep;
+  });
 }

@@ -41,7 +41,10 @@ async function reply(azure: SimulatedAzure, request: IncomingMessage): Promise<R
   const url = new URL(`https://${request.headers.host}${request.url}`);
   const body = await text(request);
   const path = decodeURIComponent(url.pathname);
-  if (path === PRICES_PATH) return azure.handlePrices(url);
+  if (path === PRICES_PATH) {
+    const { retryAfter, ...answer } = azure.handlePrices(url);
+    return { ...answer, headers: retryAfter ? { 'x-ms-ratelimit-retailPrices-retry-after': retryAfter } : {} };
+  }
   const secret = /^\/+secrets\/([^/]+)/.exec(path)?.[1];
   if (secret) return replyAsVault(azure, request, secret);
   return replyAsArm(azure, { method: request.method, url, header: (name) => request.headers[name], body });

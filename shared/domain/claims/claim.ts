@@ -75,6 +75,8 @@ export const orderSchema = z.object({
   replaces: z.array(z.string()).optional(),
   reservation: reservationSchema.optional(),
   ultraSsd: z.boolean().optional(),
+  /** Its class gave nodes a public IP when it was bought, so its launch takes two slots. */
+  publicIp: z.boolean().optional(),
   minValuesRelaxed: z.boolean().optional(),
 });
 export type Order = z.infer<typeof orderSchema>;

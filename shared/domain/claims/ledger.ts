@@ -9,7 +9,7 @@ const MAX_CLAIMS_PER_COMMIT = 100;
 /** Keeps the ledger far below Cosmos's 2 MB: each distinct order holds a copy of its pool's template. */
 const MAX_COMMIT_BYTES = 512 * 1024;
 
-// A launch writes a NIC, and Azure allows 1,000 network writes in 5 minutes.
+// A slot is one network write, of which Azure allows 1,000 in 5 minutes.
 const LAUNCH_GAP = SECOND / 3.1;
 // With up to three writes each, this many fit in ARM's bucket of 200.
 const LAUNCH_BURST = 50;
@@ -105,11 +105,16 @@ export function splitIntoCommits(orders: readonly Order[]): Order[][] {
   return commits;
 }
 
+/** A launch writes a NIC, and perhaps a public IP. */
+function slotsOf({ publicIp }: Order): number {
+  return publicIp ? 2 : 1;
+}
+
 /** Claims that were dropped while they queued give their launch slots back. */
 export function withoutIdleSlots(ledger: Ledger, active: readonly Claim[]): Ledger {
   const taken = active.filter((claim) => claim.attempt !== undefined || !isEnding(claim));
-  const last = taken.reduce((latest, claim) => Math.max(latest, claim.notBefore), 0);
-  return { ...ledger, nextSlot: Math.min(ledger.nextSlot, last + 1 + LAUNCH_GAP) };
+  const end = taken.reduce((latest, claim) => Math.max(latest, claim.notBefore + 1 + slotsOf(claim) * LAUNCH_GAP), 0);
+  return { ...ledger, nextSlot: Math.min(ledger.nextSlot, end) };
 }
 
 export function addCommit(
@@ -122,21 +127,19 @@ export function addCommit(
   const at = Math.max(now, ledger.census.asOf);
   return {
     ...ledger,
-    nextSlot: firstSlot + orders.length * LAUNCH_GAP,
+    nextSlot: firstSlot + orders.reduce((slots, order) => slots + slotsOf(order), 0) * LAUNCH_GAP,
     openCommit: { id, at, firstSlot, traceparent, orders: countRuns(orders) },
   };
 }
 
 /** The same commit always gives the same claims, under the same names. */
 export function expandCommit({ id, at, firstSlot, traceparent, orders }: Commit): Claim[] {
+  let slot = 0;
   return orders
     .flatMap(({ order, count }) => Array.from({ length: count }, () => order))
-    .map((order, index) =>
-      newClaim(order, {
-        name: claimName(order.pool, id, index),
-        createdAt: at,
-        notBefore: Math.floor(firstSlot + index * LAUNCH_GAP),
-        traceparent,
-      }),
-    );
+    .map((order, index) => {
+      const notBefore = Math.floor(firstSlot + slot * LAUNCH_GAP);
+      slot += slotsOf(order);
+      return newClaim(order, { name: claimName(order.pool, id, index), createdAt: at, notBefore, traceparent });
+    });
 }

@@ -104,6 +104,7 @@ export function ordersFor(
           pool,
           Object.keys(node.pods).flatMap((id) => shapes[id] ?? []),
         ) || undefined,
+      publicIp: (supply?.nodeClass.kind === 'VMNodeClass' && supply.nodeClass.spec.publicIP) || undefined,
       minValuesRelaxed: node.minValuesRelaxed,
     };
   });

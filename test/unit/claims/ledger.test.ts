@@ -67,6 +67,14 @@ describe('a commit', () => {
     expect(claims.filter((claim) => claim.notBefore < 1_000_000)).toHaveLength(50);
     expect(claims[99].notBefore - claims[68].notBefore).toBeCloseTo(10_000, -1);
   });
+
+  it("keeps launches with a public IP within Azure's 1,000 network writes in 5 minutes", () => {
+    const commit = { id: 'a', now: 1_000_000 };
+    const first = addCommit(EMPTY_LEDGER, orders(400, { publicIp: true }), commit);
+    const second = addCommit(first, orders(400, { publicIp: true }), { ...commit, id: 'b' });
+    const claims = [first, second].flatMap(({ openCommit }) => expandCommit(openCommit));
+    expect(claims.filter(({ notBefore }) => notBefore < commit.now + 299_900)).toHaveLength(490);
+  });
 });
 
 describe('purchasing', () => {

@@ -8,6 +8,7 @@ import { withDisruptionBrake } from '../../shared/services/guarded-ports.ts';
 import type { Handler, Services } from '../../shared/services/services.ts';
 import { withInvocation } from '../../shared/telemetry/invocation.ts';
 import { createHandler as adoptPool } from '../adopt-pool/handler.ts';
+import { createHandler as approveCertificates } from '../approve-certificates/handler.ts';
 import { createHandler as collectGarbage } from '../collect-garbage/handler.ts';
 import { createHandler as computeOfferings } from '../compute-offerings/handler.ts';
 import { createHandler as createVm } from '../create-vm/handler.ts';
@@ -46,6 +47,10 @@ const FUNCTIONS: Record<string, FunctionSpec> = {
   'plan-nodes': { createHandler: planNodes, runsIf: plans },
   'create-vm': { createHandler: createVm, runsIf: acts },
   'sync-node': { createHandler: syncNode, runsIf: acts },
+  'approve-certificates': {
+    createHandler: approveCertificates,
+    runsIf: (options) => acts(options) && options.metadata.actAsCloudController,
+  },
   'sync-claims': { createHandler: syncClaims, runsIf: acts },
   'disrupt-nodes': {
     createHandler: (services) =>

@@ -51,6 +51,12 @@ function toAct({ nodes }: Options): AccessRequest[][] {
   ];
 }
 
+const TO_APPROVE = [
+  rule('list', 'certificates.k8s.io', 'certificatesigningrequests'),
+  rule('patch', 'certificates.k8s.io', 'certificatesigningrequests/approval'),
+  rule('approve', 'certificates.k8s.io', 'signers', { name: 'kubernetes.io/kubelet-serving' }),
+];
+
 const TO_ADOPT = [
   rule('get', 'containerservice.azure.com', 'managedclustersagentpools'),
   rule('get list', 'containerservice.azure.com', 'managedclusters'),
@@ -66,6 +72,7 @@ export function requiredAccess(options: Options): AccessRequest[] {
     rule('create', '', 'events'),
     ...(mode === 'adoption-only' ? [] : toPlan(options)),
     ...(mode === 'active' ? toAct(options) : []),
+    ...(mode === 'active' && options.metadata.actAsCloudController ? TO_APPROVE : []),
     ...(mode === 'adoption-only' || adoptPools ? TO_ADOPT : []),
   ].flat();
 }
@@ -87,6 +94,6 @@ export async function checkKubernetesPermissions({
   if (missing.length === 0) return ok(`The functions have all ${required.length} rights that they need.`);
   return failed(
     `The functions may not: ${missing.join(', ')}.`,
-    "Run joiner deploy again. The chart's mode, adoptPools, bootstrap.tokens and functions.principalId must match the app.",
+    "Run joiner deploy again. The chart's mode, adoptPools, cloudController, bootstrap.tokens and functions.principalId must match the app.",
   );
 }

@@ -4,6 +4,8 @@ clusterName: ""
 mode: active
 # Watch Azure Service Operator's agent pools, and let the functions adopt them.
 adoptPools: false
+# As ACT_AS_CLOUD_CONTROLLER. Lets the functions approve kubelets' serving certificates.
+cloudController: false
 serviceBusNamespace: ""
 
 image:

@@ -30,6 +30,12 @@ export const Kinds = {
   storageClass: define('storage.k8s.io/v1', 'StorageClass', 'storageclasses', 'cluster'),
   csiNode: define('storage.k8s.io/v1', 'CSINode', 'csinodes', 'cluster'),
   volumeAttachment: define('storage.k8s.io/v1', 'VolumeAttachment', 'volumeattachments', 'cluster'),
+  certificateSigningRequest: define(
+    'certificates.k8s.io/v1',
+    'CertificateSigningRequest',
+    'certificatesigningrequests',
+    'cluster',
+  ),
   customResourceDefinition: define(
     'apiextensions.k8s.io/v1',
     'CustomResourceDefinition',

@@ -108,7 +108,7 @@ export interface Instance {
   powerState?: string;
 }
 
-interface InstanceAddresses {
+export interface InstanceAddresses {
   /** The primary NIC's, primary first; without those that are held for pods. */
   privateAddresses: string[];
   publicAddresses: string[];

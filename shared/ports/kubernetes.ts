@@ -13,6 +13,8 @@ export interface ObjectRef {
   namespace?: string;
 }
 
+export type Subresource = 'status' | 'approval';
+
 export interface ListOptions {
   /** All namespaces when absent. */
   namespace?: string;
@@ -46,7 +48,7 @@ export interface Kubernetes {
   /** `apiVersion` and `kind` are filled in. */
   create(kind: ResourceKind, object: KubeObject): Promise<KubeObject>;
   /** A JSON merge patch. `metadata.resourceVersion` in it is a precondition. Undefined when the object is gone. */
-  patch(kind: ResourceKind, ref: ObjectRef, patch: object, subresource?: 'status'): Promise<KubeObject | undefined>;
+  patch(kind: ResourceKind, ref: ObjectRef, patch: object, subresource?: Subresource): Promise<KubeObject | undefined>;
   /** An object that is already gone is no error. */
   delete(kind: ResourceKind, ref: ObjectRef, options?: { uid?: string; gracePeriodSeconds?: number }): Promise<void>;
   /** `blocked` is a refusal of this one pod for now, by a PodDisruptionBudget or by admission. */

@@ -95,9 +95,14 @@ describe.runIf(tools)('the chart', () => {
     ['observe', false, 'per-launch'],
     ['adoption-only', true, 'per-launch'],
   ] as const)('grants what the code needs and no more: %s, adoption %s, tokens %s', (mode, adoptPools, tokens) => {
-    const objects = renderChart({ mode, adoptPools, bootstrap: { tokens } });
+    const objects = renderChart({ mode, adoptPools, cloudController: adoptPools, bootstrap: { tokens } });
     const options = parseOptions(
-      localSettings({ MODE: mode, ADOPT_POOLS: String(adoptPools), BOOTSTRAP_TOKEN_MODE: tokens }),
+      localSettings({
+        MODE: mode,
+        ADOPT_POOLS: String(adoptPools),
+        ACT_AS_CLOUD_CONTROLLER: String(adoptPools),
+        BOOTSTRAP_TOKEN_MODE: tokens,
+      }),
     );
     const needed = [
       ...requiredAccess(options).map(describeAccess),

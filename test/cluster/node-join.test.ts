@@ -5,6 +5,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { parseAllDocuments } from 'yaml';
+import { createHandler as approveCertificates } from '../../functions/approve-certificates/handler.ts';
 import { prepareCustomData } from '../../functions/create-vm/bootstrap/prepare.ts';
 import { MetadataSync } from '../../functions/sync-node/metadata/sync-metadata.ts';
 import { registerNode } from '../../functions/sync-node/register-node.ts';
@@ -15,7 +16,7 @@ import { Kinds } from '../../shared/api/kinds.ts';
 import { systemClock } from '../../shared/base/clock.ts';
 import { listBootstrapTokens, removeBootstrapToken } from '../../shared/cluster/bootstrap-tokens.ts';
 import { patchNode } from '../../shared/cluster/patch-node.ts';
-import type { Kubernetes } from '../../shared/ports/kubernetes.ts';
+import { type Kubernetes, listAll } from '../../shared/ports/kubernetes.ts';
 import { installChart } from '../support/chart.ts';
 import { aClaim } from '../support/claims.ts';
 import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';
@@ -32,13 +33,7 @@ import {
 import { createMetadataRig, taintsOf, UNINITIALIZED } from '../support/metadata-rig.ts';
 import { toolsOrSkip } from '../support/tools.ts';
 
-const CSR = {
-  group: 'certificates.k8s.io',
-  version: 'v1',
-  kind: 'CertificateSigningRequest',
-  plural: 'certificatesigningrequests',
-  namespaced: false,
-};
+const CSR = Kinds.certificateSigningRequest;
 
 const example = (file: string) => parseAllDocuments(readFileSync(`examples/${file}`, 'utf8')).map((d) => d.toJS());
 
@@ -50,7 +45,7 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))('a node on a real API serve
   beforeAll(async () => {
     plane = await startControlPlane();
     await plane.apply(example('kubeadm/bootstrap-rbac.yaml'));
-    asFunctions = (await installChart(plane)).functions;
+    asFunctions = (await installChart(plane, { cloudController: true })).functions;
   });
   afterAll(async () => {
     await plane?.stop();
@@ -122,6 +117,80 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))('a node on a real API serve
     const whoAmI = () => plane.kubectl(['auth', 'whoami', `--kubeconfig=${join(folder, 'cluster.json')}`]);
     expect(await eventually(whoAmI)).toContain('system:bootstrappers:kubeadm:default-node-token');
     await removeBootstrapToken(asFunctions, launch.vmName);
+  });
+
+  it("gets a serving certificate for its VM's addresses, and for nothing else", async () => {
+    const { services, azure, events, armCalls } = setUp();
+    const name = 'joiner-default-abc0-1';
+    const vm = azure.addForeignVm({ name, publicIp: true });
+    const other = azure.addForeignVm({ name: 'joiner-default-none-1' });
+    await services.claims.create(aClaim({ phase: 'launched', attempt: { number: 1, vmId: vm.resourceId } }));
+    const own = `DNS:${name},IP:${vm.privateAddress},IP:198.18.0.1`;
+    async function ask(
+      id: string,
+      { node = name, subject = node, names = own, user = `system:node:${node}`, more = [] } = {},
+    ) {
+      const newKey = [
+        '-newkey',
+        'ec',
+        '-pkeyopt',
+        'ec_paramgen_curve:prime256v1',
+        '-nodes',
+        '-keyout',
+        join(folder, 'serving.key'),
+      ];
+      const content = [
+        '-subj',
+        `/O=system:nodes/CN=system:node:${subject}`,
+        '-addext',
+        `subjectAltName=${names}`,
+        ...more,
+      ];
+      const request = execFileSync('openssl', ['req', '-new', ...newKey, ...content], { stdio: 'pipe' }).toString(
+        'base64',
+      );
+      const spec = {
+        request,
+        signerName: 'kubernetes.io/kubelet-serving',
+        usages: ['digital signature', 'server auth'],
+      };
+      const object = {
+        apiVersion: 'certificates.k8s.io/v1',
+        kind: CSR.kind,
+        metadata: { name: `serving-${id}` },
+        spec,
+      };
+      const as = [`--as=${user}`, '--as-group=system:nodes', '--as-group=system:masters'];
+      await plane.kubectl(['create', '--validate=false', '-f', '-', ...as], JSON.stringify(object));
+    }
+    await Promise.all([
+      ask('own'),
+      ask('address', { names: `${own},IP:${other.privateAddress}` }),
+      ask('name', { names: `${own},DNS:kubernetes.default` }),
+      ask('uri', { names: `${own},URI:spiffe://cluster.invalid/a` }),
+      ask('subject', { subject: `${name}/O=system:masters` }),
+      ask('authority', { more: ['-addext', 'basicConstraints=CA:TRUE'] }),
+      ask('person', { user: 'someone' }),
+      ask('unclaimed', { node: other.name, names: `IP:${other.privateAddress}` }),
+    ]);
+
+    const { timer } = approveCertificates(services);
+    await timer.run();
+    const issued = await eventually(
+      async () => (await plane.admin.get(CSR, { name: 'serving-own' })).status?.certificate ?? false,
+    );
+    expect(new X509Certificate(atob(issued)).checkIP(vm.privateAddress)).toBe(vm.privateAddress);
+    const all = await listAll(plane.admin, CSR, { fieldSelector: 'spec.signerName=kubernetes.io/kubelet-serving' });
+    expect(all.filter(({ status }) => status?.conditions).map(({ metadata }) => metadata.name)).toEqual([
+      'serving-own',
+    ]);
+    expect(events).toHaveLength(5);
+    expect(events.map(({ message }) => message)).toContain(
+      `The serving certificate request serving-address is not approved: "${other.privateAddress}" is not an address of its VM`,
+    );
+    const calls = armCalls();
+    await timer.run();
+    expect([armCalls(), events.length]).toEqual([calls, 5]);
   });
 
   it('loses no taint when several writers change its taints at once', async () => {

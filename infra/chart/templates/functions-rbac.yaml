@@ -90,6 +90,18 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [nodeclaims.karpenter.sh, nodepools.karpenter.sh]
     verbs: [get]
+  {{- if .Values.cloudController }}
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests]
+    verbs: [list]
+  - apiGroups: [certificates.k8s.io]
+    resources: [certificatesigningrequests/approval]
+    verbs: [patch]
+  - apiGroups: [certificates.k8s.io]
+    resources: [signers]
+    resourceNames: [kubernetes.io/kubelet-serving]
+    verbs: [approve]
+  {{- end }}
   {{- end }}
   {{- if include "joiner.adopts" . }}
   - apiGroups: [containerservice.azure.com]

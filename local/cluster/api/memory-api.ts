@@ -10,6 +10,7 @@ import type {
   ListOptions,
   ListPage,
   ObjectRef,
+  Subresource,
   WatchEvent,
 } from '../../../shared/ports/kubernetes.ts';
 import type { Budgets } from '../controllers/budgets.ts';
@@ -101,9 +102,9 @@ export class MemoryApi implements Kubernetes {
     return inVersion(kind, this.store.insert(served.kind, admitted));
   }
 
-  async patch(kind: ResourceKind, ref: ObjectRef, patch: object, part?: 'status'): Promise<KubeObject | undefined> {
+  async patch(kind: ResourceKind, ref: ObjectRef, patch: object, part?: Subresource): Promise<KubeObject | undefined> {
     const served = this.served('patch', kind);
-    const action = `patch ${kind.plural}${part ? '/status' : ''}`;
+    const action = `patch ${kind.plural}${part ? `/${part}` : ''}`;
     if (part && !served.hasStatus) throw toError(action, 404, 'the server could not find the requested resource');
     const current = this.store.get(served.kind, ref);
     if (!current) return undefined;

@@ -5,6 +5,7 @@ import type { LabelSelector, Stored } from '../objects.ts';
 import { isLabelKey, isLabelValue } from './validation.ts';
 
 const SELECTABLE_FIELDS: Record<string, string[]> = {
+  certificatesigningrequests: ['spec.signerName'],
   pods: ['spec.nodeName', 'spec.schedulerName', 'status.phase', 'status.nominatedNodeName'],
   secrets: ['type'],
   namespaces: ['status.phase'],

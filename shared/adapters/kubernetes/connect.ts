@@ -2,7 +2,15 @@ import { z } from 'zod';
 import { apiVersionOf, Kinds, type ResourceKind } from '../../api/kinds.ts';
 import { TransientError } from '../../base/errors.ts';
 import { MINUTE, SECOND } from '../../base/time.ts';
-import type { KubeObject, Kubernetes, ListOptions, ListPage, ObjectRef, WatchEvent } from '../../ports/kubernetes.ts';
+import type {
+  KubeObject,
+  Kubernetes,
+  ListOptions,
+  ListPage,
+  ObjectRef,
+  Subresource,
+  WatchEvent,
+} from '../../ports/kubernetes.ts';
 import { toError } from './errors.ts';
 import { type Answer, ApiConnection, type Call, type ClusterAccess, type Refusal, type Timeouts } from './http.ts';
 import { kubeObjectSchema, streamWatch } from './watch.ts';
@@ -110,7 +118,7 @@ class HttpKubernetes implements Kubernetes {
     return bodyOf(answer, kubeObjectSchema);
   }
 
-  async patch(kind: ResourceKind, ref: ObjectRef, body: object, part?: 'status'): Promise<KubeObject | undefined> {
+  async patch(kind: ResourceKind, ref: ObjectRef, body: object, part?: Subresource): Promise<KubeObject | undefined> {
     const answer = await this.connection.send({ ...objectCall('patch', kind, ref, part), method: 'PATCH', body });
     return isGone(answer) ? undefined : bodyOf(answer, kubeObjectSchema);
   }

@@ -40,5 +40,8 @@ export async function unpackZip(zip: Uint8Array, folder: string): Promise<(node?
     platform: 'node',
   });
   return async (node = process.execPath) =>
-    JSON.parse((await promisify(execFile)(node, [worker], { cwd, env: localSettings() })).stdout);
+    JSON.parse(
+      (await promisify(execFile)(node, [worker], { cwd, env: localSettings({ ACT_AS_CLOUD_CONTROLLER: 'true' }) }))
+        .stdout,
+    );
 }

@@ -7,12 +7,14 @@ import { promisify } from 'node:util';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { buildZip, readImageSource } from '../../cli/deploy/artefacts.ts';
 import topology from '../../shared/events/topology.json' with { type: 'json' };
+import { toolsOrSkip } from '../support/tools.ts';
 import { AKS } from '../unit/deploy/rig.ts';
 import { unpackZip } from '../unit/deploy/unpacked-zip.ts';
 import { folderOf } from '../unit/input/harness.ts';
 
 const REPOSITORY = fileURLToPath(new URL('../..', import.meta.url));
 const exec = promisify(execFile);
+const shipped = toolsOrSkip('node-22');
 
 // On the registry, the name `joiner` belongs to an unrelated package, which would run as the subscription's Owner.
 it('nowhere tells a user to fetch the command by its name', () => {
@@ -90,10 +92,14 @@ describe('the package', () => {
     );
   });
 
-  it("makes an image context that starts by the Dockerfile's command, and names a missing setting", async () => {
+  it.runIf(shipped)("makes an image that loads whole on Node 22, and starts by the Dockerfile's command", async () => {
     const { files } = await readImageSource(installed, 'amd64');
+    const node = (...args) => exec(shipped.path('node'), args, { cwd: folderOf(files), env: {} });
+    const chunks = Object.keys(files).filter((name) => name.endsWith('.js') && name !== 'main.js');
+    expect(chunks.length).toBeGreaterThan(0);
+    await node('--input-type=module', '--eval', chunks.map((name) => `import './${name}';`).join(''));
     const command = JSON.parse(/^CMD (.*)/m.exec(String(files.Dockerfile))?.[1] ?? '');
-    await expect(exec(process.execPath, command, { cwd: folderOf(files), env: {} })).rejects.toMatchObject({
+    await expect(node(...command)).rejects.toMatchObject({
       code: 2,
       stdout: expect.stringContaining('CLUSTER_NAME: is required'),
     });

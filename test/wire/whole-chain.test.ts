@@ -1,4 +1,5 @@
 import { execFile } from 'node:child_process';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { build } from 'esbuild';
@@ -117,6 +118,13 @@ describe.runIf(tools)('the whole chain, with nothing of ours mocked', () => {
 
   it('needs no right that the chart does not give', () => {
     expect(world.logged.filter(({ msg }) => /Kubernetes could not .*\(40[13]\)/.test(msg))).toEqual([]);
+  });
+
+  it("runs on the Node of the function app and of the forwarder's image", () => {
+    const infra = (name) => readFileSync(new URL(`../../infra/${name}`, import.meta.url), 'utf8');
+    const [major] = process.versions.node.split('.');
+    expect(infra('modules/function-app.bicep')).toContain(`name: 'node', version: '${major}'`);
+    expect(infra('Dockerfile')).toContain(`/nodejs${major}-`);
   });
 
   it("loads Azure's entry point on Node 22, which registers a trigger for every subscription", async () => {

@@ -49,10 +49,7 @@ async function describeSilence(deployment: Deployment, silent: readonly string[]
 }
 
 /** Sends a message through every subscription, and waits until each function has stored its answer. */
-export async function probeFunctions(
-  deployment: Deployment,
-  { patience = COLD_START, signal }: { patience?: number; signal?: AbortSignal } = {},
-): Promise<Finding> {
+export async function probeFunctions(deployment: Deployment, patience = COLD_START): Promise<Finding> {
   const { clock, options, publisher } = deployment;
   const answers = probeAnswers(deployment);
   const probe = randomText(secureRandom, 16);
@@ -66,8 +63,7 @@ export async function probeFunctions(
         const sender = { cluster: options.cluster.name, now: sentAt, random: secureRandom };
         await publisher.send([toMessage({ type: 'probe', data: { probe } }, sender)]);
       }
-      await clock.sleep(LOOK_EVERY, signal);
-      signal?.throwIfAborted();
+      await clock.sleep(LOOK_EVERY);
       const answered = (await answers.list(probe)).map(({ value }) => value.function);
       silent = subscriptionNames.filter((name) => !answered.includes(name));
       if (silent.length === 0) return ok(`All ${answered.length} functions with a subscription answered.`);

@@ -42,6 +42,7 @@ async function forgetFailures({ deployment, claimNames, name }: Trial): Promise<
 
 /** Removes the trial, and gives a sentence for whatever is left. Once the pool has gone, Joiner does the rest alone. */
 export async function cleanUp(trial: Trial, signals: StopSignals, say: (text: string) => void): Promise<string[]> {
+  if (!trial.mayExist) return [];
   const { clock } = trial.deployment;
   try {
     // The pool owns the Job, so this one call is enough even if the process gets no further.

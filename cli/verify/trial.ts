@@ -3,6 +3,7 @@ import { objectMetaSchema } from '../../shared/api/core/meta.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Label } from '../../shared/api/labels.ts';
 import type { NodePool } from '../../shared/api/node-pool.ts';
+import { LastingError } from '../../shared/base/errors.ts';
 import { randomText, secureRandom } from '../../shared/base/random.ts';
 import { HOUR, SECOND } from '../../shared/base/time.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
@@ -60,6 +61,8 @@ export class Trial {
   readonly claims: Claims;
   /** Every claim of its pool that has been seen. */
   readonly claimNames = new Set<string>();
+  /** A call that timed out may have made the pool. One that was refused has not. */
+  mayExist = false;
   readonly #cuts: Cuts;
 
   constructor(deployment: Deployment, cluster: OperatorCluster) {
@@ -78,8 +81,14 @@ export class Trial {
     }
   }
 
-  createPool(model: NodePool): Promise<KubeObject> {
-    return this.cluster.create(Kinds.nodePool, trialPoolOf(model, this.name));
+  async createPool(model: NodePool): Promise<KubeObject> {
+    this.mayExist = true;
+    try {
+      return await this.cluster.create(Kinds.nodePool, trialPoolOf(model, this.name));
+    } catch (error) {
+      if (error instanceof LastingError) this.mayExist = false;
+      throw error;
+    }
   }
 
   async createPod(pool: KubeObject, image: string | undefined): Promise<void> {

@@ -85,7 +85,9 @@ describe('the package', () => {
 
   it('makes a zip that registers every function when unpacked elsewhere', async () => {
     const { functions } = await (await unpackZip(await buildZip(installed), folderOf({})))();
-    const folders = readdirSync(join(REPOSITORY, 'functions')).filter((name) => !name.endsWith('.ts'));
+    const folders = readdirSync(join(REPOSITORY, 'functions')).filter(
+      (name) => name !== 'host' && !name.endsWith('.ts'),
+    );
     expect([...new Set(functions.map(({ name }) => name.replace(/-timer$/, '')))].sort()).toEqual(folders.sort());
     expect(functions.flatMap(({ trigger }) => trigger.subscriptionName ?? []).sort()).toEqual(
       topology.subscriptions.map(({ name }) => name).sort(),

@@ -2,6 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { Known } from '../../../cli/input/known-kinds.ts';
 import { maskSecrets } from '../../../functions/report-health/boot-log.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
+import { LastingError } from '../../../shared/base/errors.ts';
 import { MINUTE } from '../../../shared/base/time.ts';
 import { listAll } from '../../../shared/ports/kubernetes.ts';
 import { poolAndClass } from '../../support/served-cluster.ts';
@@ -92,6 +93,27 @@ describe('joiner verify', () => {
     expect(await failure(rig)).toMatch(pattern);
     expect(rig.world.azure.vmPuts).toEqual([]);
     await expectNothingLeft(rig);
+  });
+
+  it('tells an operator who may not write to the cluster so, and reports nothing as left', async () => {
+    const rig = await running();
+    const { api } = rig.world.cluster;
+    const forbidden = () => Promise.reject(new LastingError('KubernetesForbidden', 'Forbidden'));
+    const reader = { get: api.get.bind(api), listPages: api.listPages.bind(api), create: forbidden, delete: forbidden };
+    rig.deployment.connectCluster = async () => reader;
+    expect(await failure(rig)).toMatch(/^plan: Forbidden Fix: You need the right to create/);
+  });
+
+  it('removes the pool of a run that was killed an hour ago, and not that of one under way', async () => {
+    const [, pool] = poolAndClass();
+    const trialPool = (name) => ({ ...pool, metadata: { name, labels: { 'joiner.dev/verify': name } } });
+    const rig = await running();
+    const old = trialPool('old');
+    rig.world.cluster.apply([{ ...old, metadata: { ...old.metadata, creationTimestamp: '2025-01-01T00:00:00Z' } }]);
+    await rig.run([trialPool('new')], MINUTE);
+    await rig.cli('verify', '--yes');
+    const pools = await listAll(rig.world.cluster.api, Kinds.nodePool);
+    expect(pools.map(({ metadata }) => metadata.name).sort()).toEqual(['default', 'new']);
   });
 
   it('waits for a class that was applied a moment before', async () => {

@@ -1,16 +1,12 @@
 import { existsSync } from 'node:fs';
 import type { AccessToken, TokenCredential } from '@azure/core-auth';
 import { type Command, Option } from 'commander';
-import type { HttpAnswer } from '../shared/adapters/azure-http.ts';
-import { type Clock, systemClock } from '../shared/base/clock.ts';
+import { systemClock } from '../shared/base/clock.ts';
 import { InputError, LastingError, messageOf } from '../shared/base/errors.ts';
 import { MINUTE } from '../shared/base/time.ts';
 import type { Options } from '../shared/options/types.ts';
-import type { Publisher } from '../shared/ports/bus.ts';
-import type { DeadLetters } from '../shared/ports/dead-letters.ts';
-import type { Kubernetes } from '../shared/ports/kubernetes.ts';
-import type { ItemStore } from '../shared/ports/store.ts';
 import type { Context } from './context.ts';
+import type { Deployment } from './deployment.ts';
 
 // Every command's registration loads this file, so whatever is heavy is imported on use.
 
@@ -19,22 +15,6 @@ export const DEFAULT_SETTINGS_FILE = 'joiner.settings.json';
 export interface DeploymentFlags {
   settings?: string;
   local?: boolean;
-}
-
-export type OperatorCluster = Pick<Kubernetes, 'get' | 'listPages' | 'create' | 'delete'>;
-
-/** A deployment, as its operator. Nothing is contacted before its first use. */
-export interface Deployment {
-  options: Options;
-  clock: Clock;
-  store: ItemStore;
-  publisher: Publisher;
-  deadLetters: DeadLetters;
-  /** Calls the function app's health route, which runs with the functions' identity and network. */
-  callApp(query: Record<string, string>): Promise<HttpAnswer>;
-  /** The cluster, through the operator's own kubeconfig. */
-  connectCluster(kubeconfig?: string): Promise<OperatorCluster>;
-  close(): Promise<void>;
 }
 
 export type Connect = (flags: DeploymentFlags, context: Context) => Promise<Deployment>;

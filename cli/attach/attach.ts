@@ -5,8 +5,8 @@ import { systemClock } from '../../shared/base/clock.ts';
 import { LastingError } from '../../shared/base/errors.ts';
 import { parseOptions } from '../../shared/options/parse.ts';
 import type { DeadLetterReader } from '../../shared/ports/dead-letters.ts';
-import type { Deployment, OperatorCluster } from '../connect.ts';
 import type { Context } from '../context.ts';
+import type { Deployment, OperatorCluster } from '../deployment.ts';
 import { addressFile, LOOPBACK, readAddress } from './address.ts';
 import { fromSentError, type Ports, type Reply } from './calls.ts';
 

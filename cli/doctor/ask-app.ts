@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { LastingError } from '../../shared/base/errors.ts';
-import type { Deployment } from '../connect.ts';
+import type { Deployment } from '../deployment.ts';
 
 export const AS_OPERATOR = 'Run az login, as whoever deployed Joiner or was named with joiner deploy --operator.';
 export const APP_FIX = `${AS_OPERATOR} An app that is stopped, or that did not start because of a bad setting, says why in Application Insights.`;

@@ -14,7 +14,8 @@ import {
   skipped,
   warning,
 } from '../../shared/telemetry/health.ts';
-import { type Deployment, withDeployment } from '../connect.ts';
+import { withDeployment } from '../connect.ts';
+import type { Deployment } from '../deployment.ts';
 import { countOf } from '../output.ts';
 import { formatDuration } from '../status/words.ts';
 import { APP_FIX, AS_OPERATOR, askApp } from './ask-app.ts';

@@ -6,7 +6,7 @@ import topology from '../../shared/events/topology.json' with { type: 'json' };
 import type { Rule } from '../../shared/ports/dead-letters.ts';
 import { probeAnswers } from '../../shared/state/probe-answers.ts';
 import { type Finding, failed, ok } from '../../shared/telemetry/health.ts';
-import type { Deployment } from '../connect.ts';
+import type { Deployment } from '../deployment.ts';
 import { formatDuration } from '../status/words.ts';
 
 /** A function with no instance ready has been seen to take two minutes over its first message. */

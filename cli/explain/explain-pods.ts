@@ -6,7 +6,7 @@ import type { PodShape } from '../../shared/domain/model/pod-shape.ts';
 import { standingOf } from '../../shared/domain/view/pod-state.ts';
 import { ownerOf, schedulingKey } from '../../shared/domain/view/shape-of.ts';
 import type { LastPlan } from '../../shared/state/last-plan.ts';
-import type { Deployment } from '../connect.ts';
+import type { Deployment } from '../deployment.ts';
 import { countOf } from '../output.ts';
 import { type ClaimStory, storyOf } from './claim-story.ts';
 import type { Records } from './records.ts';

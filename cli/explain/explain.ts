@@ -1,7 +1,7 @@
 import { InputError, LastingError, messageOf } from '../../shared/base/errors.ts';
 import { toTimestamp } from '../../shared/base/time.ts';
 import { FORWARDER_SILENCE } from '../../shared/telemetry/health.ts';
-import type { Deployment } from '../connect.ts';
+import type { Deployment } from '../deployment.ts';
 import type { Unread } from '../status/sources.ts';
 import { formatDuration, formatUnread } from '../status/words.ts';
 import { explainNode, type NodeExplanation } from './explain-node.ts';

@@ -5,7 +5,7 @@ import { type Controls, readControls } from '../../shared/state/controls.ts';
 import { Cuts } from '../../shared/state/cuts.ts';
 import { type Failure, parkedClaims } from '../../shared/state/failures.ts';
 import { type LastPlan, readLastPlan } from '../../shared/state/last-plan.ts';
-import type { Deployment } from '../connect.ts';
+import type { Deployment } from '../deployment.ts';
 import { Sources } from '../status/sources.ts';
 
 /** What Cosmos holds. A part that could not be read is absent or empty, and `sources` says why. */

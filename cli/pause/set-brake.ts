@@ -2,8 +2,8 @@ import { messageOf } from '../../shared/base/errors.ts';
 import { secureRandom } from '../../shared/base/random.ts';
 import { toMessage } from '../../shared/events/envelope.ts';
 import { type Controls, changeControls } from '../../shared/state/controls.ts';
-import type { Deployment } from '../connect.ts';
 import type { Context } from '../context.ts';
+import type { Deployment } from '../deployment.ts';
 import { type OutputFlags, writeJson, writeNotices } from '../output.ts';
 
 export type Activity = 'launches' | 'disruption';

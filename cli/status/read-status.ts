@@ -15,7 +15,7 @@ import { poolHealth } from '../../shared/state/pool-health.ts';
 import { CLASSES_KEY, resolvedClasses } from '../../shared/state/resolved-classes.ts';
 import { listUnavailable } from '../../shared/state/unavailable.ts';
 import { FORWARDER_SILENCE } from '../../shared/telemetry/health.ts';
-import type { Deployment } from '../connect.ts';
+import type { Deployment } from '../deployment.ts';
 import { roundMoney } from '../output.ts';
 import { listCost, type PoolStatus, poolStatuses } from './pools.ts';
 import { Sources, type Unread } from './sources.ts';

@@ -1,16 +1,9 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { MINUTE } from '../../shared/base/time.ts';
-import { addOperatorFlags, type Connect, connectDeployment, type DeploymentFlags, withDeployment } from '../connect.ts';
+import { addOperatorFlags, type Connect, connectDeployment, withDeployment } from '../connect.ts';
 import { type Context, ExitCode } from '../context.ts';
-import { addOutputFlag, type OutputFlags, writeJson } from '../output.ts';
-
-export interface VerifyFlags extends DeploymentFlags, OutputFlags {
-  pool?: string;
-  image?: string;
-  kubeconfig?: string;
-  joinTimeout: number;
-  yes?: boolean;
-}
+import { addOutputFlag, writeJson } from '../output.ts';
+import type { VerifyFlags } from './flags.ts';
 
 /** At 15 minutes Joiner deletes the VM, and its boot log goes with it. */
 const LONGEST_JOIN = 12 * MINUTE;

@@ -11,7 +11,7 @@ import {
   type Quote,
   quotesSchema,
 } from '../../shared/telemetry/health.ts';
-import type { Deployment, OperatorCluster } from '../connect.ts';
+import type { Deployment, OperatorCluster } from '../deployment.ts';
 import { APP_FIX, AS_OPERATOR, askApp } from '../doctor/ask-app.ts';
 import { checkForwarder } from '../doctor/examine.ts';
 import { checkRules, probeFunctions } from '../doctor/probe.ts';

@@ -1,7 +1,6 @@
 import { type Colors, formatNumber, printable } from '../output.ts';
 import { oneLine } from '../status/words.ts';
-import type { Stage, StageName } from './stages.ts';
-import type { Report } from './verify.ts';
+import type { Report, Stage, StageName } from './stages.ts';
 
 const STATUS_WIDTH = 8;
 const NAME_WIDTH = 12;

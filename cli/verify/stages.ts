@@ -18,6 +18,13 @@ export interface Stage {
   bootLog?: string[];
 }
 
+export interface Report {
+  outcome: 'passed' | 'failed' | 'declined' | 'interrupted';
+  stages: Stage[];
+  /** Sentences, each with what to do. */
+  leftBehind: string[];
+}
+
 export class StageFailure extends Error {
   override readonly name = 'StageFailure';
   readonly advice: Pick<Stage, 'fix' | 'bootLog'>;

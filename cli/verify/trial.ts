@@ -11,7 +11,7 @@ import { TRIAL_KEY, trialPoolOf } from '../../shared/domain/demand/trial-pool.ts
 import { type KubeObject, listAll } from '../../shared/ports/kubernetes.ts';
 import { Claims } from '../../shared/state/claims.ts';
 import { Cuts } from '../../shared/state/cuts.ts';
-import type { Deployment, OperatorCluster } from '../connect.ts';
+import type { Deployment, OperatorCluster } from '../deployment.ts';
 import { Known } from '../input/known-kinds.ts';
 
 /** Longer than all stages together. Kubernetes then ends the pod, and so its node, even if the command was killed. */

@@ -1,22 +1,15 @@
 import { askYesOrNo } from '../confirm.ts';
-import type { Deployment } from '../connect.ts';
 import type { Context } from '../context.ts';
+import type { Deployment } from '../deployment.ts';
 import { colorsFor, formatMoney } from '../output.ts';
 import { StopSignals } from '../stop-signals.ts';
 import { cleanUp } from './clean-up.ts';
-import type { VerifyFlags } from './command.ts';
+import type { VerifyFlags } from './flags.ts';
 import { Follower } from './follow.ts';
 import { type Offer, preflight } from './preflight.ts';
 import { renderBegun, renderStage } from './render.ts';
-import { type Stage, type StageName, Stages } from './stages.ts';
+import { type Report, type StageName, Stages } from './stages.ts';
 import { Trial } from './trial.ts';
-
-export interface Report {
-  outcome: 'passed' | 'failed' | 'declined' | 'interrupted';
-  stages: Stage[];
-  /** Sentences, each with what to do. */
-  leftBehind: string[];
-}
 
 const TYPICAL_MINUTES = 10;
 const FIX = 'You need the right to create and delete NodePools and Jobs in the cluster. Then run joiner doctor.';

@@ -27,11 +27,11 @@ function insights() {
 }
 
 /** Azure's entry point on a world's stand-ins. `invoke` gives what the host was told. */
-function register({ world, deployment }, registration) {
+function register({ world, app: { credential }, deployment }, registration) {
   const timers = new Map();
   const app = { serviceBusTopic() {}, http() {}, timer: (name, { handler }) => timers.set(name, handler) };
   const transports = { ...world.services, publisher: world.broker, ...registration.transports };
-  const { options, clock, credential } = deployment;
+  const { options, clock } = deployment;
   registerFunctions({ options, clock, credential, ...registration, transports }, app);
   return async (name) => {
     const told = [];
@@ -99,11 +99,11 @@ describe('metrics', () => {
   });
 
   it('cost a warning when they are refused, and one short wait when nothing answers', async () => {
-    const { world, deployment } = operate();
+    const { world, app } = operate();
     const [{ clientOptions }, warnings] = [insights(), []];
     const sender = createMetricExport({
       connectionString: CONNECTION_STRING,
-      credential: { getToken: async () => deployment.credential.getToken('another audience') },
+      credential: { getToken: async () => app.credential.getToken('another audience') },
       cluster: 'local',
       clock: world.clock,
       log: { warn: (_, message) => warnings.push(message) },

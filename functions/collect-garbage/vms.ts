@@ -34,7 +34,7 @@ async function settleStray(services: Services, recovery: VmRecovery, vm: Vm, unw
   // A node that has registered may hold pods, whatever the record says. Each sweep takes its drain a step further.
   const mayHoldPods =
     node?.metadata.labels?.[Label.registered] === 'true' && !isStoppedOrGone(await machines.getVm(vm.name));
-  if (node && mayHoldPods && !(await drain(services, node, { message: 'no claim uses its VM' }))) return;
+  if (node && mayHoldPods && !(await drain(services, node, { message: 'no claim uses its VM' })).drained) return;
   unwanted.push(vm);
 }
 

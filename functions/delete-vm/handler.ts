@@ -6,7 +6,7 @@ import { readNode, removeNode } from '../../shared/cluster/remove-node.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
 import { readOwnTags } from '../../shared/domain/claims/tags.ts';
-import { isLeased, markDrained, markGone } from '../../shared/domain/claims/transitions.ts';
+import { isLeased, markGone, noteDrain } from '../../shared/domain/claims/transitions.ts';
 import { checkAgain } from '../../shared/lifecycle/check-again.ts';
 import { drain } from '../../shared/lifecycle/drain.ts';
 import { type AzureResource, isStoppedOrGone } from '../../shared/ports/arm.ts';
@@ -32,9 +32,10 @@ function drainInterval({ at, deadline = Infinity }: Termination, now: number): n
 async function isDrained(services: Services, claim: Claim, name: string, why: Termination): Promise<boolean> {
   const node = await readNode(services.kubernetes, name);
   const isLost = node && !isNodeReady(node) && isStoppedOrGone(await services.machines.getVm(name));
-  if (node && !isLost && !(await drain(services, node, why))) return false;
-  await services.claims.change(claim.name, markDrained);
-  return true;
+  const progress = node && !isLost ? await drain(services, node, why) : { drained: true };
+  if (progress.drained || (progress.volumes && progress.volumes !== why.volumes))
+    await services.claims.change(claim.name, (current) => noteDrain(current, progress));
+  return progress.drained === true;
 }
 
 function assertOurs({ options }: Services, claim: Claim, resource: AzureResource): void {

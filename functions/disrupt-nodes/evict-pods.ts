@@ -2,6 +2,7 @@
 import { remembered } from '../../shared/base/memo.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
 import { evictPod, podsOn } from '../../shared/cluster/evict.ts';
+import { releasePod } from '../../shared/cluster/release-pod.ts';
 import { placementsAfter, type Transfer, transfersOf } from '../../shared/domain/disruption/destinations.ts';
 import { type Batch, type LeavingPod, nextBatch, sourcePodsOf } from '../../shared/domain/disruption/evictions.ts';
 import { type Move, sourceNames } from '../../shared/domain/disruption/move.ts';
@@ -12,7 +13,7 @@ import { isReleased } from '../../shared/domain/view/pod-state.ts';
 import { withId } from '../../shared/domain/view/shape-of.ts';
 import { type DisruptionRun, PARALLEL_CALLS } from './run.ts';
 import { ROUND_TIME, steer } from './steer.ts';
-import { readWorkload, releasePod } from './surge.ts';
+import { readWorkload } from './surge.ts';
 import { takeStep } from './take-step.ts';
 
 /** The controller manager makes about 20 pods a second, so this many wait five seconds at most. */

@@ -2,7 +2,7 @@
 import { Kinds } from '../../shared/api/kinds.ts';
 import { ConflictError } from '../../shared/base/errors.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
-import { MINUTE } from '../../shared/base/time.ts';
+import { MINUTE, toTimestamp } from '../../shared/base/time.ts';
 import { writeStatus } from '../../shared/cluster/object-status.ts';
 import { type Block, eventReasonOf } from '../../shared/domain/disruption/block.ts';
 import { DisruptionPlanner } from '../../shared/domain/disruption/disruption-planner.ts';
@@ -78,7 +78,10 @@ export class BlockReporter {
     ];
     const object = await services.kubernetes.get(Kinds.nodeClaim, { name: nodeClaimNameOf(claim) });
     try {
-      if (object) await writeStatus(services, Kinds.nodeClaim, object, verdicts);
+      if (object)
+        await writeStatus(services, Kinds.nodeClaim, object, verdicts, {
+          lastPodEventTime: toTimestamp(node.lastPodEventAt),
+        });
     } catch (error) {
       if (error instanceof ConflictError) return;
       throw error;

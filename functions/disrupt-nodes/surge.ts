@@ -1,15 +1,13 @@
-// To start a pod's successor first without editing its Deployment, the pod is released from its ReplicaSet: it loses
-// `pod-template-hash`, and keeps the labels that its Services select. The same write marks it, so it can always be
-// found again, and evicted or handed back, whatever has become of the move.
+// A move's view of the workloads whose pods it releases, and the way back when it is undone.
 import { z } from 'zod';
 import { namespaceOf } from '../../shared/api/core/fields.ts';
 import { type Pod, podSchema } from '../../shared/api/core/pod.ts';
 import { replicaSpecSchema } from '../../shared/api/core/workloads.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Annotation, Label } from '../../shared/api/labels.ts';
-import { ConflictError } from '../../shared/base/errors.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
-import { evictPod, podsOn, pointerTo } from '../../shared/cluster/evict.ts';
+import { evictPod, podsOn } from '../../shared/cluster/evict.ts';
+import { relabel, workloadNameOf } from '../../shared/cluster/release-pod.ts';
 import { type LiveWorkload, type Pace, paceOf, surplusOf } from '../../shared/domain/disruption/evictions.ts';
 import { isReleased } from '../../shared/domain/view/pod-state.ts';
 import { ownerOf } from '../../shared/domain/view/shape-of.ts';
@@ -18,10 +16,6 @@ import type { Services } from '../../shared/services/services.ts';
 import { PARALLEL_CALLS } from './run.ts';
 
 const scaledSchema = z.object({ spec: replicaSpecSchema });
-
-function workloadNameOf({ metadata }: Pod): string {
-  return ownerOf(metadata).workload.slice(namespaceOf(metadata).length + 1);
-}
 
 function workloadKindOf(pod: Pod): 'Deployment' | 'StatefulSet' | undefined {
   const { labels = {}, ownerReferences } = pod.metadata;
@@ -47,27 +41,6 @@ export async function readWorkload(
     .flatMap((item) => podSchema.safeParse(item).data ?? [])
     .filter(({ metadata }) => ownerOf(metadata).workload === workload);
   return { pace: kind && spec && paceOf(kind, spec), pods };
-}
-
-/** Through `pods/status`, which can change labels but no image. False when the pod has changed since it was read. */
-async function relabel({ kubernetes }: Services, pod: Pod, change: object): Promise<boolean> {
-  const patch = { metadata: { ...change, resourceVersion: pod.metadata.resourceVersion } };
-  try {
-    return (await kubernetes.patch(Kinds.pod, pointerTo(pod), patch, 'status')) !== undefined;
-  } catch (error) {
-    if (error instanceof ConflictError) return false;
-    throw error;
-  }
-}
-
-export async function releasePod(services: Services, pod: Pod, reason: string): Promise<boolean> {
-  const labels = { [Label.podTemplateHash]: null, [Label.releasedHash]: pod.metadata.labels?.[Label.podTemplateHash] };
-  const annotations = { [Annotation.releasedFrom]: workloadNameOf(pod) };
-  if (!(await relabel(services, pod, { labels, annotations }))) return false;
-  const message = `Released from its ReplicaSet, to be evicted once its successor is ready: ${reason}`;
-  const about = { kind: Kinds.pod, ...pointerTo(pod) };
-  await services.recordEvent({ about, type: 'Normal', reason: 'DisruptionWaitingReadiness', message });
-  return true;
 }
 
 /** Its ReplicaSet adopts it again, and deletes the successor that never became ready. One that is not needed goes. */

@@ -1,11 +1,13 @@
 import { classKey, classRefOf } from '../../shared/api/node-class.ts';
 import { stableHash } from '../../shared/base/hash.ts';
+import { isSameId } from '../../shared/base/resource-id.ts';
 import { MINUTE } from '../../shared/base/time.ts';
 import { parseVmName } from '../../shared/domain/claims/names.ts';
 import { mergeTags, readOwnTags, userTags } from '../../shared/domain/claims/tags.ts';
 import { recordOfTags, withoutRecordedTags } from '../../shared/domain/claims/user-tags.ts';
 import type { AzureResource, Tags, Vm } from '../../shared/ports/arm.ts';
 import type { Services } from '../../shared/services/services.ts';
+import { droppedIdentities, forgetIdentities } from './dropped-identities.ts';
 import { type Chore, forSome, type SyncRun } from './sync-run.ts';
 
 /** A quarter of the 200 network writes a minute that Azure allows, so that launches keep the rest. */
@@ -19,6 +21,8 @@ interface Wanted {
   /** Users' tags, by class key. */
   tags: ReadonlyMap<string, Tags>;
   identityIds: readonly string[];
+  dropped: readonly string[];
+  kubeletIdentity: string | undefined;
 }
 
 /** ARM ignores the case of a name, and may keep the one that it first saw. */
@@ -52,6 +56,18 @@ function missingIdentities(services: Pick<Services, 'options'>, vm: Vm, wanted: 
   return wanted.identityIds.filter((id) => !held.has(id.toLowerCase()));
 }
 
+function heldOf(vm: Vm, ids: readonly string[]): string[] {
+  return vm.identityIds.filter((held) => ids.some((id) => isSameId(held, id)));
+}
+
+/** A VM whose kubelet signs in with an earlier identity keeps them all, until drift replaces it. */
+function surplusIdentities({ options }: Services, vm: Vm, { dropped, kubeletIdentity }: Wanted): string[] {
+  const own = readOwnTags(vm.tags, options.cluster.name);
+  if (!own || own.claim !== parseVmName(vm.name)?.claim || vm.provisioningState === 'Deleting') return [];
+  const signsInAs = own['kubelet-identity'];
+  return signsInAs && signsInAs.toLowerCase() !== kubeletIdentity?.toLowerCase() ? [] : heldOf(vm, dropped);
+}
+
 /** A patch replaces all tags, so each resource is read again just before it. */
 async function update(
   services: Pick<Services, 'log' | 'machines' | 'options'>,
@@ -63,7 +79,9 @@ async function update(
   if (!vm || vm.provisioningState === 'Creating') return;
   const tags = newTagsOf(services, vm, wanted);
   const identityIds = missingIdentities(services, vm, wanted);
-  if (tags || identityIds.length > 0) await machines.updateVm(name, { tags, identityIds });
+  const droppedIdentityIds = surplusIdentities(services, vm, wanted);
+  if (tags || identityIds.length + droppedIdentityIds.length > 0)
+    await machines.updateVm(name, { tags, identityIds, droppedIdentityIds });
   const nic = await machines.getNic(name);
   const nicTags = nic && newTagsOf(services, nic, wanted);
   if (nicTags) await machines.updateNicTags(name, nicTags);
@@ -78,23 +96,31 @@ async function updateSome({ services, ledger }: SyncRun, wanted: Wanted, since: 
   const nics = (await machines.listNics()).filter(({ vmId }) => vmId);
   const behind = [
     ...[...vms, ...nics].filter((resource) => newTagsOf(services, resource, wanted)),
-    ...vms.filter((vm) => missingIdentities(services, vm, wanted).length > 0),
+    ...vms.filter(
+      (vm) => missingIdentities(services, vm, wanted).length + surplusIdentities(services, vm, wanted).length > 0,
+    ),
   ];
   const names = [...new Set(behind.map(({ name }) => name))];
   await forSome(services, names, (name) => update(services, name, wanted), PACE);
   if (names.length > 0) return MINUTE;
-  return clock.now() < since + STRAGGLERS ? since + STRAGGLERS - clock.now() : undefined;
+  if (clock.now() < since + STRAGGLERS) return since + STRAGGLERS - clock.now();
+  if (vms.every((vm) => heldOf(vm, wanted.dropped).length === 0)) await forgetIdentities(services, wanted.dropped);
+  return undefined;
 }
 
-/** Patches changed tags and new identities onto running VMs and their NICs. */
+/** Patches changed tags and identities onto running VMs and their NICs. */
 export async function updateInPlace(run: SyncRun): Promise<Chore> {
   const { options, discovery } = run.services;
-  const { identityIds } = (await discovery.settings()).nodes;
+  const { identityIds, kubeletIdentityClientId: kubeletIdentity } = (await discovery.settings()).nodes;
   const tags = new Map(
     run.classes.map(({ nodeClass }) => [
       classKey(classRefOf(nodeClass)),
       userTags(options.nodes.tags, nodeClass.spec.tags),
     ]),
   );
-  return { inputs: [[...tags], identityIds], run: (since) => updateSome(run, { tags, identityIds }, since) };
+  const patchSome = async (since: number): Promise<number | undefined> => {
+    const dropped = await droppedIdentities(run.services, identityIds);
+    return updateSome(run, { tags, identityIds, dropped, kubeletIdentity }, since);
+  };
+  return { inputs: [[...tags], identityIds, options.nodes.identityIds], run: patchSome };
 }

@@ -4,7 +4,7 @@ import { classKey } from '../../shared/api/node-class.ts';
 import { retryOnConflict } from '../../shared/base/errors.ts';
 import { MINUTE } from '../../shared/base/time.ts';
 import { type Claim, isStarting } from '../../shared/domain/claims/claim.ts';
-import { driftOf } from '../../shared/domain/disruption/drift.ts';
+import { daemonDriftOf, driftOf } from '../../shared/domain/disruption/drift.ts';
 import type { MirroredClaim } from '../../shared/domain/model/cluster-view.ts';
 import { nodeClaimNameOf } from '../../shared/lifecycle/terminate.ts';
 import type { Services } from '../../shared/services/services.ts';
@@ -17,6 +17,9 @@ import { type Chore, forSome, type SyncRun, soonest } from './sync-run.ts';
 
 /** How long a cut may take to show a write. */
 const CUT_LAG = MINUTE;
+
+/** For this many minutes of a daemon pod's wait, its node's drift is judged again each minute. */
+const DAEMON_WATCH = 3;
 
 function isHeld(mirror: MirroredClaim): boolean {
   return !mirror.deletionTimestamp && mirror.finalizers.includes(TERMINATION_FINALIZER);
@@ -46,7 +49,7 @@ export class Mirrors {
     const moving = ledger.active.filter((claim) => isStarting(claim) || claim.termination);
     const parked = moving.length > 0 ? await parkedClaims(this.#services, moving) : new Map();
     const inputs = [
-      ledger.active.map(({ name, updatedAt, phase }) => [name, updatedAt, phase]),
+      ledger.active.map(({ name, updatedAt, phase }) => [name, updatedAt, phase, nodes.get(name)?.allocatable]),
       mirrors.filter(({ name }) => ofActive.has(name)),
       [...parked.keys()],
       odd,
@@ -54,8 +57,8 @@ export class Mirrors {
     ];
     const follow = async (): Promise<number | undefined> => {
       if (active.size + odd.length + bare.length === 0) return undefined;
-      const drift = await this.#driftReader(run);
-      const describe: Describe = (claim) => ({ parked: parked.get(claim.name), drift: drift(claim) });
+      const describeOpen = await this.#describer(run);
+      const describe: Describe = (claim) => ({ ...describeOpen(claim), parked: parked.get(claim.name) });
       return soonest(
         await this.#syncBehind(run, ledger.active, describe),
         await this.#syncOdd(run, odd, describe),
@@ -72,29 +75,29 @@ export class Mirrors {
       run.view.pools.map(({ metadata, spec }) => [metadata.name, spec.template]),
       run.classes.map(({ hash, notReady, kubernetesVersion, images }) => [hash, notReady, kubernetesVersion, images]),
       kubeletIdentityClientId,
+      [...run.nodes].flatMap(([name, { waitingDaemon }]) =>
+        waitingDaemon
+          ? [[name, Math.min(DAEMON_WATCH, Math.floor((run.view.takenAt - waitingDaemon.since) / MINUTE))]]
+          : [],
+      ),
     ];
     const follow = async (): Promise<number | undefined> => {
       const open = (await this.#services.claims.listLive()).filter(({ phase }) => phase === 'open');
       if (open.length === 0) return undefined;
-      const drift = await this.#driftReader(run);
-      return this.#syncBehind(run, open, (claim) => ({ drift: drift(claim) }));
+      return this.#syncBehind(run, open, await this.#describer(run));
     };
     return { inputs, run: follow };
   }
 
-  async #driftReader({ view }: SyncRun): Promise<(claim: Claim) => string | undefined> {
-    const [supply, { nodes }] = await Promise.all([
-      this.#services.supply.load([]),
-      this.#services.discovery.settings(),
-    ]);
+  async #describer({ view, nodes }: SyncRun): Promise<Describe> {
+    const [supply, settings] = await Promise.all([this.#services.supply.load([]), this.#services.discovery.settings()]);
     const pools = new Map(view.pools.map((pool) => [pool.metadata.name, pool]));
-    return (claim) =>
-      driftOf(
-        claim,
-        pools.get(claim.pool ?? ''),
-        supply?.classes.get(classKey(claim.classRef)),
-        nodes.kubeletIdentityClientId,
-      );
+    return (claim) => {
+      const node = nodes.get(claim.name);
+      const classSupply = supply?.classes.get(classKey(claim.classRef));
+      const drift = driftOf(claim, pools.get(claim.pool ?? ''), classSupply, settings.nodes.kubeletIdentityClientId);
+      return { node, drift: drift ?? daemonDriftOf(claim, node, view) };
+    };
   }
 
   async #syncBehind({ view }: SyncRun, claims: readonly Claim[], describe: Describe): Promise<number | undefined> {

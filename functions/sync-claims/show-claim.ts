@@ -2,18 +2,25 @@
 
 import { Label, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
 import { traitsOf } from '../../shared/api/node-class.ts';
-import { toResourceList } from '../../shared/api/quantity.ts';
+import { toResourceList, toRoundedList } from '../../shared/api/quantity.ts';
 import { stableHash } from '../../shared/base/hash.ts';
 import { toProviderId } from '../../shared/base/resource-id.ts';
 import { NEVER, SECOND } from '../../shared/base/time.ts';
 import type { Choice, Claim } from '../../shared/domain/claims/claim.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
+import type { NodeView } from '../../shared/domain/model/cluster-view.ts';
 import { fails, holds, readyFrom, type Verdict } from '../../shared/domain/model/conditions.ts';
 import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import type { Failure } from '../../shared/state/failures.ts';
 
 /** The phase, and a digest of all that is shown. A cut carries labels, so it tells which NodeClaims are behind. */
 export const SHOWN_LABEL = 'joiner.dev/shown';
+
+/** A claim has these only for part of its life, and a NodeClaim that is launched again must lose them. */
+export const PASSING_CONDITIONS = ['ConsistentStateFound', 'Drained', 'VolumesDetached', 'InstanceTerminating'];
+
+/** As in Karpenter, a node must have this share of what its size promises. */
+const LEAST_CAPACITY = 0.9;
 
 export interface Shown {
   labels: Record<string, string>;
@@ -26,6 +33,7 @@ export interface Circumstances {
   parked?: Failure;
   /** As `driftOf` gives it. */
   drift?: string;
+  node?: NodeView;
 }
 
 export type Describe = (claim: Claim) => Circumstances;
@@ -56,7 +64,31 @@ function parkedMessage({ message }: Failure): string {
   return `${message} (parked until \`joiner dlq replay\`)`;
 }
 
-function verdictsOf(claim: Claim, { parked, drift }: Circumstances): Verdict[] {
+function consistencyOf({ choice, openedAt }: Claim, node: NodeView | undefined): Verdict[] {
+  if (!node || openedAt === undefined) return [];
+  const short = ['cpu', 'memory'].find(
+    (name) => (node.capacity[name] ?? 0) < LEAST_CAPACITY * (choice.charge.capacity[name] ?? 0),
+  );
+  const type = 'ConsistentStateFound';
+  return [
+    short
+      ? fails(type, 'ConsistencyCheckFailed', `Its node has less ${short} than ${choice.instanceType} should`)
+      : holds(type),
+  ];
+}
+
+function removalOf({ termination }: Claim): Verdict[] {
+  if (!termination) return [];
+  const { drained, volumes } = termination;
+  if (!drained && !volumes) return [awaited('Drained', 'Draining', 'Its pods are being evicted')];
+  const steps = [holds('Drained')];
+  if (volumes === 'detached') steps.push(holds('VolumesDetached'));
+  else if (drained) steps.push(fails('VolumesDetached', 'NotAwaited', 'Any volume that is left detaches with the VM'));
+  else steps.push(awaited('VolumesDetached', 'AwaitingVolumeDetachment', 'Its volumes are still attached'));
+  return drained ? [...steps, holds('InstanceTerminating')] : steps;
+}
+
+function verdictsOf(claim: Claim, { parked, drift, node }: Circumstances): Verdict[] {
   const { termination } = claim;
   const steps = stepsOf(claim, parked);
   const ending = termination && fails('Ready', termination.reason, termination.message);
@@ -69,6 +101,8 @@ function verdictsOf(claim: Claim, { parked, drift }: Circumstances): Verdict[] {
       ? { type: 'Drifted', status: 'True', reason: driftReason, message: driftWords.join(': ') }
       : fails('Drifted', 'NotDrifted', ''),
     ending ? { ...ending, type: 'DisruptionReason', status: 'True' } : fails('DisruptionReason', 'NotDisrupted', ''),
+    ...consistencyOf(claim, node),
+    ...removalOf(claim),
   ];
 }
 
@@ -76,11 +110,13 @@ export function show(claim: Claim, circumstances: Circumstances = {}): Shown {
   const { choice, attempt, pool } = claim;
   const { nodes: _, ...capacity } = choice.charge.capacity;
   const isThere = claim.phase !== 'gone';
+  const node = isThere ? circumstances.node : undefined;
   const fields = {
     nodeName: isThere && claim.registeredAt !== undefined ? vmNameOf(claim) : null,
     providerID: isThere && attempt?.vmId ? toProviderId(attempt.vmId) : null,
     imageID: attempt?.builtFrom?.image || null,
-    capacity: toResourceList(capacity),
+    capacity: toRoundedList(node?.capacity ?? capacity),
+    allocatable: node ? toRoundedList(node.allocatable) : null,
     pricePerHour: isThere ? String(Number(choice.price.toFixed(6))) : null,
   };
   const labels = {

@@ -12,7 +12,7 @@ import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import type { Services } from '../../shared/services/services.ts';
 import { readIntent } from './deletion.ts';
 import { metaOf, patchMeta, release, withOurFinalizer } from './node-claim-object.ts';
-import { type Circumstances, type Describe, newMirror, show } from './show-claim.ts';
+import { type Circumstances, type Describe, newMirror, PASSING_CONDITIONS, show } from './show-claim.ts';
 import { SOON } from './sync-run.ts';
 
 const DELETED: Termination = { reason: 'NodeClaimDeleted', message: 'its NodeClaim was deleted' };
@@ -32,7 +32,11 @@ export async function writeShown(
   const finalizers = withOurFinalizer(meta);
   const isShown = Object.entries(labels).every(([key, value]) => meta.labels?.[key] === value);
   if (isShown && finalizers.length === (meta.finalizers?.length ?? 0)) return;
-  const before = conditionsSchema.parse(object.status).conditions;
+  const before = conditionsSchema
+    .parse(object.status)
+    .conditions.filter(
+      ({ type }) => !PASSING_CONDITIONS.includes(type) || verdicts.some((verdict) => verdict.type === type),
+    );
   const status = { ...fields, conditions: withVerdicts(before, verdicts, meta.generation, services.clock.now()) };
   const patch = { metadata: { resourceVersion: meta.resourceVersion }, status };
   const written = await services.kubernetes.patch(Kinds.nodeClaim, { name: meta.name }, patch, 'status');

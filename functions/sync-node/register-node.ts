@@ -13,11 +13,12 @@ function registration(node: Node, claim: Claim, isGateWanted: boolean, now: numb
   // A late twin of this invocation must not close a gate that has since been lifted.
   if (node.metadata.labels?.[Label.registered] === 'true') return {};
   const { taints } = isGateWanted ? closeGate(node, now) : node.spec;
+  const promised = node.metadata.labels?.[Label.doNotSyncTaints] === 'true' ? [] : claim.template.taints;
   return {
     labels: { ...claim.attempt?.labels, [Label.claim]: claim.name, [Label.registered]: 'true' },
     annotations: claim.template.annotations,
     finalizers: [...(node.metadata.finalizers ?? []), TERMINATION_FINALIZER],
-    taints: [...taints.filter(({ key }) => key !== TaintKey.unregistered), ...claim.template.taints],
+    taints: [...taints.filter(({ key }) => key !== TaintKey.unregistered), ...promised],
   };
 }
 

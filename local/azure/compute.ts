@@ -13,9 +13,9 @@ import {
   type StartedVm,
   type VmRecord,
 } from './vm-record.ts';
-import { checkVmFits, extensionRequest, identityRequest, type VmRequest, vmRequest } from './vm-request.ts';
+import { checkVmFits, extensionRequest, identityPatchRequest, type VmRequest, vmRequest } from './vm-request.ts';
 
-const patchRequest = z.strictObject({ tags: z.unknown().optional(), identity: identityRequest.optional() });
+const patchRequest = z.strictObject({ tags: z.unknown().optional(), identity: identityPatchRequest.optional() });
 
 export interface ComputeParts {
   cloud: Cloud;
@@ -120,8 +120,10 @@ export class Compute {
     if (tags !== undefined) vm.tags = checkTags(tags);
     if (!identity) return vm;
     vm.hasSystemIdentity = identity.type.includes('SystemAssigned');
-    const added = Object.keys(identity.userAssignedIdentities);
-    vm.identityIds.push(...added.filter((one) => !vm.identityIds.some((held) => isSameId(held, one))));
+    const changes = Object.entries(identity.userAssignedIdentities ?? {});
+    const untouched = vm.identityIds.filter((held) => !changes.some(([id]) => isSameId(held, id)));
+    const added = changes.filter(([, value]) => value !== null).map(([id]) => id);
+    vm.identityIds = identity.userAssignedIdentities ? [...untouched, ...added] : [];
     return vm;
   }
 

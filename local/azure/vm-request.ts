@@ -6,10 +6,16 @@ import { invalid, reference } from './protocol.ts';
 
 const deleteOption = z.enum(['Delete', 'Detach']).default('Detach');
 
-export const identityRequest = z.strictObject({
+const identityId = z.string().regex(/\/userAssignedIdentities\/[^/]+$/i);
+const identityRequest = z.strictObject({
   type: z.enum(['UserAssigned', 'SystemAssigned, UserAssigned']),
-  userAssignedIdentities: z.record(z.string().regex(/\/userAssignedIdentities\/[^/]+$/i), z.strictObject({})),
+  userAssignedIdentities: z.record(identityId, z.strictObject({})),
 });
+
+export const identityPatchRequest = z.union([
+  identityRequest.extend({ userAssignedIdentities: z.record(identityId, z.strictObject({}).nullable()) }),
+  z.strictObject({ type: z.enum(['None', 'SystemAssigned']), userAssignedIdentities: z.undefined().optional() }),
+]);
 
 const imageReference = z.union([
   reference,

@@ -4,6 +4,8 @@ export const Label = {
   capacityType: 'karpenter.sh/capacity-type',
   registered: 'karpenter.sh/registered',
   initialized: 'karpenter.sh/initialized',
+  /** On a Node as it registers: `true` says that its kubelet has set its taints, and none is to be added. */
+  doNotSyncTaints: 'karpenter.sh/do-not-sync-taints',
   instanceType: 'node.kubernetes.io/instance-type',
   zone: 'topology.kubernetes.io/zone',
   region: 'topology.kubernetes.io/region',

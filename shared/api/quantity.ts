@@ -41,10 +41,15 @@ export function toAmount(resource: string, quantity: string | number): number {
   return Number.isInteger(scaled) ? scaled : Math.ceil(Number(scaled.toPrecision(15)));
 }
 
+function isBytes(resource: string): boolean {
+  return resource === 'memory' || resource === 'ephemeral-storage' || resource.startsWith('hugepages-');
+}
+
 function toQuantity(resource: string, amount: number): string {
   if (resource === 'cpu') return amount % 1000 === 0 ? String(amount / 1000) : `${amount}m`;
-  const isBytes = resource === 'memory' || resource === 'ephemeral-storage' || resource.startsWith('hugepages-');
-  const suffix = ['Gi', 'Mi', 'Ki'].find((unit) => isBytes && amount > 0 && amount % (SUFFIXES[unit] ?? 1) === 0);
+  const suffix = ['Gi', 'Mi', 'Ki'].find(
+    (unit) => isBytes(resource) && amount > 0 && amount % (SUFFIXES[unit] ?? 1) === 0,
+  );
   return suffix ? `${amount / (SUFFIXES[suffix] ?? 1)}${suffix}` : String(amount);
 }
 
@@ -61,4 +66,15 @@ export function toResources(list: ResourceList = {}): Record<string, number> {
 
 export function toResourceList(resources: Readonly<Record<string, number>>): Record<string, string> {
   return Object.fromEntries(Object.entries(resources).map(([name, amount]) => [name, toQuantity(name, amount)]));
+}
+
+/** For a status, which people read: bytes are rounded down to a tenth of a GiB, or to a MiB where they are fewer. */
+export function toRoundedList(resources: Readonly<Record<string, number>>): Record<string, string> {
+  const rounded = (name: string, amount: number): string => {
+    if (!isBytes(name) || amount < 2 ** 20) return toQuantity(name, amount);
+    return amount < 2 ** 30
+      ? `${Math.floor(amount / 2 ** 20)}Mi`
+      : `${Math.floor((10 * amount) / 2 ** 30 + 1e-6) / 10}Gi`;
+  };
+  return Object.fromEntries(Object.entries(resources).map(([name, amount]) => [name, rounded(name, amount)]));
 }

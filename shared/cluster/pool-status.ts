@@ -1,7 +1,7 @@
 import { Kinds } from '../api/kinds.ts';
 import { classKey } from '../api/node-class.ts';
 import { type NodePool, nodePoolSchema, unappliedPoolFields } from '../api/node-pool.ts';
-import { toResourceList } from '../api/quantity.ts';
+import { toRoundedList } from '../api/quantity.ts';
 import { retryOnConflict } from '../base/errors.ts';
 import type { ClassSupply } from '../domain/catalogue/instance-types.ts';
 import { fails, fieldsApplied, holds, invalid, readyFrom, type Verdict } from '../domain/model/conditions.ts';
@@ -65,7 +65,7 @@ export async function writePoolStatus(services: StatusServices, pool: NodePool, 
   if (services.options.mode !== 'active') return;
   const { used, registrationHealthy } = report;
   const nodes = used.nodes ?? 0;
-  const resources = toResourceList({ cpu: 0, memory: 0, ...used, nodes });
+  const resources = toRoundedList({ cpu: 0, memory: 0, ...used, nodes });
   await retryOnConflict(async () => {
     const object = await services.kubernetes.get(Kinds.nodePool, { name: pool.metadata.name });
     if (!object) return;

@@ -10,6 +10,7 @@ import { inParallel } from '../base/parallel.ts';
 import { MINUTE, SECOND, toTimestamp } from '../base/time.ts';
 import { evictPod, podsOn, pointerTo } from '../cluster/evict.ts';
 import { patchNode } from '../cluster/patch-node.ts';
+import type { DrainProgress } from '../domain/claims/transitions.ts';
 import {
   DISRUPTED_TAINT,
   type DrainStep,
@@ -19,6 +20,7 @@ import {
 } from '../domain/disruption/drain-step.ts';
 import { listAll } from '../ports/kubernetes.ts';
 import type { Services } from '../services/services.ts';
+import { startSuccessors } from './start-successors.ts';
 
 const PARALLEL_EVICTIONS = 8;
 /** As long as Kubernetes waits before it detaches a volume by force. Deleting the VM detaches it too. */
@@ -115,28 +117,29 @@ export function isDraining({ metadata }: Node): boolean {
   );
 }
 
-/** Waits for volumes, then stops the pods that tolerate the taint. True when nothing is left to wait for. */
-async function finish(services: Services, found: Node, leftAlone: readonly Pod[], why: Why): Promise<boolean> {
+/** Waits for volumes, then stops the pods that tolerate the taint. */
+async function finish(services: Services, found: Node, leftAlone: readonly Pod[], why: Why): Promise<DrainProgress> {
   const { kubernetes, clock } = services;
-  const volumes = await countAttachedVolumes(services, found.metadata.name, leftAlone);
+  const attached = await countAttachedVolumes(services, found.metadata.name, leftAlone);
   const staying = hasKubelet(found.status) ? lastToGo(leftAlone, Infinity) : [];
-  if (volumes === 0 && staying.length === 0) return true;
+  const volumes = attached > 0 ? 'attached' : 'detached';
+  if (attached === 0 && staying.length === 0) return { drained: true, volumes };
   const node = await patchNode(kubernetes, found, (current) => ({
     annotations: stamp(current, Annotation.emptySince, clock.now()),
   }));
-  if (!node) return true;
+  if (!node) return { drained: true, volumes };
   const emptySince = timeOn(node, Annotation.emptySince) ?? clock.now();
-  if (volumes > 0 && clock.now() < emptySince + VOLUME_PATIENCE) {
-    await tell(services, node, 'Normal', 'AwaitingVolumeDetachment', `Waiting for ${volumes} volumes to detach`);
-    return false;
+  if (attached > 0 && clock.now() < emptySince + VOLUME_PATIENCE) {
+    await tell(services, node, 'Normal', 'AwaitingVolumeDetachment', `Waiting for ${attached} volumes to detach`);
+    return { volumes };
   }
-  if (volumes > 0) {
+  if (attached > 0) {
     await tell(
       services,
       node,
       'Warning',
       'AwaitingVolumeDetachment',
-      `${volumes} volumes did not detach, and will when the VM is deleted`,
+      `${attached} volumes did not detach, and will when the VM is deleted`,
     );
   }
   const last = lastToGo(staying, emptySince);
@@ -144,26 +147,27 @@ async function finish(services: Services, found: Node, leftAlone: readonly Pod[]
   // A daemon serves only its node, so its budget is no reason to keep that.
   const blocked = last.filter((pod, at) => outcomes[at] === 'blocked' && isWorkload(pod));
   await reportBlocks(services, node, [], blocked);
-  return blocked.length === 0 && !outcomes.includes('evicted');
+  return blocked.length > 0 || outcomes.includes('evicted') ? { volumes } : { drained: true, volumes };
 }
 
-/** Takes the drain one step on, and says whether the VM may go. It never waits, and keeps its state on the Node. */
-export async function drain(services: Services, found: Node, why: Why): Promise<boolean> {
+/** Takes the drain one step on. Once it is `drained`, the VM may go. It never waits, and keeps its state on the Node. */
+export async function drain(services: Services, found: Node, why: Why): Promise<DrainProgress> {
   const { kubernetes, clock } = services;
   const tainted = await patchNode(kubernetes, found, (current) => ({
     taints: [...current.spec.taints, DISRUPTED_TAINT],
     annotations: stamp(current, Annotation.drainingSince, clock.now()),
   }));
-  if (!tainted) return true;
+  if (!tainted) return { drained: true };
 
   const pods = await podsOn(services, tainted.metadata.name);
   const step = nextDrainStep(pods, why.deadline, clock.now(), timeOn(tainted, Annotation.drainingSince));
   const labels = step.isServing ? undefined : { [Label.excludeFromLoadBalancers]: 'joiner' };
   const node = await patchNode(kubernetes, tainted, () => ({ labels }));
   const blocked = await takeStep(services, step, why.message);
-  if (!node || clock.now() >= (why.deadline ?? Infinity)) return true;
+  if (!node || clock.now() >= (why.deadline ?? Infinity)) return { drained: true };
   await reportBlocks(services, node, step.protectedPods, blocked);
+  await startSuccessors(services, blocked, why.message);
   // A pod that was being bound as the taint landed shows at the next look, and load balancers get a moment too.
-  if (step.remaining > 0 || step.remove.length > 0 || node !== found) return false;
+  if (step.remaining > 0 || step.remove.length > 0 || node !== found) return {};
   return finish(services, node, step.leftAlone, why);
 }

@@ -161,8 +161,11 @@ export interface Machines {
   getVm(name: string): Promise<Vm | undefined>;
   /** May lag: confirm an absence with `getVm`. */
   listVms(): Promise<Vm[]>;
-  /** `tags` replaces all tags; identities are added. */
-  updateVm(name: string, change: { tags?: Tags; identityIds?: readonly string[] }): Promise<void>;
+  /** `tags` replaces all tags; `identityIds` are added, and `droppedIdentityIds` taken off. */
+  updateVm(
+    name: string,
+    change: { tags?: Tags; identityIds?: readonly string[]; droppedIdentityIds?: readonly string[] },
+  ): Promise<void>;
   /** AKS's billing extension. Repeating it is harmless. */
   addBillingExtension(vmName: string, tags: Tags): Promise<void>;
   deleteVm(name: string): Promise<void>;

@@ -3,7 +3,8 @@ import { Kinds } from '../../shared/api/kinds.ts';
 import { Label } from '../../shared/api/labels.ts';
 import { LastingError } from '../../shared/base/errors.ts';
 import { MINUTE } from '../../shared/base/time.ts';
-import { runningWorld } from '../support/claim-world.ts';
+import { parseVmName } from '../../shared/domain/claims/names.ts';
+import { conditionOf, runningWorld } from '../support/claim-world.ts';
 import { barePod, budget, podSpec, workload } from '../support/cluster-objects.ts';
 import { deployment, pool, type Rig, startRig } from '../support/disruption-rig.ts';
 
@@ -44,7 +45,7 @@ describe('deleting a Node', () => {
   });
 
   it.each([
-    ['a PDB', [deployment('web', 1, '1'), budget('web', 'web', { maxUnavailable: 0 })]],
+    ['a PDB', [deployment('web', 1, '1'), budget('web', 'web', { minAvailable: 9 })]],
     ['do-not-disrupt', [protectedPod()]],
     ['do-not-disrupt on a pod that tolerates every taint', [protectedPod({ tolerations: [{ operator: 'Exists' }] })]],
   ])('waits for %s, until the terminationGracePeriod ends', async (_, objects) => {
@@ -83,6 +84,18 @@ describe('deleting a Node', () => {
     expect(rig.vms()).not.toContain(name);
   });
 
+  it('starts a successor first for a pod whose budget has none to spare', async () => {
+    const objects = [...pool(), deployment('web', 1, '1'), budget('web', 'web', { minAvailable: 1 })];
+    const rig = startRig(objects, { isMetered: true, nodes: { podStartMs: MINUTE } });
+    await rig.clock.advance(4 * MINUTE);
+    const [name] = rig.vms();
+    await rig.cluster.api.delete(Kinds.node, { name });
+    await rig.clock.advance(6 * MINUTE);
+    expect(rig.vms()).not.toContain(name);
+    expect(await rig.pods()).toHaveLength(1);
+    expect(rig.world.meter.figures()).toMatchObject({ evictions: 1, secondsDown: 0 });
+  });
+
   it('waits six minutes for a volume that never detaches', async () => {
     const { rig, name } = await withDeletedNode([...pool(), deployment('web', 1, '1')], ({ cluster }, nodeName) => {
       const spec = { nodeName, attacher: 'disk.csi.azure.com', source: { persistentVolumeName: 'data' } };
@@ -90,6 +103,12 @@ describe('deleting a Node', () => {
     });
     await rig.clock.advance(6 * MINUTE);
     expect(rig.vms()).toContain(name);
+    const shown = await rig.cluster.api.get(Kinds.nodeClaim, { name: parseVmName(name).claim });
+    const statuses = ['ConsistentStateFound', 'Drained', 'VolumesDetached', 'InstanceTerminating'].map(
+      (type) => conditionOf(shown, type)?.status,
+    );
+    expect(statuses).toEqual(['True', 'True', 'Unknown', undefined]);
+    expect(shown.status).toMatchObject({ capacity: { cpu: '4', memory: '14.8Gi' }, allocatable: { cpu: '3860m' } });
     await rig.clock.advance(2 * MINUTE);
     expect(rig.vms()).not.toContain(name);
   });

@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { VirtualClock } from '../../local/virtual-clock.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { HOUR, MINUTE } from '../../shared/base/time.ts';
-import { budget } from '../support/cluster-objects.ts';
+import { budget, podSpec, workload } from '../support/cluster-objects.ts';
 import { deployment, pool, type Rig, startRig } from '../support/disruption-rig.ts';
 
 const SATURDAY = Date.UTC(2026, 0, 3);
@@ -58,6 +58,21 @@ describe('drift and expiry', () => {
   });
 });
 
+describe('a new DaemonSet', () => {
+  it.each([
+    ['replaces a node that is too full for its pod', '500m', ['Drifted']],
+    ['replaces nothing when its pod fits', '10m', []],
+    ['replaces nothing when its pod would fit no node', '50', []],
+  ])('%s', async (_, cpu, wanted) => {
+    const rig = startRig([...pool(), deployment('web', 4, '900m')]);
+    await rig.clock.advance(4 * MINUTE);
+    rig.cluster.apply([workload('DaemonSet', 'agent', podSpec(cpu))]);
+    await rig.clock.advance(20 * MINUTE);
+    expect(reasons(rig)).toEqual(wanted);
+    expect((await rig.pods()).filter(({ spec }) => !spec.nodeName)).toHaveLength(cpu === '50' ? 1 : 0);
+  });
+});
+
 describe('repair', () => {
   async function withStoppedNodes(count: number, settings = {}) {
     const rig = startRig(
@@ -85,7 +100,7 @@ describe('repair', () => {
 
   it('gives the pods of a live kubelet their whole grace period', async () => {
     const web = deployment('web', 1, '1', { terminationGracePeriodSeconds: 300 });
-    const rig = startRig([...pool(), web, budget('web', 'web', { maxUnavailable: 0 })], {
+    const rig = startRig([...pool(), web, budget('web', 'web', { minAvailable: 9 })], {
       nodes: { podStopMs: 5 * MINUTE },
     });
     await rig.clock.advance(3 * MINUTE);

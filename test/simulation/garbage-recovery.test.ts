@@ -95,7 +95,7 @@ describe('after Cosmos is emptied', () => {
   });
 
   it('carries on with a drain that had begun', async () => {
-    const world = await runningWorld([nodeClass(), pool(), web(1), budget('web', 'web', { minAvailable: 1 })]);
+    const world = await runningWorld([nodeClass(), pool(), web(1), budget('web', 'web', { minAvailable: 9 })]);
     const [vm] = world.vmNames;
     await world.cluster.api.delete(Kinds.nodeClaim, { name: (await world.claims.listLive())[0].name });
     await world.pass(3);
@@ -127,7 +127,7 @@ describe('after Cosmos is restored from a backup', () => {
   });
 
   it('drains and deletes a VM whose claim it has as gone', async () => {
-    const world = await runningWorld([nodeClass(), pool(), web(1), budget('web', 'web', { minAvailable: 1 })]);
+    const world = await runningWorld([nodeClass(), pool(), web(1), budget('web', 'web', { minAvailable: 9 })]);
     const [[vm], [{ name }]] = [world.vmNames, await world.claims.listLive()];
     await world.claims.change(name, (claim) => ({ ...claim, phase: 'gone', goneAt: world.clock.now() }));
     await world.pass(10);

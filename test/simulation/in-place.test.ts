@@ -73,4 +73,22 @@ describe('a new deployment', () => {
     );
     expect(vm.tags.env).toBe('prod');
   });
+
+  it('takes off an identity that it has dropped, and leaves those that others gave', async () => {
+    const id = (name) =>
+      `/subscriptions/${LOCAL.subscriptionId}/resourceGroups/ids/providers/Microsoft.ManagedIdentity/userAssignedIdentities/${name}`;
+    const world = await runningWorld(
+      [nodeClass(), pool({ replicas: 1 })],
+      { settings: { NODE_IDENTITIES: `${id('logs')},${id('admin')}` } },
+      3,
+    );
+    const [name] = world.vmNames;
+    await world.services.machines.updateVm(name, { identityIds: [id('policy')] });
+    const options = parseOptions(localSettings({ NODE_IDENTITIES: id('logs') }));
+    const handler = createHandler({ ...world.services, ...world.azure.connect(options), options });
+    await world.clock.run(handler.onEvent({ type: 'cluster.changed', data: {} }, undefined));
+    expect((await world.services.machines.getVm(name)).identityIds).toEqual([id('logs'), id('policy')]);
+    await world.services.machines.updateVm(name, { droppedIdentityIds: [id('logs'), id('policy')] });
+    expect((await world.services.machines.getVm(name)).identityIds).toEqual([]);
+  });
 });

@@ -60,7 +60,7 @@ describe('the NodeClaim of a claim', () => {
   });
 
   it('ends its claim when it is deleted, and stays until the drain is over', async () => {
-    const world = await runningWorld([nodeClass(), pool(), web(1), budget('web', 'web', { minAvailable: 1 })], {}, 15);
+    const world = await runningWorld([nodeClass(), pool(), web(1), budget('web', 'web', { minAvailable: 9 })], {}, 15);
     const [{ name }] = await world.claims.listLive();
     const [vm] = world.vmNames;
     await world.cluster.api.delete(Kinds.nodeClaim, { name });

@@ -76,7 +76,7 @@ describe('joiner uninstall', () => {
 
   it('stops at a budget with everything still in place, and resumes', async () => {
     const { world, rig, resources, uninstall } = await installed();
-    world.cluster.apply([budget('web', 'web', { minAvailable: 2 })]);
+    world.cluster.apply([budget('web', 'web', { minAvailable: 9 })]);
     await world.clock.advance(SECOND);
 
     const blocked = await uninstall(['--drain-nodes', '--yes', '--timeout', '10m']);

@@ -8,6 +8,7 @@ import type {
   VirtualMachineIdentity,
 } from '@azure/arm-compute';
 import type { NetworkInterface, NetworkInterfaceIPConfiguration, PublicIPAddress } from '@azure/arm-network';
+import { isSameId } from '../../base/resource-id.ts';
 import type { ImageReference } from '../../domain/catalogue/instance-type.ts';
 import type { NicSpec, Tags, VmSpec } from '../../ports/arm.ts';
 
@@ -48,11 +49,26 @@ export function nicBody(spec: NicSpec, location: string): NetworkInterface {
   };
 }
 
-export function identityBody(ids: readonly string[], keepSystemAssigned = false): VirtualMachineIdentity | undefined {
+function identityBody(ids: readonly string[]): VirtualMachineIdentity | undefined {
   if (ids.length === 0) return undefined;
+  return { type: 'UserAssigned', userAssignedIdentities: Object.fromEntries(ids.map((id) => [id, {}])) };
+}
+
+/** Null takes an identity off, though the SDK's types do not say so. The last one goes by a change of type. */
+export function identityPatch(
+  current: VirtualMachineIdentity | undefined,
+  added: readonly string[],
+  dropped: readonly string[],
+): VirtualMachineIdentity {
+  const hasOwn = current?.type?.includes('SystemAssigned');
+  const kept = Object.keys(current?.userAssignedIdentities ?? {}).filter(
+    (id) => !dropped.some((other) => isSameId(id, other)),
+  );
+  if (kept.length + added.length === 0) return { type: hasOwn ? 'SystemAssigned' : 'None' };
+  const changes = [...added.map((id) => [id, {}]), ...dropped.map((id) => [id, null])];
   return {
-    type: keepSystemAssigned ? 'SystemAssigned, UserAssigned' : 'UserAssigned',
-    userAssignedIdentities: Object.fromEntries(ids.map((id) => [id, {}])),
+    type: hasOwn ? 'SystemAssigned, UserAssigned' : 'UserAssigned',
+    userAssignedIdentities: Object.fromEntries(changes),
   };
 }
 

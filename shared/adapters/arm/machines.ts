@@ -7,7 +7,7 @@ import { type AzureClientOptions, createGetter, unanswered } from '../azure-http
 import { namedSchema, parse, toDisk, toNic, toResource, toVm } from './answers.ts';
 import { type ArmClient, checkedName, find, read, readAll } from './arm-client.ts';
 import { auxiliaryHeaders } from './auxiliary-token.ts';
-import { BILLING_EXTENSION, billingExtensionBody, identityBody, nicBody, publicIpBody, vmBody } from './bodies.ts';
+import { BILLING_EXTENSION, billingExtensionBody, identityPatch, nicBody, publicIpBody, vmBody } from './bodies.ts';
 import { createInstances } from './instances.ts';
 import { type Begin, provision } from './provisioned.ts';
 
@@ -112,11 +112,11 @@ export function createMachines(arm: ArmClient, needs: Needs): Machines {
     },
     getVm,
     listVms: async () => (await readAll((await vms()).list(await group()))).map(toVm),
-    async updateVm(name, { tags, identityIds = [] }) {
+    async updateVm(name, { tags, identityIds = [], droppedIdentityIds = [] }) {
       const [client, place] = [await vms(), await at(name)];
       // A policy may have given the VM an identity of its own, which a patch that omits it would remove.
-      const current = identityIds.length > 0 ? await find(client.get(...place)) : undefined;
-      const identity = identityBody(identityIds, current?.identity?.type?.includes('SystemAssigned'));
+      const current = identityIds.length + droppedIdentityIds.length > 0 ? await find(client.get(...place)) : undefined;
+      const identity = current && identityPatch(current.identity, identityIds, droppedIdentityIds);
       await find(client.update(...place, { tags, identity }).submitted());
     },
     async addBillingExtension(vmName, tags) {

@@ -1,32 +1,17 @@
-import { z } from 'zod';
 import type { Node } from '../../api/core/node.ts';
 import type { Pod } from '../../api/core/pod.ts';
 import { Kinds } from '../../api/kinds.ts';
 import type { PodShape } from '../../domain/model/pod-shape.ts';
 import { daemonsFor } from '../../domain/model/rules.ts';
+import { pinnedNodeOf } from '../../domain/view/daemon-pin.ts';
 import { ownerOf } from '../../domain/view/shape-of.ts';
 import { type Kubernetes, listAll } from '../../ports/kubernetes.ts';
 import { taintsBesideGate } from '../gate.ts';
 import { asPending, labelSelectorOf, type PendingPod } from '../pending-pods.ts';
 
-const termSchema = z.object({ matchFields: z.array(z.object({ values: z.array(z.string()) })) });
-const pinnedSchema = z.object({
-  nodeAffinity: z.object({
-    requiredDuringSchedulingIgnoredDuringExecution: z.object({ nodeSelectorTerms: z.array(termSchema) }),
-  }),
-});
-const daemonPodSchema = z.object({ spec: z.object({ affinity: pinnedSchema }) });
-
 function belongsTo(pod: Pod, daemon: PodShape): boolean {
   const { role, workload } = ownerOf(pod.metadata);
   return role === 'daemon' && workload === daemon.workload;
-}
-
-/** The DaemonSet controller names each pod's node in its affinity. */
-function isPinnedTo(object: unknown, node: string): boolean {
-  const { nodeAffinity } = daemonPodSchema.safeParse(object).data?.spec.affinity ?? {};
-  const terms = nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms ?? [];
-  return terms.some(({ matchFields }) => matchFields.some(({ values }) => values.includes(node)));
 }
 
 /** The DaemonSets that would run on the node but for its gate, and have no pod among `present`. */
@@ -49,7 +34,7 @@ export async function findDaemonPod(
     cached: true,
   });
   return unbound
-    .filter((object) => isPinnedTo(object, node))
+    .filter((object) => pinnedNodeOf(object) === node)
     .flatMap((object) => asPending(object) ?? [])
     .find(({ pod }) => belongsTo(pod, daemon));
 }

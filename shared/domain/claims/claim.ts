@@ -145,6 +145,8 @@ export const claimSchema = orderSchema.extend({
       deadline: z.number().optional(),
       /** Its pods have left and its volumes are detached, or it is past waiting for them. */
       drained: z.boolean().optional(),
+      /** As they were last seen, once its pods had left. */
+      volumes: z.enum(['attached', 'detached']).optional(),
     })
     .optional(),
   goneAt: z.number().optional(),

@@ -175,9 +175,12 @@ export function terminate(claim: Claim, why: Termination, now: number): Claim | 
   };
 }
 
-export function markDrained(claim: Claim): Claim | undefined {
-  if (!claim.termination || claim.termination.drained) return undefined;
-  return { ...claim, termination: { ...claim.termination, drained: true } };
+export type DrainProgress = Pick<NonNullable<Claim['termination']>, 'drained' | 'volumes'>;
+
+export function noteDrain(claim: Claim, { drained, volumes }: DrainProgress): Claim | undefined {
+  const { termination } = claim;
+  if (!termination || termination.drained || (!drained && termination.volumes === volumes)) return undefined;
+  return { ...claim, termination: { ...termination, drained, volumes: volumes ?? termination.volumes } };
 }
 
 /** Nothing of it is left in Azure or the cluster. */

@@ -1,16 +1,21 @@
 import { Label } from '../../api/labels.ts';
 import { type NodePool, poolHash } from '../../api/node-pool.ts';
 import { remembered } from '../../base/memo.ts';
-import { NEVER } from '../../base/time.ts';
+import { MINUTE, NEVER } from '../../base/time.ts';
 import { isAzureLinux2 } from '../catalogue/images/aks-images.ts';
 import { imageId } from '../catalogue/images/image.ts';
 import type { ClassSupply } from '../catalogue/instance-types.ts';
 import type { Claim } from '../claims/claim.ts';
 import { nodeLabelsOf, resolveOffering } from '../demand/orders.ts';
+import type { ClusterView, NodeView } from '../model/cluster-view.ts';
 import type { Labels, Requirement } from '../model/pod-shape.ts';
-import { nodeMeetsAll } from '../model/rules.ts';
+import { addAmounts, amountsBeyond, fitsWithin, requestsOf } from '../model/resources.ts';
+import { daemonsFor, nodeMeetsAll } from '../model/rules.ts';
 
 const IMAGE_DRIFT = 'ImageDrift: its class has another image';
+
+/** Time for a daemon pod to be made on a new node, or to preempt. */
+const DAEMON_PATIENCE = 2 * MINUTE;
 
 const poolHashes = new WeakMap<NodePool, Map<string, string>>();
 
@@ -80,6 +85,22 @@ export function driftOf(
   if (!offer) return driftOfUnlisted(claim, pool, supply);
   if (differs(built.image, imageId(offer.type.image)) && !isAzureLinux2(built.image)) return IMAGE_DRIFT;
   return requirementDrift(pool.spec.template.spec.requirements, nodeLabelsOf(claim, offer));
+}
+
+/**
+ * A DaemonSet that is new, or has grown, cannot preempt pods of its own priority, so on a full node its pod would wait for
+ * ever. A node that was bought with the DaemonSet in mind is left alone, since its replacement would do no better.
+ */
+export function daemonDriftOf(claim: Claim, node: NodeView | undefined, view: ClusterView): string | undefined {
+  if (!node?.waitingDaemon || claim.cause === 'direct' || claim.openedAt === undefined) return undefined;
+  const { workload, since } = node.waitingDaemon;
+  if (since < claim.openedAt + DAEMON_PATIENCE || view.takenAt < since + DAEMON_PATIENCE) return undefined;
+  const daemons = daemonsFor(view.daemonSets, node.labels, claim.template.taints);
+  const waiting = daemons.find((daemon) => daemon.workload === workload);
+  const overhead = daemons.reduce((sum, { requests }) => addAmounts(sum, requests), {});
+  if (!waiting || !fitsWithin(overhead, node.allocatable)) return undefined;
+  const room = amountsBeyond(node.allocatable, requestsOf(node.pods, view.shapes));
+  return fitsWithin(waiting.requests, room) ? undefined : `DaemonSetDrifted: it has no room for the pod of ${workload}`;
 }
 
 export function expiresAt({ attempt, createdAt, template }: Claim): number {

@@ -17,7 +17,7 @@ import type { ShapeCounts } from '../model/resources.ts';
 import type { PlanInput } from '../planner/types.ts';
 import { budgetLimit } from './budgets.ts';
 import type { ConsolidationSettings } from './consolidate.ts';
-import { driftOf, expiresAt } from './drift.ts';
+import { daemonDriftOf, driftOf, expiresAt } from './drift.ts';
 import { laterNodes, type Move, type Moves, type Reason, sourceNames } from './move.ts';
 
 const STUCK_AFTER = 5 * MINUTE;
@@ -89,7 +89,7 @@ export class Fleet {
       const pool = pools.get(poolName);
       const pods = movablePods(node, facts.view.shapes);
       const member = { node, claim, poolName, pool, pods, price: this.#priceOf(claim) };
-      const full = { ...member, outdated: this.#outdated(claim, pool), closedAt: closings.get(node.name) };
+      const full = { ...member, outdated: this.#outdated(node, claim, pool), closedAt: closings.get(node.name) };
       this.members.set(node.name, full);
       remembered(this.#pools, poolName, () => []).push(full);
     }
@@ -135,9 +135,10 @@ export class Fleet {
     return price < UNPRICED ? price + planInput.settings.nodeFixedPrice : undefined;
   }
 
-  #outdated(claim: Claim, pool: NodePool | undefined): ManagedNode['outdated'] {
-    const { classes, kubeletIdentity, now } = this.facts;
-    const why = driftOf(claim, pool, classes.get(classKey(claim.classRef)), kubeletIdentity);
+  #outdated(node: NodeView, claim: Claim, pool: NodePool | undefined): ManagedNode['outdated'] {
+    const { view, classes, kubeletIdentity, now } = this.facts;
+    const why =
+      driftOf(claim, pool, classes.get(classKey(claim.classRef)), kubeletIdentity) ?? daemonDriftOf(claim, node, view);
     if (why) return { reason: 'Drifted', why };
     return now >= expiresAt(claim) ? { reason: 'Expired', why: 'it is older than its expireAfter' } : undefined;
   }

@@ -36,6 +36,8 @@ export const nodeViewSchema = nodeUsageSchema.extend({
   deleting: z.boolean().optional(),
   /** The node carries `karpenter.sh/do-not-disrupt`. */
   doNotDisrupt: z.boolean().optional(),
+  /** The newest daemon pod that is meant for it, and that the scheduler has refused. `since` is when it was made. */
+  waitingDaemon: z.object({ workload: z.string(), since: z.number() }).optional(),
   /** From the node's CSINode. */
   diskLimit: z.number().optional(),
 });

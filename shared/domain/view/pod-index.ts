@@ -6,6 +6,7 @@ import { SECOND } from '../../base/time.ts';
 import type { Labels, PodShape, Selector } from '../model/pod-shape.ts';
 import { podShapeSchema } from '../model/pod-shape.ts';
 import { fitsWithin, maxAmounts, type Resources } from '../model/resources.ts';
+import { pinnedNodeOf } from './daemon-pin.ts';
 import { ORDINARY_POD_BYTES, placeholderShape, podLimitBeside, problemOf } from './odd-objects.ts';
 import { SelectedLabels } from './per-pod-labels.ts';
 import { isReleased, isUnready, protectedUntil, type Standing, standingOf } from './pod-state.ts';
@@ -45,6 +46,8 @@ interface PodRecord {
   standing: Standing;
   unready: boolean;
   node: NodeTally | undefined;
+  /** The node of a daemon pod that the scheduler has refused. */
+  refusedBy: NodeTally | undefined;
   createdAt: number;
   particulars: Particulars | undefined;
 }
@@ -90,11 +93,13 @@ export class PodIndex {
     const isPlain = volumes.length === 0 && !labels && until === undefined && !firstRequests;
     const particulars = isPlain ? undefined : { volumes, labels, protectedUntil: until, proposed, firstRequests };
     const unbound = template.shape.role !== 'workload' ? 'aside' : proposed ? 'refused' : standing;
+    const pin = standing === 'refused' && template.shape.role === 'daemon' ? pinnedNodeOf(object) : undefined;
     const record: PodRecord = {
       template,
       tally: this.#tallyOf(template, particulars),
       standing: spec.nodeName ? standing : unbound,
       node: spec.nodeName ? this.nodeTally(spec.nodeName, now) : undefined,
+      refusedBy: pin ? this.nodeTally(pin, now) : undefined,
       unready: standing === 'running' && template.shape.role === 'workload' && isUnready(pod),
       createdAt,
       particulars,
@@ -248,7 +253,7 @@ export class PodIndex {
       to?.noteArrival(key, next?.createdAt ?? now, now);
     }
     if (wasDemand || isDemand(next)) return 'urgent';
-    return old?.node || next?.node ? 'routine' : 'none';
+    return old?.node || next?.node || old?.refusedBy || next?.refusedBy ? 'routine' : 'none';
   }
 
   /** What a pod keeps alive, which no view shows. */
@@ -258,7 +263,11 @@ export class PodIndex {
     for (const { claim } of particulars?.volumes ?? []) if (claim) this.#link(claim, key, step === 1);
   }
 
-  #count(key: string, { tally, standing, unready, node, createdAt, particulars }: PodRecord, step: 1 | -1): void {
+  #count(
+    key: string,
+    { tally, standing, unready, node, refusedBy, createdAt, particulars }: PodRecord,
+    step: 1 | -1,
+  ): void {
     tally.pods += step;
     if (step === 1) {
       this.#shapes.set(tally.shape.id, tally);
@@ -267,6 +276,7 @@ export class PodIndex {
     if (node) node.count(tally.shape.id, standing === 'terminating', step);
     else if (standing !== 'aside') tally.countUnbound(standing === 'refused', createdAt, step);
     if (unready) node?.countUnready(tally.shape.id, step);
+    refusedBy?.awaitDaemon(key, step === 1 ? { workload: tally.shape.workload, since: createdAt } : undefined);
     const until = particulars?.protectedUntil;
     if (until !== undefined) node?.protect(key, step === 1 ? until : undefined);
   }
@@ -307,6 +317,7 @@ function looksTheSame(old: PodRecord | undefined, next: PodRecord | undefined): 
     old?.standing === next?.standing &&
     old?.unready === next?.unready &&
     old?.node === next?.node &&
+    old?.refusedBy === next?.refusedBy &&
     old?.createdAt === next?.createdAt &&
     old?.particulars?.protectedUntil === next?.particulars?.protectedUntil
   );

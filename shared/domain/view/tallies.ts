@@ -50,7 +50,12 @@ export class ShapeTally {
   }
 }
 
-export type NodeUsage = Pick<NodeView, 'pods' | 'unreadyPods' | 'terminatingPods' | 'lastPodEventAt' | 'protectedBy'>;
+export type NodeUsage = Pick<
+  NodeView,
+  'pods' | 'unreadyPods' | 'terminatingPods' | 'lastPodEventAt' | 'protectedBy' | 'waitingDaemon'
+>;
+
+type WaitingDaemon = NonNullable<NodeView['waitingDaemon']>;
 
 /** The pods bound to one node. */
 export class NodeTally {
@@ -60,6 +65,7 @@ export class NodeTally {
   readonly #unready = new Map<string, number>();
   readonly #events: PodEvents;
   #protected: Map<string, number> | undefined;
+  #waitingDaemons: Map<string, WaitingDaemon> | undefined;
   #usage: NodeUsage | undefined;
 
   constructor(name: string, now: number) {
@@ -68,7 +74,7 @@ export class NodeTally {
   }
 
   get isEmpty(): boolean {
-    return this.#running.size + this.#terminating.size === 0;
+    return this.#running.size + this.#terminating.size + (this.#waitingDaemons?.size ?? 0) === 0;
   }
 
   count(shape: string, terminating: boolean, step: 1 | -1): void {
@@ -85,6 +91,13 @@ export class NodeTally {
     this.#protected ??= new Map();
     if (until === undefined) this.#protected.delete(pod);
     else this.#protected.set(pod, until);
+    this.#usage = undefined;
+  }
+
+  awaitDaemon(pod: string, daemon: WaitingDaemon | undefined): void {
+    this.#waitingDaemons ??= new Map();
+    if (daemon) this.#waitingDaemons.set(pod, daemon);
+    else this.#waitingDaemons.delete(pod);
     this.#usage = undefined;
   }
 
@@ -110,6 +123,9 @@ export class NodeTally {
       terminatingPods: this.#terminating.size > 0 ? Object.fromEntries(this.#terminating) : undefined,
       lastPodEventAt: this.#events.lastAt,
       protectedBy: longest && { pod: longest[0], until: longest[1] },
+      waitingDaemon: [...(this.#waitingDaemons?.values() ?? [])].sort(
+        (a, b) => b.since - a.since || (a.workload < b.workload ? -1 : 1),
+      )[0],
     });
     return this.#usage;
   }

@@ -1,0 +1,36 @@
+// To start a pod's successor first without editing its Deployment, the pod is released from its ReplicaSet: it loses
+// `pod-template-hash`, and keeps the labels that its Services select. The same write marks it, so it can always be
+// found again, and evicted or handed back, whatever has become of the move.
+import { namespaceOf } from '../api/core/fields.ts';
+import type { Pod } from '../api/core/pod.ts';
+import { Kinds } from '../api/kinds.ts';
+import { Annotation, Label } from '../api/labels.ts';
+import { ConflictError } from '../base/errors.ts';
+import { ownerOf } from '../domain/view/shape-of.ts';
+import type { Services } from '../services/services.ts';
+import { pointerTo } from './evict.ts';
+
+export function workloadNameOf({ metadata }: Pod): string {
+  return ownerOf(metadata).workload.slice(namespaceOf(metadata).length + 1);
+}
+
+/** Through `pods/status`, which can change labels but no image. False when the pod has changed since it was read. */
+export async function relabel({ kubernetes }: Services, pod: Pod, change: object): Promise<boolean> {
+  const patch = { metadata: { ...change, resourceVersion: pod.metadata.resourceVersion } };
+  try {
+    return (await kubernetes.patch(Kinds.pod, pointerTo(pod), patch, 'status')) !== undefined;
+  } catch (error) {
+    if (error instanceof ConflictError) return false;
+    throw error;
+  }
+}
+
+export async function releasePod(services: Services, pod: Pod, reason: string): Promise<boolean> {
+  const labels = { [Label.podTemplateHash]: null, [Label.releasedHash]: pod.metadata.labels?.[Label.podTemplateHash] };
+  const annotations = { [Annotation.releasedFrom]: workloadNameOf(pod) };
+  if (!(await relabel(services, pod, { labels, annotations }))) return false;
+  const message = `Released from its ReplicaSet, to be evicted once its successor is ready: ${reason}`;
+  const about = { kind: Kinds.pod, ...pointerTo(pod) };
+  await services.recordEvent({ about, type: 'Normal', reason: 'DisruptionWaitingReadiness', message });
+  return true;
+}

@@ -17,24 +17,40 @@ const GC_ORDER = 'imageGCHighThresholdPercent must be greater than imageGCLowThr
 
 const kubeletSchema = z
   .strictObject({
-    cpuManagerPolicy: z.enum(['none', 'static']).default('none'),
-    cpuCFSQuota: z.boolean().default(true),
+    cpuManagerPolicy: z
+      .enum(['none', 'static'])
+      .default('none')
+      .describe('static gives Guaranteed pods that ask for whole CPUs cores of their own.'),
+    cpuCFSQuota: z.boolean().default(true).describe('Whether CPU limits are enforced.'),
     cpuCFSQuotaPeriod: z
       .string()
       .max(32)
       .regex(/^([0-9]+(\.[0-9]+)?(us|ms|s))+$/, 'must be a duration such as 100ms')
-      .default('100ms'),
-    imageGCHighThresholdPercent: z.int().min(0).max(100).optional(),
-    imageGCLowThresholdPercent: z.int().min(0).max(100).optional(),
-    topologyManagerPolicy: z.enum(['none', 'restricted', 'best-effort', 'single-numa-node']).default('none'),
+      .default('100ms')
+      .describe('The period over which CPU limits are enforced.'),
+    imageGCHighThresholdPercent: z
+      .int()
+      .min(0)
+      .max(100)
+      .optional()
+      .describe('The disk usage at which unused images begin to be deleted.'),
+    imageGCLowThresholdPercent: z.int().min(0).max(100).optional().describe('The disk usage at which that stops.'),
+    topologyManagerPolicy: z
+      .enum(['none', 'restricted', 'best-effort', 'single-numa-node'])
+      .default('none')
+      .describe("How strictly a pod's CPUs and devices are kept on one NUMA node."),
     containerLogMaxSize: z
       .string()
       .regex(/^[0-9]+([KMGTPE]i?)$/, 'must be a whole number and a unit, such as 50Mi')
-      .default('50Mi'),
-    containerLogMaxFiles: z.int().min(2).default(5),
-    podPidsLimit: z.int().optional(),
-    allowedUnsafeSysctls: z.array(z.string().regex(/^[a-z0-9_./*-]+$/, 'must be a sysctl or a pattern')).optional(),
-    failSwapOn: z.boolean().optional(),
+      .default('50Mi')
+      .describe("The size at which a container's log is rotated."),
+    containerLogMaxFiles: z.int().min(2).default(5).describe('How many log files a container keeps.'),
+    podPidsLimit: z.int().optional().describe('The most processes in a pod, or -1 for no limit.'),
+    allowedUnsafeSysctls: z
+      .array(z.string().regex(/^[a-z0-9_./*-]+$/, 'must be a sysctl or a pattern'))
+      .optional()
+      .describe('Unsafe sysctls that pods may set. A final * matches any ending.'),
+    failSwapOn: z.boolean().optional().describe('Whether the kubelet refuses to start on a node with swap.'),
   })
   .refine(
     ({ imageGCHighThresholdPercent: high, imageGCLowThresholdPercent: low }) =>
@@ -63,23 +79,49 @@ const fieldsSchema = z.strictObject({
     .regex(SUBNET_ID, "must be a subnet's ARM ID")
     .optional()
     .describe("Defaults to the cluster's subnet."),
-  osDiskSizeGB: z.int().min(30).max(2048).default(128),
+  osDiskSizeGB: z
+    .int()
+    .min(30)
+    .max(2048)
+    .default(128)
+    .describe("The size of the OS disk, which also holds pods' ephemeral storage."),
   osDiskType: z.enum(['Managed']).optional().describe('Without it, the OS disk is ephemeral where it fits.'),
-  imageFamily: z.enum(['Ubuntu', 'Ubuntu2204', 'Ubuntu2404', 'AzureLinux']).default('Ubuntu'),
-  fipsMode: z.enum(['FIPS', 'Disabled']).optional(),
-  tags: tagsSchema.optional(),
+  imageFamily: z
+    .enum(['Ubuntu', 'Ubuntu2204', 'Ubuntu2404', 'AzureLinux'])
+    .default('Ubuntu')
+    .describe('The OS. Ubuntu is the release that suits the Kubernetes version.'),
+  fipsMode: z
+    .enum(['FIPS', 'Disabled'])
+    .optional()
+    .describe("FIPS takes an image with FIPS 140 cryptography, from AKS's shared galleries."),
+  tags: tagsSchema.optional().describe('Azure tags for each VM. A change is patched onto running VMs.'),
   maxPods: z.int().min(10).max(250).optional().describe("Defaults by the cluster's network plugin."),
   security: z
     .strictObject({
-      encryptionAtHost: z.boolean().optional(),
-      trustedLaunch: z.strictObject({ vtpm: z.boolean().optional(), secureBoot: z.boolean().optional() }).optional(),
+      encryptionAtHost: z.boolean().optional().describe('Encrypts temporary disks and disk caches on the host.'),
+      trustedLaunch: z
+        .strictObject({
+          vtpm: z.boolean().optional().describe('Gives the VM a virtual TPM.'),
+          secureBoot: z.boolean().optional().describe('Boots only signed kernels and drivers.'),
+        })
+        .optional()
+        .describe('Either of its fields makes the VM a trusted launch one.'),
     })
-    .optional(),
-  gpu: z.strictObject({ mode: z.enum(['Driver', 'None']).default('Driver') }).optional(),
-  artifactStreaming: z.strictObject({ enabled: z.boolean().optional() }).optional(),
-  kubelet: kubeletSchema.optional(),
-  linuxOSConfig: linuxOsConfigSchema.optional(),
-  localDNS: localDnsSchema.optional(),
+    .optional()
+    .describe('Only sizes that support what is switched on here are bought.'),
+  gpu: z
+    .strictObject({
+      mode: z.enum(['Driver', 'None']).default('Driver').describe('None installs no driver, and admits AMD sizes.'),
+    })
+    .optional()
+    .describe('For sizes with a GPU.'),
+  artifactStreaming: z
+    .strictObject({ enabled: z.boolean().optional().describe('Rules out arm64 sizes.') })
+    .optional()
+    .describe('Starts containers before their images are wholly pulled from Azure Container Registry.'),
+  kubelet: kubeletSchema.optional().describe('Settings of the kubelet.'),
+  linuxOSConfig: linuxOsConfigSchema.optional().describe('Settings of the kernel.'),
+  localDNS: localDnsSchema.optional().describe('A DNS cache on each node.'),
 });
 export type AksNodeClassSpec = z.infer<typeof fieldsSchema>;
 
@@ -139,16 +181,24 @@ export const classStatusSchema = z.object({
   images: z
     .array(
       z.object({
-        id: z.string(),
+        id: z.string().describe("The image's version in its gallery."),
         requirements: z
-          .array(z.object({ key: z.string(), operator: z.string(), values: z.array(z.string()).optional() }))
-          .optional(),
+          .array(
+            z.object({
+              key: z.string().describe('A label of a size.'),
+              operator: z.string().describe('How the label is compared with the values.'),
+              values: z.array(z.string()).optional().describe("The label's values."),
+            }),
+          )
+          .optional()
+          .describe('The sizes that can boot it.'),
       }),
     )
-    .optional(),
-  kubernetesVersion: z.string().optional(),
-  localDNSState: z.string().optional(),
-  conditions: z.array(conditionSchema).optional(),
+    .optional()
+    .describe('The images that new nodes boot. A size takes the first that it can.'),
+  kubernetesVersion: z.string().optional().describe('The kubelet version of new nodes.'),
+  localDNSState: z.string().optional().describe('Whether new nodes run the DNS cache.'),
+  conditions: z.array(conditionSchema).optional().describe('Whether it is Ready, and if not, why.'),
 });
 
 export const aksNodeClassSchema = z
@@ -156,8 +206,8 @@ export const aksNodeClassSchema = z
     apiVersion: z.enum(['karpenter.azure.com/v1beta1', 'karpenter.azure.com/v1alpha2']),
     kind: z.literal('AKSNodeClass'),
     metadata: metadataSchema,
-    spec: ignoringNulls(specSchema).prefault({}),
-    status: ignoringNulls(classStatusSchema).optional(),
+    spec: ignoringNulls(specSchema).prefault({}).describe("A change to any field but tags replaces the class's nodes."),
+    status: ignoringNulls(classStatusSchema).optional().describe('What the class resolves to now.'),
   })
   .describe('How nodes that join an AKS cluster are built.');
 export type AksNodeClass = z.infer<typeof aksNodeClassSchema>;

@@ -14,10 +14,12 @@ import { requirementsSchema } from './requirements.ts';
 
 const taintsSchema = z.array(
   z.strictObject({
-    key: labelKeySchema,
-    value: unquoted(labelValueSchema).optional(),
-    effect: z.enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute']),
-    timeAdded: z.string().optional(),
+    key: labelKeySchema.describe("The taint's key."),
+    value: unquoted(labelValueSchema).optional().describe("The taint's value."),
+    effect: z
+      .enum(['NoSchedule', 'PreferNoSchedule', 'NoExecute'])
+      .describe('What becomes of pods that do not tolerate it.'),
+    timeAdded: z.string().optional().describe('Accepted, as on a Node, and not used.'),
   }),
 );
 
@@ -29,8 +31,14 @@ const fixedName = z
 
 /** What a NodeClaim shares with its pool's template. */
 export const claimTemplateFields = {
-  nodeClassRef: z.strictObject({ group: fixedName, kind: fixedName, name: z.string().min(1).max(253) }),
-  taints: taintsSchema.optional(),
+  nodeClassRef: z
+    .strictObject({
+      group: fixedName.describe('karpenter.azure.com or joiner.dev.'),
+      kind: fixedName.describe('AKSNodeClass or VMNodeClass.'),
+      name: z.string().min(1).max(253).describe("The class's name."),
+    })
+    .describe('The AKSNodeClass or VMNodeClass that says how the node is built.'),
+  taints: taintsSchema.optional().describe('Taints for the node. It is bought only for pods that tolerate them.'),
   startupTaints: taintsSchema.optional().describe('Taints that something else removes once the node is ready.'),
   expireAfter: durationOrNeverSchema.default('720h').describe('How long a node lives, or Never.'),
   terminationGracePeriod: durationSchema.optional().describe('How long a drain may take before pods are deleted.'),
@@ -47,23 +55,40 @@ export const nodeClaimSchema = z
           ...claimTemplateFields,
           // Nothing replaces the node of a NodeClaim that a user wrote.
           expireAfter: durationOrNeverSchema.default('Never').describe('How long the node lives, or Never.'),
-          requirements: requirementsSchema,
-          resources: z.strictObject({ requests: resourceListSchema.optional() }).optional(),
+          requirements: requirementsSchema.describe(
+            'The sizes, zones and capacity types that the node may have, by label.',
+          ),
+          resources: z
+            .strictObject({
+              requests: resourceListSchema
+                .optional()
+                .describe("With its DaemonSets' requests. `storage` asks for an OS disk of that size."),
+            })
+            .optional()
+            .describe('What the node must have room for.'),
         })
         .meta(celRules({ rule: 'self == oldSelf', message: 'spec cannot be changed' })),
-    ),
+    ).describe('What the node must be. It cannot be changed.'),
     status: ignoringNulls(
       z.object({
-        nodeName: z.string().optional(),
-        providerID: z.string().optional(),
-        imageID: z.string().optional(),
-        capacity: resourceListSchema.optional(),
-        allocatable: resourceListSchema.optional(),
-        lastPodEventTime: z.string().optional(),
+        nodeName: z.string().optional().describe('The name of its Node and its VM.'),
+        providerID: z.string().optional().describe("Its VM's ID, as on its Node."),
+        imageID: z.string().optional().describe('The image that its VM booted.'),
+        capacity: resourceListSchema.optional().describe('All that the node has.'),
+        allocatable: resourceListSchema.optional().describe('What the node has for pods, once it has joined.'),
+        lastPodEventTime: z
+          .string()
+          .optional()
+          .describe('When a pod last came or went, as of the last change to Consolidatable.'),
         pricePerHour: z.string().optional().describe('USD per hour, as a decimal in text.'),
-        conditions: z.array(conditionSchema).optional(),
+        conditions: z
+          .array(conditionSchema)
+          .optional()
+          .describe('How far its launch or its removal has come, and what keeps it.'),
       }),
-    ).optional(),
+    )
+      .optional()
+      .describe('The node as it is.'),
   })
   .describe('One node that Joiner has decided to buy.');
 export type NodeClaim = z.infer<typeof nodeClaimSchema>;

@@ -27,7 +27,9 @@ const adjustmentSchema = z.preprocess(
 
 const specSchema = z
   .strictObject({
-    requirements: requirementsSchema,
+    requirements: requirementsSchema.describe(
+      "The offerings that it applies to, by well-known labels or a pool's own.",
+    ),
     price: priceSchema.optional().describe('Replaces the price of matching offerings, in USD per hour.'),
     priceAdjustment: adjustmentSchema.optional().describe('Changes the price by a signed amount or percentage.'),
     capacity: userMap(resourceListSchema).optional().describe('Extended resources that matching sizes will have.'),
@@ -60,8 +62,12 @@ export const nodeOverlaySchema = z
     apiVersion: z.literal('karpenter.sh/v1alpha1'),
     kind: z.literal('NodeOverlay'),
     metadata: manifestMetaSchema,
-    spec: ignoringNulls(specSchema),
-    status: ignoringNulls(z.object({ conditions: z.array(conditionSchema).optional() })).optional(),
+    spec: ignoringNulls(specSchema).describe('What to change, and for which offerings.'),
+    status: ignoringNulls(
+      z.object({ conditions: z.array(conditionSchema).optional().describe('Whether it is Ready, and if not, why.') }),
+    )
+      .optional()
+      .describe('Whether it is in effect.'),
   })
   .describe('Your own prices and extended resources for some offerings.');
 export type NodeOverlay = z.infer<typeof nodeOverlaySchema>;

@@ -41,14 +41,19 @@ export const disruptionBudgetSchema = z
   .strictObject({
     nodes: unquoted(z.string().regex(/^((100|[0-9]{1,2})%|[0-9]+)$/, 'must be a count, or a share from 0% to 100%'))
       .meta(INT_OR_STRING)
-      .default('10%'),
-    reasons: z.array(z.enum(['Underutilized', 'Empty', 'Drifted'])).optional(),
+      .default('10%')
+      .describe('How many nodes may be disrupted at once: a count, or a percentage, rounded up.'),
+    reasons: z
+      .array(z.enum(['Underutilized', 'Empty', 'Drifted']))
+      .optional()
+      .describe('What the budget limits; all when absent. Drifted covers expiry too.'),
     schedule: scheduleSchema.optional().describe('When the budget begins to apply, as cron in UTC.'),
     duration: z
       .string()
       .max(64)
       .regex(/^([0-9]+[hm]|[0-9]+h[0-9]+m)(0s)?$/, 'must be hours and minutes, such as 8h or 1h30m')
-      .optional(),
+      .optional()
+      .describe('How long the budget applies each time that its schedule begins.'),
   })
   .refine((budget) => (budget.schedule === undefined) === (budget.duration === undefined), SCHEDULE_WITH_DURATION)
   .meta(celRules({ rule: 'has(self.schedule) == has(self.duration)', message: SCHEDULE_WITH_DURATION }));
@@ -64,7 +69,10 @@ const templateLabelsSchema = userMap(
 );
 
 const templateSpecSchema = z
-  .strictObject({ ...claimTemplateFields, requirements: poolRequirementsSchema })
+  .strictObject({
+    ...claimTemplateFields,
+    requirements: poolRequirementsSchema.describe('The sizes, zones and capacity types that may be bought, by label.'),
+  })
   .superRefine((spec, context) => {
     const seen = new Set<string>();
     for (const field of ['taints', 'startupTaints'] as const) {
@@ -82,24 +90,39 @@ const FIXED_POOL_LIMITS = 'a pool with replicas can limit only nodes';
 
 const specSchema = z
   .strictObject({
-    template: z.strictObject({
-      metadata: z
-        .strictObject({ labels: templateLabelsSchema.optional(), annotations: textMapSchema.optional() })
-        .optional(),
-      spec: templateSpecSchema,
-    }),
+    template: z
+      .strictObject({
+        metadata: z
+          .strictObject({
+            labels: templateLabelsSchema.optional().describe('A well-known label here also acts as a requirement.'),
+            annotations: textMapSchema.optional().describe('Put on each Node as it joins.'),
+          })
+          .optional()
+          .describe('What each Node is given.'),
+        spec: templateSpecSchema.describe('What each node must be.'),
+      })
+      .describe(
+        'What each node is made from. A change replaces the nodes, unless it is to startup taints or to requirements that they still meet.',
+      ),
     disruption: z
       .strictObject({
         consolidationPolicy: z
           .enum(['WhenEmpty', 'WhenEmptyOrUnderutilized', 'Balanced'])
-          .default('WhenEmptyOrUnderutilized'),
-        consolidateAfter: durationOrNeverSchema.default('0s'),
+          .default('WhenEmptyOrUnderutilized')
+          .describe('Which nodes may go to save money. Balanced asks for a larger saving the more pods it moves.'),
+        consolidateAfter: durationOrNeverSchema
+          .default('0s')
+          .describe('How long after a pod last came or went a node may be consolidated, or Never.'),
         budgets: z
           .array(disruptionBudgetSchema)
           .max(50)
-          .default([{ nodes: '10%' }]),
+          .default([{ nodes: '10%' }])
+          .describe(
+            'Limits on how many nodes are disrupted at once. The smallest active one counts, and with none, 10%.',
+          ),
       })
-      .prefault({}),
+      .prefault({})
+      .describe('When nodes may be taken away.'),
     limits: userMap(resourceListSchema)
       .optional()
       .describe('The most capacity that the pool may hold; may include nodes.'),
@@ -133,15 +156,17 @@ export const nodePoolSchema = z
       path: ['name'],
       error: `must fit in the label ${Label.nodePool}: up to 63 letters, digits, "-" or "."`,
     }),
-    spec: ignoringNulls(specSchema),
+    spec: ignoringNulls(specSchema).describe('The pool as you want it.'),
     status: ignoringNulls(
       z.object({
-        resources: resourceListSchema.optional(),
-        nodes: z.int().optional(),
-        nodeClassObservedGeneration: z.int().optional(),
-        conditions: z.array(conditionSchema).optional(),
+        resources: resourceListSchema.optional().describe('The capacity of its nodes, as its limits count it.'),
+        nodes: z.int().optional().describe('How many nodes it has, from their purchase until they have gone.'),
+        nodeClassObservedGeneration: z.int().optional().describe('The generation of its class that was last seen.'),
+        conditions: z.array(conditionSchema).optional().describe('Whether it is Ready, and if not, why.'),
       }),
-    ).optional(),
+    )
+      .optional()
+      .describe('The pool as it is.'),
   })
   .describe('The nodes that Joiner may buy, and when it may take them away.');
 export type NodePool = z.infer<typeof nodePoolSchema>;

@@ -20,10 +20,20 @@ const TOO_FEW_VALUES = 'minValues is more than the number of values';
 function requirementWith(key: z.ZodType<string>) {
   return z
     .strictObject({
-      key,
-      operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist', ...COMPARISONS]),
-      values: z.array(unquoted(labelValueSchema).meta(INT_OR_STRING)).optional(),
-      minValues: z.int().min(1).max(50).optional(),
+      key: key.describe('A node label, such as karpenter.azure.com/sku-family.'),
+      operator: z
+        .enum(['In', 'NotIn', 'Exists', 'DoesNotExist', ...COMPARISONS])
+        .describe('How the label is compared with the values.'),
+      values: z
+        .array(unquoted(labelValueSchema).meta(INT_OR_STRING))
+        .optional()
+        .describe('One whole number for Gt, Lt, Gte and Lte, and none for Exists and DoesNotExist.'),
+      minValues: z
+        .int()
+        .min(1)
+        .max(50)
+        .optional()
+        .describe('How many values of the label a launch must be able to choose from.'),
     })
     .superRefine(({ operator, values = [], minValues = 0 }, context) => {
       const refuse = (field: string, message: string): void =>

@@ -32,6 +32,7 @@ export function toStructuralSchema(schema: z.ZodObject): JsonSchema {
       makeStructural(jsonSchema);
     },
   });
-  const text = { type: 'string' } as const;
-  return { ...root, properties: { ...root.properties, apiVersion: text, kind: text, metadata: { type: 'object' } } };
+  const apiVersion = { type: 'string', description: "The group and version of the object's schema." } as const;
+  const kind = { type: 'string', description: 'What kind of object it is.' } as const;
+  return { ...root, properties: { ...root.properties, apiVersion, kind, metadata: { type: 'object' } } };
 }

@@ -76,7 +76,7 @@ describe('joiner uninstall', () => {
 
   it('stops at a budget with everything still in place, and resumes', async () => {
     const { world, rig, resources, uninstall } = await installed();
-    world.cluster.apply([budget('web', 'web', { minAvailable: 9 })]);
+    world.cluster.apply([budget('web', 'web', { minAvailable: 2 })]);
     await world.clock.advance(SECOND);
 
     const blocked = await uninstall(['--drain-nodes', '--yes', '--timeout', '10m']);
@@ -120,7 +120,7 @@ describe('joiner uninstall', () => {
 
     const { code, stdout, stderr } = await uninstall(['--keep-nodes', '--yes']);
     expect(code, stderr).toBe(0);
-    expect(stdout.match(/(?<=^az vm delete --ids .*\/)[^/]+$/gm).sort()).toEqual(names.toSorted());
+    expect(stdout.match(/(?<=^az vm delete --ids .*\/)[^/\n]+$/gm).sort()).toEqual(names.toSorted());
     await world.clock.advance(HOUR);
     const nodes = await list(Kinds.node);
     expect(

@@ -27,11 +27,14 @@ spec:
           properties:
             apiVersion:
               type: string
+              description: The group and version of the object's schema.
             kind:
               type: string
+              description: What kind of object it is.
             metadata:
               type: object
             spec:
+              description: A change to any field but tags replaces the class's nodes.
               default: {}
               type: object
               properties:
@@ -41,6 +44,7 @@ spec:
                   pattern: (?i)^\/subscriptions\/[^/]+\/resourceGroups\/[^/]+\/providers\/Microsoft\.Network\/virtualNetworks\/[^/]+\/subnets\/[^/]+$
                 osDiskSizeGB:
                   default: 128
+                  description: The size of the OS disk, which also holds pods' ephemeral storage.
                   type: integer
                   minimum: 30
                   maximum: 2048
@@ -51,6 +55,7 @@ spec:
                     - Managed
                 imageFamily:
                   default: Ubuntu
+                  description: The OS. Ubuntu is the release that suits the Kubernetes version.
                   type: string
                   enum:
                     - Ubuntu
@@ -58,11 +63,13 @@ spec:
                     - Ubuntu2404
                     - AzureLinux
                 fipsMode:
+                  description: FIPS takes an image with FIPS 140 cryptography, from AKS's shared galleries.
                   type: string
                   enum:
                     - FIPS
                     - Disabled
                 tags:
+                  description: Azure tags for each VM. A change is patched onto running VMs.
                   type: object
                   additionalProperties:
                     type: string
@@ -73,58 +80,74 @@ spec:
                   minimum: 10
                   maximum: 250
                 security:
+                  description: Only sizes that support what is switched on here are bought.
                   type: object
                   properties:
                     encryptionAtHost:
+                      description: Encrypts temporary disks and disk caches on the host.
                       type: boolean
                     trustedLaunch:
+                      description: Either of its fields makes the VM a trusted launch one.
                       type: object
                       properties:
                         vtpm:
+                          description: Gives the VM a virtual TPM.
                           type: boolean
                         secureBoot:
+                          description: Boots only signed kernels and drivers.
                           type: boolean
                 gpu:
+                  description: For sizes with a GPU.
                   type: object
                   properties:
                     mode:
                       default: Driver
+                      description: None installs no driver, and admits AMD sizes.
                       type: string
                       enum:
                         - Driver
                         - None
                 artifactStreaming:
+                  description: Starts containers before their images are wholly pulled from Azure Container Registry.
                   type: object
                   properties:
                     enabled:
+                      description: Rules out arm64 sizes.
                       type: boolean
                 kubelet:
+                  description: Settings of the kubelet.
                   type: object
                   properties:
                     cpuManagerPolicy:
                       default: none
+                      description: static gives Guaranteed pods that ask for whole CPUs cores of their own.
                       type: string
                       enum:
                         - none
                         - static
                     cpuCFSQuota:
                       default: true
+                      description: Whether CPU limits are enforced.
                       type: boolean
                     cpuCFSQuotaPeriod:
                       default: 100ms
+                      description: The period over which CPU limits are enforced.
                       type: string
                       maxLength: 32
                       pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s))+$
                     imageGCHighThresholdPercent:
+                      description: The disk usage at which unused images begin to be deleted.
                       type: integer
                       minimum: 0
                       maximum: 100
                     imageGCLowThresholdPercent:
+                      description: The disk usage at which that stops.
                       type: integer
                       minimum: 0
                       maximum: 100
                     topologyManagerPolicy:
                       default: none
+                      description: How strictly a pod's CPUs and devices are kept on one NUMA node.
                       type: string
                       enum:
                         - none
@@ -133,37 +156,46 @@ spec:
                         - single-numa-node
                     containerLogMaxSize:
                       default: 50Mi
+                      description: The size at which a container's log is rotated.
                       type: string
                       pattern: ^[0-9]+([KMGTPE]i?)$
                     containerLogMaxFiles:
                       default: 5
+                      description: How many log files a container keeps.
                       type: integer
                       minimum: 2
                     podPidsLimit:
+                      description: The most processes in a pod, or -1 for no limit.
                       type: integer
                     allowedUnsafeSysctls:
+                      description: Unsafe sysctls that pods may set. A final * matches any ending.
                       type: array
                       items:
                         type: string
                         pattern: ^[a-z0-9_./*-]+$
                     failSwapOn:
+                      description: Whether the kubelet refuses to start on a node with swap.
                       type: boolean
                   x-kubernetes-validations:
                     - rule: "!has(self.imageGCHighThresholdPercent) || !has(self.imageGCLowThresholdPercent) || self.imageGCHighThresholdPercent > self.imageGCLowThresholdPercent"
                       message: imageGCHighThresholdPercent must be greater than imageGCLowThresholdPercent
                 linuxOSConfig:
+                  description: Settings of the kernel.
                   type: object
                   properties:
                     swapFileSize:
+                      description: "The size of a swap file. It needs kubelet.failSwapOn: false."
                       type: string
                       pattern: ^[0-9]+([KMGTPE]i?)$
                     transparentHugePageEnabled:
+                      description: When the kernel uses transparent huge pages.
                       type: string
                       enum:
                         - always
                         - madvise
                         - never
                     transparentHugePageDefrag:
+                      description: When it compacts memory to make them.
                       type: string
                       enum:
                         - always
@@ -172,128 +204,160 @@ spec:
                         - madvise
                         - never
                     sysctls:
+                      description: Kernel parameters, within the ranges that AKS allows.
                       type: object
                       properties:
                         fsAioMaxNr:
+                          description: Sets fs.aio-max-nr, from 65536 to 6553500.
                           type: integer
                           minimum: 65536
                           maximum: 6553500
                         fsFileMax:
+                          description: Sets fs.file-max, from 8192 to 12000500.
                           type: integer
                           minimum: 8192
                           maximum: 12000500
                         fsInotifyMaxUserWatches:
+                          description: Sets fs.inotify.max_user_watches, from 781250 to 2097152.
                           type: integer
                           minimum: 781250
                           maximum: 2097152
                         fsNrOpen:
+                          description: Sets fs.nr_open, from 8192 to 20000500.
                           type: integer
                           minimum: 8192
                           maximum: 20000500
                         kernelThreadsMax:
+                          description: Sets kernel.threads-max, from 20 to 513785.
                           type: integer
                           minimum: 20
                           maximum: 513785
                         netCoreNetdevMaxBacklog:
+                          description: Sets net.core.netdev_max_backlog, from 1000 to 3240000.
                           type: integer
                           minimum: 1000
                           maximum: 3240000
                         netCoreOptmemMax:
+                          description: Sets net.core.optmem_max, from 20480 to 4194304.
                           type: integer
                           minimum: 20480
                           maximum: 4194304
                         netCoreRmemDefault:
+                          description: Sets net.core.rmem_default, from 212992 to 134217728.
                           type: integer
                           minimum: 212992
                           maximum: 134217728
                         netCoreRmemMax:
+                          description: Sets net.core.rmem_max, from 212992 to 134217728.
                           type: integer
                           minimum: 212992
                           maximum: 134217728
                         netCoreSomaxconn:
+                          description: Sets net.core.somaxconn, from 4096 to 3240000.
                           type: integer
                           minimum: 4096
                           maximum: 3240000
                         netCoreWmemDefault:
+                          description: Sets net.core.wmem_default, from 212992 to 134217728.
                           type: integer
                           minimum: 212992
                           maximum: 134217728
                         netCoreWmemMax:
+                          description: Sets net.core.wmem_max, from 212992 to 134217728.
                           type: integer
                           minimum: 212992
                           maximum: 134217728
                         netIPv4IPLocalPortRange:
+                          description: "Sets net.ipv4.ip_local_port_range: the first and last port."
                           type: string
                           pattern: ^[0-9]{1,5} [0-9]{1,5}$
                         netIPv4NeighDefaultGcThresh1:
+                          description: Sets net.ipv4.neigh.default.gc_thresh1, from 128 to 80000.
                           type: integer
                           minimum: 128
                           maximum: 80000
                         netIPv4NeighDefaultGcThresh2:
+                          description: Sets net.ipv4.neigh.default.gc_thresh2, from 512 to 90000.
                           type: integer
                           minimum: 512
                           maximum: 90000
                         netIPv4NeighDefaultGcThresh3:
+                          description: Sets net.ipv4.neigh.default.gc_thresh3, from 1024 to 100000.
                           type: integer
                           minimum: 1024
                           maximum: 100000
                         netIPv4TCPFinTimeout:
+                          description: Sets net.ipv4.tcp_fin_timeout, from 5 to 120.
                           type: integer
                           minimum: 5
                           maximum: 120
                         netIPv4TCPKeepaliveIntvl:
+                          description: Sets net.ipv4.tcp_keepalive_intvl, from 10 to 90.
                           type: integer
                           minimum: 10
                           maximum: 90
                         netIPv4TCPKeepaliveProbes:
+                          description: Sets net.ipv4.tcp_keepalive_probes, from 1 to 15.
                           type: integer
                           minimum: 1
                           maximum: 15
                         netIPv4TCPKeepaliveTime:
+                          description: Sets net.ipv4.tcp_keepalive_time, from 30 to 432000.
                           type: integer
                           minimum: 30
                           maximum: 432000
                         netIPv4TCPMaxSynBacklog:
+                          description: Sets net.ipv4.tcp_max_syn_backlog, from 128 to 3240000.
                           type: integer
                           minimum: 128
                           maximum: 3240000
                         netIPv4TCPMaxTwBuckets:
+                          description: Sets net.ipv4.tcp_max_tw_buckets, from 8000 to 1440000.
                           type: integer
                           minimum: 8000
                           maximum: 1440000
                         netIPv4TCPTwReuse:
+                          description: Sets net.ipv4.tcp_tw_reuse.
                           type: boolean
                         netNetfilterNfConntrackBuckets:
+                          description: Sets net.netfilter.nf_conntrack_buckets, from 65536 to 524288.
                           type: integer
                           minimum: 65536
                           maximum: 524288
                         netNetfilterNfConntrackMax:
+                          description: Sets net.netfilter.nf_conntrack_max, from 131072 to 2097152.
                           type: integer
                           minimum: 131072
                           maximum: 2097152
                         vmMaxMapCount:
+                          description: Sets vm.max_map_count, from 65530 to 262144.
                           type: integer
                           minimum: 65530
                           maximum: 262144
                         vmSwappiness:
+                          description: Sets vm.swappiness, from 0 to 100.
                           type: integer
                           minimum: 0
                           maximum: 100
                         vmVfsCachePressure:
+                          description: Sets vm.vfs_cache_pressure, from 0 to 100.
                           type: integer
                           minimum: 0
                           maximum: 100
                 localDNS:
+                  description: A DNS cache on each node.
                   type: object
                   properties:
                     mode:
                       default: Preferred
+                      description: Required runs the cache, and rules out sizes under 4 vCPUs. Preferred is not applied.
                       type: string
                       enum:
                         - Preferred
                         - Required
                         - Disabled
                     vnetDNSOverrides:
+                      description: "By zone, for pods with dnsPolicy: Default and for the node itself."
                       maxItems: 100
                       type: array
                       items:
@@ -303,39 +367,48 @@ spec:
                             type: string
                             maxLength: 254
                             pattern: ^[A-Za-z0-9_.-]+$
+                            description: The DNS zone that this applies to, or a dot for all others.
                           queryLogging:
+                            description: Error logs failed queries, and Log all of them.
                             type: string
                             enum:
                               - Error
                               - Log
                           protocol:
+                            description: How queries are forwarded.
                             type: string
                             enum:
                               - PreferUDP
                               - ForceTCP
                           forwardDestination:
+                            description: Where queries are forwarded.
                             type: string
                             enum:
                               - ClusterCoreDNS
                               - VnetDNS
                           forwardPolicy:
+                            description: How one of several upstream servers is chosen.
                             type: string
                             enum:
                               - Sequential
                               - RoundRobin
                               - Random
                           maxConcurrent:
+                            description: The most queries that are forwarded at once.
                             type: integer
                             minimum: 0
                           cacheDuration:
+                            description: The longest that an answer is cached.
                             type: string
                             maxLength: 64
                             pattern: ^([0-9]+[smh])+$
                           serveStaleDuration:
+                            description: How long after it expires an answer may still be served.
                             type: string
                             maxLength: 64
                             pattern: ^([0-9]+[smh])+$
                           serveStale:
+                            description: Whether an expired answer is served at once, only when upstream fails, or never.
                             type: string
                             enum:
                               - Verify
@@ -344,6 +417,7 @@ spec:
                         required:
                           - zone
                     kubeDNSOverrides:
+                      description: "By zone, for pods with dnsPolicy: ClusterFirst."
                       maxItems: 100
                       type: array
                       items:
@@ -353,39 +427,48 @@ spec:
                             type: string
                             maxLength: 254
                             pattern: ^[A-Za-z0-9_.-]+$
+                            description: The DNS zone that this applies to, or a dot for all others.
                           queryLogging:
+                            description: Error logs failed queries, and Log all of them.
                             type: string
                             enum:
                               - Error
                               - Log
                           protocol:
+                            description: How queries are forwarded.
                             type: string
                             enum:
                               - PreferUDP
                               - ForceTCP
                           forwardDestination:
+                            description: Where queries are forwarded.
                             type: string
                             enum:
                               - ClusterCoreDNS
                               - VnetDNS
                           forwardPolicy:
+                            description: How one of several upstream servers is chosen.
                             type: string
                             enum:
                               - Sequential
                               - RoundRobin
                               - Random
                           maxConcurrent:
+                            description: The most queries that are forwarded at once.
                             type: integer
                             minimum: 0
                           cacheDuration:
+                            description: The longest that an answer is cached.
                             type: string
                             maxLength: 64
                             pattern: ^([0-9]+[smh])+$
                           serveStaleDuration:
+                            description: How long after it expires an answer may still be served.
                             type: string
                             maxLength: 64
                             pattern: ^([0-9]+[smh])+$
                           serveStale:
+                            description: Whether an expired answer is served at once, only when upstream fails, or never.
                             type: string
                             enum:
                               - Verify
@@ -399,25 +482,32 @@ spec:
                 - rule: "!has(self.linuxOSConfig) || !has(self.linuxOSConfig.swapFileSize) || (has(self.kubelet) && has(self.kubelet.failSwapOn) && !self.kubelet.failSwapOn)"
                   message: "swapFileSize needs kubelet.failSwapOn: false"
             status:
+              description: What the class resolves to now.
               type: object
               properties:
                 images:
+                  description: The images that new nodes boot. A size takes the first that it can.
                   type: array
                   items:
                     type: object
                     properties:
                       id:
                         type: string
+                        description: The image's version in its gallery.
                       requirements:
+                        description: The sizes that can boot it.
                         type: array
                         items:
                           type: object
                           properties:
                             key:
                               type: string
+                              description: A label of a size.
                             operator:
                               type: string
+                              description: How the label is compared with the values.
                             values:
+                              description: The label's values.
                               type: array
                               items:
                                 type: string
@@ -427,30 +517,39 @@ spec:
                     required:
                       - id
                 kubernetesVersion:
+                  description: The kubelet version of new nodes.
                   type: string
                 localDNSState:
+                  description: Whether new nodes run the DNS cache.
                   type: string
                 conditions:
+                  description: Whether it is Ready, and if not, why.
                   type: array
                   items:
                     type: object
                     properties:
                       type:
                         type: string
+                        description: What the condition is about, such as Ready.
                       status:
                         type: string
                         enum:
                           - "True"
                           - "False"
                           - Unknown
+                        description: Whether it holds.
                       reason:
+                        description: The cause, as one word for programs.
                         type: string
                       message:
+                        description: The cause, for people.
                         type: string
                       lastTransitionTime:
+                        description: When the status last changed.
                         nullable: true
                         type: string
                       observedGeneration:
+                        description: The object's generation when the condition was set.
                         type: number
                     required:
                       - type
@@ -489,11 +588,14 @@ spec:
           properties:
             apiVersion:
               type: string
+              description: The group and version of the object's schema.
             kind:
               type: string
+              description: What kind of object it is.
             metadata:
               type: object
             spec:
+              description: A change to any field but tags replaces the class's nodes.
               default: {}
               type: object
               properties:
@@ -503,6 +605,7 @@ spec:
                   pattern: (?i)^\/subscriptions\/[^/]+\/resourceGroups\/[^/]+\/providers\/Microsoft\.Network\/virtualNetworks\/[^/]+\/subnets\/[^/]+$
                 osDiskSizeGB:
                   default: 128
+                  description: The size of the OS disk, which also holds pods' ephemeral storage.
                   type: integer
                   minimum: 30
                   maximum: 2048
@@ -513,6 +616,7 @@ spec:
                     - Managed
                 imageFamily:
                   default: Ubuntu
+                  description: The OS. Ubuntu is the release that suits the Kubernetes version.
                   type: string
                   enum:
                     - Ubuntu
@@ -520,11 +624,13 @@ spec:
                     - Ubuntu2404
                     - AzureLinux
                 fipsMode:
+                  description: FIPS takes an image with FIPS 140 cryptography, from AKS's shared galleries.
                   type: string
                   enum:
                     - FIPS
                     - Disabled
                 tags:
+                  description: Azure tags for each VM. A change is patched onto running VMs.
                   type: object
                   additionalProperties:
                     type: string
@@ -535,58 +641,74 @@ spec:
                   minimum: 10
                   maximum: 250
                 security:
+                  description: Only sizes that support what is switched on here are bought.
                   type: object
                   properties:
                     encryptionAtHost:
+                      description: Encrypts temporary disks and disk caches on the host.
                       type: boolean
                     trustedLaunch:
+                      description: Either of its fields makes the VM a trusted launch one.
                       type: object
                       properties:
                         vtpm:
+                          description: Gives the VM a virtual TPM.
                           type: boolean
                         secureBoot:
+                          description: Boots only signed kernels and drivers.
                           type: boolean
                 gpu:
+                  description: For sizes with a GPU.
                   type: object
                   properties:
                     mode:
                       default: Driver
+                      description: None installs no driver, and admits AMD sizes.
                       type: string
                       enum:
                         - Driver
                         - None
                 artifactStreaming:
+                  description: Starts containers before their images are wholly pulled from Azure Container Registry.
                   type: object
                   properties:
                     enabled:
+                      description: Rules out arm64 sizes.
                       type: boolean
                 kubelet:
+                  description: Settings of the kubelet.
                   type: object
                   properties:
                     cpuManagerPolicy:
                       default: none
+                      description: static gives Guaranteed pods that ask for whole CPUs cores of their own.
                       type: string
                       enum:
                         - none
                         - static
                     cpuCFSQuota:
                       default: true
+                      description: Whether CPU limits are enforced.
                       type: boolean
                     cpuCFSQuotaPeriod:
                       default: 100ms
+                      description: The period over which CPU limits are enforced.
                       type: string
                       maxLength: 32
                       pattern: ^([0-9]+(\.[0-9]+)?(us|ms|s))+$
                     imageGCHighThresholdPercent:
+                      description: The disk usage at which unused images begin to be deleted.
                       type: integer
                       minimum: 0
                       maximum: 100
                     imageGCLowThresholdPercent:
+                      description: The disk usage at which that stops.
                       type: integer
                       minimum: 0
                       maximum: 100
                     topologyManagerPolicy:
                       default: none
+                      description: How strictly a pod's CPUs and devices are kept on one NUMA node.
                       type: string
                       enum:
                         - none
@@ -595,37 +717,46 @@ spec:
                         - single-numa-node
                     containerLogMaxSize:
                       default: 50Mi
+                      description: The size at which a container's log is rotated.
                       type: string
                       pattern: ^[0-9]+([KMGTPE]i?)$
                     containerLogMaxFiles:
                       default: 5
+                      description: How many log files a container keeps.
                       type: integer
                       minimum: 2
                     podPidsLimit:
+                      description: The most processes in a pod, or -1 for no limit.
                       type: integer
                     allowedUnsafeSysctls:
+                      description: Unsafe sysctls that pods may set. A final * matches any ending.
                       type: array
                       items:
                         type: string
                         pattern: ^[a-z0-9_./*-]+$
                     failSwapOn:
+                      description: Whether the kubelet refuses to start on a node with swap.
                       type: boolean
                   x-kubernetes-validations:
                     - rule: "!has(self.imageGCHighThresholdPercent) || !has(self.imageGCLowThresholdPercent) || self.imageGCHighThresholdPercent > self.imageGCLowThresholdPercent"
                       message: imageGCHighThresholdPercent must be greater than imageGCLowThresholdPercent
                 linuxOSConfig:
+                  description: Settings of the kernel.
                   type: object
                   properties:
                     swapFileSize:
+                      description: "The size of a swap file. It needs kubelet.failSwapOn: false."
                       type: string
                       pattern: ^[0-9]+([KMGTPE]i?)$
                     transparentHugePageEnabled:
+                      description: When the kernel uses transparent huge pages.
                       type: string
                       enum:
                         - always
                         - madvise
                         - never
                     transparentHugePageDefrag:
+                      description: When it compacts memory to make them.
                       type: string
                       enum:
                         - always
@@ -634,128 +765,160 @@ spec:
                         - madvise
                         - never
                     sysctls:
+                      description: Kernel parameters, within the ranges that AKS allows.
                       type: object
                       properties:
                         fsAioMaxNr:
+                          description: Sets fs.aio-max-nr, from 65536 to 6553500.
                           type: integer
                           minimum: 65536
                           maximum: 6553500
                         fsFileMax:
+                          description: Sets fs.file-max, from 8192 to 12000500.
                           type: integer
                           minimum: 8192
                           maximum: 12000500
                         fsInotifyMaxUserWatches:
+                          description: Sets fs.inotify.max_user_watches, from 781250 to 2097152.
                           type: integer
                           minimum: 781250
                           maximum: 2097152
                         fsNrOpen:
+                          description: Sets fs.nr_open, from 8192 to 20000500.
                           type: integer
                           minimum: 8192
                           maximum: 20000500
                         kernelThreadsMax:
+                          description: Sets kernel.threads-max, from 20 to 513785.
                           type: integer
                           minimum: 20
                           maximum: 513785
                         netCoreNetdevMaxBacklog:
+                          description: Sets net.core.netdev_max_backlog, from 1000 to 3240000.
                           type: integer
                           minimum: 1000
                           maximum: 3240000
                         netCoreOptmemMax:
+                          description: Sets net.core.optmem_max, from 20480 to 4194304.
                           type: integer
                           minimum: 20480
                           maximum: 4194304
                         netCoreRmemDefault:
+                          description: Sets net.core.rmem_default, from 212992 to 134217728.
                           type: integer
                           minimum: 212992
                           maximum: 134217728
                         netCoreRmemMax:
+                          description: Sets net.core.rmem_max, from 212992 to 134217728.
                           type: integer
                           minimum: 212992
                           maximum: 134217728
                         netCoreSomaxconn:
+                          description: Sets net.core.somaxconn, from 4096 to 3240000.
                           type: integer
                           minimum: 4096
                           maximum: 3240000
                         netCoreWmemDefault:
+                          description: Sets net.core.wmem_default, from 212992 to 134217728.
                           type: integer
                           minimum: 212992
                           maximum: 134217728
                         netCoreWmemMax:
+                          description: Sets net.core.wmem_max, from 212992 to 134217728.
                           type: integer
                           minimum: 212992
                           maximum: 134217728
                         netIPv4IPLocalPortRange:
+                          description: "Sets net.ipv4.ip_local_port_range: the first and last port."
                           type: string
                           pattern: ^[0-9]{1,5} [0-9]{1,5}$
                         netIPv4NeighDefaultGcThresh1:
+                          description: Sets net.ipv4.neigh.default.gc_thresh1, from 128 to 80000.
                           type: integer
                           minimum: 128
                           maximum: 80000
                         netIPv4NeighDefaultGcThresh2:
+                          description: Sets net.ipv4.neigh.default.gc_thresh2, from 512 to 90000.
                           type: integer
                           minimum: 512
                           maximum: 90000
                         netIPv4NeighDefaultGcThresh3:
+                          description: Sets net.ipv4.neigh.default.gc_thresh3, from 1024 to 100000.
                           type: integer
                           minimum: 1024
                           maximum: 100000
                         netIPv4TCPFinTimeout:
+                          description: Sets net.ipv4.tcp_fin_timeout, from 5 to 120.
                           type: integer
                           minimum: 5
                           maximum: 120
                         netIPv4TCPKeepaliveIntvl:
+                          description: Sets net.ipv4.tcp_keepalive_intvl, from 10 to 90.
                           type: integer
                           minimum: 10
                           maximum: 90
                         netIPv4TCPKeepaliveProbes:
+                          description: Sets net.ipv4.tcp_keepalive_probes, from 1 to 15.
                           type: integer
                           minimum: 1
                           maximum: 15
                         netIPv4TCPKeepaliveTime:
+                          description: Sets net.ipv4.tcp_keepalive_time, from 30 to 432000.
                           type: integer
                           minimum: 30
                           maximum: 432000
                         netIPv4TCPMaxSynBacklog:
+                          description: Sets net.ipv4.tcp_max_syn_backlog, from 128 to 3240000.
                           type: integer
                           minimum: 128
                           maximum: 3240000
                         netIPv4TCPMaxTwBuckets:
+                          description: Sets net.ipv4.tcp_max_tw_buckets, from 8000 to 1440000.
                           type: integer
                           minimum: 8000
                           maximum: 1440000
                         netIPv4TCPTwReuse:
+                          description: Sets net.ipv4.tcp_tw_reuse.
                           type: boolean
                         netNetfilterNfConntrackBuckets:
+                          description: Sets net.netfilter.nf_conntrack_buckets, from 65536 to 524288.
                           type: integer
                           minimum: 65536
                           maximum: 524288
                         netNetfilterNfConntrackMax:
+                          description: Sets net.netfilter.nf_conntrack_max, from 131072 to 2097152.
                           type: integer
                           minimum: 131072
                           maximum: 2097152
                         vmMaxMapCount:
+                          description: Sets vm.max_map_count, from 65530 to 262144.
                           type: integer
                           minimum: 65530
                           maximum: 262144
                         vmSwappiness:
+                          description: Sets vm.swappiness, from 0 to 100.
                           type: integer
                           minimum: 0
                           maximum: 100
                         vmVfsCachePressure:
+                          description: Sets vm.vfs_cache_pressure, from 0 to 100.
                           type: integer
                           minimum: 0
                           maximum: 100
                 localDNS:
+                  description: A DNS cache on each node.
                   type: object
                   properties:
                     mode:
                       default: Preferred
+                      description: Required runs the cache, and rules out sizes under 4 vCPUs. Preferred is not applied.
                       type: string
                       enum:
                         - Preferred
                         - Required
                         - Disabled
                     vnetDNSOverrides:
+                      description: "By zone, for pods with dnsPolicy: Default and for the node itself."
                       maxItems: 100
                       type: array
                       items:
@@ -765,39 +928,48 @@ spec:
                             type: string
                             maxLength: 254
                             pattern: ^[A-Za-z0-9_.-]+$
+                            description: The DNS zone that this applies to, or a dot for all others.
                           queryLogging:
+                            description: Error logs failed queries, and Log all of them.
                             type: string
                             enum:
                               - Error
                               - Log
                           protocol:
+                            description: How queries are forwarded.
                             type: string
                             enum:
                               - PreferUDP
                               - ForceTCP
                           forwardDestination:
+                            description: Where queries are forwarded.
                             type: string
                             enum:
                               - ClusterCoreDNS
                               - VnetDNS
                           forwardPolicy:
+                            description: How one of several upstream servers is chosen.
                             type: string
                             enum:
                               - Sequential
                               - RoundRobin
                               - Random
                           maxConcurrent:
+                            description: The most queries that are forwarded at once.
                             type: integer
                             minimum: 0
                           cacheDuration:
+                            description: The longest that an answer is cached.
                             type: string
                             maxLength: 64
                             pattern: ^([0-9]+[smh])+$
                           serveStaleDuration:
+                            description: How long after it expires an answer may still be served.
                             type: string
                             maxLength: 64
                             pattern: ^([0-9]+[smh])+$
                           serveStale:
+                            description: Whether an expired answer is served at once, only when upstream fails, or never.
                             type: string
                             enum:
                               - Verify
@@ -806,6 +978,7 @@ spec:
                         required:
                           - zone
                     kubeDNSOverrides:
+                      description: "By zone, for pods with dnsPolicy: ClusterFirst."
                       maxItems: 100
                       type: array
                       items:
@@ -815,39 +988,48 @@ spec:
                             type: string
                             maxLength: 254
                             pattern: ^[A-Za-z0-9_.-]+$
+                            description: The DNS zone that this applies to, or a dot for all others.
                           queryLogging:
+                            description: Error logs failed queries, and Log all of them.
                             type: string
                             enum:
                               - Error
                               - Log
                           protocol:
+                            description: How queries are forwarded.
                             type: string
                             enum:
                               - PreferUDP
                               - ForceTCP
                           forwardDestination:
+                            description: Where queries are forwarded.
                             type: string
                             enum:
                               - ClusterCoreDNS
                               - VnetDNS
                           forwardPolicy:
+                            description: How one of several upstream servers is chosen.
                             type: string
                             enum:
                               - Sequential
                               - RoundRobin
                               - Random
                           maxConcurrent:
+                            description: The most queries that are forwarded at once.
                             type: integer
                             minimum: 0
                           cacheDuration:
+                            description: The longest that an answer is cached.
                             type: string
                             maxLength: 64
                             pattern: ^([0-9]+[smh])+$
                           serveStaleDuration:
+                            description: How long after it expires an answer may still be served.
                             type: string
                             maxLength: 64
                             pattern: ^([0-9]+[smh])+$
                           serveStale:
+                            description: Whether an expired answer is served at once, only when upstream fails, or never.
                             type: string
                             enum:
                               - Verify
@@ -861,25 +1043,32 @@ spec:
                 - rule: "!has(self.linuxOSConfig) || !has(self.linuxOSConfig.swapFileSize) || (has(self.kubelet) && has(self.kubelet.failSwapOn) && !self.kubelet.failSwapOn)"
                   message: "swapFileSize needs kubelet.failSwapOn: false"
             status:
+              description: What the class resolves to now.
               type: object
               properties:
                 images:
+                  description: The images that new nodes boot. A size takes the first that it can.
                   type: array
                   items:
                     type: object
                     properties:
                       id:
                         type: string
+                        description: The image's version in its gallery.
                       requirements:
+                        description: The sizes that can boot it.
                         type: array
                         items:
                           type: object
                           properties:
                             key:
                               type: string
+                              description: A label of a size.
                             operator:
                               type: string
+                              description: How the label is compared with the values.
                             values:
+                              description: The label's values.
                               type: array
                               items:
                                 type: string
@@ -889,30 +1078,39 @@ spec:
                     required:
                       - id
                 kubernetesVersion:
+                  description: The kubelet version of new nodes.
                   type: string
                 localDNSState:
+                  description: Whether new nodes run the DNS cache.
                   type: string
                 conditions:
+                  description: Whether it is Ready, and if not, why.
                   type: array
                   items:
                     type: object
                     properties:
                       type:
                         type: string
+                        description: What the condition is about, such as Ready.
                       status:
                         type: string
                         enum:
                           - "True"
                           - "False"
                           - Unknown
+                        description: Whether it holds.
                       reason:
+                        description: The cause, as one word for programs.
                         type: string
                       message:
+                        description: The cause, for people.
                         type: string
                       lastTransitionTime:
+                        description: When the status last changed.
                         nullable: true
                         type: string
                       observedGeneration:
+                        description: The object's generation when the condition was set.
                         type: number
                     required:
                       - type

@@ -24,11 +24,14 @@ spec:
           properties:
             apiVersion:
               type: string
+              description: The group and version of the object's schema.
             kind:
               type: string
+              description: What kind of object it is.
             metadata:
               type: object
             spec:
+              description: What the node must be. It cannot be changed.
               type: object
               properties:
                 nodeClassRef:
@@ -41,6 +44,7 @@ spec:
                       x-kubernetes-validations:
                         - rule: self == oldSelf
                           message: cannot be changed
+                      description: karpenter.azure.com or joiner.dev.
                     kind:
                       type: string
                       minLength: 1
@@ -48,15 +52,19 @@ spec:
                       x-kubernetes-validations:
                         - rule: self == oldSelf
                           message: cannot be changed
+                      description: AKSNodeClass or VMNodeClass.
                     name:
                       type: string
                       minLength: 1
                       maxLength: 253
+                      description: The class's name.
                   required:
                     - group
                     - kind
                     - name
+                  description: The AKSNodeClass or VMNodeClass that says how the node is built.
                 taints:
+                  description: Taints for the node. It is bought only for pods that tolerate them.
                   type: array
                   items:
                     type: object
@@ -65,7 +73,9 @@ spec:
                         type: string
                         maxLength: 316
                         pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*\/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                        description: The taint's key.
                       value:
+                        description: The taint's value.
                         type: string
                         maxLength: 63
                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -75,7 +85,9 @@ spec:
                           - NoSchedule
                           - PreferNoSchedule
                           - NoExecute
+                        description: What becomes of pods that do not tolerate it.
                       timeAdded:
+                        description: Accepted, as on a Node, and not used.
                         type: string
                     required:
                       - key
@@ -90,7 +102,9 @@ spec:
                         type: string
                         maxLength: 316
                         pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*\/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                        description: The taint's key.
                       value:
+                        description: The taint's value.
                         type: string
                         maxLength: 63
                         pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -100,7 +114,9 @@ spec:
                           - NoSchedule
                           - PreferNoSchedule
                           - NoExecute
+                        description: What becomes of pods that do not tolerate it.
                       timeAdded:
+                        description: Accepted, as on a Node, and not used.
                         type: string
                     required:
                       - key
@@ -126,6 +142,7 @@ spec:
                         type: string
                         maxLength: 316
                         pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*\/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                        description: A node label, such as karpenter.azure.com/sku-family.
                       operator:
                         type: string
                         enum:
@@ -137,13 +154,16 @@ spec:
                           - Lt
                           - Gte
                           - Lte
+                        description: How the label is compared with the values.
                       values:
+                        description: One whole number for Gt, Lt, Gte and Lte, and none for Exists and DoesNotExist.
                         type: array
                         items:
                           x-kubernetes-int-or-string: true
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       minValues:
+                        description: How many values of the label a launch must be able to choose from.
                         type: integer
                         minimum: 1
                         maximum: 50
@@ -157,10 +177,13 @@ spec:
                         message: Gt, Lt, Gte and Lte take one whole number of 0 or more
                       - rule: self.operator != 'In' || !has(self.minValues) || !has(self.values) || self.minValues <= size(self.values)
                         message: minValues is more than the number of values
+                  description: The sizes, zones and capacity types that the node may have, by label.
                 resources:
+                  description: What the node must have room for.
                   type: object
                   properties:
                     requests:
+                      description: With its DaemonSets' requests. `storage` asks for an OS disk of that size.
                       type: object
                       additionalProperties:
                         x-kubernetes-int-or-string: true
@@ -172,50 +195,64 @@ spec:
                 - rule: self == oldSelf
                   message: spec cannot be changed
             status:
+              description: The node as it is.
               type: object
               properties:
                 nodeName:
+                  description: The name of its Node and its VM.
                   type: string
                 providerID:
+                  description: Its VM's ID, as on its Node.
                   type: string
                 imageID:
+                  description: The image that its VM booted.
                   type: string
                 capacity:
+                  description: All that the node has.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true
                     pattern: ^([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:([eE][+-]?\d+)|([KMGTPE]i|[numkMGTPE])?)$
                 allocatable:
+                  description: What the node has for pods, once it has joined.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true
                     pattern: ^([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:([eE][+-]?\d+)|([KMGTPE]i|[numkMGTPE])?)$
                 lastPodEventTime:
+                  description: When a pod last came or went, as of the last change to Consolidatable.
                   type: string
                 pricePerHour:
                   description: USD per hour, as a decimal in text.
                   type: string
                 conditions:
+                  description: How far its launch or its removal has come, and what keeps it.
                   type: array
                   items:
                     type: object
                     properties:
                       type:
                         type: string
+                        description: What the condition is about, such as Ready.
                       status:
                         type: string
                         enum:
                           - "True"
                           - "False"
                           - Unknown
+                        description: Whether it holds.
                       reason:
+                        description: The cause, as one word for programs.
                         type: string
                       message:
+                        description: The cause, for people.
                         type: string
                       lastTransitionTime:
+                        description: When the status last changed.
                         nullable: true
                         type: string
                       observedGeneration:
+                        description: The object's generation when the condition was set.
                         type: number
                     required:
                       - type

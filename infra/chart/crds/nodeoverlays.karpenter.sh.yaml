@@ -26,11 +26,14 @@ spec:
           properties:
             apiVersion:
               type: string
+              description: The group and version of the object's schema.
             kind:
               type: string
+              description: What kind of object it is.
             metadata:
               type: object
             spec:
+              description: What to change, and for which offerings.
               type: object
               properties:
                 requirements:
@@ -43,6 +46,7 @@ spec:
                         type: string
                         maxLength: 316
                         pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*\/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                        description: A node label, such as karpenter.azure.com/sku-family.
                       operator:
                         type: string
                         enum:
@@ -54,13 +58,16 @@ spec:
                           - Lt
                           - Gte
                           - Lte
+                        description: How the label is compared with the values.
                       values:
+                        description: One whole number for Gt, Lt, Gte and Lte, and none for Exists and DoesNotExist.
                         type: array
                         items:
                           x-kubernetes-int-or-string: true
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                       minValues:
+                        description: How many values of the label a launch must be able to choose from.
                         type: integer
                         minimum: 1
                         maximum: 50
@@ -74,6 +81,7 @@ spec:
                         message: Gt, Lt, Gte and Lte take one whole number of 0 or more
                       - rule: self.operator != 'In' || !has(self.minValues) || !has(self.values) || self.minValues <= size(self.values)
                         message: minValues is more than the number of values
+                  description: The offerings that it applies to, by well-known labels or a pool's own.
                 price:
                   description: Replaces the price of matching offerings, in USD per hour.
                   type: string
@@ -102,29 +110,37 @@ spec:
                 - rule: '!has(self.capacity) || ["cpu","memory","ephemeral-storage","pods"].all(name, !(name in self.capacity))'
                   message: capacity adds extended resources only
             status:
+              description: Whether it is in effect.
               type: object
               properties:
                 conditions:
+                  description: Whether it is Ready, and if not, why.
                   type: array
                   items:
                     type: object
                     properties:
                       type:
                         type: string
+                        description: What the condition is about, such as Ready.
                       status:
                         type: string
                         enum:
                           - "True"
                           - "False"
                           - Unknown
+                        description: Whether it holds.
                       reason:
+                        description: The cause, as one word for programs.
                         type: string
                       message:
+                        description: The cause, for people.
                         type: string
                       lastTransitionTime:
+                        description: When the status last changed.
                         nullable: true
                         type: string
                       observedGeneration:
+                        description: The object's generation when the condition was set.
                         type: number
                     required:
                       - type

@@ -24,26 +24,32 @@ spec:
           properties:
             apiVersion:
               type: string
+              description: The group and version of the object's schema.
             kind:
               type: string
+              description: What kind of object it is.
             metadata:
               type: object
             spec:
+              description: The pool as you want it.
               type: object
               properties:
                 template:
                   type: object
                   properties:
                     metadata:
+                      description: What each Node is given.
                       type: object
                       properties:
                         labels:
+                          description: A well-known label here also acts as a requirement.
                           type: object
                           additionalProperties:
                             type: string
                             maxLength: 63
                             pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                         annotations:
+                          description: Put on each Node as it joins.
                           type: object
                           additionalProperties:
                             type: string
@@ -60,6 +66,7 @@ spec:
                               x-kubernetes-validations:
                                 - rule: self == oldSelf
                                   message: cannot be changed
+                              description: karpenter.azure.com or joiner.dev.
                             kind:
                               type: string
                               minLength: 1
@@ -67,15 +74,19 @@ spec:
                               x-kubernetes-validations:
                                 - rule: self == oldSelf
                                   message: cannot be changed
+                              description: AKSNodeClass or VMNodeClass.
                             name:
                               type: string
                               minLength: 1
                               maxLength: 253
+                              description: The class's name.
                           required:
                             - group
                             - kind
                             - name
+                          description: The AKSNodeClass or VMNodeClass that says how the node is built.
                         taints:
+                          description: Taints for the node. It is bought only for pods that tolerate them.
                           type: array
                           items:
                             type: object
@@ -84,7 +95,9 @@ spec:
                                 type: string
                                 maxLength: 316
                                 pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*\/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                description: The taint's key.
                               value:
+                                description: The taint's value.
                                 type: string
                                 maxLength: 63
                                 pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -94,7 +107,9 @@ spec:
                                   - NoSchedule
                                   - PreferNoSchedule
                                   - NoExecute
+                                description: What becomes of pods that do not tolerate it.
                               timeAdded:
+                                description: Accepted, as on a Node, and not used.
                                 type: string
                             required:
                               - key
@@ -109,7 +124,9 @@ spec:
                                 type: string
                                 maxLength: 316
                                 pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*\/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                description: The taint's key.
                               value:
+                                description: The taint's value.
                                 type: string
                                 maxLength: 63
                                 pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
@@ -119,7 +136,9 @@ spec:
                                   - NoSchedule
                                   - PreferNoSchedule
                                   - NoExecute
+                                description: What becomes of pods that do not tolerate it.
                               timeAdded:
+                                description: Accepted, as on a Node, and not used.
                                 type: string
                             required:
                               - key
@@ -145,6 +164,7 @@ spec:
                                 type: string
                                 maxLength: 316
                                 pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*\/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                                description: A node label, such as karpenter.azure.com/sku-family.
                               operator:
                                 type: string
                                 enum:
@@ -156,13 +176,16 @@ spec:
                                   - Lt
                                   - Gte
                                   - Lte
+                                description: How the label is compared with the values.
                               values:
+                                description: One whole number for Gt, Lt, Gte and Lte, and none for Exists and DoesNotExist.
                                 type: array
                                 items:
                                   x-kubernetes-int-or-string: true
                                   maxLength: 63
                                   pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                               minValues:
+                                description: How many values of the label a launch must be able to choose from.
                                 type: integer
                                 minimum: 1
                                 maximum: 50
@@ -176,17 +199,22 @@ spec:
                                 message: Gt, Lt, Gte and Lte take one whole number of 0 or more
                               - rule: self.operator != 'In' || !has(self.minValues) || !has(self.values) || self.minValues <= size(self.values)
                                 message: minValues is more than the number of values
+                          description: The sizes, zones and capacity types that may be bought, by label.
                       required:
                         - nodeClassRef
                         - requirements
+                      description: What each node must be.
                   required:
                     - spec
+                  description: What each node is made from. A change replaces the nodes, unless it is to startup taints or to requirements that they still meet.
                 disruption:
+                  description: When nodes may be taken away.
                   default: {}
                   type: object
                   properties:
                     consolidationPolicy:
                       default: WhenEmptyOrUnderutilized
+                      description: Which nodes may go to save money. Balanced asks for a larger saving the more pods it moves.
                       type: string
                       enum:
                         - WhenEmpty
@@ -194,20 +222,24 @@ spec:
                         - Balanced
                     consolidateAfter:
                       default: 0s
+                      description: How long after a pod last came or went a node may be consolidated, or Never.
                       type: string
                       maxLength: 64
                       pattern: ^(([0-9]+[smh])+|Never)$
                     budgets:
+                      description: Limits on how many nodes are disrupted at once. The smallest active one counts, and with none, 10%.
                       maxItems: 50
                       type: array
                       items:
                         type: object
                         properties:
                           nodes:
+                            description: "How many nodes may be disrupted at once: a count, or a percentage, rounded up."
                             x-kubernetes-int-or-string: true
                             pattern: ^((100|[0-9]{1,2})%|[0-9]+)$
                             default: 10%
                           reasons:
+                            description: What the budget limits; all when absent. Drifted covers expiry too.
                             type: array
                             items:
                               type: string
@@ -221,6 +253,7 @@ spec:
                             maxLength: 256
                             pattern: ^(@(annually|yearly|monthly|weekly|daily|midnight|hourly)|\s*(\S+\s+){4}\S+\s*)$
                           duration:
+                            description: How long the budget applies each time that its schedule begins.
                             type: string
                             maxLength: 64
                             pattern: ^([0-9]+[hm]|[0-9]+h[0-9]+m)(0s)?$
@@ -254,38 +287,49 @@ spec:
                 - rule: "!has(self.replicas) || !has(self.limits) || size(self.limits) == ('nodes' in self.limits ? 1 : 0)"
                   message: a pool with replicas can limit only nodes
             status:
+              description: The pool as it is.
               type: object
               properties:
                 resources:
+                  description: The capacity of its nodes, as its limits count it.
                   type: object
                   additionalProperties:
                     x-kubernetes-int-or-string: true
                     pattern: ^([+-]?(?:\d+(?:\.\d*)?|\.\d+))(?:([eE][+-]?\d+)|([KMGTPE]i|[numkMGTPE])?)$
                 nodes:
+                  description: How many nodes it has, from their purchase until they have gone.
                   type: integer
                 nodeClassObservedGeneration:
+                  description: The generation of its class that was last seen.
                   type: integer
                 conditions:
+                  description: Whether it is Ready, and if not, why.
                   type: array
                   items:
                     type: object
                     properties:
                       type:
                         type: string
+                        description: What the condition is about, such as Ready.
                       status:
                         type: string
                         enum:
                           - "True"
                           - "False"
                           - Unknown
+                        description: Whether it holds.
                       reason:
+                        description: The cause, as one word for programs.
                         type: string
                       message:
+                        description: The cause, for people.
                         type: string
                       lastTransitionTime:
+                        description: When the status last changed.
                         nullable: true
                         type: string
                       observedGeneration:
+                        description: The object's generation when the condition was set.
                         type: number
                     required:
                       - type

@@ -26,33 +26,41 @@ spec:
           properties:
             apiVersion:
               type: string
+              description: The group and version of the object's schema.
             kind:
               type: string
+              description: What kind of object it is.
             metadata:
               type: object
             spec:
+              description: How each node is built.
               type: object
               properties:
                 bootstrap:
                   type: object
                   properties:
                     talos:
+                      description: Joins a Talos cluster.
                       type: object
                       properties:
                         configSecret:
                           type: string
                           pattern: ^[0-9A-Za-z-]{1,127}$
+                          description: The Key Vault secret that holds the worker's machine config.
                       required:
                         - configSecret
                     cloudInit:
+                      description: Joins a kubeadm cluster.
                       type: object
                       properties:
                         cloudConfig:
+                          description: Your own cloud-config, to which Joiner adds the join.
                           type: string
                           maxLength: 65535
                   x-kubernetes-validations:
                     - rule: has(self.talos) != has(self.cloudInit)
                       message: needs exactly one of talos and cloudInit
+                  description: "How a node joins the cluster: exactly one of talos and cloudInit."
                 images:
                   minItems: 1
                   maxItems: 20
@@ -61,20 +69,26 @@ spec:
                     type: object
                     properties:
                       id:
+                        description: A managed image, or a gallery image. A definition without a version means its newest.
                         type: string
                       marketplace:
+                        description: An image from Azure Marketplace, in place of id.
                         type: object
                         properties:
                           publisher:
                             type: string
                             minLength: 1
+                            description: The image's publisher.
                           offer:
                             type: string
                             minLength: 1
+                            description: The image's offer.
                           sku:
                             type: string
                             minLength: 1
+                            description: The image's SKU.
                           version:
+                            description: Absent or latest means the newest.
                             type: string
                             minLength: 1
                         required:
@@ -82,61 +96,77 @@ spec:
                           - offer
                           - sku
                       plan:
+                        description: For an image that was made from one with a purchase plan, and does not say so itself.
                         type: object
                         properties:
                           publisher:
                             type: string
                             minLength: 1
+                            description: The plan's publisher.
                           product:
                             type: string
                             minLength: 1
+                            description: The plan's product, which is the image's offer.
                           name:
                             type: string
                             minLength: 1
+                            description: The plan's name.
                         required:
                           - publisher
                           - product
                           - name
                       architecture:
                         default: amd64
+                        description: The processors that it boots on.
                         type: string
                         enum:
                           - amd64
                           - arm64
                       hyperVGeneration:
                         default: 2
+                        description: The VM generation that it boots on.
                         type: integer
                         minimum: 1
                         maximum: 2
                     x-kubernetes-validations:
                       - rule: has(self.id) != has(self.marketplace)
                         message: needs exactly one of id and marketplace
+                  description: A size takes the first image that it can boot.
                 imageVersion:
+                  description: Pins the version of each image that names none.
                   type: string
                   minLength: 1
                 minImageAge:
+                  description: Takes only image versions that are at least this old.
                   type: string
                   maxLength: 64
                   pattern: ^([0-9]+[smh])+$
                 kubernetesVersion:
+                  description: Pins the kubelet's version, which otherwise follows the control plane.
                   type: string
                   pattern: ^1\.\d+\.\d+$
                 subnetID:
                   type: string
+                  description: The ARM ID of the nodes' subnet.
                 securityGroupID:
+                  description: The ARM ID of a network security group for each NIC.
                   type: string
                 backendPoolIDs:
                   default: []
+                  description: The ARM IDs of load balancer pools that each NIC joins.
                   type: array
                   items:
                     type: string
                 publicIP:
                   default: false
+                  description: Gives each node a public address.
                   type: boolean
                 ipForwarding:
+                  description: For a CNI that routes pods' packets without a tunnel.
                   type: boolean
                 osDiskSizeGB:
                   default: 128
+                  description: The size of the OS disk, which also holds pods' ephemeral storage.
                   type: integer
                   minimum: 30
                   maximum: 2048
@@ -146,27 +176,35 @@ spec:
                   enum:
                     - Managed
                 maxPods:
+                  description: The most pods on a node.
                   type: integer
                   minimum: 10
                   maximum: 250
                 tags:
+                  description: Azure tags for each VM. A change is patched onto running VMs.
                   type: object
                   additionalProperties:
                     type: string
                     maxLength: 256
                 security:
+                  description: Only sizes that support what is switched on here are bought.
                   type: object
                   properties:
                     encryptionAtHost:
+                      description: Encrypts temporary disks and disk caches on the host.
                       type: boolean
                     trustedLaunch:
+                      description: Either of its fields makes the VM a trusted launch one.
                       type: object
                       properties:
                         vtpm:
+                          description: Gives the VM a virtual TPM.
                           type: boolean
                         secureBoot:
+                          description: Boots only signed kernels and drivers.
                           type: boolean
                 kubelet:
+                  description: Settings of the kubelet. What is left out stays as the cluster has it.
                   type: object
                   properties:
                     cpuManagerPolicy:
@@ -174,19 +212,24 @@ spec:
                       enum:
                         - none
                         - static
+                      description: static gives Guaranteed pods that ask for whole CPUs cores of their own.
                     cpuCFSQuota:
                       type: boolean
+                      description: Whether CPU limits are enforced.
                     cpuCFSQuotaPeriod:
                       type: string
                       pattern: ^\d+(us|ms|s)$
+                      description: The period over which CPU limits are enforced.
                     imageGCHighThresholdPercent:
                       type: integer
                       minimum: 0
                       maximum: 100
+                      description: The disk usage at which unused images begin to be deleted.
                     imageGCLowThresholdPercent:
                       type: integer
                       minimum: 0
                       maximum: 100
+                      description: The disk usage at which that stops.
                     topologyManagerPolicy:
                       type: string
                       enum:
@@ -194,46 +237,59 @@ spec:
                         - restricted
                         - best-effort
                         - single-numa-node
+                      description: How strictly a pod's CPUs and devices are kept on one NUMA node.
                     containerLogMaxSize:
                       type: string
                       pattern: ^\d+([EPTGM]i?|Ki|k)$
+                      description: The size at which a container's log is rotated.
                     containerLogMaxFiles:
                       type: integer
                       minimum: 2
+                      description: How many log files a container keeps.
                     podPidsLimit:
                       type: integer
                       minimum: -1
+                      description: The most processes in a pod, or -1 for no limit.
                     allowedUnsafeSysctls:
                       type: array
                       items:
                         type: string
                         pattern: ^[a-z0-9_./-]+\*?$
+                      description: Unsafe sysctls that pods may set. A final * matches any ending.
                     failSwapOn:
                       type: boolean
+                      description: Whether the kubelet refuses to start on a node with swap.
               required:
                 - bootstrap
                 - images
                 - subnetID
             status:
+              description: What the class resolves to now.
               type: object
               properties:
                 images:
+                  description: The images that new nodes boot. A size takes the first that it can.
                   type: array
                   items:
                     type: object
                     properties:
                       id:
                         type: string
+                        description: The image's version in its gallery.
                       requirements:
+                        description: The sizes that can boot it.
                         type: array
                         items:
                           type: object
                           properties:
                             key:
                               type: string
+                              description: A label of a size.
                             operator:
                               type: string
+                              description: How the label is compared with the values.
                             values:
+                              description: The label's values.
                               type: array
                               items:
                                 type: string
@@ -243,30 +299,39 @@ spec:
                     required:
                       - id
                 kubernetesVersion:
+                  description: The kubelet version of new nodes.
                   type: string
                 localDNSState:
+                  description: Whether new nodes run the DNS cache.
                   type: string
                 conditions:
+                  description: Whether it is Ready, and if not, why.
                   type: array
                   items:
                     type: object
                     properties:
                       type:
                         type: string
+                        description: What the condition is about, such as Ready.
                       status:
                         type: string
                         enum:
                           - "True"
                           - "False"
                           - Unknown
+                        description: Whether it holds.
                       reason:
+                        description: The cause, as one word for programs.
                         type: string
                       message:
+                        description: The cause, for people.
                         type: string
                       lastTransitionTime:
+                        description: When the status last changed.
                         nullable: true
                         type: string
                       observedGeneration:
+                        description: The object's generation when the condition was set.
                         type: number
                     required:
                       - type

@@ -26,12 +26,12 @@ export const objectMetaSchema = z.object({
 export type ObjectMeta = z.infer<typeof objectMetaSchema>;
 
 export const conditionSchema = z.object({
-  type: z.string(),
-  status: z.enum(['True', 'False', 'Unknown']),
-  reason: z.string().optional(),
-  message: z.string().optional(),
-  lastTransitionTime: z.string().nullish(),
-  observedGeneration: z.number().optional(),
+  type: z.string().describe('What the condition is about, such as Ready.'),
+  status: z.enum(['True', 'False', 'Unknown']).describe('Whether it holds.'),
+  reason: z.string().optional().describe('The cause, as one word for programs.'),
+  message: z.string().optional().describe('The cause, for people.'),
+  lastTransitionTime: z.string().nullish().describe('When the status last changed.'),
+  observedGeneration: z.number().optional().describe("The object's generation when the condition was set."),
 });
 export type Condition = z.infer<typeof conditionSchema>;
 

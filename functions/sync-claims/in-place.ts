@@ -61,7 +61,11 @@ function heldOf(vm: Vm, ids: readonly string[]): string[] {
 }
 
 /** A VM whose kubelet signs in with an earlier identity keeps them all, until drift replaces it. */
-function surplusIdentities({ options }: Services, vm: Vm, { dropped, kubeletIdentity }: Wanted): string[] {
+function surplusIdentities(
+  { options }: Pick<Services, 'options'>,
+  vm: Vm,
+  { dropped, kubeletIdentity }: Wanted,
+): string[] {
   const own = readOwnTags(vm.tags, options.cluster.name);
   if (!own || own.claim !== parseVmName(vm.name)?.claim || vm.provisioningState === 'Deleting') return [];
   const signsInAs = own['kubelet-identity'];

@@ -47,7 +47,7 @@ export interface SimulatedAzureSettings {
   /** How long a new VM is missing from lists. */
   listLagMs?: number;
   pageSize?: number;
-  /** How many pages Retail Prices gives within a second, before it refuses all for a minute. 10 by default. */
+  /** How many pages Retail Prices gives within a second, before it refuses all for a minute. No limit by default. */
   pricePagesPerSecond?: number;
   cluster?: ClusterShape;
   /** For trying users' own manifests: a cluster, image, subnet or security group exists as soon as it is named. */
@@ -102,7 +102,7 @@ export class SimulatedAzure {
     this.#model = buildModel(settings, this.#stop.signal);
     this.#limits = new RateLimits(settings.clock);
     this.#prices = settings.prices;
-    this.#priceLimit = new PriceLimit(settings.clock, settings.pricePagesPerSecond ?? 10);
+    this.#priceLimit = new PriceLimit(settings.clock, settings.pricePagesPerSecond ?? Infinity);
   }
 
   /** The real adapters and ARM's real SDKs, with nothing beneath them but this model. */

@@ -88,6 +88,25 @@ describe.each(CONNECTIONS)('errors from ARM %s', (connection) => {
     await expect(machines.listVms()).rejects.toThrow(TransientError);
   });
 
+  it.each([undefined, '<html>Busy</html>', '{"value":[{"id":"secret'])(
+    'takes the answer %j for an outage, not for an empty list',
+    async (body) => {
+      const { azure, machines, region, discovery } = await startAzure(connection);
+      await discovery.settings();
+      azure.intercept(() => ({ status: 200, body }));
+      const calls = [
+        machines.listVms(),
+        machines.listNics(),
+        machines.getVm('a'),
+        machines.getNic('a'),
+        region.listSkus(),
+      ];
+      for (const error of await Promise.all(calls.map((call) => call.catch((error) => error)))) {
+        expect(error).toMatchObject({ name: 'TransientError', message: expect.not.stringContaining('secret') });
+      }
+    },
+  );
+
   it('names the missing action and its scope, on the resource or on a linked one', async () => {
     const { azure, launch } = await startAzure(connection);
     const cases = [

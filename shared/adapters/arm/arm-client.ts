@@ -123,8 +123,11 @@ const ON_ANSWER: PipelinePolicy = {
   name: 'onAnswer',
   async sendRequest(request, next) {
     const response = await next(request);
+    const answer = toAnswer(response);
+    // The Network SDK would take an answer that is no JSON for an empty list.
+    const isEmpty = request.method === 'GET' && answer.body === undefined;
     // The SDKs' own errors lose a refusal's details, and hold the request with its custom data.
-    if (response.status >= 300) throw new ArmRejection(request, toAnswer(response));
+    if (response.status >= 300 || isEmpty) throw new ArmRejection(request, answer);
     // Without these a poller reads the resource, not its operation, which would need a right on the subscription.
     response.headers.delete('azure-asyncoperation');
     response.headers.delete('location');

@@ -179,6 +179,7 @@ export function chosenValues({ options, architecture, tokens, forwarderAuth: met
     clusterName: options.cluster.name,
     mode: options.mode,
     adoptPools: options.adoptPools,
+    cloudController: options.metadata.actAsCloudController,
     image: { architecture },
     forwarder: { auth: { method, secretName: 'joiner-forwarder' } },
     functions: { tokens },

@@ -1,7 +1,7 @@
 // What Joiner itself costs a month, from the messages, executions and Cosmos operations counted in a virtual hour.
 import { fileURLToPath } from 'node:url';
 import { HOUR, MINUTE } from '../../shared/base/time.ts';
-import { grownWorld, measure, turnOver } from './scale-world.ts';
+import { ALWAYS_READY, grownWorld, measure, turnOver } from './scale-world.ts';
 
 const HOURS_PER_MONTH = 730;
 const MILLION = 1e6;
@@ -10,25 +10,40 @@ const INSTANCE_GB = 2;
 const PRICES = {
   serviceBus: { perHour: 0.0135, includedOperations: 13 * MILLION, perMillion: 0.8 },
   functions: { perGbSecond: 0.000026, freeGbSeconds: 100_000, perMillion: 0.4, freeExecutions: 250_000 },
+  alwaysReady: { idleGbSecond: 0.000004, busyGbSecond: 0.000016 },
   cosmosPerMillionUnits: 0.25,
+  basicRegistry: 0.167 * (HOURS_PER_MONTH / 24),
+  // Two queries every five minutes, and one metric.
+  alerts: 2 * 1.5 + 0.1,
+  // The free grant is for a whole billing account, so it is not counted.
+  logsPerGb: 2.3,
 };
+/** An estimate, for the host's own records and our lines and metrics. */
+const LOG_BYTES_PER_EXECUTION = 5000;
 
-function monthly({ seconds, messages, executions, requestUnits }) {
+function monthly({ seconds, messages, executions, readyExecutions, requestUnits }) {
   const times = (HOURS_PER_MONTH * 3600) / seconds;
-  const { serviceBus, functions } = PRICES;
+  const { serviceBus, functions, alwaysReady } = PRICES;
   const beyond = (used, free) => Math.max(0, used * times - free);
   // Each message is sent once, and each execution receives and completes one.
   const operations = messages + 2 * executions;
+  const onDemand = (count) =>
+    beyond(count * INSTANCE_GB, functions.freeGbSeconds) * functions.perGbSecond +
+    (beyond(count, functions.freeExecutions) / MILLION) * functions.perMillion;
+  const ready =
+    ALWAYS_READY.length * INSTANCE_GB * HOURS_PER_MONTH * 3600 * alwaysReady.idleGbSecond +
+    readyExecutions * times * (INSTANCE_GB * alwaysReady.busyGbSecond + functions.perMillion / MILLION);
   const cost = {
     serviceBus:
       serviceBus.perHour * HOURS_PER_MONTH +
       (beyond(operations, serviceBus.includedOperations) / MILLION) * serviceBus.perMillion,
-    functions:
-      beyond(executions * INSTANCE_GB, functions.freeGbSeconds) * functions.perGbSecond +
-      (beyond(executions, functions.freeExecutions) / MILLION) * functions.perMillion,
+    functions: ready + onDemand(executions - readyExecutions),
     cosmos: ((requestUnits * times) / MILLION) * PRICES.cosmosPerMillionUnits,
+    logs: ((executions * times * LOG_BYTES_PER_EXECUTION) / 1e9) * PRICES.logsPerGb,
+    registryAndAlerts: PRICES.basicRegistry + PRICES.alerts,
   };
-  const dollars = Object.entries({ ...cost, total: cost.serviceBus + cost.functions + cost.cosmos });
+  const total = Object.values(cost).reduce((sum, amount) => sum + amount);
+  const dollars = Object.entries({ ...cost, total, scaledToZero: total - cost.functions + onDemand(executions) });
   return {
     anHour: { messages, executions, requestUnits: Math.round(requestUnits) },
     dollarsAMonth: Object.fromEntries(dollars.map(([name, amount]) => [name, Number(amount.toFixed(2))])),

@@ -40,6 +40,9 @@ export async function turnOver({ world, services }, podsPerSecond, seconds) {
   }
 }
 
+/** As infra/main.bicep has them by default. */
+export const ALWAYS_READY = ['plan-nodes', 'create-vm', 'sync-node'];
+
 function counters({ broker, store, host, azure, clock }) {
   const total = (counts) => [...counts].reduce((sum, count) => sum + count, 0);
   const { user, system } = process.cpuUsage();
@@ -50,6 +53,7 @@ function counters({ broker, store, host, azure, clock }) {
     messages: broker.counts.sent,
     credits: broker.credits.spent,
     executions: total(host.executions.values()),
+    readyExecutions: total(ALWAYS_READY.map((name) => host.executions.get(name))),
     requestUnits: store.counts.requestUnits,
     throttledByArm: azure.throttled,
   };

@@ -13,8 +13,12 @@ const TOOL_SETS = {
   talosctl: ['talosctl=1.12.6'],
   bicep: ['bicep=0.29.47', 'dotnet-runtime=8'],
   'node-22': ['nodejs=22'],
+  az: ['python=3.12', 'uv'],
 } as const;
 export type ToolSet = keyof typeof TOOL_SETS;
+
+/** What conda-forge lacks, in its makers' own build. */
+const FROM_PYPI: Partial<Record<ToolSet, string[]>> = { az: ['azure-cli==2.91.0'] };
 
 export interface Tools {
   /** The full path of a program in one of the sets. */
@@ -27,7 +31,7 @@ export const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'
 const LOCK = join(CACHE, 'install.lock');
 
 function prefixOf(set: ToolSet): string {
-  return join(CACHE, `${set}-${stableHash(TOOL_SETS[set], 8)}`);
+  return join(CACHE, `${set}-${stableHash([...TOOL_SETS[set], ...(FROM_PYPI[set] ?? [])], 8)}`);
 }
 
 function isInstalled(set: ToolSet): boolean {
@@ -66,6 +70,11 @@ function takeLock(): void {
   }
 }
 
+function fetchWith(program: string, args: string[], set: ToolSet): void {
+  const result = spawnSync(program, args, { encoding: 'utf8', timeout: 900_000 });
+  if (result.status !== 0) throw new Error(`${program} could not fetch ${set}:\n${result.stdout}${result.stderr}`);
+}
+
 function install(installer: string, set: ToolSet): void {
   takeLock();
   try {
@@ -73,8 +82,9 @@ function install(installer: string, set: ToolSet): void {
     const prefix = prefixOf(set);
     rmSync(prefix, { recursive: true, force: true });
     const args = ['create', '-y', '-q', '-p', prefix, '--override-channels', '-c', 'conda-forge', ...TOOL_SETS[set]];
-    const result = spawnSync(installer, args, { encoding: 'utf8', timeout: 900_000 });
-    if (result.status !== 0) throw new Error(`${installer} could not fetch ${set}:\n${result.stdout}${result.stderr}`);
+    fetchWith(installer, args, set);
+    const pip = ['pip', 'install', '-q', '--python', join(prefix, 'bin', 'python'), '--prerelease', 'allow'];
+    if (FROM_PYPI[set]) fetchWith(join(prefix, 'bin', 'uv'), [...pip, ...FROM_PYPI[set]], set);
     writeFileSync(join(prefix, '.complete'), '');
   } finally {
     rmSync(LOCK, { force: true });

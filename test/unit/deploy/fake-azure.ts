@@ -50,7 +50,7 @@ export const assignment = (scope: string, principalId: string, role: string) => 
   roleDefinitionId: `${SUBSCRIPTION}/providers/Microsoft.Authorization/roleDefinitions/${role}`,
 });
 
-/** A subscription with one AKS cluster, behind `az`. */
+/** A subscription with one AKS cluster, behind `az`. test/contract/az.test.ts has the real one judge the flags. */
 export class FakeAzure {
   aks: Record<string, unknown> = {
     location: 'westeurope',
@@ -100,23 +100,20 @@ export class FakeAzure {
   onAppDeleted = (): unknown => undefined;
 
   readonly commands: Record<string, FakeCommand> = {
-    'az version': { flags: '', run: () => ({ 'azure-cli': '2.80.0' }) },
-    'az account show': { flags: 'query output', run: () => ({ id: LOCAL.subscriptionId }) },
+    'az version': { run: () => ({ 'azure-cli': '2.80.0' }) },
+    'az account show': { run: () => ({ id: LOCAL.subscriptionId }) },
     'az account get-access-token': {
-      flags: 'subscription query output',
       run: () => ({
         accessToken: `header.${Buffer.from(JSON.stringify({ oid: DEPLOYER })).toString('base64url')}.stub-signature`,
       }),
     },
-    'az aks show': { flags: 'subscription resource-group name output', run: () => this.aks },
-    'az group exists': { flags: 'subscription name output', run: ({ name }) => this.groups.has(name) },
-    'az provider register': { flags: 'subscription namespace wait!', run: () => '' },
+    'az aks show': { run: () => this.aks },
+    'az group exists': { run: ({ name }) => this.groups.has(name) },
+    'az provider register': { run: () => '' },
     'az deployment sub show': {
-      flags: 'subscription name query? output',
       run: ({ name }) => this.deployments.get(name) ?? refuse(`(DeploymentNotFound) '${name}' could not be found.`),
     },
     'az deployment sub create': {
-      flags: 'subscription name location template-file parameters output',
       run: (flags, _, fullPath) => {
         assertWhole(fullPath(flags['template-file']));
         const file = readJson(fullPath(flags.parameters));
@@ -124,15 +121,12 @@ export class FakeAzure {
       },
     },
     'az deployment sub what-if': {
-      flags: 'subscription name location template-file parameters exclude-change-types',
       run: ({ parameters }) => `~ maxVcpus: ${readJson(parameters).maxVcpus.value}\n`,
     },
     'az functionapp list-flexconsumption-locations': {
-      flags: 'subscription output',
       run: () => this.flexRegions.map((name) => ({ name })),
     },
     'az cosmosdb locations list': {
-      flags: 'subscription output',
       run: () =>
         Object.entries(this.cosmosRegions).map(([name, state]) => ({
           name,
@@ -140,18 +134,15 @@ export class FakeAzure {
         })),
     },
     'az cosmosdb sql role assignment list': {
-      flags: 'subscription resource-group account-name output',
       run: () => this.cosmosAssignments,
     },
     'az cosmosdb sql role assignment delete': {
-      flags: 'subscription resource-group account-name role-assignment-id yes!',
       run: (flags) => {
         this.cosmosAssignments = this.cosmosAssignments.filter(({ id }) => id !== flags['role-assignment-id']);
       },
     },
-    'az network vnet show': { flags: 'ids output', run: () => ({ location: this.vnetRegion }) },
+    'az network vnet show': { run: () => ({ location: this.vnetRegion }) },
     'az servicebus topic subscription rule list': {
-      flags: 'subscription resource-group namespace-name topic-name subscription-name query? output',
       run: (flags) =>
         [...this.rules.get(flags['subscription-name'])].map(([name, sqlExpression]) => ({
           name,
@@ -160,51 +151,41 @@ export class FakeAzure {
         })),
     },
     'az servicebus topic subscription rule delete': {
-      flags: 'subscription resource-group namespace-name topic-name subscription-name name',
       run: (flags) => void this.rules.get(flags['subscription-name']).delete(flags.name),
     },
     'az acr build': {
-      flags: 'subscription resource-group registry image platform',
-      operands: 1,
       run: ({ image }, [folder], fullPath) => void this.images.set(image, readdirSync(fullPath(folder))),
     },
     'az keyvault secret set': {
-      flags: 'subscription vault-name name file output',
       run: ({ name, file }) => void this.vault.set(name, readFileSync(file, 'utf8')),
     },
     'az functionapp deployment source config-zip': {
-      flags: 'subscription resource-group name src build-remote',
       run: ({ src }, _, fullPath) => {
         this.zip = unzipSync(readFileSync(fullPath(src)));
       },
     },
     'az resource show': {
-      flags: 'ids output',
       run: () => (this.hasApp ? '' : refuse('(ResourceNotFound) Not found.')),
     },
     'az resource list': {
-      flags: 'subscription resource-group output',
       run: (flags) =>
         this.groups.has(flags['resource-group'])
           ? [...this.made.values()].filter(({ id }) => this.hasApp || !id.includes('/sites/'))
           : this.resources(),
     },
     'az resource delete': {
-      flags: 'ids',
       run: async () => {
         this.hasApp = false;
         await this.onAppDeleted();
       },
     },
-    'az role assignment list': { flags: 'subscription all! output', run: () => this.assignments },
+    'az role assignment list': { run: () => this.assignments },
     'az role assignment delete': {
-      flags: 'subscription ids',
       run: ({ ids }) => {
         this.assignments = this.assignments.filter(({ id }) => id !== ids);
       },
     },
     'az role definition delete': {
-      flags: 'subscription name',
       run: ({ name }) => {
         const isUsed = this.assignments.some(({ roleDefinitionId }) => basename(roleDefinitionId) === name);
         if (isUsed) refuse('(RoleDefinitionHasAssignments) There are existing role assignments.');

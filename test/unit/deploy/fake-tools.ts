@@ -6,9 +6,12 @@ import { join, resolve } from 'node:path';
 import { parseArgs } from 'node:util';
 import { onTestFinished } from 'vitest';
 
-/** `flags` lists what the command takes: `name` must be given, `name?` may be, `name!` has no value, `name*` repeats. */
+/**
+ * `flags` lists what the command takes: `name` must be given, `name?` may be, `name!` has no value, `name*` repeats.
+ * Without it, any flag is taken.
+ */
 export interface FakeCommand {
-  flags: string;
+  flags?: string;
   operands?: number;
   /** An object is printed as JSON. What it throws goes to stderr, with exit code 1. */
   run(flags, operands: string[], fullPath: (path: string) => string): unknown;
@@ -25,6 +28,14 @@ exit "$code"
 `;
 
 function parse({ flags, operands = 0 }: FakeCommand, args: string[]) {
+  if (flags === undefined) {
+    const valued = args.filter((arg, index) => arg.startsWith('--') && args[index + 1]?.startsWith('--') === false);
+    return parseArgs({
+      args,
+      strict: false,
+      options: Object.fromEntries(valued.map((arg) => [arg.slice(2), { type: 'string' }])),
+    });
+  }
   const specs = flags.split(' ').filter(Boolean);
   const options = specs.map((spec) => [
     spec.replace(/[?!*]$/, ''),
@@ -47,14 +58,14 @@ function query(result, { query: path, output }): string {
 
 /** Executables that know only `commands`, whose keys are such as `az account show`. They last for one test. */
 export async function fakeTools(commands: Record<string, FakeCommand>) {
-  const calls: { name: string; flags; operands: string[]; line: string }[] = [];
+  const calls: { name: string; flags; operands: string[]; words: string[]; line: string }[] = [];
   const failures = new Map<string, { message: string; times: number }>();
 
   async function answer(words: string[], cwd: string): Promise<string> {
     const name = Object.keys(commands).find((key) => `${words.join(' ')} `.startsWith(`${key} `));
     if (!name) throw new Error(`unknown command: ${words.join(' ')}`);
     const { values, positionals } = parse(commands[name], words.slice(name.split(' ').length));
-    calls.push({ name, flags: values, operands: positionals, line: words.join(' ') });
+    calls.push({ name, flags: values, operands: positionals, words, line: words.join(' ') });
     const failure = failures.get(name);
     if (failure && failure.times-- > 0) throw new Error(failure.message);
     const result = await commands[name].run(values, positionals, (path) => resolve(cwd, path));

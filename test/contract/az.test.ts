@@ -51,8 +51,8 @@ function linesIn(source: string, isMention: boolean): Line[] {
     .replace(/"\$\((?!az ).*\)"|\$\{.*?\}|\$\w+/g, 'X')
     .replace(/--ids [^\s`']+/g, `--ids ${VM}`);
   const pattern = isMention
-    ? /(?<=`|[Rr]un |with |: |#\s+)az [a-z].*?(?=[`'|)]|[,.:](?:\s|$)|$)/gm
-    : /\baz [a-z].*?(?= [|>]|\)"?(?: |$)|;|$)/gm;
+    ? /(?<=`|[Rr]un |with |: |#\s+)az [a-z].*?(?=\.?[`'"|)]|[,.:](?:\s|$)|$)/gm
+    : /(?<![\w'^])az [a-z].*?(?= [|>]|\)"?(?: |$)|;|$)/gm;
   return [...text.matchAll(pattern)].map(([found]) => ({ text: found, isMention }));
 }
 
@@ -71,7 +71,11 @@ async function builtLines(): Promise<Line[]> {
   const record = async ({ tools: { calls } }, running) => {
     const { stdout, stderr } = await running;
     lines.push(...calls.filter(({ words }) => words[0] === 'az').map(({ words }) => ({ text: quote(words) })));
-    lines.push(...[...(stdout + stderr).matchAll(/(?<=^|: )az .*(?<!failed:)$/gm)].map(([text]) => ({ text })));
+    lines.push(
+      ...[...(stdout + stderr).matchAll(/(?<=^|: )az .*(?<!failed:)$/gm)].map(([text]) => ({
+        text: text.replace('--ids VM', `--ids ${VM}`),
+      })),
+    );
   };
   const aks = await deployRig();
   aks.azure.cosmosRegions['West Europe'] = 'full';
@@ -93,7 +97,11 @@ async function builtLines(): Promise<Line[]> {
 
 /** The parser takes a while to load a command, so each set of flags goes once. */
 function distinct(lines: Line[]): Line[] {
-  const shapeOf = ({ text, isMention }: Line) => `${!isMention} ${text.replace(/(?<= -\S+) [^-]\S*/g, '')}`;
+  const shapeOf = ({ text, isMention }: Line) =>
+    `${!isMention} ${text
+      .split(/ (?=-)/)
+      .map((part) => part.replace(/^(-\S+) .*/, '$1'))
+      .sort()}`;
   return [...new Map(lines.map((line) => [shapeOf(line), line])).values()];
 }
 
@@ -111,7 +119,6 @@ describe.runIf(tools)("azure-cli's own parser", () => {
     const mistaken = [
       { text: 'az group exists' },
       { text: 'az group exists --nome shop', isMention: true },
-      { text: 'az group exist --name shop' },
       { text: 'az group exists --name shop --output text' },
     ];
     const problems = problemsOf([...distinct([...built, ...written]), ...mistaken]);

@@ -51,6 +51,8 @@ az aks get-credentials --resource-group "$name" --name "$name" --admin --file "$
 joiner deploy --cluster "$name" --cluster-resource-group "$name" --max-vcpus 8 --max-hourly-cost 1
 kubectl apply --filename "$repository/examples/quickstart/pool.yaml"
 within 20 joiner doctor
+# It prints each stage's real time.
+joiner verify --yes
 
 kubectl create deployment smoke --image mcr.microsoft.com/oss/kubernetes/pause:3.6 --replicas 0
 kubectl patch deployment smoke --patch \

@@ -1,11 +1,12 @@
 import { z } from 'zod';
+import chartSchema from '../../infra/chart/values.schema.json' with { type: 'json' };
 import { CLUSTER_TOKEN_SECRET } from '../../shared/adapters/cluster-access.ts';
 import { InputError } from '../../shared/base/errors.ts';
 import { readDocuments } from '../input/read-documents.ts';
 import type { Outputs } from './record.ts';
 import { argv, type Shell } from './shell.ts';
 import type { Target } from './target.ts';
-import { differences, mergeValues } from './values.ts';
+import { differences, knownValues, mergeValues } from './values.ts';
 
 export const RELEASE = 'joiner';
 const TOKEN_SECRET = 'joiner-functions-token-';
@@ -47,9 +48,7 @@ export class Chart {
 
   /** What an upgrade with `values` would leave the release with. */
   async valuesAfter(values: object): Promise<object> {
-    const get = this.#target.helm(['get', 'values', RELEASE], { output: 'json' });
-    const kept = (await this.isInstalled()) ? await this.#shell.read(get, valuesSchema.nullable(), null) : null;
-    return [this.#userValues, values].reduce(mergeValues, kept ?? {});
+    return [await this.#keptValues(), this.#userValues, values].reduce(mergeValues);
   }
 
   /** How the cluster's objects would change, as kubectl shows it. It masks Secrets. */
@@ -66,11 +65,12 @@ export class Chart {
       install: true,
       'create-namespace': true,
       'skip-crds': true,
-      'reset-then-reuse-values': true,
+      'reset-values': true,
       // Helm 4 would apply on the server, and stop at any field that someone has changed with kubectl.
       'server-side': this.#shell.helmMajor >= 4 && 'false',
     };
-    await this.#shell.run(this.#target.helm(['upgrade', RELEASE, this.folder, ...(await this.#files(values))], flags));
+    const files = await this.#files(values, await this.#keptValues());
+    await this.#shell.run(this.#target.helm(['upgrade', RELEASE, this.folder, ...files], flags));
   }
 
   /** The names of the functions' tokens that the cluster honours now. */
@@ -99,10 +99,18 @@ export class Chart {
     await shell.patiently(/Forbidden/i, () => shell.run(command));
   }
 
+  /** Helm's own reuse would keep a later release's values too, which this chart refuses after a rollback. */
+  async #keptValues(): Promise<object> {
+    if (!(await this.isInstalled())) return {};
+    const get = this.#target.helm(['get', 'values', RELEASE], { output: 'json' });
+    return knownValues((await this.#shell.read(get, valuesSchema.nullable(), null)) ?? {}, chartSchema);
+  }
+
   /** Ours go last: the two halves of an installation must agree. */
-  async #files(values: object): Promise<string[]> {
-    const hasOwn = Object.keys(this.#userValues).length > 0;
-    const own = hasOwn ? [await this.#shell.write('own-values.json', JSON.stringify(this.#userValues))] : [];
+  async #files(values: object, kept: object = {}): Promise<string[]> {
+    const theirs = mergeValues(kept, this.#userValues);
+    const own =
+      Object.keys(theirs).length > 0 ? [await this.#shell.write('own-values.json', JSON.stringify(theirs))] : [];
     return [...own, await this.#shell.writeJson('values.json', values)].flatMap((path) => ['--values', path]);
   }
 }

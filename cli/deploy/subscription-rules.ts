@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { LastingError } from '../../shared/base/errors.ts';
 import { SECOND } from '../../shared/base/time.ts';
-import { RULE_NAME, ruleText, type SubscriptionSpec } from '../../shared/events/rules.ts';
+import { RULE_NAME, ruleText, type SubscriptionSpec, subscriptionNames } from '../../shared/events/rules.ts';
 import topology from '../../shared/events/topology.json' with { type: 'json' };
 import { type Outputs, ownGroupOf } from './record.ts';
 import { argv, CommandError, type Flags, type Shell } from './shell.ts';
@@ -58,4 +58,9 @@ export async function settleRules(shell: Shell, outputs: Outputs): Promise<void>
   };
   for (const spec of topology.subscriptions)
     await settleRule(shell, { ...topic, 'subscription-name': spec.name }, spec);
+  // After a rollback nothing reads a later release's subscription, which would fill the topic. Its messages stay.
+  const list = argv('az', 'servicebus topic subscription list', { ...topic, output: 'json' });
+  for (const { name } of await shell.read(list, z.array(z.object({ name: z.string() })), [])) {
+    if (!subscriptionNames.includes(name)) await removeRule(shell, { ...topic, 'subscription-name': name }, RULE_NAME);
+  }
 }

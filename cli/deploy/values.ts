@@ -11,7 +11,17 @@ export function mergeValues(under: object, over: object): object {
   return Object.fromEntries(merged);
 }
 
-export interface Difference {
+/** The values less those that the chart's JSON schema has no place for. */
+export function knownValues(values: object, schema: unknown): object {
+  const fields = isRecord(schema) ? schema.properties : undefined;
+  if (!isRecord(fields)) return values;
+  const known = Object.entries(values).filter(([key]) => Object.hasOwn(fields, key));
+  return Object.fromEntries(
+    known.map(([key, value]) => [key, isRecord(value) ? knownValues(value, fields[key]) : value]),
+  );
+}
+
+interface Difference {
   path: string;
   before: unknown;
   after: unknown;

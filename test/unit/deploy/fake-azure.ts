@@ -142,6 +142,7 @@ export class FakeAzure {
       },
     },
     'az network vnet show': { run: () => ({ location: this.vnetRegion }) },
+    'az servicebus topic subscription list': { run: () => [...this.rules.keys()].map((name) => ({ name })) },
     'az servicebus topic subscription rule list': {
       run: (flags) =>
         [...this.rules.get(flags['subscription-name'])].map(([name, sqlExpression]) => ({

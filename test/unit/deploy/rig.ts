@@ -78,10 +78,10 @@ class FakeCluster {
     'helm get values': { flags: `${HELM} output`, operands: 1, run: () => this.values },
     'helm template': { flags: `${HELM} values*`, operands: 2, run: () => '' },
     'helm upgrade': {
-      flags: `${HELM} values* install! create-namespace! skip-crds! reset-then-reuse-values! server-side?`,
+      flags: `${HELM} values* install! create-namespace! skip-crds! reset-values! server-side?`,
       operands: 2,
       run: ({ values }, _, fullPath) => {
-        this.values = values.map(fullPath).map(readJson).reduce(mergePatch, this.values);
+        this.values = values.map(fullPath).map(readJson).reduce(mergePatch, {});
       },
     },
     'helm uninstall': {

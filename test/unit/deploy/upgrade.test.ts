@@ -59,6 +59,18 @@ describe('going back', () => {
     }
   });
 
+  it("drops the later release's chart values and stops its subscriptions filling, but keeps the user's", async () => {
+    const { deploy, azure, cluster } = await deployRig();
+    await deploy(...AKS, '--values', fileOf('v.yaml', 'forwarder: {replicas: 3, nodeSelector: {a: b}}'));
+    const values = cluster.values;
+    cluster.values = { ...values, later: true, forwarder: { ...values.forwarder, later: true } };
+    azure.rules.set('later', new Map([['joiner', '1=1']])).set('audit', new Map([['theirs', '1=1']]));
+
+    expect((await deploy()).code).toBe(0);
+    expect(cluster.values).toEqual(values);
+    expect([azure.rules.get('later').size, azure.rules.get('audit').size]).toEqual([0, 1]);
+  });
+
   it('is judged by the number of the newest saved sample', () => {
     const samples = readdirSync(new URL('../../contract/stored-formats', import.meta.url));
     expect(storedFormat.number).toBe(Math.max(...samples.map((name) => Number(/^format-(\d+)/.exec(name)?.[1] ?? 0))));

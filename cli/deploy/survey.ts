@@ -15,6 +15,7 @@ import {
 import { listVms, type OwnGroup, readOwnGroup } from './own-resources.ts';
 import { deploymentName, type Earlier, readInstallation, readRecord } from './record.ts';
 import { checkRegions } from './regions.ts';
+import { findDropped } from './revoke.ts';
 import { findRival } from './rival.ts';
 import type { Shell } from './shell.ts';
 import { findTarget, type Target } from './target.ts';
@@ -101,8 +102,7 @@ export async function survey(shell: Shell, flags: DeployFlags, path: string): Pr
   const target = await findTarget(shell, choices, flags.kubeconfig);
   const rival = makesNodes(choices) ? await findRival(shell, target) : undefined;
   if (rival) choices = yieldTo(shell, rival, choices, changes);
-  if (flags.rotateToken) choices = { ...choices, tokenNumber: (choices.tokenNumber ?? 1) + 1 };
-  const blueprint = drawBlueprint(choices, target, shell.isDry);
+  let blueprint = drawBlueprint(choices, target, shell.isDry);
   if (flags.rotateToken && blueprint.options.cluster.auth === 'entra') {
     throw new InputError('--rotate-token: the functions sign in with Entra, and have no token to rotate');
   }
@@ -112,5 +112,10 @@ export async function survey(shell: Shell, flags: DeployFlags, path: string): Pr
   await checkRegions(shell, blueprint, group);
   if (earlier && !flags.keepNodes) await assertNoNodeAbandoned(shell, earlier.choices, blueprint);
   const deployer = await signedInPrincipal(shell, subscriptionId);
+  // An operator who is dropped could read the token, which never expires.
+  const dropsOperator = findDropped(earlier?.choices, blueprint, deployer).operators.length > 0;
+  if (flags.rotateToken || (dropsOperator && blueprint.tokens.length > 0 && flags.export === undefined)) {
+    blueprint = drawBlueprint({ ...choices, tokenNumber: (choices.tokenNumber ?? 1) + 1 }, target, shell.isDry);
+  }
   return { blueprint, target, earlier, hasRival: rival !== undefined, group, deployer };
 }

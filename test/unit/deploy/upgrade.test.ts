@@ -4,7 +4,7 @@ import { describe, expect, it } from 'vitest';
 import storedFormat from '../../../infra/stored-format.json' with { type: 'json' };
 import { fileOf } from '../input/harness.ts';
 import { assignment, COSMOS, NAME, readJson, SUBSCRIPTION } from './fake-azure.ts';
-import { AKS, changes, deployRig } from './rig.ts';
+import { AKS, changes, deployRig, selfManaged } from './rig.ts';
 
 const idIn = (group: string, rest: string) => `${SUBSCRIPTION}/resourceGroups/${group}/providers/Microsoft.${rest}`;
 const refusal = (text: string) => ({ code: 2, stderr: expect.stringContaining(text) });
@@ -126,6 +126,16 @@ it('revokes what is no longer named, and nothing else', async () => {
   expect(code, stderr).toBe(0);
   expect([...kept, ...dropped].filter((one) => azure.assignments.includes(one))).toEqual(kept);
   expect(azure.cosmosAssignments.map(({ principalId }) => principalId)).toEqual([ANN]);
+});
+
+it('replaces the token that a dropped operator could read', async () => {
+  const { deploy, azure, cluster } = await deployRig();
+  await deploy(...selfManaged(), '--operator', BOB);
+  await deploy('--operator', ANN);
+  expect([cluster.values.functions.tokens, azure.vault.get('cluster-token')]).toEqual([
+    ['2'],
+    expect.stringMatching(/-2$/),
+  ]);
 });
 
 it('previews an upgrade, and changes nothing', async () => {

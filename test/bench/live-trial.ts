@@ -14,10 +14,11 @@ import { Kinds, type ResourceKind } from '../../shared/api/kinds.ts';
 import { Label } from '../../shared/api/labels.ts';
 import type { Kubernetes } from '../../shared/ports/kubernetes.ts';
 import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';
+import { eventually } from '../support/eventually.ts';
 
 export const JOINER = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
-/** For Joiner to read its catalogue and take its Lease. */
-const WARM_UP_SECONDS = 15;
+/** After Joiner has found its pool ready. */
+const WARM_UP_SECONDS = 5;
 const LONGEST_FILL_SECONDS = 600;
 
 export interface Trial {
@@ -82,7 +83,8 @@ class Observer {
 
   /** A busy API server drops a watch that falls behind, so it is resumed. One that cannot be would leave stale figures. */
   async #follow(kind: ResourceKind, note) {
-    let version = '0';
+    let version = '';
+    for await (const page of this.api.listPages(kind)) version = page.resourceVersion;
     while (!this.#end.signal.aborted && !this.failure) {
       try {
         for await (const event of this.api.watch(kind, version, this.#end.signal)) {
@@ -175,6 +177,8 @@ export async function runTrial(trial: Trial) {
     joiner.on('exit', () => {
       seen.failure ??= new Error('`joiner local` ended');
     });
+    const isPoolReady = ['get', 'nodepools', '-o', 'jsonpath={.items[0].status.conditions[?(@.type=="Ready")].status}'];
+    await eventually(async () => (await plane.kubectl(isPoolReady)) === 'True', { everyMs: 2000, timeoutMs: 180_000 });
     await sleep(WARM_UP_SECONDS * 1000);
     // Each ends by itself if this process dies.
     const spin = `while (process.ppid === ${process.pid}) for (let i = 0; i < 1e8; i++);`;

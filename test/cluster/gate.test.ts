@@ -2,7 +2,8 @@ import { afterAll, beforeAll, describe, expect, it, onTestFinished } from 'vites
 import type { WorldSettings } from '../../local/world.ts';
 import { type Node, nodeSchema } from '../../shared/api/core/node.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
-import { Annotation, Label, TaintKey } from '../../shared/api/labels.ts';
+import { Label, TaintKey } from '../../shared/api/labels.ts';
+import { isGated } from '../../shared/cluster/gate.ts';
 import { type Kubernetes, listAll } from '../../shared/ports/kubernetes.ts';
 import { type ChartClients, installChart } from '../support/chart.ts';
 import { podSpec, workload } from '../support/cluster-objects.ts';
@@ -61,10 +62,7 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))('the gate, under the real s
     });
   }
 
-  // An attempt that the scheduler makes in the instant between a nomination and the opening erases it, by chance.
-  it("lets in daemons that tolerate nothing of Joiner's, keeps their room, and holds a tight plan", {
-    retry: 2,
-  }, async () => {
+  it("lets in daemons that tolerate nothing of Joiner's, keeps their room, and holds a tight plan", async () => {
     const world = await serve(
       [
         ...poolAndClass({ startupTaints: [AGENT_TAINT] }),
@@ -83,55 +81,41 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))('the gate, under the real s
     for (const daemon of ['cni', 'agent', 'logs']) await running(daemon, 3);
 
     expect(world.azure.inventory().vms).toHaveLength(3);
-    for (const { metadata } of large) expect(metadata.annotations).toHaveProperty([Annotation.nominatedTo]);
+    const events = await listAll(plane.admin, Kinds.event, { fieldSelector: 'reason=Scheduled,source=joiner' });
+    const announced = events.map(({ involvedObject }) => involvedObject.name);
+    expect(announced).toEqual(expect.arrayContaining(large.map(({ metadata }) => metadata.name)));
     await eventually(async () => expect((await listNodes()).flatMap(taintsOf)).toEqual([]));
     for (const { spec, metadata } of await listNodes()) {
       expect([spec.unschedulable, metadata.labels?.[Label.initialized]]).toEqual([undefined, 'true']);
     }
   });
 
-  it('never overwrites a nomination that is made between its read and its write', async () => {
-    let taken: string | undefined;
-    const functions = onPatch(chart.functions, async (kind, pod) => {
-      if (kind !== Kinds.pod || taken) return;
-      taken = pod.name;
-      await plane.admin.patch(Kinds.pod, pod, { status: { nominatedNodeName: 'preempted' } }, 'status');
-    });
-    await serve([...poolAndClass(), deployment('web', '1', 3)], { clients: { ...chart, functions } });
-    const pods = await running('web', 3);
-    const others = pods.filter(({ metadata }) => metadata.name !== taken);
-    const unmarked = pods.filter(({ metadata }) => !metadata.annotations?.[Annotation.nominatedTo]);
-    expect(others).toHaveLength(2);
-    expect(unmarked.map(({ metadata }) => metadata.name)).toEqual([taken]);
-  });
-
-  it('neither cordons a node nor writes to a pod with nomination off', async () => {
-    const patches: string[] = [];
-    const functions = onPatch(chart.functions, (_kind, _ref, patch) => patches.push(JSON.stringify(patch)));
+  it('neither gates a node nor binds a pod with NOMINATE_PODS=false', async () => {
+    const writes: string[] = [];
+    const functions = onPatch(chart.functions, (_kind, _ref, patch) => writes.push(JSON.stringify(patch)));
+    functions.bind = (pod, node) => {
+      writes.push('bind');
+      return chart.functions.bind(pod, node);
+    };
     const given = { settings: { NOMINATE_PODS: 'false' }, clients: { ...chart, functions } };
     await serve([...poolAndClass(), deployment('web', '1', 3)], given);
     await running('web', 3);
-    await eventually(() => patches.some((patch) => patch.includes(Label.initialized)));
-    expect(patches.filter((patch) => /nominated|unschedulable/.test(patch))).toEqual([]);
+    await eventually(() => writes.some((write) => write.includes(Label.initialized)));
+    expect(writes.filter((write) => write === 'bind' || write.includes(TaintKey.gate))).toEqual([]);
   });
 
-  it("leaves a person's cordon in place", async () => {
-    let cordoned: string | undefined;
-    let cordoning: Promise<string> | undefined;
-    const functions = onPatch(chart.functions, async (kind, { name }) => {
-      if (kind !== Kinds.node) return;
-      cordoned ??= name;
-      cordoning ??= plane.kubectl(['cordon', name]);
-      await cordoning;
+  it('leaves in place a cordon that kubectl set while the node was gated', async () => {
+    await serve([...poolAndClass({ startupTaints: [AGENT_TAINT] }), deployment('web', '1', 3)], {
+      nodes: { startupTaints: [{ key: AGENT_TAINT.key, daemonSet: 'agent' }] },
     });
-    await serve([...poolAndClass(), deployment('web', '1', 3)], { clients: { ...chart, functions } });
+    const { metadata } = await eventually(async () => (await listNodes()).find(isGated) ?? false);
+    await plane.kubectl(['cordon', metadata.name]);
+    await plane.apply([daemonSet('agent', '100m', [{ operator: 'Exists' }])]);
     const node = await eventually(async () => {
-      const found = (await listNodes()).find(({ metadata }) => metadata.name === cordoned);
+      const found = (await listNodes()).find((each) => each.metadata.name === metadata.name);
       return found?.metadata.labels?.[Label.initialized] === 'true' && found;
     });
     expect([node.spec.unschedulable, taintsOf(node)]).toEqual([true, [TaintKey.cordoned]]);
-    for (const { spec, metadata } of await podsOf(plane, 'web')) {
-      expect([spec.nodeName, metadata.annotations?.[Annotation.nominatedTo]]).not.toContain(cordoned);
-    }
+    for (const { spec } of await running('web', 3)) expect(spec.nodeName).not.toBe(metadata.name);
   });
 });

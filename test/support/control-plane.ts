@@ -31,6 +31,8 @@ export interface ControlPlane {
   apply(objects: readonly object[]): Promise<void>;
   /** The account must exist. */
   asServiceAccount(namespace: string, name: string): Promise<Kubernetes>;
+  /** As if it were far behind. Call the result to let it run again. */
+  pauseScheduler(): () => void;
   stop(): Promise<void>;
 }
 
@@ -94,6 +96,11 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
     stop,
     admin: connectKubernetes(async () => ({ server, ca, cert, key })),
     apply: (objects) => applyWith(kubectl, objects),
+    pauseScheduler() {
+      const pid = Number(read('kube-scheduler.pid'));
+      process.kill(pid, 'SIGSTOP');
+      return () => void process.kill(pid, 'SIGCONT');
+    },
     async asServiceAccount(namespace, name) {
       const token = (await kubectl(['create', 'token', name, '--namespace', namespace])).trim();
       return connectKubernetes(async () => ({ server, ca, token }));

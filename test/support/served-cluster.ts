@@ -33,7 +33,7 @@ export async function podsOf(plane: ControlPlane, app: string) {
   return pods as unknown as {
     metadata: { name: string; annotations?: Record<string, string> };
     spec: { nodeName?: string };
-    status: { phase: string; nominatedNodeName?: string };
+    status: { phase: string };
   }[];
 }
 

@@ -12,7 +12,7 @@ export interface Breakage {
   to: string;
 }
 
-function breaking(breakages: readonly Breakage[]) {
+export function breaking(breakages: readonly Breakage[]) {
   const broken = new Map<string, string>();
   const read = (path: string) => broken.get(path) ?? readFileSync(path, 'utf8');
   const paths = ['shared', 'functions', 'forwarder']

@@ -1,0 +1,453 @@
+// Each guard is tried twice on a real API server: as it is, and taken out of the source, when the same case must go wrong.
+import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { seededRandom } from '../../local/seeded-random.ts';
+import { Kinds } from '../../shared/api/kinds.ts';
+import { Label } from '../../shared/api/labels.ts';
+import { systemClock as clock } from '../../shared/base/clock.ts';
+import { MINUTE } from '../../shared/base/time.ts';
+import { bindPods } from '../../shared/cluster/binding/bind-pods.ts';
+import { withBindingLease } from '../../shared/cluster/binding/lease.ts';
+import { totalCount } from '../../shared/domain/model/resources.ts';
+import { countsByShape, createSite, GATE, type Site, withoutGuard } from '../support/binding-rig.ts';
+import { type ChartClients, installChart } from '../support/chart.ts';
+import { podSpec, workload } from '../support/cluster-objects.ts';
+import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';
+import { eventually } from '../support/eventually.ts';
+import { toolsOrSkip } from '../support/tools.ts';
+import { brokenRules } from './binding-checker.ts';
+
+const SEEDS = Number(process.env.BINDING_SEEDS ?? 3);
+
+const term = (app: string, topologyKey: string) => ({ labelSelector: { matchLabels: { app } }, topologyKey });
+const required = (kind: string, ...args: [string, string]) => ({
+  affinity: { [kind]: { requiredDuringSchedulingIgnoredDuringExecution: [term(...args)] } },
+});
+const near = (app: string, key: string = Label.zone) => required('podAffinity', app, key);
+const apart = (app: string, key: string = Label.hostname) => required('podAntiAffinity', app, key);
+const spread = (app: string, key: string) => ({
+  topologySpreadConstraints: [{ ...term(app, key), maxSkew: 1, whenUnsatisfiable: 'DoNotSchedule' }],
+});
+const withPort = (cpu: string) => ({
+  containers: [{ ...podSpec(cpu).containers[0], ports: [{ containerPort: 80, hostPort: 80 }] }],
+});
+const on = (site: Site, node: string) => ({ nodeName: site.nameOf(node) });
+const mounting = (claimName: string) => ({ volumes: [{ name: 'data', persistentVolumeClaim: { claimName } }] });
+
+async function volume(site: Site, name: string, { zone = 'a', mode = 'ReadWriteOnce', isBound = true } = {}) {
+  const { admin, namespace } = site;
+  const [accessModes, size, volumeName] = [[mode], { storage: '1Gi' }, `${namespace}-${name}`];
+  const nodeSelectorTerms = [{ matchExpressions: [{ key: Label.zone, operator: 'In', values: [zone] }] }];
+  const csi = { driver: 'disk.example.com', volumeHandle: volumeName };
+  const common = { accessModes, storageClassName: 'later' };
+  if (isBound) {
+    const spec = { ...common, csi, capacity: size, nodeAffinity: { required: { nodeSelectorTerms } } };
+    await admin.create(Kinds.persistentVolume, { metadata: { name: volumeName }, spec });
+    // Its controller would otherwise come back to the claim only after 15 seconds.
+    await eventually(
+      async () => (await admin.get(Kinds.persistentVolume, { name: volumeName })).status.phase === 'Available',
+    );
+  }
+  const spec = { ...common, resources: { requests: size }, ...(isBound && { volumeName }) };
+  await admin.create(Kinds.persistentVolumeClaim, { metadata: { name, namespace }, spec });
+  const phase = async () => (await admin.get(Kinds.persistentVolumeClaim, { name, namespace })).status.phase;
+  if (isBound) await eventually(async () => (await phase()) === 'Bound');
+}
+
+function driver(site: Site, count: number) {
+  const drivers = [{ name: 'disk.example.com', nodeID: 'n', allocatable: { count } }];
+  return site.admin.create(Kinds.csiNode, { metadata: { name: site.nameOf('n') }, spec: { drivers } });
+}
+
+interface Guard {
+  /** The source that holds it, and what is left without it. */
+  out: [from: string, to: string];
+  node?: object;
+  /** Beside the gated node `n`, which has 4 CPUs. */
+  given(site: Site): Promise<unknown>;
+  /** By app. */
+  planned: Record<string, number>;
+  /** The apps of the pods that Joiner may bind. */
+  bound: string[];
+  /** Happens after the view is taken. */
+  later?(site: Site, view): Promise<unknown>;
+  /** Happens between the list of pods and the first binding. */
+  beforeBinding?(site: Site): Promise<unknown>;
+  asRead?(node): object;
+  invocations?: number;
+}
+
+const all =
+  (...steps: ((site: Site) => Promise<unknown>)[]) =>
+  (site: Site) =>
+    Promise.all(steps.map((step) => step(site)));
+const pod =
+  (name: string, cpu = '1', spec = {}, rest = {}) =>
+  (site: Site) =>
+    site.pod(name, cpu, typeof spec === 'function' ? spec(site) : spec, rest);
+/** Beside a pod that nothing holds back, which shows that binding works at all. */
+const odd = (spec = {}, rest = {}) => ({
+  given: all(pod('plain-1'), pod('odd-1', '1', spec, rest)),
+  planned: { plain: 1, odd: 1 },
+  bound: ['plain'],
+});
+const lone = { given: pod('web-1'), planned: { web: 1 }, bound: [] };
+
+const GUARDS: Record<string, Guard> = {
+  'a node that is open to the scheduler': {
+    ...lone,
+    node: { taints: [] },
+    out: ['if (!gate) return undefined;', 'if (!gate) return 0;'],
+  },
+  "a person's cordon": {
+    ...lone,
+    // The cordon's taint comes from a controller, a moment later.
+    asRead: (node) => ({ ...node, spec: { ...node.spec, unschedulable: true } }),
+    out: [' || node.spec.unschedulable || node.metadata.deletionTimestamp', ''],
+  },
+  'a stale view': {
+    ...lone,
+    later: async (_site, view) => Object.assign(view, { takenAt: view.takenAt - 3 * MINUTE }),
+    out: ['clock.now() - view.takenAt < MAX_VIEW_AGE', 'true'],
+  },
+  'real allocatable': {
+    given: all(pod('web-1', '1500m'), pod('web-2', '1500m'), pod('web-3', '1500m')),
+    planned: { web: 3 },
+    bound: ['web', 'web'],
+    out: ['fitsWithin(pod.requests, this.#free) &&', ''],
+  },
+  'a pod that arrived after the view': {
+    ...lone,
+    later: (site) => site.pod('other-1', '3500m', on(site, 'n')),
+    out: ['for (const pod of present) room.add(liveShapeOf(pod));', ''],
+  },
+  'room that preemption has promised': {
+    ...lone,
+    later: (site) => site.pod('other-1', '3500m', {}, { status: { nominatedNodeName: site.nameOf('n') } }),
+    out: ['...nominated.map((object) => podSchema.parse(object)), ', ''],
+  },
+  "a daemon's room": {
+    ...lone,
+    given: all(pod('web-1', '2'), ({ admin, namespace }) => {
+      const set = workload('DaemonSet', 'logs', podSpec('3', { nodeSelector: { site: namespace } }));
+      return admin.create(Kinds.daemonSet, { ...set, metadata: { name: 'logs', namespace } });
+    }),
+    out: ['for (const daemon of daemons) room.add(daemon);', ''],
+  },
+  'a namesake': {
+    ...lone,
+    async beforeBinding(site) {
+      await site.admin.delete(Kinds.pod, { name: 'web-1', namespace: site.namespace });
+      await site.pod('web-1', '64');
+    },
+    out: ['kubernetes.bind(pointerTo(pod),', 'kubernetes.bind({ ...pointerTo(pod), uid: undefined },'],
+  },
+  'a second invocation': {
+    given: all(...[1, 2, 3, 4, 5, 6].map((number) => pod(`web-${number}`, '3'))),
+    planned: { web: 1 },
+    bound: ['web'],
+    invocations: 4,
+    out: ['hasNode && (claim.bindingUntil ?? 0) <= now', 'hasNode'],
+  },
+  'a taint': {
+    ...lone,
+    node: { taints: [GATE, { key: 'example.com/other', effect: 'NoSchedule' }] },
+    out: ['if (barringTaint(pod, taints)) return false;', ''],
+  },
+  'a node selector': { ...odd({ nodeSelector: { disk: 'fast' } }), out: ['labelOf(labels, key) !== value', 'false'] },
+  'node affinity': {
+    ...odd({
+      affinity: {
+        nodeAffinity: {
+          requiredDuringSchedulingIgnoredDuringExecution: {
+            nodeSelectorTerms: [{ matchExpressions: [{ key: 'disk', operator: 'Exists' }] }],
+          },
+        },
+      },
+    }),
+    out: ['!pod.nodeTerms || meetsNodeTerms(pod.nodeTerms, labels)', 'true'],
+  },
+  'affinity to another node by name': {
+    ...odd({
+      affinity: {
+        nodeAffinity: {
+          requiredDuringSchedulingIgnoredDuringExecution: {
+            nodeSelectorTerms: [{ matchFields: [{ key: 'metadata.name', operator: 'In', values: ['x'] }] }],
+          },
+        },
+      },
+    }),
+    out: ["if (live.blocked && live.role !== 'daemon') return 'left';", ''],
+  },
+  'a host port': {
+    given: all(pod('web-1', '1', withPort('1')), pod('web-2', '1', withPort('1'))),
+    planned: { web: 2 },
+    bound: ['web'],
+    out: ['portsClash(pod.hostPorts, other.hostPorts)', 'false'],
+  },
+  'its own anti-affinity on the node': {
+    ...lone,
+    given: all(
+      pod('web-1', '1', apart('db')),
+      pod('db-1', '1', (site) => on(site, 'n')),
+    ),
+    out: ['this.#repels(pod, other) || ', ''],
+  },
+  "another's anti-affinity on the node": {
+    ...lone,
+    later: (site) => site.pod('db-1', '1', { ...apart('web'), ...on(site, 'n') }),
+    out: [' || this.#repels(other, pod)', ''],
+  },
+  'a spread over nodes': {
+    given: all(...[1, 2].map((number) => pod(`web-${number}`, '1', spread('web', Label.hostname)))),
+    planned: { web: 2 },
+    bound: ['web'],
+    out: ['counted.length <= maxSkew', 'true'],
+  },
+  'a spread over zones': { ...odd(spread('odd', Label.zone)), out: ['requiredSpread(pod).some(spansNodes) ||', ''] },
+  "another's anti-affinity over zones": {
+    ...odd(),
+    given: all(odd().given, pod('db-1', '1', apart('odd', Label.zone))),
+    out: ['wideAntiAffinityIn(view).some((term) => termSelects(term, pod, view.namespaces))', 'false'],
+  },
+  'its own anti-affinity over zones': {
+    ...odd(apart('db', Label.zone)),
+    out: ['requiredTerms(pod.antiAffinity).some(spansNodes) ||', ''],
+  },
+  'affinity to a pod in another zone': {
+    given: async (site) => {
+      await site.node('m', { zone: 'b' });
+      await all(
+        pod('db-1', '1', on(site, 'm')),
+        pod('web-1', '1', near('db')),
+        pod('cache-1'),
+        pod('api-1', '1', near('cache')),
+      )(site);
+    },
+    planned: { web: 1, cache: 1, api: 1 },
+    bound: ['api', 'cache'],
+    out: ["? 'met' : 'unmet';", "? 'met' : 'met';"],
+  },
+  'the first of a group that the scheduler could start elsewhere': {
+    ...lone,
+    given: all(pod('web-1', '1', near('web')), (site) => site.node('m', { zone: 'b', taints: [] })),
+    out: [' && !canStartElsewhere(shape, labels, view)', ''],
+  },
+  'another scheduler': {
+    ...odd({ schedulerName: 'other' }),
+    out: ["spec.schedulerName !== 'default-scheduler' ||", ''],
+  },
+  'a gang': {
+    ...odd({}, { metadata: { labels: { 'scheduling.x-k8s.io/pod-group': 'g' } } }),
+    out: ['isInGang ||', ''],
+  },
+  'a nomination by preemption': {
+    ...odd(),
+    later: ({ admin, namespace }) =>
+      admin.patch(Kinds.pod, { name: 'odd-1', namespace }, { status: { nominatedNodeName: 'x' } }, 'status'),
+    out: [' || pod.status?.nominatedNodeName) return undefined;', ') return undefined;'],
+  },
+  'a scheduling gate, whose room goes to the next pod': {
+    given: all(
+      pod('held-1', '4', { schedulingGates: [{ name: 'example.com/later' }] }, { status: null }),
+      pod('web-1'),
+    ),
+    planned: { held: 1, web: 1 },
+    bound: ['web'],
+    out: ['pod.spec.schedulingGates?.length || pod.status', 'pod.status'],
+  },
+  'a resource claim': {
+    ...odd({ resourceClaims: [{ name: 'gpu', resourceClaimName: 'gpu' }] }),
+    out: [
+      "if (needsScheduler(object) || dependsOnOtherNodes(live, view)) return 'left';\n    if (live.blocked",
+      'if (false && live.blocked',
+    ],
+  },
+  'a volume that is not bound': {
+    ...odd(mounting('data')),
+    given: all(
+      odd(mounting('data')).given,
+      (site) => volume(site, 'data', { isBound: false }),
+      (site) => driver(site, 8),
+    ),
+    out: ["if (!volume) return 'for the scheduler';", 'if (!volume) continue;'],
+  },
+  'a volume that one pod alone may use': {
+    ...odd(mounting('data')),
+    given: all(
+      odd(mounting('data')).given,
+      (site) => volume(site, 'data', { mode: 'ReadWriteOncePod' }),
+      (site) => driver(site, 8),
+    ),
+    out: ["'ReadOnlyMany', 'ReadWriteMany'])).default", "'ReadWriteOncePod'])).default"],
+  },
+  'a volume in another zone': {
+    ...odd(mounting('data')),
+    given: all(
+      odd(mounting('data')).given,
+      (site) => volume(site, 'data', { zone: 'b' }),
+      (site) => driver(site, 8),
+    ),
+    out: ['if (required && !meetsNodeTerms(', 'if (false && !meetsNodeTerms('],
+  },
+  'the limit on attached volumes': {
+    given: all(
+      ...['one', 'two'].flatMap((name) => [pod(`db-${name}`, '1', mounting(name)), (site) => volume(site, name)]),
+      (site) => driver(site, 1),
+    ),
+    planned: { db: 2 },
+    bound: ['db'],
+    out: ['attached > (limits.get(driver) ?? 0)', 'false'],
+  },
+  'a pod of higher priority': {
+    given: all(pod('web-1', '3'), pod('urgent-1', '3', { priorityClassName: 'high' })),
+    planned: { web: 1 },
+    bound: ['urgent'],
+    out: ['else if (outranks(shape, planned))', 'else if (false)'],
+  },
+  'a pod that passes the gate': {
+    ...lone,
+    given: all(pod('web-1', '3'), pod('anywhere-1', '3', { tolerations: [{ operator: 'Exists' }] })),
+    out: ['if (passesGate(shape)) count = waiting;', 'if (false) count = waiting;'],
+  },
+};
+
+describe.runIf(toolsOrSkip('control-plane', 'helm'))('binding, on a real control plane', () => {
+  let plane: ControlPlane;
+  let chart: ChartClients;
+
+  beforeAll(async () => {
+    plane = await startControlPlane();
+    chart = await installChart(plane);
+    await plane.apply([
+      {
+        apiVersion: 'scheduling.k8s.io/v1',
+        kind: 'PriorityClass',
+        metadata: { name: 'high' },
+        value: 10,
+        preemptionPolicy: 'Never',
+      },
+      {
+        apiVersion: 'storage.k8s.io/v1',
+        kind: 'StorageClass',
+        metadata: { name: 'later' },
+        provisioner: 'disk.example.com',
+        volumeBindingMode: 'WaitForFirstConsumer',
+      },
+    ]);
+  });
+  afterAll(() => plane?.stop());
+
+  describe('while the scheduler is behind', () => {
+    beforeAll(() => plane.pauseScheduler());
+
+    async function appsBound(guard: Guard, binding): Promise<string[]> {
+      const site = await createSite(plane.admin);
+      await site.node('n', guard.node);
+      await guard.given(site);
+      const view = await site.view();
+      await guard.later?.(site, view);
+      const bound: string[] = [];
+      let meddling: Promise<unknown> | undefined;
+      const client = Object.assign(Object.create(chart.functions), {
+        get: (kind, ref) => chart.functions.get(kind, ref).then(guard.asRead),
+        async bind(ref, node) {
+          meddling ??= guard.beforeBinding?.(site);
+          await meddling;
+          const answer = await chart.functions.bind(ref, node);
+          if (answer === 'bound') bound.push(ref.name.split('-')[0]);
+          return answer;
+        },
+      });
+      const more = countsByShape(view, guard.planned);
+      const invoke = (seed: number) => {
+        const services = site.services(client, seed);
+        return binding.withBindingLease(services, site.claimOf('n'), (lease) =>
+          binding.bindPods(services, lease, { more }, view),
+        );
+      };
+      await Promise.all(Array.from({ length: guard.invocations ?? 1 }, (_, index) => invoke(index + 1)));
+      return bound.sort();
+    }
+
+    it.each(Object.entries(GUARDS))('heeds %s', async (_, guard) => {
+      expect(await appsBound(guard, { bindPods, withBindingLease })).toEqual(guard.bound);
+      const [from, to] = guard.out;
+      expect(await appsBound(guard, await withoutGuard({ from, to }))).not.toEqual(guard.bound);
+    });
+  });
+
+  const RULES = [
+    () => ({}),
+    () => withPort('500m'),
+    (app) => apart(app),
+    (app) => apart(app, Label.zone),
+    (_app, other) => apart(other),
+    (_app, other) => apart(other, Label.zone),
+    (app) => near(app),
+    (app) => near(app, Label.hostname),
+    (_app, other) => near(other),
+    (app) => spread(app, Label.zone),
+    (app) => spread(app, Label.hostname),
+    () => ({ priorityClassName: 'high' }),
+    () => ({ tolerations: [{ operator: 'Exists' }] }),
+  ];
+
+  // The plans are random, and so mostly wrong. Nodes open one by one while two instances bind to the others.
+  it(
+    `overfills no node and breaks no rule beside the scheduler and a second instance, in ${SEEDS} seeds`,
+    async () => {
+      let [byJoiner, byAnyone] = [0, 0];
+      for (let seed = 1; seed <= SEEDS; seed++) {
+        const random = seededRandom(seed);
+        const site = await createSite(plane.admin);
+        const nodes = ['n0', 'n1', 'n2', 'n3', 'n4', 'n5'];
+        await Promise.all(nodes.map((node, index) => site.node(node, { zone: 'abc'[index % 3] })));
+        const apps = Array.from({ length: 9 }, (_, index) => `app${index}`);
+        const specs = apps.map((app, index) => ({
+          app,
+          cpu: `${250 * (1 + random.below(6))}m`,
+          spec: RULES[random.below(RULES.length)](app, apps[(index + 1) % apps.length]),
+        }));
+        const create = (numbers: number[]) =>
+          Promise.all(
+            specs.flatMap(({ app, cpu, spec }) =>
+              numbers.map((number) => site.pod(`${app}-${number}`, cpu, spec, { status: null })),
+            ),
+          );
+        await create([1, 2, 3, 4]);
+        await eventually(async () =>
+          (await site.pods()).every(({ spec, status }) => spec.nodeName || status.conditions),
+        );
+        const view = await site.view();
+        const instances = [1, 2].map((instance) => site.services(chart.functions, seed * 10 + instance));
+
+        const fill = async (node: string) => {
+          const total = countsByShape(view, Object.fromEntries(apps.map((app) => [app, random.below(3)])));
+          await clock.sleep(random.below(4) * 1000);
+          const invoke = async (services) => {
+            await clock.sleep(random.below(40));
+            return withBindingLease(services, site.claimOf(node), (lease) =>
+              bindPods(services, lease, { total }, view),
+            );
+          };
+          const results = (await Promise.all(instances.map(invoke))).filter(Boolean);
+          for (const { bound } of results) byJoiner += totalCount(bound);
+          await clock.sleep(Math.max(0, ...results.map(({ openAt }) => openAt - clock.now())));
+          await site.open(node);
+        };
+        await Promise.all([...nodes.map(fill), clock.sleep(random.below(3000)).then(() => create([5]))]);
+        await clock.sleep(1500);
+        const pods = await site.pods();
+        const objects = await Promise.all(
+          nodes.map((node) => plane.admin.get(Kinds.node, { name: site.nameOf(node) })),
+        );
+        expect({ seed, broken: brokenRules(objects, pods) }).toEqual({ seed, broken: [] });
+        byAnyone += pods.filter(({ spec }) => spec.nodeName).length;
+        await plane.kubectl(['delete', 'pods', '--all', '--force', '--wait=false', '-n', site.namespace]);
+      }
+      expect(byJoiner).toBeGreaterThan(SEEDS * 5);
+      expect(byAnyone).toBeGreaterThan(byJoiner);
+    },
+    SEEDS * MINUTE,
+  );
+});

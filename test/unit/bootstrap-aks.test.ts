@@ -43,6 +43,7 @@ describe('the AKS node config', () => {
     });
     expect(atob(config.kubernetes_ca_cert).trim()).toBe(LOCAL_CA_CERTIFICATE.trim());
     expect(labels).toMatchObject({ [`${A}role`]: 'agent', [`${A}kubelet-identity-client-id`]: LOCAL.kubeletClientId });
+    expect(labels['karpenter.sh/do-not-sync-taints']).toBe('true');
   });
 
   it("uses the class's own subnet", async () => {

@@ -62,6 +62,8 @@ function aksLabels(launch: Launch, nodeClass: AksNodeClass, cluster: AksCluster,
     ...(appliesArtifactStreaming(nodeClass.spec, launch.kubernetesVersion) && { 'artifactstreaming-enabled': 'true' }),
   };
   return {
+    // The kubelet registers with its taints, as in Karpenter's Azure provider.
+    [Label.doNotSyncTaints]: 'true',
     ...classLabels(nodeClass, { location, network, nodeResourceGroup: nodes.resourceGroup, memoryOverhead: 0 }),
     ...Object.fromEntries(Object.entries(labels).map(([name, value]) => [`kubernetes.azure.com/${name}`, value])),
   };

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { compiledWhenBusy } from '../../shared/base/compiled.ts';
 import { type Path, placeOf, type Source, valueAt } from './source.ts';
 import { didYouMean, fieldsAt } from './suggest.ts';
 
@@ -88,7 +89,7 @@ const MAX_ROUNDS = 4;
  */
 export function conform<T>(schema: z.ZodType<T>, source: Source, problems: string[], subject = ''): T | undefined {
   for (let round = 1; ; round++) {
-    const result = schema.safeParse(source.value);
+    const result = compiledWhenBusy(schema).safeParse(source.value);
     if (result.success) return result.data;
     const { issues } = result.error;
     if (round < MAX_ROUNDS && issues.map((issue) => mend(issue, source)).includes(true)) continue;

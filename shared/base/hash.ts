@@ -2,7 +2,10 @@ import { createHash } from 'node:crypto';
 
 function sortKeys(_key: string, value: unknown): unknown {
   if (value === null || typeof value !== 'object' || Array.isArray(value)) return value;
-  return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
+  const fields = value as Record<string, unknown>;
+  const keys = Object.keys(fields);
+  if (keys.length < 2) return value;
+  return Object.fromEntries(keys.sort().map((key) => [key, fields[key]]));
 }
 
 /** Hex digest of a JSON value that does not depend on key order. Stored names and hashes rely on it never changing. */

@@ -1,5 +1,6 @@
 import { spawnSync } from 'node:child_process';
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { readPlanInput } from '../../cli/plan/plan-input.ts';
@@ -11,7 +12,7 @@ import { checkNodes } from '../support/plan-checker.ts';
 import { plainFirstFit } from './planner-baseline.ts';
 
 const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
-const REPORT_MEMORY = `data:text/javascript,process.on('exit',()=>console.error('maxRSS',process.resourceUsage().maxRSS))`;
+const REPORT_USE = `data:text/javascript,process.on('exit',()=>{const u=process.resourceUsage();console.error('maxRSS',u.maxRSS,'cpuMicroseconds',u.userCPUTime+u.systemCPUTime)})`;
 
 type Reference = Record<string, { firstFitCost: number; bestKnownCost: number }>;
 
@@ -51,15 +52,19 @@ function costRow(input: PlanInput, reference: Reference[string] | undefined) {
   };
 }
 
-function processRow(dataDir: string, workload: string, mostMegabytes = Number.POSITIVE_INFINITY) {
-  const { filename, skus, prices, location } = filesOf(dataDir, workload);
+/** Gives stderr, which ends with what the process used. */
+function runCli({ filename, skus, prices, location }: ReturnType<typeof filesOf>) {
   const args = ['plan', '-f', ...filename, '--skus', skus, '--prices', prices, '--location', location, '-o', 'json'];
-  const { result, ms } = timed(
-    () => spawnSync(process.execPath, ['--import', REPORT_MEMORY, CLI, ...args], { maxBuffer: 2 ** 28 }),
-    3,
-  );
-  if (result.status !== 0) throw new Error(`joiner plan failed: ${result.stderr}`);
-  const megabytes = Math.round(Number(/maxRSS (\d+)/.exec(String(result.stderr))?.[1]) / 1024);
+  const { status, stderr } = spawnSync(process.execPath, ['--import', REPORT_USE, CLI, ...args], {
+    maxBuffer: 2 ** 28,
+  });
+  if (status !== 0) throw new Error(`joiner plan failed: ${stderr}`);
+  return String(stderr);
+}
+
+function processRow(dataDir: string, workload: string, mostMegabytes = Number.POSITIVE_INFINITY) {
+  const { result, ms } = timed(() => runCli(filesOf(dataDir, workload)), 3);
+  const megabytes = Math.round(Number(/maxRSS (\d+)/.exec(result)?.[1]) / 1024);
   return { ms: Math.round(ms), megabytes, target: verdict(ms < 2000 && megabytes < mostMegabytes) };
 }
 
@@ -131,6 +136,43 @@ function speedRows(services: PlanInput, constrained: PlanInput) {
   };
 }
 
+/** Deployments of two pods, all unlike, in the pool of a workload. */
+function manyDeployments(dataDir: string, count: number, podSpec: (app: string) => object) {
+  const { items } = JSON.parse(readFileSync(join(dataDir, 'workloads', 'services-20.json'), 'utf8'));
+  const deployments = Array.from({ length: count }, (_, at) => {
+    const labels = { app: `service-${at}` };
+    const requests = { cpu: `${50 + ((at * 37) % 1950)}m`, memory: `${64 + ((at * 101) % 4032)}Mi` };
+    const containers = [{ name: 'main', image: 'app', resources: { requests } }];
+    const template = { metadata: { labels }, spec: { containers, ...podSpec(labels.app) } };
+    const spec = { replicas: 2, selector: { matchLabels: labels }, template };
+    return { apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: labels.app }, spec };
+  });
+  return [...items.filter(({ kind }: { kind: string }) => kind !== 'Deployment'), ...deployments];
+}
+
+/** In processor seconds, which other work on the machine disturbs least. */
+async function manyShapesRow(dataDir: string, objects: object[]) {
+  const folder = mkdtempSync(join(tmpdir(), 'joiner-bench-'));
+  try {
+    const files = { ...filesOf(dataDir, ''), filename: [join(folder, 'workloads.json')] };
+    writeFileSync(files.filename[0] as string, JSON.stringify(objects));
+    const { input } = await readPlanInput(files);
+    const started = process.cpuUsage();
+    const { nodes, unplaced } = plan(input);
+    const { user, system } = process.cpuUsage(started);
+    const wholeProcess = rounded(Number(/cpuMicroseconds (\d+)/.exec(runCli(files))?.[1]) / 1e6, 1);
+    const planner = rounded((user + system) / 1e6, 1);
+    return { nodes: nodes.length, planner, wholeProcess, target: verdict(unplaced.length === 0 && wholeProcess < 5) };
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
+}
+
+function zoneSpread(app: string) {
+  const constraint = { topologyKey: 'topology.kubernetes.io/zone', maxSkew: 1, whenUnsatisfiable: 'DoNotSchedule' };
+  return { topologySpreadConstraints: [{ ...constraint, labelSelector: { matchLabels: { app } } }] };
+}
+
 export async function run({ dataDir }: { dataDir?: string }) {
   if (!dataDir) return console.log('The planner benchmark needs a data folder: see docs/benchmarks.md.');
   const reference: Reference = JSON.parse(readFileSync(join(dataDir, 'reference.json'), 'utf8'));
@@ -147,6 +189,17 @@ export async function run({ dataDir }: { dataDir?: string }) {
   console.table({
     'services-100k': processRow(dataDir, 'services-100k', 400),
     'constrained-20k': processRow(dataDir, 'constrained-20k'),
+  });
+  console.log('Many shapes, in processor seconds');
+  console.table({
+    '10,000 Deployments, each with a zone spread': await manyShapesRow(
+      dataDir,
+      manyDeployments(dataDir, 10_000, zoneSpread),
+    ),
+    '20,000 plain Deployments': await manyShapesRow(
+      dataDir,
+      manyDeployments(dataDir, 20_000, () => ({})),
+    ),
   });
 }
 

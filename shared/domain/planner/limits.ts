@@ -26,6 +26,7 @@ function resourcesOf(owners: readonly Pick<InstanceType, 'allocatable'>[]): Set<
 }
 
 function requiredTopologyKeys({ spread = [], affinity = [], antiAffinity = [] }: PodShape): number {
+  if (spread.length + affinity.length + antiAffinity.length === 0) return 0;
   const rules = [
     ...spread.filter(({ whenUnsatisfiable }) => whenUnsatisfiable === 'DoNotSchedule'),
     ...[...affinity, ...antiAffinity].filter(({ weight }) => weight === undefined),

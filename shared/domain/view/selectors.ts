@@ -75,5 +75,7 @@ export function toAffinityTerms(
 
 /** Leaves out what is undefined, so that a value equals itself after a trip through JSON. */
 export function withoutAbsent<T extends object>(value: T): T {
-  return Object.fromEntries(Object.entries(value).filter(([, field]) => field !== undefined)) as T;
+  const present = {} as T;
+  for (const key in value) if (value[key] !== undefined) present[key] = value[key];
+  return present;
 }

@@ -13,8 +13,10 @@ export type ShapeFields = Omit<PodShape, 'id'>;
 export type Owner = Pick<PodShape, 'workload' | 'role' | 'uncontrolled' | 'finishes'>;
 
 export function withId(fields: ShapeFields): PodShape {
-  const present = withoutAbsent({ ...fields, id: undefined });
-  return { ...present, id: stableHash(present) };
+  const present = withoutAbsent<ShapeFields & { id?: string }>(fields);
+  present.id = undefined;
+  // A spread with an added field would give every shape a hidden class of its own, and slow all that reads them.
+  return Object.assign(present, { id: stableHash(present) });
 }
 
 function withoutSuffix(name: string, suffix: string | undefined): string {

@@ -29,7 +29,7 @@ export type Workload = z.infer<typeof workloadSchema>;
 
 export function workloadShape(workload: Workload, around: Surroundings, role: PodShape['role'] = 'workload'): PodShape {
   const { name, namespace, template, volumeClaimTemplates = [] } = workload;
-  const pod = { metadata: { ...template.metadata, name, namespace }, spec: template.spec };
+  const pod = { metadata: Object.assign({}, template.metadata, { name, namespace }), spec: template.spec };
   const fields = shapeFieldsOf(pod, { workload: qualifiedName(workload), role });
   // A StatefulSet's claim template replaces the pod's volume of the same name.
   const own = template.spec.volumes?.filter(
@@ -41,7 +41,7 @@ export function workloadShape(workload: Workload, around: Surroundings, role: Po
   ];
   const volumes = resolveVolumes(uses, around.storage, true);
   const priority = around.priorityOf(template.spec);
-  return withId({ ...fields, ...volumes, priority, blocked: fields.blocked ?? volumes.blocked });
+  return withId(Object.assign(fields, volumes, { priority, blocked: fields.blocked ?? volumes.blocked }));
 }
 
 function controllerTolerations(spec: PodSpec): Toleration[] {

@@ -1,4 +1,5 @@
 import { namespaceOf } from '../../api/core/fields.ts';
+import { compiledWhenBusy } from '../../base/compiled.ts';
 import { volumeUses } from './volumes.ts';
 // The view is what Joiner knows of a cluster: its nodes, and its pods as counts of shapes. The forwarder builds it from
 // watches and the CLI from files. `shape-of.ts` reads one pod, and `pod-index.ts` keeps the counts.
@@ -159,7 +160,7 @@ export class ViewBuilder {
   addTemplate(template: WorkloadTemplate): void {
     const key = qualifiedName(template);
     this.#guarded({ kind: template.kind, name: key }, () => {
-      const workload = workloadSchema.parse(template);
+      const workload = compiledWhenBusy(workloadSchema).parse(template);
       if (template.kind === 'DaemonSet') this.#tables.DaemonSet.set(key, workload);
       else this.#setWorkload(`${template.kind}/${key}`, workload);
       return 'urgent';

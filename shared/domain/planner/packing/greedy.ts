@@ -11,7 +11,7 @@ const HURRIED = 0.9;
 /** All of the stock on one node, if no rule by hostname is in the way. */
 function asOneNode({ problem }: Search, { live, left }: Stock): Pattern | undefined {
   if (live.length > 256 || live.some((item) => problem.items[item]?.caps.length)) return undefined;
-  return rightSized(problem, { items: live, counts: live.map((item) => left[item] as number) });
+  return rightSized(problem, { items: live.slice(), counts: live.map((item) => left[item] as number) });
 }
 
 /** `yields` holds each bin type's last value per dollar, which only falls as the stock runs down. */

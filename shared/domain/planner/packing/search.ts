@@ -49,7 +49,10 @@ export function takeFromStock(stock: Stock, { pattern: { items, counts }, times 
   items.forEach((item, i) => {
     left[item] = at(left, item) - at(counts, i) * times;
   });
-  if (items.some((item) => left[item] === 0)) stock.live = stock.live.filter((item) => left[item] !== 0);
+  for (const item of items) {
+    const position = left[item] === 0 ? stock.live.indexOf(item) : -1;
+    if (position >= 0) stock.live.splice(position, 1);
+  }
 }
 
 /** The pattern without what the stock no longer has. */

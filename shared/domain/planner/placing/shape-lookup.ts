@@ -1,3 +1,4 @@
+import { at } from '../../../base/at.ts';
 import { remembered } from '../../../base/memo.ts';
 import type { PodShape, Selector } from '../../model/pod-shape.ts';
 
@@ -45,12 +46,13 @@ export class ShapeLookup {
       const lists = clue.map((key) => this.#index?.get(key) ?? []);
       if (total(lists) < total(fewest)) fewest = lists;
     }
-    return [...new Set(fewest.flat())];
+    return fewest.length === 1 ? at(fewest, 0) : [...new Set(fewest.flat())];
   }
 
   #build(): Map<string, PodShape[]> {
     const index = new Map<string, PodShape[]>();
-    for (const shape of this.#shapes) for (const key of keysOf(shape)) remembered(index, key, () => []).push(shape);
+    for (const shape of this.#shapes)
+      for (const key of new Set(keysOf(shape))) remembered(index, key, () => []).push(shape);
     return index;
   }
 }

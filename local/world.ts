@@ -1,5 +1,5 @@
 import type { DestinationStream } from 'pino';
-import { Forwarder } from '../forwarder/forwarder.ts';
+import { Forwarder, type ForwarderContext } from '../forwarder/forwarder.ts';
 import { registerPipeline } from '../functions/host/pipeline.ts';
 import type { Clock } from '../shared/base/clock.ts';
 import { TransientError } from '../shared/base/errors.ts';
@@ -100,14 +100,14 @@ export class World {
   }
 
   /** `through` replaces what the forwarder calls. */
-  startForwarder(through: Partial<Pick<Transports, 'kubernetes' | 'publisher'>> = {}): void {
+  startForwarder(through: Partial<Pick<ForwarderContext, 'kubernetes' | 'publisher' | 'clock'>> = {}): void {
     const { clock, random, kubernetes, clients } = this.#settings;
     const { cluster, mode, adoptPools } = this.options;
     const forwarder = new Forwarder({
       kubernetes: clients?.forwarder ?? kubernetes,
       publisher: this.broker,
-      ...through,
       clock,
+      ...through,
       random: random.stream('forwarder'),
       log: this.#runtime.log,
       settings: { cluster: cluster.name, namespace: cluster.namespace, identity: 'forwarder', mode, adoptPools },

@@ -3,7 +3,7 @@ import { messageOf } from '../../shared/base/errors.ts';
 import { MINUTE } from '../../shared/base/time.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
 import { failures } from '../../shared/state/failures.ts';
-import { avoidedSizes, poolHealth } from '../../shared/state/pool-health.ts';
+import { poolHealth, poolSuspects } from '../../shared/state/pool-health.ts';
 import { findDeadLetters } from '../dlq/find.ts';
 import { discard } from '../dlq/replay.ts';
 import type { StopSignals } from '../stop-signals.ts';
@@ -37,7 +37,7 @@ async function forgetFailures({ deployment, claimNames, name }: Trial): Promise<
     deployment,
     letters.filter(({ cause }) => claimNames.has(cause.claim ?? '')),
   );
-  await Promise.all([poolHealth(deployment).delete(name), avoidedSizes(deployment).delete(name)]);
+  await Promise.all([poolHealth(deployment).delete(name), poolSuspects(deployment).delete(name)]);
 }
 
 /** Removes the trial, and gives a sentence for whatever is left. Once the pool has gone, Joiner does the rest alone. */

@@ -42,10 +42,15 @@ export async function handleRefusal(
   // The mark comes first, so that no plan can run between the failure and it.
   const isMarked = await markRefusal(services, failure, { ...claim.choice, image: claim.attempt?.builtFrom?.image });
   if (!isMarked)
-    return failLaunch(services, claim, {
-      reason: failure.code as AzureErrorCode,
-      message: `${failure.code}: ${failure.message}`,
-    });
+    return failLaunch(
+      services,
+      claim,
+      {
+        reason: failure.code as AzureErrorCode,
+        message: `${failure.code}: ${failure.message}`,
+      },
+      { wasRefused: true },
+    );
   if (failedVm) await services.machines.deleteVm(failedVm);
   await fallBack(services, claim, failure.code, failedVm !== undefined);
 }

@@ -8,7 +8,7 @@ import { reviewStalls, type Stalls, withStalls } from '../../shared/domain/deman
 import { placementTraits } from '../../shared/domain/model/placement-traits.ts';
 import { addAmounts, maxAmounts, requestsOf, totalCount } from '../../shared/domain/model/resources.ts';
 import { plan } from '../../shared/domain/planner/plan.ts';
-import type { Plan } from '../../shared/domain/planner/types.ts';
+import type { Plan, PlanInput, PlanPool } from '../../shared/domain/planner/types.ts';
 import { readSituation, type Situation } from '../../shared/lifecycle/situation.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import type { Services } from '../../shared/services/services.ts';
@@ -76,9 +76,19 @@ async function cancelUnneeded(
   await inParallel(unneeded, PARALLEL_WRITES, ({ name }) => terminateClaim(services, name, why, isUnlaunched));
 }
 
+/** A suspect is tried only once everyone who can do without it has been served. */
+function planWithProbes(input: PlanInput, probes: readonly PlanPool[]): Plan {
+  const planned = plan(input);
+  if (planned.nodes.length > 0 || planned.unplaced.length === 0 || probes.length === 0) return planned;
+  const pools = input.pools.map((pool) => probes.find(({ name }) => name === pool.name) ?? pool);
+  const probing = plan({ ...input, pools });
+  return probing.nodes.length > 0 ? probing : planned;
+}
+
 function planFor(situation: Situation, stalls: Stalls, now: number): Plan {
   const { planInput } = situation;
-  const planned = totalCount(planInput.demand) > 0 ? plan(withStalls(planInput, stalls, now)) : EMPTY_PLAN;
+  const input = withStalls(planInput, stalls, now);
+  const planned = totalCount(input.demand) > 0 ? planWithProbes(input, situation.growable.probes) : EMPTY_PLAN;
   const forParked = planned.nodes.length === 0 ? inputForParkedPods(situation, now) : undefined;
   if (!forParked) return planned;
   const { nodes, costPerHour } = plan(forParked);

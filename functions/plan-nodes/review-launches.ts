@@ -1,4 +1,5 @@
 // Judges each launch by what became of its node.
+
 import type { Taint } from '../../shared/api/core/meta.ts';
 import { isReady } from '../../shared/api/core/node.ts';
 import { classKey } from '../../shared/api/node-class.ts';
@@ -7,6 +8,7 @@ import { vmNameOf } from '../../shared/domain/claims/names.ts';
 import { movablePods } from '../../shared/domain/demand/existing-nodes.ts';
 import { resolveOffering } from '../../shared/domain/demand/orders.ts';
 import { hasRecovered } from '../../shared/domain/demand/pool-health.ts';
+import { isCleared, type Suspect } from '../../shared/domain/demand/suspects.ts';
 import type { NodeView } from '../../shared/domain/model/cluster-view.ts';
 import { totalCount } from '../../shared/domain/model/resources.ts';
 import { barringTaint } from '../../shared/domain/model/rules.ts';
@@ -15,7 +17,7 @@ import { failLaunch } from '../../shared/lifecycle/fail-launch.ts';
 import type { Situation } from '../../shared/lifecycle/situation.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import type { Services } from '../../shared/services/services.ts';
-import { poolHealth } from '../../shared/state/pool-health.ts';
+import { poolHealth, poolSuspects } from '../../shared/state/pool-health.ts';
 
 /** Joiner's own taints and Kubernetes' say what is happening to a node now, and nothing of how it was launched. */
 const PASSING_TAINT = /^(joiner\.dev|karpenter\.sh|node\.kubernetes\.io|node\.cloudprovider\.kubernetes\.io)\//;
@@ -71,6 +73,11 @@ export async function reviewLaunches(services: Services, situation: Situation, p
   for (const pool of view.pools) {
     const failures = health.get(pool.metadata.name);
     if (failures && hasRecovered(pool, failures, view)) await poolHealth(services).delete(pool.metadata.name);
+    // The node that clears a suspect may soon be gone.
+    const left = (stored: readonly Suspect[] = []): Suspect[] => stored.filter((one) => !isCleared(one, pool, view));
+    const { suspects = [] } = situation.suspects.get(pool.metadata.name) ?? {};
+    if (left(suspects).length < suspects.length)
+      await poolSuspects(services).update(pool.metadata.name, (current) => ({ suspects: left(current?.suspects) }));
   }
   let hasFailed = false;
   for (const { claim, node } of emptyLaunches(situation)) {

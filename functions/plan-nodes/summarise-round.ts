@@ -63,12 +63,13 @@ export function summariseRound(round: Round, now: number): LastPlan {
   const notBought = withheld
     ? plan.nodes.map((node) => [withheld, node.pods] as const)
     : purchase.refused.map(({ order, limit }) => [`it would pass ${limit}`, order.pods] as const);
+  const notes = shorten([...growable.leftOut, ...whyClosed(growable)].join(' '), LONGEST_REASON);
   const rows = [
     ...plan.unplaced.map(({ shape, count, reason }) => ({
       shape,
       count,
       outcome: 'unschedulable' as const,
-      reason: [growable.closed.size > 0 ? `${reason}.` : reason, ...whyClosed(growable)].join(' '),
+      reason: notes ? `${reason}. ${notes}` : reason,
     })),
     ...byShape(notBought, 'unschedulable', (why) => `A node would hold it, but ${why}.`),
     ...byShape(

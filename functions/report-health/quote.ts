@@ -64,7 +64,7 @@ export async function quoteTrial(services: Services): Promise<Quote[]> {
     active: [],
     usage: { ...usage, pools: {} },
     health: new Map(),
-    avoided: new Map(),
+    suspects: new Map(),
     ceilings: options.limits,
     now: clock.now(),
   };

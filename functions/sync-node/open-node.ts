@@ -9,10 +9,11 @@ import { closedSince, isGated, liftGate } from '../../shared/cluster/gate.ts';
 import { type NodeChange, patchNode } from '../../shared/cluster/patch-node.ts';
 import { type Claim, isStarting } from '../../shared/domain/claims/claim.ts';
 import { INITIALIZATION_TIMEOUT, markBound, markOpen, markReady } from '../../shared/domain/claims/transitions.ts';
+import { movablePods } from '../../shared/domain/demand/existing-nodes.ts';
 import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
 import { totalCount } from '../../shared/domain/model/resources.ts';
 import { isEphemeralTaint } from '../../shared/domain/model/rules.ts';
-import { failLaunch } from '../../shared/lifecycle/fail-launch.ts';
+import { blameLaunch, failLaunch } from '../../shared/lifecycle/fail-launch.ts';
 import type { Services } from '../../shared/services/services.ts';
 import { admitDaemons, lockedOutDaemons } from './admit-daemons.ts';
 
@@ -28,18 +29,24 @@ const BINDING_DEADLINE = 90 * SECOND;
 const LONGEST_HOLD = 30 * SECOND;
 const HOLD_CHECK = 2 * SECOND;
 
+interface Lack {
+  message: string;
+  /** Present when the node is ready but for this. */
+  resource?: string;
+}
+
 /** What the node still lacks, or undefined when it is initialised. */
-function awaited(node: Node, claim: Claim): string | undefined {
-  if (!isReady(node.status)) return 'it is not Ready';
+function awaited(node: Node, claim: Claim): Lack | undefined {
+  if (!isReady(node.status)) return { message: 'it is not Ready' };
   const taint = node.spec.taints.find(
     (held) =>
       (isEphemeralTaint(held) && held.key !== TaintKey.gate) ||
       claim.template.startupTaints.some(({ key, effect }) => key === held.key && effect === held.effect),
   );
-  if (taint) return `it still has the taint ${taint.key}`;
+  if (taint) return { message: `it still has the taint ${taint.key}` };
   const allocatable = toResources(node.status.allocatable);
   const resource = Object.entries(claim.requests).find(([name, amount]) => amount > 0 && !allocatable[name]);
-  return resource && `it offers no ${resource[0]}`;
+  return resource && { message: `it offers no ${resource[0]}`, resource: resource[0] };
 }
 
 /** The next multiple of `interval` after `start`, so that doubled checks ask for the same time and merge. */
@@ -65,7 +72,7 @@ export class NodeOpener {
     return claim.boundAt === undefined ? this.#bind(node, claim) : this.#openWhenSafe(node, claim);
   }
 
-  async #start(node: Node, claim: Claim, lack: string): Promise<number | undefined> {
+  async #start(node: Node, claim: Claim, lack: Lack): Promise<number | undefined> {
     const { clock, kubernetes, cuts } = this.#services;
     const registeredAt = claim.registeredAt ?? clock.now();
     const age = clock.now() - registeredAt;
@@ -83,9 +90,19 @@ export class NodeOpener {
     // Whoever wrote a NodeClaim decides how long its node may take.
     if (claim.cause === 'direct') return undefined;
     if (age < INITIALIZATION_TIMEOUT) return registeredAt + INITIALIZATION_TIMEOUT;
+    return this.#giveUp(node, claim, lack);
+  }
+
+  /** A node that lacks only a device is kept for the other pods that it runs, until consolidation finds them better. */
+  async #giveUp(node: Node, claim: Claim, { message: lack, resource }: Lack): Promise<undefined> {
     const message = `${INITIALIZATION_TIMEOUT / MINUTE} minutes after its node joined, ${lack}`;
-    await failLaunch(this.#services, claim, { reason: 'InitializationTimeout', message });
-    return undefined;
+    const why = { reason: 'InitializationTimeout', message } as const;
+    const view = resource === undefined ? undefined : await this.#services.cuts.latest();
+    const seen = view?.nodes.find(({ name }) => name === node.metadata.name);
+    if (!view || !seen || totalCount(movablePods(seen, view.shapes)) === 0)
+      return void (await failLaunch(this.#services, claim, why, { lacks: resource }));
+    await blameLaunch(this.#services, claim, why, { lacks: resource });
+    return this.#open(node, claim);
   }
 
   /** The Node was read before the lease was taken, so it is no guide once another has opened it. */

@@ -14,11 +14,10 @@ import { checkAgain } from './check-again.ts';
 const MAX_CUT_AGE = 5 * MINUTE;
 
 /** Everything that a decision to buy rests on. */
-export interface Situation extends PlanningInputs {
+export interface Situation extends PlanningInputs, PoolTroubles {
   ledger: LedgerState;
   view: ClusterView;
   classes: Classes;
-  health: PoolTroubles['health'];
   /** By claim name: why its launch waits in a dead-letter queue. */
   parked: ReadonlyMap<string, Failure>;
 }
@@ -55,5 +54,5 @@ export async function readSituation(services: Services): Promise<Situation | und
     ceilings: options.limits,
     now: clock.now(),
   };
-  return { ledger, view, classes, health: troubles.health, parked, ...planningInputsOf(facts, options.planning) };
+  return { ledger, view, classes, ...troubles, parked, ...planningInputsOf(facts, options.planning) };
 }

@@ -43,7 +43,7 @@ describe.each(CONNECTIONS)('errors from ARM %s', (connection) => {
       [armError(400, 'NicReservedForAnotherVm'), { name: 'TransientError' }],
       [armError(500, 'AllocationFailed'), { name: 'RequestRefused', code: 'AllocationFailed' }],
       [armError(400, 'InvalidParameter', echo), { name: 'RequestRefused', message: "Bad value '[removed]'." }],
-      [armError(403, 'RequestDisallowedByPolicy', echo), { name: 'LastingError', code: 'RequestDisallowedByPolicy' }],
+      [armError(403, 'RequestDisallowedByPolicy', echo), { name: 'RequestRefused', code: 'RequestDisallowedByPolicy' }],
       [
         armError(409, 'MissingSubscriptionRegistration'),
         { name: 'LastingError', code: 'MissingSubscriptionRegistration' },

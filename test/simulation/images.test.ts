@@ -1,8 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { samplePrices, sampleSkus } from '../../local/sample-catalogue.ts';
 import { LastingError } from '../../shared/base/errors.ts';
-import { HOUR, MINUTE } from '../../shared/base/time.ts';
-import { avoidSize, retryAt } from '../../shared/domain/demand/pool-health.ts';
+import { MINUTE } from '../../shared/base/time.ts';
 import { listUnavailable } from '../../shared/state/unavailable.ts';
 import { deployment, startRig } from '../support/disruption-rig.ts';
 import { PROVIDERS, vmClassManifest, WORKER_CONFIG } from '../support/launches.ts';
@@ -116,20 +115,4 @@ it('replaces a Talos node when its worker config says something new, and only th
   expect(rig.events('disruption')).toEqual([]);
   expect(await launchesAfter(`${WORKER_CONFIG}debug: true\n`)).toBe(2);
   expect(rig.vms()).toEqual([rig.launched[1].name]);
-});
-
-it('keeps failed sizes out while the pool fails on others, and tries them again when it has run out', () => {
-  const sizes = [...'abcdefghij'];
-  const tried = [];
-  let avoided: ReturnType<typeof avoidSize>;
-  let now = 0;
-  for (let failedRounds = 2; tried.length < 12; failedRounds++) {
-    if (sizes.every((name) => avoided?.sizes[name] > now)) now += HOUR;
-    const size = sizes.find((name) => !(avoided?.sizes[name] > now));
-    const health = { failedRounds, roundStartedAt: now, failedAt: now + 15 * MINUTE, cause: '', configuration: '' };
-    avoided = avoidSize(avoided, size, health);
-    now = retryAt(health);
-    tried.push(size);
-  }
-  expect(tried.join('')).toBe('abcdefghijab');
 });

@@ -124,7 +124,7 @@ export function factsOf(
   const view: ClusterView = { ...nothing, takenAt: NOW, nodes: made.map(({ node }) => node), pools, ...given };
   const active = claims.filter(({ settled, phase }) => !settled || phase !== 'open');
   const settings = { nodeFixedPrice: 0, preferencePolicy: 'Respect', minValuesPolicy: 'Strict' } as const;
-  const untroubled = { health: new Map(), avoided: new Map(), ceilings: {} };
+  const untroubled = { health: new Map(), suspects: new Map(), ceilings: {} };
   const { demand, growable, planInput } = planningInputsOf(
     { view, classes, active, usage: usageOf(claims), ...untroubled, now: NOW },
     settings,

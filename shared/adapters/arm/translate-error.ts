@@ -107,7 +107,9 @@ function translateRejection(request: ArmRejection): Error {
 
   const isCreate = request.method === 'PUT' && !/\/extensions\/[^/]+$/.test(request.path);
   const isQuota = failure.code === 'OperationNotAllowed' && /quota/i.test(failure.message);
-  if (isCreate && (isQuota || NO_CAPACITY.test(failure.code))) return new RequestRefused(failure);
+  // A policy may forbid only this size.
+  const isVmPolicy = failure.code === 'RequestDisallowedByPolicy' && /\/virtualMachines\/[^/]+$/i.test(request.path);
+  if (isCreate && (isQuota || isVmPolicy || NO_CAPACITY.test(failure.code))) return new RequestRefused(failure);
   if (isPassingStatus(status)) return passing();
   if (LASTING_CODES.has(failure.code)) return new LastingError(failure.code, said);
   if (status === 401) return new LastingError('AuthenticationFailed', said);

@@ -1,7 +1,7 @@
 import { withLearnedLabels } from '../planner/node-labels.ts';
+import { describeSuspect, isOnSuspect, leftOutUntil, type Suspect, uncleared, without } from './suspects.ts';
 // What may be bought now: the pools that can grow, and the room left under each limit.
 
-import { Label } from '../../api/labels.ts';
 import { classKey } from '../../api/node-class.ts';
 import { type NodePool, poolHash } from '../../api/node-pool.ts';
 import { toResources } from '../../api/quantity.ts';
@@ -13,17 +13,9 @@ import { type Limits, poolUsage, quotaLeft, type Usage } from '../claims/usage.t
 import type { ClusterView } from '../model/cluster-view.ts';
 import type { PlanInput, PlanPool } from '../planner/types.ts';
 import { type Demand, demandOf } from './demand.ts';
-import type { Classes } from './orders.ts';
+import { type Classes, resolveOffering } from './orders.ts';
 import { toPlanPool } from './plan-pool.ts';
-import {
-  type AvoidedSizes,
-  configurationOf,
-  hasLapsed,
-  hasRecovered,
-  type PoolHealth,
-  probesAllowed,
-  retryAt,
-} from './pool-health.ts';
+import { configurationOf, hasLapsed, hasRecovered, type PoolHealth, probesAllowed, retryAt } from './pool-health.ts';
 
 export interface PlanningFacts {
   view: ClusterView;
@@ -35,7 +27,7 @@ export interface PlanningFacts {
   parked?: ReadonlySet<string>;
   usage: Usage;
   health: ReadonlyMap<string, PoolHealth>;
-  avoided: ReadonlyMap<string, AvoidedSizes>;
+  suspects: ReadonlyMap<string, { suspects: Suspect[] }>;
   ceilings: Omit<Limits, 'pools'>;
   now: number;
 }
@@ -45,6 +37,10 @@ export interface GrowablePools {
   pools: PlanPool[];
   /** Pools with `replicas`, which grow only to that number. */
   fixedPools: PlanPool[];
+  /** Pools that may try one VM on a suspect, for pods that nothing else can hold. */
+  probes: PlanPool[];
+  /** A sentence for each suspect that the pools above leave out. */
+  leftOut: string[];
   headroom: PlanInput['headroom'];
   limits: Limits;
   /** Why each of the other pools cannot grow, by name. */
@@ -61,16 +57,19 @@ function standingFailures(
   return failures?.configuration === configuration && !hasRecovered(pool, failures, view) ? failures : undefined;
 }
 
-function withoutAvoided(open: PlanPool, configuration: string, { avoided, now }: PlanningFacts): PlanPool {
-  const stored = avoided.get(open.name);
-  const sizes = Object.entries(stored?.configuration === configuration ? stored.sizes : {});
-  const values = sizes.filter(([, until]) => until > now).map(([size]) => size);
-  if (values.length === 0) return open;
-  return { ...open, requirements: [...open.requirements, { key: Label.instanceType, operator: 'NotIn', values }] };
+interface OpenPool {
+  open: PlanPool;
+  probe?: PlanPool;
+  suspects: Suspect[];
+}
+
+function withAtMost(nodes: number, pool: PlanPool): PlanPool {
+  return { ...pool, remaining: { ...pool.remaining, nodes: Math.min(pool.remaining.nodes ?? Infinity, nodes) } };
 }
 
 /** The pool as the planner takes it, or why it cannot grow. */
-function openPool(pool: NodePool, facts: PlanningFacts): OrRefusal<PlanPool> {
+function openPool(pool: NodePool, facts: PlanningFacts): OrRefusal<OpenPool> {
+  const { view, now } = facts;
   const { name, deletionTimestamp } = pool.metadata;
   const key = classKey(pool.spec.template.spec.nodeClassRef);
   const supply = facts.classes.get(key);
@@ -79,21 +78,31 @@ function openPool(pool: NodePool, facts: PlanningFacts): OrRefusal<PlanPool> {
     return refuse('NodeClassNotFound', `Pool ${name} names ${key}, which does not exist or has not been resolved yet.`);
   if (supply.notReady) return refuse('NodeClassNotReady', `Pool ${name} waits for ${key}: ${supply.notReady}`);
   const configuration = configurationOf(poolHash(pool), supply.hash);
-  const open = withoutAvoided(
-    withLearnedLabels(toPlanPool(pool, supply.instanceTypes, poolUsage(facts.usage, name)), facts.view),
-    configuration,
-    facts,
-  );
+  let whole = withLearnedLabels(toPlanPool(pool, supply.instanceTypes, poolUsage(facts.usage, name)), view);
+  const known = uncleared(facts.suspects.get(name)?.suspects ?? [], pool, configuration, view);
+  const starting = facts.active.filter((claim) => claim.pool === name && isStarting(claim));
+  const isProbing = (claim: Claim, suspect: Suspect): boolean =>
+    isOnSuspect(claim, resolveOffering(supply, claim.choice)?.type, suspect);
+
   const failures = standingFailures(pool, configuration, facts);
-  if (!failures) return { value: open };
-  const starting = facts.active.filter((claim) => claim.pool === name && isStarting(claim)).length;
-  if (hasLapsed(failures, starting, facts.now)) return { value: open };
-  const nodes = Math.min(open.remaining.nodes ?? Infinity, probesAllowed(failures, starting, facts.now));
-  if (nodes > 0) return { value: { ...open, remaining: { ...open.remaining, nodes } } };
-  return refuse(
-    'PoolFailing',
-    `Pool ${name} is failing (${failures.cause}), and tries one VM at a time from ${toTimestamp(retryAt(failures))}.`,
-  );
+  // A VM that tries a suspect may take half an hour to fail, and the pool's own probe does not wait for it.
+  const ordinary = starting.filter((claim) => !known.some((suspect) => isProbing(claim, suspect))).length;
+  const isFailing = failures !== undefined && !hasLapsed(failures, ordinary, now);
+  if (isFailing) {
+    if (probesAllowed(failures, ordinary, now) === 0) {
+      const from = toTimestamp(retryAt(failures));
+      return refuse(
+        'PoolFailing',
+        `Pool ${name} is failing (${failures.cause}), and tries one VM at a time from ${from}.`,
+      );
+    }
+    whole = withAtMost(1, whole);
+  }
+  // Sizes stay out while the pool fails on others, or the first would be back before a good one is reached.
+  const suspects = known.filter((suspect) => isFailing || now < leftOutUntil(suspect));
+  const resting = suspects.filter((one) => now < retryAt(one) || starting.some((claim) => isProbing(claim, one)));
+  const probe = resting.length < suspects.length ? withAtMost(1, without(whole, resting)) : undefined;
+  return { value: { open: without(whole, suspects), probe, suspects } };
 }
 
 function growablePoolsOf(facts: PlanningFacts): GrowablePools {
@@ -103,6 +112,8 @@ function growablePoolsOf(facts: PlanningFacts): GrowablePools {
   const growable: GrowablePools = {
     pools: [],
     fixedPools: [],
+    probes: [],
+    leftOut: [],
     closed: new Map(),
     headroom: {
       vcpus: left(ceilings.maxVcpus, usage.vcpus),
@@ -115,9 +126,15 @@ function growablePoolsOf(facts: PlanningFacts): GrowablePools {
     },
   };
   for (const pool of view.pools) {
-    const { value: open, refusal } = openPool(pool, facts);
-    if (refusal) growable.closed.set(pool.metadata.name, refusal);
-    else (pool.spec.replicas === undefined ? growable.pools : growable.fixedPools).push(open);
+    const { name } = pool.metadata;
+    const { value, refusal } = openPool(pool, facts);
+    if (refusal) {
+      growable.closed.set(name, refusal);
+      continue;
+    }
+    (pool.spec.replicas === undefined ? growable.pools : growable.fixedPools).push(value.open);
+    if (value.probe && pool.spec.replicas === undefined) growable.probes.push(value.probe);
+    for (const suspect of value.suspects) growable.leftOut.push(describeSuspect(name, suspect));
   }
   return growable;
 }

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { Label } from '../../api/labels.ts';
 import type { NodePool } from '../../api/node-pool.ts';
 import { HOUR, MINUTE } from '../../base/time.ts';
-import type { ClusterView } from '../model/cluster-view.ts';
+import type { ClusterView, NodeView } from '../model/cluster-view.ts';
 import { totalCount } from '../model/resources.ts';
 import { movablePods } from './existing-nodes.ts';
 
@@ -44,36 +44,8 @@ export function configurationOf(poolHash: string | undefined, classHash: string 
   return `${poolHash}:${classHash}`;
 }
 
-/** Sizes that a pool leaves alone for a while, so that one bad size cannot take every probe. */
-export const avoidedSizesSchema = z.object({
-  configuration: z.string(),
-  /** Until when, by size. */
-  sizes: z.record(z.string(), z.number()),
-});
-export type AvoidedSizes = z.infer<typeof avoidedSizesSchema>;
-
-/** Beyond the pool's next probe. */
-const AVOIDED_FOR = 30 * MINUTE;
-
-/**
- * One failure may be chance, and a pool may have no other size, so it takes a second round. Sizes stay out for as
- * long as the pool fails on others, or a cause that spoils many would bring the first back before a good one is reached.
- */
-export function avoidSize(
-  avoided: AvoidedSizes | undefined,
-  size: string,
-  health: PoolHealth,
-): AvoidedSizes | undefined {
-  if (health.failedRounds < 2) return undefined;
-  const { configuration } = health;
-  const earlier = avoided?.configuration === configuration ? avoided.sizes : {};
-  const standing = Object.entries(earlier).flatMap(([name, until]) => (until > health.roundStartedAt ? [name] : []));
-  const until = retryAt(health) + AVOIDED_FOR;
-  return { configuration, sizes: Object.fromEntries([...standing, size].map((name) => [name, until])) };
-}
-
 const LAPSE_OF_ONE_ROUND = 5 * MINUTE;
-const LAPSE_OF_MORE = AVOIDED_FOR + 15 * MINUTE;
+const LAPSE_OF_MORE = 45 * MINUTE;
 
 /**
  * A pool that nobody has needed to probe for this long is trusted again. Otherwise one VM that never joined would hold
@@ -85,13 +57,17 @@ export function hasLapsed(health: PoolHealth, startingClaims: number, now: numbe
   );
 }
 
-/** Whether a node of the pool that joined after its last failed claim was planned has taken pods, or needs none. */
-export function hasRecovered(pool: NodePool, health: PoolHealth, { nodes, shapes }: ClusterView): boolean {
-  return nodes.some(
+/** The pool's nodes that have taken pods, or need none. */
+export function workingNodes(pool: NodePool, { nodes, shapes }: ClusterView): NodeView[] {
+  return nodes.filter(
     (node) =>
-      node.createdAt > health.roundStartedAt &&
       node.labels[Label.nodePool] === pool.metadata.name &&
       node.labels[Label.initialized] === 'true' &&
       (pool.spec.replicas !== undefined || totalCount(movablePods(node, shapes)) > 0),
   );
+}
+
+/** Whether a node that joined after the last failed claim was planned works. */
+export function hasRecovered(pool: NodePool, health: PoolHealth, view: ClusterView): boolean {
+  return workingNodes(pool, view).some(({ createdAt }) => createdAt > health.roundStartedAt);
 }

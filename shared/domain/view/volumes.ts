@@ -174,7 +174,7 @@ export function resolveVolumes(uses: readonly VolumeUse[], storage: Storage, pro
     const need = needOf(use, storage, proposed);
     return { ...need, shared: sharingOf(use.claim, need, storage) };
   });
-  const terms = needs.flatMap((need) => (need.terms?.length ? [need.terms] : []));
+  const terms = [...new Set(needs.flatMap((need) => (need.terms?.length ? [need.terms] : [])))];
   const sharedClaims = needs.flatMap(({ shared }) => shared ?? []);
   return {
     volumeTerms: terms.length > 0 ? terms : undefined,

@@ -3,6 +3,7 @@ import { writeSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { parseArgs } from 'node:util';
+import { tryOddObject } from './odd-objects.ts';
 import { rateOf, runOnce, simulate } from './simulate.ts';
 
 const number = { type: 'string' } as const;
@@ -14,12 +15,14 @@ const { values } = parseArgs({
     workers: number,
     until: { type: 'string' },
     log: { type: 'boolean' },
+    odd: { type: 'boolean' },
   },
 });
 const first = Number(values.seed ?? values.from ?? 1);
 const count = values.seed ? 1 : Number(values.seeds ?? 100);
 
 async function summarise({ seed, faultless = {} }) {
+  if (values.odd) return tryOddObject(seed);
   const onLog = values.log ? (line) => process.stdout.write(line) : undefined;
   const { world: _world, ...result } = await simulate(seed, { onLog, faultless });
   return result;
@@ -30,7 +33,9 @@ function inWorkers(onResult) {
   const faultless = {};
   const work = () =>
     new Promise((resolve, reject) => {
-      const worker = fork(fileURLToPath(import.meta.url), { execArgv: ['--max-semi-space-size=64'] });
+      const worker = fork(fileURLToPath(import.meta.url), process.argv.slice(2), {
+        execArgv: ['--max-semi-space-size=64'],
+      });
       const feed = () => (next < first + count ? worker.send({ seed: next++, faultless }) : worker.disconnect());
       worker.on('message', (result) => {
         if (result !== 'ready') onResult(result);
@@ -49,12 +54,12 @@ async function main() {
     results.push(result);
     for (const [kind, times] of Object.entries(result.faults)) faults[kind] = (faults[kind] ?? 0) + times;
     if (result.violations.length > 0)
-      console.log(`seed ${result.seed} (rate ${result.rate}): ${result.violations.join('; ')}`);
+      console.log(`seed ${result.seed}${values.odd ? '' : ` (rate ${result.rate})`}: ${result.violations.join('; ')}`);
   };
   if (count === 1) note(await summarise({ seed: first }));
   else await inWorkers(note);
   const failed = results.filter(({ violations }) => violations.length > 0).length;
-  const worst = Math.max(...results.map(({ costRatio }) => costRatio));
+  const worst = values.odd ? undefined : Math.max(...results.map(({ costRatio }) => costRatio));
   console.log(JSON.stringify({ seeds: results.length, failed, worstCostRatio: worst, faults }, undefined, 2));
   process.exitCode = failed > 0 ? 1 : 0;
 }

@@ -5,10 +5,9 @@ import { readNode } from '../../shared/cluster/remove-node.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import { parseVmName, vmNameOf } from '../../shared/domain/claims/names.ts';
 import { readOwnTags } from '../../shared/domain/claims/tags.ts';
-import type { Termination } from '../../shared/domain/claims/termination.ts';
 import { REGISTRATION_TIMEOUT } from '../../shared/domain/claims/transitions.ts';
 import { drain } from '../../shared/lifecycle/drain.ts';
-import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
+import { endLostClaim } from '../../shared/lifecycle/lost-vm.ts';
 import { isStoppedOrGone, type Vm } from '../../shared/ports/arm.ts';
 import type { Services } from '../../shared/services/services.ts';
 import { isInUse, MOST_PER_SWEEP, PARALLEL_CALLS, readOwner, suspectsAmong } from './ownership.ts';
@@ -48,8 +47,7 @@ async function deleteOrphan({ machines, options, log }: Services, vm: Vm): Promi
 /** An eviction with no notice, or a VM deleted by hand. */
 async function endIfLost(services: Services, claim: Claim): Promise<void> {
   if (await services.machines.getVm(vmNameOf(claim) ?? '')) return;
-  const why: Termination = { reason: 'VmLost', message: 'its VM no longer exists', deadline: services.clock.now() };
-  await terminateClaim(services, claim.name, why);
+  await endLostClaim(services, claim);
 }
 
 /** Holds the VMs against the claims, both ways. Returns how many VMs had no claim. */

@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import { systemClock } from '../../shared/base/clock.ts';
-import { addDeploymentFlags } from '../connect.ts';
+import { addDeploymentFlags, connectDeployment } from '../connect.ts';
 import type { Context } from '../context.ts';
 import type { DeployFlags } from './choices.ts';
 import type { DeploySurroundings } from './deploy.ts';
@@ -19,7 +19,11 @@ export function register(
   program: Command,
   context: Context,
   // The source and the bundle are both two folders down.
-  surroundings: DeploySurroundings = { clock: systemClock, root: new URL('../..', import.meta.url) },
+  surroundings: DeploySurroundings = {
+    connect: connectDeployment,
+    clock: systemClock,
+    root: new URL('../..', import.meta.url),
+  },
 ): void {
   const command = program
     .command('deploy')

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import type { Clock } from '../../shared/base/clock.ts';
 import { InputError, LastingError, messageOf } from '../../shared/base/errors.ts';
-import { DEFAULT_SETTINGS_FILE } from '../connect.ts';
+import { type Connect, DEFAULT_SETTINGS_FILE, withDeployment } from '../connect.ts';
 import type { Context } from '../context.ts';
 import { buildZip, readImageSource } from './artefacts.ts';
 import { assumedOutputs, buildImage, deployTemplate, deployZip } from './azure.ts';
@@ -13,6 +13,7 @@ import { type DeployFlags, makesNodes } from './choices.ts';
 import { applyCrds } from './crds.ts';
 import { assertExportable, exportInstallation } from './export.ts';
 import { preview } from './preview.ts';
+import { awaitFunctions } from './probe.ts';
 import { type Outputs, writeInstallation } from './record.ts';
 import { findDropped, revoke, revokeOldSender } from './revoke.ts';
 import { Shell } from './shell.ts';
@@ -21,6 +22,7 @@ import { type Survey, survey } from './survey.ts';
 import type { Target } from './target.ts';
 
 export interface DeploySurroundings {
+  connect: Connect;
   clock: Clock;
   /** The package's folder, which holds `dist` and `infra`. */
   root: URL;
@@ -100,7 +102,11 @@ function assertWritable(path: string): void {
   }
 }
 
-export async function deploy(flags: DeployFlags, context: Context, { clock, root }: DeploySurroundings): Promise<void> {
+export async function deploy(
+  flags: DeployFlags,
+  context: Context,
+  { clock, root, connect }: DeploySurroundings,
+): Promise<void> {
   const shell = new Shell(context, clock, flags.dryRun);
   const path = flags.settings ?? DEFAULT_SETTINGS_FILE;
   if (flags.export !== undefined) await assertExportable(flags.export);
@@ -117,11 +123,15 @@ export async function deploy(flags: DeployFlags, context: Context, { clock, root
     const outputs = await install(shell, found, folder, path, chart);
     const reminders = [...leftToDo(blueprint, outputs)];
     if (blueprint.forwarderAuth === 'workload-identity') await awaitForwarder(shell, target, reminders);
+    shell.step('Waiting until each function answers a message through its subscription');
     if (shell.isDry)
       return shell.note('Nothing was run or read. Names in capitals stand for what a real run finds out');
+    await withDeployment(connect({ settings: path }, context), (deployment) => awaitFunctions(deployment, reminders));
     const { cluster, mode } = blueprint.options;
+    const next =
+      mode === 'active' ? 'With a NodePool applied, prove it with joiner verify.' : 'Check it with joiner doctor.';
     const lines = [`Joiner is installed for ${cluster.name}, in mode ${mode}. Its settings are in ${path}.`];
-    context.stdout.write(`${[...lines, ...reminders, 'Check it with joiner doctor.'].join('\n')}\n`);
+    context.stdout.write(`${[...lines, ...reminders, next].join('\n')}\n`);
   } finally {
     shell.close();
   }

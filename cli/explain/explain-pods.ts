@@ -1,7 +1,7 @@
 import { type Pod, podSchema } from '../../shared/api/core/pod.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { toTimestamp } from '../../shared/base/time.ts';
-import { isStarting } from '../../shared/domain/claims/claim.ts';
+import { type Claim, isStarting } from '../../shared/domain/claims/claim.ts';
 import type { PodShape } from '../../shared/domain/model/pod-shape.ts';
 import { standingOf } from '../../shared/domain/view/pod-state.ts';
 import { ownerOf, schedulingKey } from '../../shared/domain/view/shape-of.ts';
@@ -36,17 +36,18 @@ function shapesOf(workload: string, { view }: Records): PodShape[] {
 
 /** Without `shapes`, the whole workload's. */
 function waitOf(workload: string, records: Records, shapes?: readonly PodShape[]): Wait {
-  const { plan, claims } = records;
+  const { plan, claims, parked } = records;
   const rows = (plan?.waiting ?? []).filter(
     (row) => row.workload === workload && (shapes?.some(({ id }) => id === row.shape) ?? true),
   );
-  const ids = rows.filter(({ outcome }) => outcome === 'node-on-its-way').map(({ shape }) => shape);
+  const hasRoom = ({ name, pods }: Claim): boolean =>
+    rows.some(
+      ({ outcome, shape }) => (outcome === 'node-on-its-way' || parked.has(name)) && Object.hasOwn(pods, shape),
+    );
   return {
     plannedAt: plan && rows.length > 0 ? toTimestamp(plan.at) : undefined,
     waiting: rows.map(({ count, outcome, reason }) => ({ count, outcome, reason })),
-    claims: claims
-      .filter((claim) => isStarting(claim) && ids.some((id) => Object.hasOwn(claim.pods, id)))
-      .map((claim) => storyOf(claim, records)),
+    claims: claims.filter((claim) => isStarting(claim) && hasRoom(claim)).map((claim) => storyOf(claim, records)),
   };
 }
 

@@ -33,8 +33,16 @@ describe.runIf(toolsOrSkip('control-plane'))('joiner local --kubeconfig', () => 
   });
 
   function joinerLocal(manifests?: object[]) {
-    const args = ['local', '--kubeconfig', plane.kubeconfig, '-o', 'json', ...(manifests ? ['-f', '-'] : [])];
-    const child = spawn(process.execPath, [join(folder, 'cli', 'main.js'), ...args]);
+    const args = [
+      'local',
+      '--serve',
+      '--kubeconfig',
+      plane.kubeconfig,
+      '-o',
+      'json',
+      ...(manifests ? ['-f', '-'] : []),
+    ];
+    const child = spawn(process.execPath, [join(folder, 'cli', 'main.js'), ...args], { env: { HOME: folder } });
     onTestFinished(() => void child.kill('SIGKILL'));
     child.stdin.end(JSON.stringify({ apiVersion: 'v1', kind: 'List', items: manifests }));
     child.stdin.on('error', () => undefined);
@@ -59,7 +67,7 @@ describe.runIf(toolsOrSkip('control-plane'))('joiner local --kubeconfig', () => 
     expect([await names(Kinds.node), await names(Kinds.customResourceDefinition)]).toEqual([['aks-system-0'], []]);
   });
 
-  it('serves the cluster until Ctrl-C, then prints the outcome and removes its own nodes', async () => {
+  it('serves the cluster and --local until Ctrl-C, then prints the outcome and removes its own nodes', async () => {
     await plane.apply([workload('Deployment', 'earlier', podSpec('1500m'), { replicas: 1 })]);
     const web = workload('Deployment', 'web', podSpec('1500m'), { replicas: 3 });
     const { child, ended } = joinerLocal([...poolAndClass(), web]);
@@ -68,6 +76,10 @@ describe.runIf(toolsOrSkip('control-plane'))('joiner local --kubeconfig', () => 
       return pods.filter(({ status }) => status.phase === 'Running').length === 4;
     });
     const served = await names(Kinds.node);
+    const [{ metadata, spec }] = await podsOf(plane, 'web');
+    const explain = [join(folder, 'cli', 'main.js'), 'explain', `pod/${metadata.name}`, '--local'];
+    const explained = await promisify(execFile)(process.execPath, explain, { env: { HOME: folder } });
+    expect(explained.stdout).toContain(`bound to node ${spec.nodeName}`);
     child.kill('SIGINT');
 
     const { code, stdout, stderr } = await ended;

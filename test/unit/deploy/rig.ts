@@ -3,13 +3,16 @@ import { cpSync } from 'node:fs';
 import { basename, delimiter, join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
+import { readSettingsFile } from '../../../cli/connect.ts';
 import { register as deploy } from '../../../cli/deploy/command.ts';
 import { run } from '../../../cli/run.ts';
 import { register as uninstall } from '../../../cli/uninstall/command.ts';
 import { LOCAL_CA_CERTIFICATE, LOCAL_SSH_PUBLIC_KEY } from '../../../local/azure/identities.ts';
 import { mergePatch } from '../../../local/cluster/api/json.ts';
 import type { Clock } from '../../../shared/base/clock.ts';
+import { parseOptions } from '../../../shared/options/parse.ts';
 import { contextOf, fileOf, folderOf } from '../input/harness.ts';
+import { operate } from '../operations/rig.ts';
 import { API_SERVER, FakeAzure, readJson } from './fake-azure.ts';
 import { type FakeCommand, fakeTools } from './fake-tools.ts';
 
@@ -118,6 +121,14 @@ export async function deployRig({ realTools = undefined as string | undefined } 
     },
   };
 
+  // The functions that the probe reaches, with no forwarder to give them other work.
+  const functions = operate({ objects: [] });
+  functions.world.host.start();
+  async function connect(flags) {
+    parseOptions(await readSettingsFile(flags.settings));
+    return functions.deployment;
+  }
+
   async function joiner(register, args: string[], answer?: string) {
     const { context, written } = contextOf(answer, env);
     Object.assign(context.stdin, { isTTY: answer !== undefined });
@@ -126,7 +137,7 @@ export async function deployRig({ realTools = undefined as string | undefined } 
   }
 
   return {
-    ...{ azure, cluster, tools, root, settings, env, clock },
+    ...{ azure, cluster, tools, root, settings, env, clock, functions },
     /** Runs an export's steps, which use kubectl's current context. */
     install(folder: string) {
       for (const command of Object.values(cluster.commands))
@@ -134,7 +145,10 @@ export async function deployRig({ realTools = undefined as string | undefined } 
       return promisify(execFile)(join(folder, 'install.sh'), { env: { ...env, PATH: `${env.PATH}:/usr/bin:/bin` } });
     },
     deploy: (...args: string[]) =>
-      joiner((program, context) => deploy(program, context, { clock, root: pathToFileURL(root) }), ['deploy', ...args]),
+      joiner(
+        (program, context) => deploy(program, context, { connect, clock, root: pathToFileURL(root) }),
+        ['deploy', ...args],
+      ),
     uninstall: (access, args: string[], answer?: string) =>
       joiner(
         (program, context) => uninstall(program, context, async () => ({ ...access, close: async () => {} })),

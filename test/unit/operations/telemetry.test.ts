@@ -27,11 +27,11 @@ function insights() {
 }
 
 /** Azure's entry point on a world's stand-ins. `invoke` gives what the host was told. */
-function register({ world, app: { credential }, deployment }, registration) {
+function register({ world, app: { credential } }, registration) {
   const timers = new Map();
   const app = { serviceBusTopic() {}, http() {}, timer: (name, { handler }) => timers.set(name, handler) };
   const transports = { ...world.services, publisher: world.broker, ...registration.transports };
-  const { options, clock } = deployment;
+  const { options, clock } = world;
   registerFunctions({ options, clock, credential, ...registration, transports }, app);
   return async (name) => {
     const told = [];

@@ -68,14 +68,21 @@ export function formatNumber(value: number, decimals = 0): string {
   return whole.replace(/\B(?=(\d{3})+$)/g, ',') + (fraction === undefined ? '' : `.${fraction}`);
 }
 
-/** US dollars. Small amounts keep the tenths of a cent that tell one VM size from another. */
-export function formatMoney(dollars: number): string {
-  const size = Math.abs(dollars);
-  return `${dollars < 0 ? '-' : ''}$${formatNumber(size, size > 0 && size < 10 ? 3 : 2)}`;
+const SIGNS: Readonly<Record<string, string>> = { USD: '$', EUR: '€', GBP: '£' };
+
+/** What stands before an amount. */
+export function currencySign(currency: string): string {
+  return SIGNS[currency] ?? `${currency} `;
 }
 
-export function formatCost(dollarsPerHour: number): string {
-  return `${formatMoney(dollarsPerHour)} an hour, ${formatMoney(dollarsPerHour * HOURS_PER_MONTH)} a month`;
+/** Small amounts keep the tenths of a cent that tell one VM size from another. */
+export function formatMoney(amount: number, currency = 'USD'): string {
+  const size = Math.abs(amount);
+  return `${amount < 0 ? '-' : ''}${currencySign(currency)}${formatNumber(size, size > 0 && size < 10 ? 3 : 2)}`;
+}
+
+export function formatCost(perHour: number, currency = 'USD'): string {
+  return `${formatMoney(perHour, currency)} an hour, ${formatMoney(perHour * HOURS_PER_MONTH, currency)} a month`;
 }
 
 /** For JSON: without the noise that sums of binary fractions leave. */

@@ -1,4 +1,5 @@
 import { normalizeLocation } from '../shared/base/location.ts';
+import { extrasOf, HOURS_A_MONTH, totalOf } from '../shared/domain/catalogue/extras.ts';
 
 /** Sizes that differ only in scale. `#` in the name stands for the number of vCPUs. */
 interface Series {
@@ -77,9 +78,37 @@ export function sampleSkus(location: string): unknown[] {
   );
 }
 
-/** On-demand and spot prices for the sample sizes, as items of the Retail Prices API. */
+function extraPrices(location: string): unknown[] {
+  const shared = {
+    currencyCode: 'USD',
+    armRegionName: normalizeLocation(location),
+    type: 'Consumption',
+    armSkuName: '',
+  };
+  const disks = [32, 64, 128, 256, 512, 1024, 2048]
+    .flatMap((gib) => extrasOf({ managedDisk: { gib, type: 'Premium_LRS' } }, {}))
+    .map(({ name, perHour }) => ({
+      ...shared,
+      retailPrice: Number((perHour * HOURS_A_MONTH).toFixed(2)),
+      meterName: `${name} LRS Disk`,
+      productName: 'Premium SSD Managed Disks',
+      serviceName: 'Storage',
+      unitOfMeasure: '1/Month',
+    }));
+  const address = {
+    ...shared,
+    retailPrice: totalOf(extrasOf({ publicIp: true }, {})),
+    meterName: 'Standard IPv4 Static Public IP',
+    productName: 'IP Addresses',
+    serviceName: 'Virtual Network',
+    unitOfMeasure: '1 Hour',
+  };
+  return [...disks, address];
+}
+
+/** On-demand and spot prices for the sample sizes, and those of their disks, as items of the Retail Prices API. */
 export function samplePrices(location: string): unknown[] {
-  return SERIES.flatMap((series) =>
+  const vms = SERIES.flatMap((series) =>
     sizesOf(series).flatMap(({ size, vcpus }) =>
       ['', ' Spot'].map((suffix) => ({
         currencyCode: 'USD',
@@ -97,4 +126,5 @@ export function samplePrices(location: string): unknown[] {
       })),
     ),
   );
+  return [...vms, ...extraPrices(location)];
 }

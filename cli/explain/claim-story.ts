@@ -1,6 +1,7 @@
 import { toTimestamp } from '../../shared/base/time.ts';
 import { type Claim, describeChoice } from '../../shared/domain/claims/claim.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
+import { roundMoney } from '../output.ts';
 import type { Records } from './records.ts';
 
 export interface ClaimStory {
@@ -14,6 +15,8 @@ export interface ClaimStory {
   /** USD, as the plan saw it: with overlays. */
   pricePerHour: number;
   listPricePerHour: number;
+  /** Its disk, its address and the fixed price. */
+  extrasPerHour: number;
   cause: Claim['cause'];
   /** Why this size. */
   reason: string;
@@ -68,8 +71,9 @@ export function storyOf(claim: Claim, records: Records): ClaimStory {
     phase,
     progress: progressOf(claim, records),
     offering: describeChoice(choice),
-    pricePerHour: choice.price,
-    listPricePerHour: choice.charge.listPrice,
+    pricePerHour: roundMoney(choice.price),
+    listPricePerHour: roundMoney(choice.charge.listPrice - (choice.extras ?? 0)),
+    extrasPerHour: roundMoney(choice.extras ?? 0),
     cause,
     reason,
     refusals: refusals.map((refusal) => ({ ...refusal, at: toTimestamp(refusal.at) })),

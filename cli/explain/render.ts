@@ -24,9 +24,12 @@ function claimFields(claim: ClaimStory): Record<string, string | undefined> {
   };
 }
 
-function priceOf({ pricePerHour, listPricePerHour }: ClaimStory): string {
-  const overlaid = pricePerHour === listPricePerHour ? '' : ` (planned at ${formatMoney(pricePerHour)}, by an overlay)`;
-  return formatCost(listPricePerHour) + overlaid;
+function priceOf({ pricePerHour, listPricePerHour, extrasPerHour }: ClaimStory): string {
+  const overlaid =
+    pricePerHour === listPricePerHour
+      ? ''
+      : ` (planned at ${formatMoney(pricePerHour + extrasPerHour)}, by an overlay)`;
+  return formatCost(listPricePerHour + extrasPerHour) + overlaid;
 }
 
 function renderNode({ name, claim, pods, keptBy }: NodeExplanation, now: string): string {

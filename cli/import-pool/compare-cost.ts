@@ -1,10 +1,12 @@
 import type { Readable } from 'node:stream';
 import { Label } from '../../shared/api/labels.ts';
+import { totalOf } from '../../shared/domain/catalogue/extras.ts';
 import { readPrices, UNPRICED } from '../../shared/domain/catalogue/prices.ts';
 import { movablePods } from '../../shared/domain/demand/existing-nodes.ts';
 import type { ClusterView, NodeView } from '../../shared/domain/model/cluster-view.ts';
 import { addAmounts, totalCount } from '../../shared/domain/model/resources.ts';
 import { plan } from '../../shared/domain/planner/plan.ts';
+import type { PlanPool } from '../../shared/domain/planner/types.ts';
 import type { Catalogue } from '../input/read-catalogue.ts';
 import { roundMoney } from '../output.ts';
 import { readInputs, toPlanInput } from '../plan/plan-input.ts';
@@ -16,6 +18,7 @@ import { AGENT_POOL_LABEL } from './to-node-pool.ts';
 
 export interface Comparison {
   pods: number;
+  currency: string;
   /** Without a cost when a pool's count or its size's price is not known. */
   today: { nodes: number; costPerHour?: number };
   joiner: { nodes: number; costPerHour?: number };
@@ -26,12 +29,18 @@ function costToday(
   imported: readonly ImportedPool[],
   view: ClusterView,
   catalogue: Catalogue,
+  pools: readonly PlanPool[],
   notices: string[],
 ): Comparison['today'] {
   const prices = readPrices(catalogue.prices, catalogue.location, view.takenAt).value;
   let nodes = 0;
   let cost = 0;
-  for (const { name, settings } of imported.map(({ old }) => old)) {
+  for (const { old, pool } of imported) {
+    const { name, settings } = old;
+    // Its new class has the same disk.
+    const type = pools
+      .find((each) => each.name === pool.metadata.name)
+      ?.instanceTypes.find((each) => each.name.toLowerCase() === settings.vmSize?.toLowerCase());
     // The nodes that are there come first: a manifest's count goes stale under autoscaling.
     const count = view.nodes.filter((node) => node.labels[AGENT_POOL_LABEL] === name).length || settings.count;
     const price =
@@ -40,7 +49,7 @@ function costToday(
     else if (price === undefined)
       notices.push(`Today's cost is not known: the catalogue has no price for ${settings.vmSize}.`);
     nodes += count ?? 0;
-    cost += (count ?? Number.NaN) * (price ?? Number.NaN);
+    cost += (count ?? Number.NaN) * ((price ?? Number.NaN) + totalOf(type?.extras));
   }
   return { nodes, costPerHour: Number.isFinite(cost) ? roundMoney(cost) : undefined };
 }
@@ -67,11 +76,12 @@ export async function compareCost(
   const demand = view.nodes
     .filter(isReplaced)
     .reduce((sum, node) => addAmounts(sum, movablePods(node, view.shapes)), flags.workloads ? input.demand : {});
-  const result = plan({ ...input, demand });
+  const result = plan({ ...input, demand, prepaid: undefined });
   const isPriced = result.nodes.every(({ choice }) => choice.price !== UNPRICED);
   const comparison = {
     pods: totalCount(demand),
-    today: costToday(imported, view, catalogue, notices),
+    currency: catalogue.currency,
+    today: costToday(imported, view, catalogue, input.pools, notices),
     joiner: { nodes: result.nodes.length, costPerHour: isPriced ? roundMoney(result.costPerHour) : undefined },
     unschedulable: unschedulableOf(result, view.shapes),
   };

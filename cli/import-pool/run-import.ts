@@ -53,9 +53,9 @@ function describeUnmapped({ old, unmapped }: ImportedPool): string {
   return printable([`Pool ${old.name}: these settings have no exact equivalent`, ...lines, ''].join('\n'));
 }
 
-function describeComparison({ pods, today, joiner, unschedulable }: Comparison, context: Context): string {
+function describeComparison({ pods, currency, today, joiner, unschedulable }: Comparison, context: Context): string {
   const side = ({ nodes, costPerHour }: Comparison['today']): string =>
-    `${countOf(nodes, 'node')}, ${costPerHour === undefined ? 'at an unknown price' : formatCost(costPerHour)}`;
+    `${countOf(nodes, 'node')}, ${costPerHour === undefined ? 'at an unknown price' : formatCost(costPerHour, currency)}`;
   const canCompare = today.costPerHour && joiner.costPerHour !== undefined && unschedulable.length === 0;
   const change = canCompare ? (joiner.costPerHour ?? 0) / (today.costPerHour ?? 1) - 1 : 0;
   const verdict = change === 0 ? '' : ` (${formatPercent(Math.abs(change))} ${change < 0 ? 'less' : 'more'})`;

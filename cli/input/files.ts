@@ -2,6 +2,7 @@ import { createReadStream } from 'node:fs';
 import { readdir, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Readable } from 'node:stream';
+import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
 import { InputError, messageOf } from '../../shared/base/errors.ts';
 import { Limits, MIB } from './limits.ts';
 
@@ -72,14 +73,13 @@ async function readBytes(path: string, stdin: Readable | undefined): Promise<Buf
   return Buffer.concat(chunks);
 }
 
-/** UTF-8 text, without its byte order mark. */
+/** UTF-8 text, or UTF-16 with a byte order mark, which is what `>` writes in Windows PowerShell. */
 export async function readText(path: string, stdin?: Readable): Promise<string> {
   try {
-    return new TextDecoder('utf-8', { fatal: true }).decode(await readBytes(path, stdin));
+    const bytes = await readBytes(path, stdin);
+    return new TextDecoder(getBOMEncoding(bytes) ?? 'utf-8', { fatal: true }).decode(bytes);
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== 'ERR_ENCODING_INVALID_ENCODED_DATA') throw unreadable(path, error);
-    throw new InputError(
-      `${nameOf(path)}: not UTF-8 text. Save it as UTF-8; in Windows PowerShell, where > writes UTF-16, use Out-File -Encoding utf8`,
-    );
+    throw new InputError(`${nameOf(path)}: not UTF-8 text. Save it as UTF-8`);
   }
 }

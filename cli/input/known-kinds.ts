@@ -1,5 +1,6 @@
 import type { z } from 'zod';
 import { aksNodeClassSchema } from '../../shared/api/aks-node-class.ts';
+import { commitmentSchema } from '../../shared/api/commitment.ts';
 import { nodeSchema } from '../../shared/api/core/node.ts';
 import { podSchema } from '../../shared/api/core/pod.ts';
 import * as storage from '../../shared/api/core/storage.ts';
@@ -34,6 +35,7 @@ const Settings = {
   vmNodeClass: known(Kinds.vmNodeClass, vmNodeClassSchema),
   nodePool: known(Kinds.nodePool, nodePoolSchema),
   nodeOverlay: known(Kinds.nodeOverlay, nodeOverlaySchema),
+  commitment: known(Kinds.commitment, commitmentSchema),
   priorityClass: known(builtIn('scheduling.k8s.io', 'PriorityClass', false), own.priorityClassSchema),
   runtimeClass: known(builtIn('node.k8s.io', 'RuntimeClass', false), own.runtimeClassSchema),
   limitRange: known(builtIn('', 'LimitRange'), own.limitRangeSchema),

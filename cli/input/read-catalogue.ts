@@ -11,8 +11,10 @@ import { collecting, isRecord, itemsOf, placeOf, type Source, valueAt } from './
 export interface Catalogue {
   /** Resource SKUs of the region's VM sizes, in Azure's own shape. */
   skus: unknown[];
-  /** Retail Prices items of the region. */
+  /** Retail Prices items of the region. They name no currency but USD, so that every reader takes them as they are. */
   prices: unknown[];
+  /** Of the prices, and so of every amount. */
+  currency: string;
   location: string;
   notices: string[];
 }
@@ -69,7 +71,10 @@ const PRICES: Listing = {
       armSkuName: z.string(),
       armRegionName: z.string(),
       retailPrice: z.number().nonnegative(),
-      currencyCode: z.string().regex(/^usd$/i, "must be USD. Ask the API with currencyCode='USD'").optional(),
+      currencyCode: z
+        .string()
+        .regex(/^[a-z]{3}$/i, 'must be a currency code such as USD')
+        .optional(),
     })
     .transform((item) => [item.armRegionName]),
 };
@@ -151,6 +156,20 @@ function chooseLocation(given: Map<string, ByRegion>, asked?: string, likely?: s
   return only;
 }
 
+function inOneCurrency(items: unknown[], notices: string[]): Pick<Catalogue, 'prices' | 'currency'> {
+  const codes = new Set(
+    items.flatMap((item) => valueAt(item, ['currencyCode']) ?? []).map((code) => String(code).toUpperCase()),
+  );
+  const [currency = 'USD'] = codes;
+  if (codes.size > 1)
+    throw new InputError(`--prices mixes ${[...codes].sort().join(' and ')}. Ask for every page with one currencyCode`);
+  if (currency === 'USD') return { prices: items, currency };
+  notices.push(
+    `Amounts are in ${currency}, as the prices are. Settings, overlays, commitments and estimates are taken as ${currency}, unconverted.`,
+  );
+  return { prices: items.map((item) => ({ ...Object(item), currencyCode: undefined })), currency };
+}
+
 function sampleNotice(missing: readonly Listing[], location: string): string {
   const what = missing.map((listing) => (listing === SKUS ? 'VM sizes' : 'prices')).join(' and ');
   const flags = missing.map((listing) => listing.flag).join(' and ');
@@ -177,8 +196,9 @@ export async function readCatalogue(flags: CatalogueFlags, options: CatalogueOpt
     options.likelyLocation && normalizeLocation(options.likelyLocation),
   );
   const skus = given.get(SKUS.flag)?.get(location);
-  const prices = given.get(PRICES.flag)?.get(location);
-  if (skus && prices) return { skus, prices, location, notices };
+  const items = given.get(PRICES.flag)?.get(location);
+  const priced = items && inOneCurrency(items, notices);
+  if (skus && priced) return { skus, ...priced, location, notices };
   const { sampleSkus, samplePrices } = await import('../../local/sample-catalogue.ts');
   notices.push(
     sampleNotice(
@@ -186,5 +206,10 @@ export async function readCatalogue(flags: CatalogueFlags, options: CatalogueOpt
       location,
     ),
   );
-  return { skus: skus ?? sampleSkus(location), prices: prices ?? samplePrices(location), location, notices };
+  return {
+    skus: skus ?? sampleSkus(location),
+    ...(priced ?? { prices: samplePrices(location), currency: 'USD' }),
+    location,
+    notices,
+  };
 }

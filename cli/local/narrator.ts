@@ -28,12 +28,12 @@ const lineSchema = z.object({
 });
 type Line = z.infer<typeof lineSchema>;
 
-const TELLINGS: Record<string, (line: Line) => string> = {
-  plan: ({ pendingPods, nodes, costPerHour, withheld }) =>
-    `${countOf(pendingPods, 'pod')} pending: planned ${countOf(nodes, 'node')} for ${formatMoney(costPerHour)} an hour` +
+const TELLINGS: Record<string, (line: Line, currency: string) => string> = {
+  plan: ({ pendingPods, nodes, costPerHour, withheld }, currency) =>
+    `${countOf(pendingPods, 'pod')} pending: planned ${countOf(nodes, 'node')} for ${formatMoney(costPerHour, currency)} an hour` +
     (withheld ? `, but ${withheld}` : ''),
-  'claim-planned': ({ claim, offering, price, pods, reason }) =>
-    `  ${claim}: ${offering}, ${formatMoney(price)} an hour, for ${countOf(pods, 'pod')}. ${reason}`,
+  'claim-planned': ({ claim, offering, price, pods, reason }, currency) =>
+    `  ${claim}: ${offering}, ${formatMoney(price, currency)} an hour, for ${countOf(pods, 'pod')}. ${reason}`,
   'launch-refused': ({ claim, msg }) => `${claim}: ${msg}`,
   'vm-requested': ({ claim, offering }) => `${claim}: Azure accepted ${offering}`,
   'pods-bound': ({ node, count }) => `${node} is ready, and Joiner bound ${countOf(count, 'pod')} to it`,
@@ -48,12 +48,14 @@ const TELLINGS: Record<string, (line: Line) => string> = {
 
 /** Turns the pipeline's own log into an account for a person. It is a pino destination. */
 export class Narrator {
+  readonly #currency: string;
   readonly #out: Writable;
   readonly #clock: Clock;
   readonly #startedAt: number;
   readonly #runs = new Map<string, { count: number; lastAt: number }>();
 
-  constructor(out: Writable, clock: Clock) {
+  constructor(out: Writable, clock: Clock, currency: string) {
+    this.#currency = currency;
     this.#out = out;
     this.#clock = clock;
     this.#startedAt = clock.now();
@@ -62,7 +64,7 @@ export class Narrator {
   write(json: string): void {
     const line = lineSchema.safeParse(JSON.parse(json)).data;
     const tell = line?.event === undefined ? undefined : TELLINGS[line.event];
-    if (line?.event && tell) this.sayOften(line.event, () => tell(line));
+    if (line?.event && tell) this.sayOften(line.event, () => tell(line, this.#currency));
   }
 
   say(text: string): void {

@@ -1,11 +1,19 @@
 import type { RunFigures } from '../../local/meter/run-meter.ts';
 import type { World } from '../../local/world.ts';
+import { classKey } from '../../shared/api/node-class.ts';
 import { readCluster } from '../../shared/cluster/read-cluster.ts';
+import { applyCommitments, type CommitmentUse, isInForce } from '../../shared/domain/catalogue/commitments.ts';
+import { estimateNote } from '../../shared/domain/catalogue/extras.ts';
+import type { PriceTable } from '../../shared/domain/catalogue/prices.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
 import { movablePods } from '../../shared/domain/demand/existing-nodes.ts';
+import { resolveOffering } from '../../shared/domain/demand/orders.ts';
+import type { CapacityType } from '../../shared/domain/model/capacity-types.ts';
+import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
 import { totalCount } from '../../shared/domain/model/resources.ts';
 import { readLastPlan } from '../../shared/state/last-plan.ts';
 import { countOf, formatCost, formatMoney, formatTable, printable, roundMoney } from '../output.ts';
+import { describeUse, roundedUses } from '../plan/commitments.ts';
 import { byWorkload } from '../plan/report.ts';
 
 const WORKLOADS_SHOWN = 3;
@@ -18,20 +26,44 @@ export interface Outcome {
     nodePool?: string;
     instanceType: string;
     zone: string;
-    capacityType: string;
+    capacityType: CapacityType;
     pricePerHour: number;
+    extrasPerHour: number;
     pods: { workload: string; count: number }[];
   }[];
   unschedulable: { workload: string; count: number; reason: string }[];
   /** What the simulated Azure holds. */
   vms: number;
+  /** VMs and extras, before commitments. */
   costPerHour: number;
+  /** With commitments: the part of that which they cover, and how much of each is used. */
+  prepaidPerHour?: number;
+  commitments?: CommitmentUse[];
   deadLetters: number;
   /** False when nodes were still coming or going at the time limit. */
   settled: boolean;
   run?: RunFigures;
+  notices: string[];
   /** With `--faults`: how many of each kind were injected. */
   faults?: Record<string, number>;
+}
+
+function coverOf(
+  view: ClusterView,
+  nodes: Outcome['nodes'],
+  prices: PriceTable | undefined,
+): Pick<Outcome, 'prepaidPerHour' | 'commitments'> {
+  const inForce = (view.commitments ?? []).filter((commitment) => isInForce(commitment, view.takenAt));
+  if (!prices || inForce.length === 0) return {};
+  const { vms, commitments } = applyCommitments(
+    inForce,
+    nodes.map((node) => ({ ...node, price: node.pricePerHour })),
+    prices,
+  );
+  return {
+    prepaidPerHour: roundMoney(vms.reduce((sum, vm) => sum + vm.prepaidPerHour, 0)),
+    commitments: roundedUses(commitments),
+  };
 }
 
 /** Reads the end of a run from the cluster and the simulated Azure. Claims supply only the prices. */
@@ -41,10 +73,25 @@ export async function readOutcome({ services, azure, broker, meter }: World, set
   const nodes = view.nodes.flatMap((node) => {
     const claim = claims.get(node.name);
     if (!claim) return [];
-    const { instanceType, zone, capacityType, price } = claim.choice;
+    const { instanceType, zone, capacityType, price, extras = 0 } = claim.choice;
     const pods = byWorkload(movablePods(node, view.shapes), view.shapes);
-    return { name: node.name, nodePool: claim.pool, instanceType, zone, capacityType, pricePerHour: price, pods };
+    return {
+      name: node.name,
+      nodePool: claim.pool,
+      instanceType,
+      zone,
+      capacityType,
+      pricePerHour: price,
+      extrasPerHour: roundMoney(extras),
+      pods,
+    };
   });
+  const supply = await services.supply.load(view.overlays);
+  const estimates = estimateNote(
+    [...claims.values()].flatMap(
+      ({ classRef, choice }) => resolveOffering(supply?.classes.get(classKey(classRef)), choice)?.type.extras ?? [],
+    ),
+  );
   const waiting = (await readLastPlan(services))?.waiting ?? [];
   return {
     pods: {
@@ -56,10 +103,12 @@ export async function readOutcome({ services, azure, broker, meter }: World, set
       .filter(({ outcome }) => outcome !== 'node-on-its-way')
       .map(({ workload, count, reason }) => ({ workload, count, reason })),
     vms: azure.inventory().vms.length,
-    costPerHour: roundMoney(nodes.reduce((sum, node) => sum + node.pricePerHour, 0)),
+    costPerHour: roundMoney(nodes.reduce((sum, node) => sum + node.pricePerHour + node.extrasPerHour, 0)),
+    ...coverOf(view, nodes, supply?.prices),
     deadLetters: broker.deadLetters().length,
     settled,
     run: meter?.figures(),
+    notices: estimates ? [estimates] : [],
   };
 }
 
@@ -69,45 +118,47 @@ function describePods(pods: Outcome['nodes'][number]['pods']): string {
   return [...shown, ...(more > 0 ? [countOf(more, 'more workload')] : [])].join(', ');
 }
 
-function describeRun({
-  hours,
-  vmCost,
-  launches,
-  evictions,
-  podsLost,
-  secondsDown,
-  podSecondsWaiting,
-}: RunFigures): string {
+function describeRun(
+  { hours, vmCost, launches, evictions, podsLost, secondsDown, podSecondsWaiting }: RunFigures,
+  currency: string,
+): string {
   const length = hours < 2 ? countOf(Math.round(hours * 60), 'minute') : countOf(Number(hours.toFixed(1)), 'hour');
   return [
-    `In ${length}: ${formatMoney(vmCost)} for ${countOf(launches, 'VM')}, and pods waited ${countOf(podSecondsWaiting, 'second')} in all for a node.`,
+    `In ${length}: ${formatMoney(vmCost, currency)} for ${countOf(launches, 'VM')}, and pods waited ${countOf(podSecondsWaiting, 'second')} in all for a node.`,
     `${countOf(evictions, 'eviction')}, ${countOf(podsLost, 'pod')} lost, ${countOf(secondsDown, 'second')} with a workload down.`,
   ].join('\n');
 }
 
-export function renderOutcome({
-  pods,
-  nodes,
-  unschedulable,
-  costPerHour,
-  deadLetters,
-  settled,
-  run,
-  faults,
-}: Outcome): string {
+export function renderOutcome(
+  {
+    pods,
+    nodes,
+    unschedulable,
+    costPerHour,
+    deadLetters,
+    settled,
+    run,
+    faults,
+    prepaidPerHour,
+    commitments = [],
+  }: Outcome,
+  currency = 'USD',
+): string {
   const rows = nodes.map((node) => [
     node.name,
     node.instanceType,
     node.zone,
     node.capacityType,
-    formatMoney(node.pricePerHour),
+    formatMoney(node.pricePerHour + node.extrasPerHour, currency),
     describePods(node.pods),
   ]);
   const lines = [
     faults && `\n${formatTable(['FAULT', 'INJECTED'], Object.entries(faults), ['INJECTED'])}`,
     rows.length > 0 && `\n${formatTable(['NODE', 'SIZE', 'ZONE', 'CAPACITY', 'PER HOUR', 'PODS'], rows, ['PER HOUR'])}`,
-    `${countOf(pods.running, 'pod')} running on ${countOf(nodes.length, 'node')}: ${formatCost(costPerHour)}.`,
-    run && describeRun(run),
+    `${countOf(pods.running, 'pod')} running on ${countOf(nodes.length, 'node')}: ${formatCost(costPerHour, currency)}.`,
+    prepaidPerHour && `Of that, ${formatMoney(prepaidPerHour, currency)} an hour is prepaid.`,
+    ...commitments.map((use) => describeUse(use, currency)),
+    run && describeRun(run, currency),
     pods.pending > 0 && `${countOf(pods.pending, 'pod')} pending.`,
     ...unschedulable.map(({ workload, count, reason }) => `  ${count} × ${workload}: ${reason}`),
     deadLetters > 0 && `${countOf(deadLetters, 'message')} dead-lettered.`,

@@ -1,4 +1,6 @@
+import { systemClock } from '../../shared/base/clock.ts';
 import { InputError } from '../../shared/base/errors.ts';
+import { itemsInEffect } from '../../shared/domain/catalogue/prices.ts';
 import { type Context, ExitCode } from '../context.ts';
 import { readCatalogue } from '../input/read-catalogue.ts';
 import { readManifests } from '../input/read-manifests.ts';
@@ -20,7 +22,9 @@ export async function runLocal(flags: LocalFlags, context: Context): Promise<voi
   const { stdin, stdout, stderr } = context;
   const settings = readSettings(flags.set);
   const scenario = await readScenario(flags.scenario);
-  const catalogue = await readCatalogue(flags, { stdin });
+  const listed = await readCatalogue(flags, { stdin });
+  // Virtual time starts on a day of its own, and the prices are to be today's.
+  const catalogue = { ...listed, prices: itemsInEffect(listed.prices, listed.location, systemClock.now()) };
   const cluster = flags.kubeconfig === undefined ? undefined : await openTestCluster(flags.kubeconfig);
   const manifests = await readManifests(flags.filename ?? [], { stdin, beside: cluster });
   const trial = { manifests, catalogue, scenario, settings, steps: await readSteps(scenario, manifests, cluster) };
@@ -30,8 +34,9 @@ export async function runLocal(flags: LocalFlags, context: Context): Promise<voi
   const outcome = served
     ? await serve(served, trial, flags.serve === true, context)
     : await runVirtually(trial, flags, stderr);
-  if (flags.output === 'json') writeJson(stdout, outcome);
-  else stdout.write(renderOutcome(outcome));
+  writeNotices(stderr, outcome.notices);
+  if (flags.output === 'json') writeJson(stdout, { ...outcome, currency: catalogue.currency });
+  else stdout.write(renderOutcome(outcome, catalogue.currency));
   // A run of a fixed length may end at any moment, so pods whose node is on its way are no failure.
   const isTimed = scenario.duration !== undefined;
   if (outcome.deadLetters > 0 || (!outcome.settled && !isTimed)) context.exitCode = ExitCode.failed;

@@ -55,7 +55,7 @@ export async function runVirtually(
 ): Promise<Outcome> {
   const { manifests, scenario } = trial;
   const clock = new VirtualClock();
-  const narrator = new Narrator(stderr, clock);
+  const narrator = new Narrator(stderr, clock, trial.catalogue.currency);
   const settings = { ...worldSettingsOf(trial), clock, seed, logTo: narrator };
   const regionalQuota = scenario.quota?.regional;
   const world =

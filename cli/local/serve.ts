@@ -63,7 +63,7 @@ export async function serve(
   const stopped = Promise.race(['SIGINT', 'SIGTERM', 'SIGHUP'].map((signal) => once(process, signal)));
   const ended = new AbortController();
   const clock: Clock = { now: () => systemClock.now(), sleep: (ms) => systemClock.sleep(ms, ended.signal) };
-  const narrator = new Narrator(stderr, clock);
+  const narrator = new Narrator(stderr, clock, trial.catalogue.currency);
   const settings = worldSettingsOf(trial, cluster.pools);
   const world = new World({
     ...settings,

@@ -2,6 +2,7 @@
 
 import { AzureLabel } from '../../shared/api/azure-labels.ts';
 import { Label } from '../../shared/api/labels.ts';
+import { extrasPerHour } from '../../shared/domain/catalogue/extras.ts';
 import { type PriceTable, readPrices } from '../../shared/domain/catalogue/prices.ts';
 import { describeChoice } from '../../shared/domain/claims/claim.ts';
 import { movablePods } from '../../shared/domain/demand/existing-nodes.ts';
@@ -26,13 +27,14 @@ export interface ConsolidationReport {
   costPerHour: number;
   savingPerHour: number;
   podsMoved: number;
-  remove: { name: string; instanceType: string; pricePerHour: number }[];
+  remove: { name: string; instanceType: string; pricePerHour: number; extrasPerHour: number }[];
   add: {
     nodePool: string;
     instanceType: string;
     zone: string;
     capacityType: CapacityType;
     pricePerHour: number;
+    extrasPerHour: number;
   }[];
   /** Nodes that a rule keeps. */
   kept: { name: string; reason: string }[];
@@ -48,17 +50,21 @@ function isSpot({ labels }: NodeView): boolean {
   return [Label.capacityType, AzureLabel.scaleSetPriority].some((key) => labels[key] === 'spot');
 }
 
-/** A pool's own price, which has its overlays, or else the list price. */
-function priceOf(node: NodeView, { pools, settings }: PlanInput, table: PriceTable): number | undefined {
+/** A pool's own price, which has its overlays, or else the list price. Its disk is taken to be the pool's. */
+function priceOf(
+  node: NodeView,
+  { pools, settings }: PlanInput,
+  table: PriceTable,
+): { price?: number; extras: number } {
   const size = sizeOf(node).toLowerCase();
   const capacityType = isSpot(node) ? 'spot' : 'on-demand';
   const pool = pools.find(({ name }) => name === node.labels[Label.nodePool]) ?? pools[0];
-  const offerings = pool?.instanceTypes
-    .find(({ name }) => name.toLowerCase() === size)
-    ?.offerings.filter((offering) => offering.capacityType === capacityType && !offering.unpriced);
+  const type = pool?.instanceTypes.find(({ name }) => name.toLowerCase() === size);
+  const offerings = type?.offerings.filter((offering) => offering.capacityType === capacityType && !offering.unpriced);
   const offering = offerings?.find(({ zone }) => zone === node.labels[Label.zone]) ?? offerings?.[0];
   const price = offering?.price ?? (Object.hasOwn(table[capacityType], size) ? table[capacityType][size] : undefined);
-  return price === undefined ? undefined : price + settings.nodeFixedPrice;
+  const extras = extrasPerHour(type ?? { extras: [] }, settings.nodeFixedPrice);
+  return { price: price === undefined ? undefined : price + extras, extras };
 }
 
 function whyKept(node: NodeView, view: ClusterView): string | undefined {
@@ -84,7 +90,7 @@ export function toConsolidationReport(
   let cost = 0;
   for (const node of view.nodes) {
     const { name, labels, capacity } = node;
-    const price = priceOf(node, input, table);
+    const { price, extras } = priceOf(node, input, table);
     const reason = whyKept(node, view);
     cost += price ?? 0;
     if (reason || price === undefined) kept.push({ name, reason: reason ?? 'its size has no known price' });
@@ -92,12 +98,17 @@ export function toConsolidationReport(
       movable.set(name, {
         pool: labels[Label.nodePool] ?? '',
         price,
+        extras,
         instanceType: sizeOf(node),
         isSpot: isSpot(node),
         capacity,
       });
   }
-  const start = { ...input, nodes: withPlacements(input.nodes, plan.placements) };
+  const start = {
+    ...input,
+    prepaid: input.prepaid?.with(plan.nodes.map(({ choice }) => choice)),
+    nodes: withPlacements(input.nodes, plan.placements),
+  };
   const preview = previewConsolidation(start, movable, options.planning, view.takenAt);
   const { removed, added, saving, isComplete } = preview;
   for (const name of preview.notWorthMoving) kept.push({ name, reason: 'its saving is not worth its evictions' });
@@ -107,15 +118,20 @@ export function toConsolidationReport(
     costPerHour: roundMoney(cost),
     savingPerHour: roundMoney(saving),
     podsMoved: gone.reduce((sum, node) => sum + totalCount(movablePods(node, view.shapes)), 0),
-    remove: gone.map((node) => ({
-      name: node.name,
-      instanceType: sizeOf(node),
-      pricePerHour: movable.get(node.name)?.price ?? 0,
-    })),
-    add: added.map(({ pool, choice: { price, ...offering } }) => ({
+    remove: gone.map((node) => {
+      const { price = 0, extras = 0 } = movable.get(node.name) ?? {};
+      return {
+        name: node.name,
+        instanceType: sizeOf(node),
+        pricePerHour: roundMoney(price - extras),
+        extrasPerHour: roundMoney(extras),
+      };
+    }),
+    add: added.map(({ pool, choice: { price, extras, ...offering } }) => ({
       nodePool: pool,
       ...offering,
       pricePerHour: price,
+      extrasPerHour: roundMoney(extras),
     })),
     kept,
     complete: isComplete,
@@ -133,13 +149,13 @@ function tally(verb: string, things: readonly string[]): string[] {
     : lines;
 }
 
-export function renderConsolidation(report: ConsolidationReport, colors: Colors): string {
+export function renderConsolidation(report: ConsolidationReport, colors: Colors, currency: string): string {
   const { costPerHour, savingPerHour, podsMoved, remove, add, kept, complete } = report;
-  const bill = `the ${formatMoney(costPerHour)} an hour that the nodes cost`;
+  const bill = `the ${formatMoney(costPerHour, currency)} an hour that the nodes cost`;
   const heading =
     remove.length === 0
       ? `Consolidation finds nothing to save of ${bill}.`
-      : `Consolidation would save ${complete ? '' : 'at least '}${formatCost(savingPerHour)}: ${formatPercent(savingPerHour / costPerHour)} of ${bill}, by moving ${countOf(podsMoved, 'pod')}.`;
+      : `Consolidation would save ${complete ? '' : 'at least '}${formatCost(savingPerHour, currency)}: ${formatPercent(savingPerHour / costPerHour)} of ${bill}, by moving ${countOf(podsMoved, 'pod')}.`;
   return [
     '',
     colors.bold(heading),

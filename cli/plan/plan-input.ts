@@ -4,10 +4,13 @@ import { classKey } from '../../shared/api/node-class.ts';
 import { type NodePool, unappliedPoolFields } from '../../shared/api/node-pool.ts';
 import { systemClock } from '../../shared/base/clock.ts';
 import { InputError } from '../../shared/base/errors.ts';
+import { whyUnusable } from '../../shared/domain/catalogue/commitments.ts';
+import { extrasPerHour } from '../../shared/domain/catalogue/extras.ts';
 import { offlineSupply } from '../../shared/domain/catalogue/offline-supply.ts';
-import { readPrices } from '../../shared/domain/catalogue/prices.ts';
+import { listedPrice, type PriceTable, readPrices } from '../../shared/domain/catalogue/prices.ts';
 import { existingNodeOf } from '../../shared/domain/demand/existing-nodes.ts';
 import { toPlanPool } from '../../shared/domain/demand/plan-pool.ts';
+import { prepaidLeft } from '../../shared/domain/demand/prepaid-left.ts';
 import { toCapacityType } from '../../shared/domain/model/capacity-types.ts';
 import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
 import { addAmounts, type Resources } from '../../shared/domain/model/resources.ts';
@@ -79,20 +82,39 @@ function growingPools(
 }
 
 /** What the ceilings leave beside the nodes that Joiner has already. */
-function headroomOf(view: ClusterView, catalogue: Catalogue, { limits }: Options): PlanInput['headroom'] {
+function headroomOf(
+  view: ClusterView,
+  pools: readonly PlanPool[],
+  prices: () => PriceTable,
+  { limits, planning }: Options,
+): PlanInput['headroom'] {
   const own = view.nodes.filter(({ labels }) => labels[Label.claim]);
   const headroom: PlanInput['headroom'] = {};
   if (limits.maxVcpus !== undefined) {
     headroom.vcpus = own.reduce((left, { capacity }) => left - (capacity.cpu ?? 0) / 1000, limits.maxVcpus);
   }
   if (limits.maxHourlyCost !== undefined) {
-    const table = readPrices(catalogue.prices, catalogue.location, view.takenAt).value;
+    const table = prices();
     headroom.hourlyCost = own.reduce((left, { labels }) => {
-      const prices = table[toCapacityType(labels[Label.capacityType])];
-      return left - (prices[nodeLabelOf(labels, Label.instanceType)?.toLowerCase() ?? ''] ?? 0);
+      const size = nodeLabelOf(labels, Label.instanceType) ?? '';
+      const type = pools
+        .find(({ name }) => name === labels[Label.nodePool])
+        ?.instanceTypes.find(({ name }) => name === size);
+      const price = listedPrice(table[toCapacityType(labels[Label.capacityType])], size) ?? 0;
+      return left - price - extrasPerHour(type ?? { extras: [] }, planning.nodeFixedPrice);
     }, limits.maxHourlyCost);
   }
   return headroom;
+}
+
+function prepaidOf(view: ClusterView, prices: () => PriceTable, notices: string[]): PlanInput['prepaid'] {
+  if (!view.commitments?.length) return undefined;
+  const table = prices();
+  for (const commitment of view.commitments) {
+    const refusal = whyUnusable(commitment, table, view.takenAt);
+    if (refusal) notices.push(`Commitment ${commitment.metadata.name} counts for nothing. ${refusal.message}`);
+  }
+  return prepaidLeft(view, [], table, view.takenAt);
 }
 
 function optionsOf(flags: SetFlags & Partial<PlanSettings>): Options {
@@ -108,14 +130,17 @@ function optionsOf(flags: SetFlags & Partial<PlanSettings>): Options {
 export function toPlanInput(subject: Subject, catalogue: Catalogue, options = optionsWith({})): Prepared {
   const { view } = subject;
   const notices = [...subject.notices, ...catalogue.notices];
+  const pools = growingPools(subject, catalogue, options, notices);
+  const prices = (): PriceTable => readPrices(catalogue.prices, catalogue.location, view.takenAt).value;
   const input = {
     shapes: view.shapes,
     demand: Object.fromEntries(Object.entries(view.pending).map(([id, { count }]) => [id, count])),
     nodes: view.nodes.map((node) => existingNodeOf(node, view.shapes)),
     daemonSets: view.daemonSets,
-    pools: growingPools(subject, catalogue, options, notices),
+    pools,
     namespaces: view.namespaces,
-    headroom: headroomOf(view, catalogue, options),
+    headroom: headroomOf(view, pools, prices, options),
+    prepaid: prepaidOf(view, prices, notices),
     settings: options.planning,
   };
   notices.push(...idleOverlays(view.overlays, input.pools), ...tinyMemoryRequests(input));

@@ -1,6 +1,7 @@
 import {
   type Colors,
   countOf,
+  currencySign,
   formatBar,
   formatCost,
   formatMoney,
@@ -9,6 +10,7 @@ import {
   formatTable,
   printable,
 } from '../output.ts';
+import { describeUse } from './commitments.ts';
 import type { PlanReport, ReportedNode } from './report.ts';
 
 /** Past this many rows, nodes of one size share a row whatever their pods. */
@@ -16,7 +18,7 @@ const MOST_ROWS = 40;
 const MOST_WORKLOADS_IN_ROW = 2;
 /** Past this many times the lower bound, the distance would read as waste unless it is explained. */
 const FAR_ABOVE = 1.2;
-const HEADINGS = ['NODES', 'POOL', 'SIZE', 'ZONE', 'TYPE', 'CPU', 'MEMORY', '$/HOUR', 'PODS'];
+const HEADINGS = ['NODES', 'POOL', 'SIZE', 'ZONE', 'TYPE', 'CPU', 'MEMORY'];
 
 type Group = [ReportedNode, ...ReportedNode[]];
 
@@ -25,7 +27,7 @@ function sumOf<T>(items: readonly T[], amount: (item: T) => number): number {
 }
 
 function priceOf(group: Group): number {
-  return sumOf(group, (node) => node.pricePerHour);
+  return sumOf(group, (node) => node.pricePerHour + node.extrasPerHour);
 }
 
 /** The dearest group first. */
@@ -69,36 +71,54 @@ function rowOf(group: Group, pods: string): string[] {
   ];
 }
 
-function nodeTable(nodes: readonly ReportedNode[]): string {
+function nodeTable({ nodes, currency }: PlanReport): string {
+  const cost = `${currencySign(currency).trim()}/HOUR`;
+  const headings = [...HEADINGS, cost, 'PODS'];
   const identical = groupBy(nodes, (node) => [node.zone, node.pods]);
   if (identical.length <= MOST_ROWS) {
     return formatTable(
-      HEADINGS,
+      headings,
       identical.map((group) => rowOf(group, podsOnEach(group))),
-      ['NODES', '$/HOUR'],
+      ['NODES', cost],
     );
   }
   const rows = groupBy(nodes, () => undefined).map((group) => rowOf(group, podsInAll(group)));
-  return `${formatTable(HEADINGS, rows, ['NODES', '$/HOUR', 'PODS'])}Each row is all the nodes of one size. -o json lists every node with its pods.\n`;
+  return `${formatTable(headings, rows, ['NODES', cost, 'PODS'])}Each row is all the nodes of one size. -o json lists every node with its pods.\n`;
 }
 
-function againstFirstFit({ costPerHour, firstFitCostPerHour: firstFit }: PlanReport): string {
-  const saving = firstFit - costPerHour;
+function againstFirstFit(due: number, { firstFitCostPerHour: firstFit, currency }: PlanReport): string {
+  const saving = firstFit - due;
   if (formatPercent(Math.abs(saving) / (firstFit || 1)) === '0.0%') return 'the same as this plan';
-  const amount = `${formatPercent(Math.abs(saving) / (firstFit || costPerHour))} (${formatCost(Math.abs(saving))})`;
+  const amount = `${formatPercent(Math.abs(saving) / (firstFit || due))} (${formatCost(Math.abs(saving), currency)})`;
   return saving > 0 ? `this plan saves ${amount}` : `this plan costs more by ${amount}`;
 }
 
 function costLines(report: PlanReport, colors: Colors): string {
-  const { nodes, pods, costPerHour, lowerBoundPerHour: bound, firstFitCostPerHour } = report;
-  const distance = bound > 0 ? `: this plan is ${formatPercent(Math.max(0, costPerHour / bound - 1))} above it` : '';
+  const {
+    nodes,
+    pods,
+    costPerHour,
+    lowerBoundPerHour: bound,
+    firstFitCostPerHour,
+    prepaidPerHour = 0,
+    currency,
+  } = report;
+  const due = costPerHour - prepaidPerHour;
+  const extras = sumOf(nodes, (node) => node.extrasPerHour);
+  const distance = bound > 0 ? `: this plan is ${formatPercent(Math.max(0, due / bound - 1))} above it` : '';
   return [
     colors.bold(
-      `${countOf(nodes.length, 'new node')} for ${countOf(pods.onNewNodes, 'pod')}: ${formatCost(costPerHour)}`,
+      `${countOf(nodes.length, 'new node')} for ${countOf(pods.onNewNodes, 'pod')}: ${formatCost(costPerHour, currency)}`,
     ),
-    `Lower bound  ${formatMoney(bound)} an hour${distance}`,
-    `First-fit    ${formatMoney(firstFitCostPerHour)} an hour: ${againstFirstFit(report)}`,
-    ...(bound > 0 && costPerHour > bound * FAR_ABOVE
+    ...(extras > 0
+      ? [`Extras       ${formatMoney(extras, currency)} an hour of that is for disks, addresses and fixed prices`]
+      : []),
+    ...(prepaidPerHour > 0
+      ? [`Prepaid      ${formatMoney(prepaidPerHour, currency)} an hour, which leaves ${formatCost(due, currency)}`]
+      : []),
+    `Lower bound  ${formatMoney(bound, currency)} an hour${distance}`,
+    `First-fit    ${formatMoney(firstFitCostPerHour, currency)} an hour: ${againstFirstFit(due, report)}`,
+    ...(bound > 0 && due > bound * FAR_ABOVE
       ? ['The bound ignores weights, limits, preferences and rules between pods, so it may be out of reach.']
       : []),
     '',
@@ -121,7 +141,7 @@ export function renderUnschedulable(unschedulable: PlanReport['unschedulable'], 
 /** The plan for people. */
 export function renderReport(report: PlanReport, colors: Colors): string {
   const { nodes, pods, existingNodes, unschedulable } = report;
-  const parts = nodes.length > 0 ? [nodeTable(nodes), costLines(report, colors)] : [];
+  const parts = nodes.length > 0 ? [nodeTable(report), costLines(report, colors)] : [];
   if (nodes.length === 0 && unschedulable.length === 0) {
     parts.push(`No new nodes are needed${pods.onExistingNodes === 0 ? ': no pod is waiting for one' : ''}.\n`);
   }
@@ -130,6 +150,8 @@ export function renderReport(report: PlanReport, colors: Colors): string {
       `There is room for ${countOf(pods.onExistingNodes, 'pod')} on ${countOf(existingNodes.length, 'existing node')}.\n`,
     );
   }
+  if (report.commitments)
+    parts.push(report.commitments.map((use) => `${describeUse(use, report.currency)}\n`).join(''));
   if (unschedulable.length > 0) parts.push(renderUnschedulable(unschedulable, colors));
   return parts.join('\n');
 }

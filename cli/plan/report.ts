@@ -1,8 +1,10 @@
+import type { CommitmentUse } from '../../shared/domain/catalogue/commitments.ts';
 import type { InstanceType } from '../../shared/domain/catalogue/instance-type.ts';
 import type { CapacityType } from '../../shared/domain/model/capacity-types.ts';
 import { type ShapeCounts, totalCount } from '../../shared/domain/model/resources.ts';
 import type { Plan, PlanInput, PlannedNode } from '../../shared/domain/planner/types.ts';
 import { HOURS_PER_MONTH, roundMoney } from '../output.ts';
+import { roundedUses } from './commitments.ts';
 
 export interface WorkloadCount {
   workload: string;
@@ -20,7 +22,12 @@ export interface ReportedNode {
   instanceType: string;
   zone: string;
   capacityType: CapacityType;
+  /** The VM alone. */
   pricePerHour: number;
+  /** Its disk, its address and the fixed price. */
+  extrasPerHour: number;
+  /** The part of `pricePerHour` that commitments cover. */
+  prepaidPerHour?: number;
   pods: WorkloadCount[];
   cpu: Fill;
   memory: Fill;
@@ -33,10 +40,16 @@ export interface ReportedNode {
 export interface PlanReport {
   nodes: ReportedNode[];
   unschedulable: (WorkloadCount & { reason: string })[];
+  currency: string;
+  /** VMs and extras, before commitments. */
   costPerHour: number;
+  /** With commitments: the part of that which they cover. The next two are net of what they would cover too. */
+  prepaidPerHour?: number;
   lowerBoundPerHour: number;
   firstFitCostPerHour: number;
   costPerMonth: number;
+  /** By the new nodes and the existing ones together. */
+  commitments?: CommitmentUse[];
   existingNodes: { name: string; pods: WorkloadCount[] }[];
   pods: { onNewNodes: number; onExistingNodes: number; unschedulable: number };
 }
@@ -64,11 +77,11 @@ export function unschedulableOf(plan: Plan, shapes: PlanInput['shapes']): PlanRe
 }
 
 function reportNode(
-  { pool, choice, pods, requests, reason }: PlannedNode,
+  { pool, choice, pods, requests, reason, prepaidPerHour }: PlannedNode,
   type: InstanceType | undefined,
   input: PlanInput,
 ): ReportedNode {
-  const { instanceType, zone, capacityType, price } = choice;
+  const { instanceType, zone, capacityType, price, extras } = choice;
   const fill = (resource: string): Fill => ({
     requested: requests[resource] ?? 0,
     allocatable: type?.allocatable[resource] ?? 0,
@@ -82,6 +95,8 @@ function reportNode(
     zone,
     capacityType,
     pricePerHour: price,
+    extrasPerHour: roundMoney(extras),
+    ...(prepaidPerHour && { prepaidPerHour: roundMoney(prepaidPerHour) }),
     pods: byWorkload(pods, input.shapes),
     cpu: fill('cpu'),
     memory: fill('memory'),
@@ -94,6 +109,7 @@ export function toReport(
   input: PlanInput,
   plan: Plan,
   yardsticks: { lowerBound: number; firstFit: number },
+  currency = 'USD',
 ): PlanReport {
   const types = new Map(
     input.pools.map((pool) => [pool.name, new Map(pool.instanceTypes.map((type) => [type.name, type]))]),
@@ -102,7 +118,12 @@ export function toReport(
   return {
     nodes: plan.nodes.map((node) => reportNode(node, types.get(node.pool)?.get(node.choice.instanceType), input)),
     unschedulable: unschedulableOf(plan, input.shapes),
+    currency,
     costPerHour: roundMoney(plan.costPerHour),
+    ...(input.prepaid && {
+      prepaidPerHour: roundMoney(plan.prepaidPerHour ?? 0),
+      commitments: roundedUses(input.prepaid.with(plan.nodes.map(({ choice }) => choice)).uses()),
+    }),
     lowerBoundPerHour: roundMoney(yardsticks.lowerBound),
     firstFitCostPerHour: roundMoney(yardsticks.firstFit),
     costPerMonth: roundMoney(plan.costPerHour * HOURS_PER_MONTH),

@@ -1,4 +1,5 @@
 import { InputError } from '../../shared/base/errors.ts';
+import { estimateNote } from '../../shared/domain/catalogue/extras.ts';
 import { whySetAside } from '../../shared/domain/planner/explain.ts';
 import { firstFitCost } from '../../shared/domain/planner/first-fit.ts';
 import { lowerBound } from '../../shared/domain/planner/lower-bound.ts';
@@ -16,7 +17,7 @@ import { byWorkload, type PlanReport, toReport } from './report.ts';
 export interface PlanFlags extends InputFlags, SetFlags, OutputFlags, PlanSettings {}
 
 /** What would make the figures mislead. A misspelt `resources` shows here too. */
-function cautions({ demand, shapes }: PlanInput, { nodes }: PlanReport): string[] {
+function cautions({ demand, shapes, pools }: PlanInput, { nodes }: PlanReport): string[] {
   const notices: string[] = [];
   const idle = Object.entries(demand).filter(([id]) => !shapes[id]?.requests.cpu && !shapes[id]?.requests.memory);
   const [first, ...others] = byWorkload(Object.fromEntries(idle), shapes);
@@ -31,7 +32,10 @@ function cautions({ demand, shapes }: PlanInput, { nodes }: PlanReport): string[
       `The catalogue has no price for ${[...unpriced].join(', ')}, so the costs shown are not real. Give --prices, or a NodeOverlay with a price.`,
     );
   }
-  return notices;
+  const bought = new Set(nodes.map(({ nodePool, instanceType }) => `${nodePool} ${instanceType}`));
+  const types = pools.flatMap((pool) => pool.instanceTypes.filter(({ name }) => bought.has(`${pool.name} ${name}`)));
+  const estimates = estimateNote(types.flatMap(({ extras }) => extras));
+  return estimates ? [...notices, estimates] : notices;
 }
 
 export async function runPlan(flags: PlanFlags, context: Context): Promise<void> {
@@ -42,7 +46,12 @@ export async function runPlan(flags: PlanFlags, context: Context): Promise<void>
   const { input, catalogue, notices } = prepared;
   writeNotices(context.stderr, notices);
   const result = plan(input);
-  const report = toReport(input, result, { lowerBound: lowerBound(input, result), firstFit: firstFitCost(input) });
+  const report = toReport(
+    input,
+    result,
+    { lowerBound: lowerBound(input, result), firstFit: firstFitCost(input) },
+    catalogue.currency,
+  );
   const warnings = [...cautions(input, report), ...(result.setAside ?? []).map(whySetAside)];
   writeNotices(context.stderr, warnings);
   const consolidation = input.nodes.length > 0 ? toConsolidationReport(prepared, result) : undefined;
@@ -52,7 +61,8 @@ export async function runPlan(flags: PlanFlags, context: Context): Promise<void>
   } else {
     const colors = colorsFor(context);
     context.stdout.write(
-      renderReport(report, colors) + (consolidation ? renderConsolidation(consolidation, colors) : ''),
+      renderReport(report, colors) +
+        (consolidation ? renderConsolidation(consolidation, colors, catalogue.currency) : ''),
     );
   }
   if (report.unschedulable.length > 0) context.exitCode = ExitCode.unplaced;

@@ -8,6 +8,7 @@ import { toResources } from '../../shared/api/quantity.ts';
 import { TransientError } from '../../shared/base/errors.ts';
 import { remembered } from '../../shared/base/memo.ts';
 import { MINUTE, NEVER } from '../../shared/base/time.ts';
+import { extrasPerHour } from '../../shared/domain/catalogue/extras.ts';
 import { imageId } from '../../shared/domain/catalogue/images/image.ts';
 import type { Catalogue, ClassSupply } from '../../shared/domain/catalogue/instance-types.ts';
 import type { Choice, Claim, Order } from '../../shared/domain/claims/claim.ts';
@@ -90,7 +91,7 @@ export class VmRecovery {
 
   async #rebuild(stray: Stray): Promise<Claim> {
     const { vm, tags, node, attempt } = stray;
-    const { discovery, clock } = this.#services;
+    const { discovery, clock, options } = this.#services;
     const classRef = { kind: tags['class-kind'], name: tags.class };
     const supply = await this.#classOf(classRef);
     const now = clock.now();
@@ -104,7 +105,9 @@ export class VmRecovery {
       ...(await this.#originOf(stray)),
       classRef,
       reason: "Adopted again from its VM's tags.",
-      choice: offer ? choiceOf(offer) : unofferedChoice(wanted, node, await this.#readCatalogue()),
+      choice: offer
+        ? choiceOf(offer, extrasPerHour(offer.type, options.planning.nodeFixedPrice))
+        : unofferedChoice(wanted, node, await this.#readCatalogue()),
       fallbacks: [],
       pods: {},
       requests: {},

@@ -127,6 +127,7 @@ export async function requestVm(
     identityIds: nodes.identityIds,
     osDisk: {
       sizeGb: claim.osDiskSizeGb ?? nodeClass.spec.osDiskSizeGB,
+      type: type.osDiskType,
       ephemeral: claim.osDiskSizeGb === undefined ? type.ephemeralOsDisk : undefined,
       encryptionSetId: nodes.diskEncryptionSetId,
     },

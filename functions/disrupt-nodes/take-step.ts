@@ -1,7 +1,9 @@
 // Carries out what `nextStep` names. The move is stored before anything that depends on it is done.
+
 import { Kinds } from '../../shared/api/kinds.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
 import { block } from '../../shared/domain/disruption/block.ts';
+import { leavingNodes } from '../../shared/domain/disruption/fleet.ts';
 import { type Move, sourceNames } from '../../shared/domain/disruption/move.ts';
 import { enter, type Step, stayingSources, undo } from '../../shared/domain/disruption/next-step.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
@@ -25,7 +27,7 @@ async function buy(run: DisruptionRun, move: Move, { orders, bought }: StepOf<'b
   const { services, ledger, store, fleet } = run;
   const replacements = [...bought];
   if (orders.length > 0) {
-    const { limits } = fleet.facts.growable;
+    const limits = { ...fleet.facts.growable.limits, prepaid: fleet.prepaid?.without(leavingNodes(move)) };
     const { claims, refused } = await services.purchasing.buy(ledger, orders, limits, { allOrNothing: true });
     if (refused[0]) {
       const why = block('NoReplacement', `its replacements would break ${refused[0].limit}`);

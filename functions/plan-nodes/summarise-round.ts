@@ -45,7 +45,7 @@ function purchasesOf({ plan }: Round): LastPlan['purchases'] {
   for (const { pool, choice } of plan.nodes) {
     const offering = describeChoice(choice);
     const count = (groups.get(`${pool} ${offering}`)?.count ?? 0) + 1;
-    groups.set(`${pool} ${offering}`, { pool, offering, count, pricePerHour: choice.price });
+    groups.set(`${pool} ${offering}`, { pool, offering, count, pricePerHour: choice.price + choice.extras });
   }
   return [...groups.values()].slice(0, MAX_ROWS);
 }

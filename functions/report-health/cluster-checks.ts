@@ -4,7 +4,7 @@ import type { Services } from '../../shared/services/services.ts';
 import { type Finding, failed, ok, skipped, warning } from '../../shared/telemetry/health.ts';
 import type { Stored } from './stored.ts';
 
-const OWN_KINDS = [Kinds.nodePool, Kinds.nodeClaim, Kinds.nodeOverlay, ...CLASS_KINDS];
+const OWN_KINDS = [Kinds.nodePool, Kinds.nodeClaim, Kinds.nodeOverlay, Kinds.commitment, ...CLASS_KINDS];
 
 export async function checkApiServer({
   kubernetes,

@@ -24,7 +24,7 @@ function toPlan({ cluster: { namespace } }: Options): AccessRequest[][] {
     rule('list', 'storage.k8s.io', 'volumeattachments'),
     rule('get list', 'karpenter.sh', 'nodeclaims nodeoverlays nodepools'),
     rule('get list', 'karpenter.azure.com', 'aksnodeclasses'),
-    rule('get list', 'joiner.dev', 'vmnodeclasses'),
+    rule('get list', 'joiner.dev', 'commitments vmnodeclasses'),
     rule('get patch', 'coordination.k8s.io', 'leases', { namespace, name: 'joiner-forwarder' }),
     rule('get', '', 'configmaps', { namespace, name: 'joiner-transformations' }),
     rule('get', '', 'configmaps', { ...SYSTEM, name: 'upcoming-maintenance-window' }),
@@ -46,7 +46,7 @@ function toAct({ nodes }: Options): AccessRequest[][] {
     ),
     rule('patch', 'karpenter.sh', 'nodeclaims/status nodeoverlays/status nodepools/status'),
     rule('patch', 'karpenter.azure.com', 'aksnodeclasses/status'),
-    rule('patch', 'joiner.dev', 'vmnodeclasses/status'),
+    rule('patch', 'joiner.dev', 'commitments/status vmnodeclasses/status'),
     rule(nodes.bootstrapToken === 'per-launch' ? 'get list create patch delete' : 'get list', '', 'secrets', SYSTEM),
   ];
 }

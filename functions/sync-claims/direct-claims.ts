@@ -1,12 +1,14 @@
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Label, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
 import { type NodeClaim, nodeClaimSchema } from '../../shared/api/node-claim.ts';
-import { classKey } from '../../shared/api/node-class.ts';
+import { classKey, hasPublicIp } from '../../shared/api/node-class.ts';
 import { toResources } from '../../shared/api/quantity.ts';
 import { retryOnConflict } from '../../shared/base/errors.ts';
 import { type OrRefusal, type Refusal, refuse } from '../../shared/base/refusal.ts';
 import { MINUTE } from '../../shared/base/time.ts';
 import { writeStatus } from '../../shared/cluster/object-status.ts';
+import { extrasOf } from '../../shared/domain/catalogue/extras.ts';
+import type { InstanceType } from '../../shared/domain/catalogue/instance-type.ts';
 import type { Claim, Order } from '../../shared/domain/claims/claim.ts';
 import { asPool, isKarpenters, templateOfNodeClaim } from '../../shared/domain/demand/direct-claim.ts';
 import { ordersFor } from '../../shared/domain/demand/orders.ts';
@@ -31,7 +33,7 @@ const ownershipSchema = nodeClaimSchema.pick({ metadata: true, status: true });
 
 /** What to buy for a NodeClaim, or why nothing can be. */
 function orderFor(situation: Situation, nodeClaim: NodeClaim, retryOf: RetryOf): OrRefusal<Order> {
-  const { classes, view } = situation;
+  const { classes, view, prices } = situation;
   const pool = asPool(nodeClaim);
   const key = classKey(pool.spec.template.spec.nodeClassRef);
   const supply = classes.get(key);
@@ -41,10 +43,16 @@ function orderFor(situation: Situation, nodeClaim: NodeClaim, retryOf: RetryOf):
   const diskGb = Math.ceil(storage / GIB);
   if (diskGb > LARGEST_OS_DISK_GB)
     return refuse('StorageTooLarge', `An OS disk holds ${LARGEST_OS_DISK_GB} GiB at most, not ${diskGb}`);
+  const osDiskSizeGb = diskGb > supply.nodeClass.spec.osDiskSizeGB ? diskGb : undefined;
+  const publicIp = hasPublicIp(supply.nodeClass);
+  const withLargerDisk = (type: InstanceType): InstanceType => ({
+    ...type,
+    extras: extrasOf({ managedDisk: { gib: diskGb, type: type.osDiskType }, publicIp }, prices),
+  });
   // A NodeClaim's requests include its DaemonSets' already.
   const bare = { ...situation, planInput: { ...situation.planInput, daemonSets: [] } };
   const { nodes, whyNoMore = '' } = sizeNodes(bare, {
-    pool: toPlanPool(pool, supply.instanceTypes, {}),
+    pool: toPlanPool(pool, osDiskSizeGb ? supply.instanceTypes.map(withLargerDisk) : supply.instanceTypes, {}),
     count: 1,
     requests,
   });
@@ -57,7 +65,7 @@ function orderFor(situation: Situation, nodeClaim: NodeClaim, retryOf: RetryOf):
     reason: `The cheapest size that NodeClaim ${name} allows.`,
     nodeClaim: { name, uid, retryOf },
     template: templateOfNodeClaim(nodeClaim, nodes[0]?.labels),
-    osDiskSizeGb: diskGb > supply.nodeClass.spec.osDiskSizeGB ? diskGb : undefined,
+    osDiskSizeGb,
   };
   return { value };
 }

@@ -5,6 +5,7 @@ import { checkAgain } from '../../shared/lifecycle/check-again.ts';
 import type { Handler, Services } from '../../shared/services/services.ts';
 import { Collection } from '../../shared/state/collection.ts';
 import { CLASSES_KEY, resolvedClasses } from '../../shared/state/resolved-classes.ts';
+import { reportCommitments } from './commitment-reports.ts';
 import { endDeletedPools, rememberBudgets } from './deleted-pools.ts';
 import { launchNodeClaims } from './direct-claims.ts';
 import { holdReplicas } from './fixed-pools.ts';
@@ -62,6 +63,7 @@ export function createHandler(services: Services): Handler {
     drift: (run) => mirrors.followDrift(run),
     'pool status': reportPools,
     'pool sizes': reportPoolSizes,
+    commitments: reportCommitments,
     'tags and identities': updateInPlace,
   };
 

@@ -5,7 +5,7 @@ import { MINUTE, SECOND } from '../../shared/base/time.ts';
 const TERM = "(\\w+) eq '((?:[^']|'')*)'";
 const FILTER = new RegExp(`^${TERM}( and ${TERM})*$`);
 
-/** One page of the Retail Prices API. An item that lacks a field passes the filter on it, as a trimmed list needs. */
+/** One page of the Retail Prices API. As a trimmed list needs, a VM's item may lack any field that is filtered on. */
 export function pricePage(url: URL, prices: readonly unknown[], pageSize: number): HttpAnswer {
   const filter = url.searchParams.get('$filter') ?? '';
   if (!FILTER.test(filter))
@@ -15,7 +15,10 @@ export function pricePage(url: URL, prices: readonly unknown[], pageSize: number
     field: field === 'priceType' ? 'type' : field,
     text: text.replaceAll("''", "'"),
   }));
-  const matching = prices.filter((item) => terms.every(({ field, text }) => (Object(item)[field] ?? text) === text));
+  const matching = prices.filter((item) => {
+    const row = { serviceName: 'Virtual Machines', ...Object(item) };
+    return terms.every(({ field, text }) => (row[field] ?? text) === text);
+  });
   const start = Number(url.searchParams.get('$skip') ?? 0);
   const items = matching.slice(start, start + pageSize);
   const next = new URL(url);

@@ -33,7 +33,13 @@ const osDisk = z.strictObject({
   diffDiskSettings: z
     .strictObject({ option: z.literal('Local'), placement: z.enum(['NvmeDisk', 'CacheDisk', 'ResourceDisk']) })
     .optional(),
-  managedDisk: z.strictObject({ diskEncryptionSet: reference }).optional(),
+  managedDisk: z
+    .strictObject({
+      storageAccountType: z.enum(['Standard_LRS', 'StandardSSD_LRS', 'Premium_LRS']),
+      diskEncryptionSet: reference,
+    })
+    .partial()
+    .optional(),
 });
 
 const sshKey = z.strictObject({ keyData: z.string().regex(/^ssh-(rsa|ed25519) \S+/), path: z.string() });
@@ -100,7 +106,11 @@ function has(size: Size, capability: string): boolean {
 }
 
 function checkOsDisk(disk: z.infer<typeof osDisk>, size: Size, isTrusted: boolean): void {
+  const { storageAccountType = 'Standard_LRS' } = disk.managedDisk ?? {};
+  if (storageAccountType === 'Premium_LRS' && !has(size, 'PremiumIO'))
+    throw invalid(`The storage account type Premium_LRS is not supported for VM size ${size.name}.`);
   if (!disk.diffDiskSettings) return;
+  if (storageAccountType !== 'Standard_LRS') throw invalid('An ephemeral OS disk needs Standard_LRS.', 'NotSupported');
   const { placement } = disk.diffDiskSettings;
   const [capability, unit] = LOCAL_DISKS[placement];
   const room = has(size, 'EphemeralOSDiskSupported') ? Number(size.capabilities.get(capability) ?? 0) * unit : 0;

@@ -39,7 +39,7 @@ const specSchema = z
 const statusSchema = z.object({
   used: z.string().optional().describe('Reserved instances, or USD an hour, that the nodes use now.'),
   utilization: z.string().optional().describe('The same, as a percentage.'),
-  conditions: z.array(conditionSchema).optional(),
+  conditions: z.array(conditionSchema).optional().describe('Ready says whether nodes can use it.'),
 });
 
 export const commitmentSchema = z
@@ -47,8 +47,8 @@ export const commitmentSchema = z
     apiVersion: z.literal('joiner.dev/v1alpha1'),
     kind: z.literal('Commitment'),
     metadata: manifestMetaSchema,
-    spec: ignoringNulls(specSchema),
-    status: ignoringNulls(statusSchema).optional(),
+    spec: ignoringNulls(specSchema.describe('What is prepaid.')),
+    status: ignoringNulls(statusSchema.describe('How much of it is used.')).optional(),
   })
   .describe("This cluster's share of a reservation or a savings plan. What is prepaid is used first.");
 export type Commitment = z.infer<typeof commitmentSchema>;

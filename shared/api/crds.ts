@@ -1,5 +1,6 @@
 import type { z } from 'zod';
 import { aksNodeClassSchema } from './aks-node-class.ts';
+import { commitmentSchema } from './commitment.ts';
 import { Kinds, type ResourceKind } from './kinds.ts';
 import { Label } from './labels.ts';
 import { nodeClaimSchema } from './node-claim.ts';
@@ -77,6 +78,20 @@ const DEFINITIONS: readonly Definition[] = [
       column('Weight', '.spec.weight', 'integer'),
       READY,
       AGE,
+    ],
+  },
+  {
+    kind: Kinds.commitment,
+    schema: commitmentSchema,
+    columns: [
+      column('Size', '.spec.reservation.size'),
+      column('Quantity', '.spec.reservation.quantity', 'integer'),
+      column('Plan', '.spec.savingsPlan.perHour'),
+      column('Used', '.status.used'),
+      column('Utilization', '.status.utilization'),
+      READY,
+      AGE,
+      REASON,
     ],
   },
   {

@@ -46,6 +46,7 @@ export const Kinds = {
   nodeClaim: define('karpenter.sh/v1', 'NodeClaim', 'nodeclaims', 'cluster'),
   nodeOverlay: define('karpenter.sh/v1alpha1', 'NodeOverlay', 'nodeoverlays', 'cluster'),
   aksNodeClass: define('karpenter.azure.com/v1beta1', 'AKSNodeClass', 'aksnodeclasses', 'cluster'),
+  commitment: define('joiner.dev/v1alpha1', 'Commitment', 'commitments', 'cluster'),
   vmNodeClass: define('joiner.dev/v1alpha1', 'VMNodeClass', 'vmnodeclasses', 'cluster'),
 } as const;
 

@@ -43,6 +43,10 @@ export function bootstrapSecretOf(nodeClass: NodeClass): string | undefined {
   }
 }
 
+export function hasPublicIp(nodeClass: NodeClass): boolean {
+  return nodeClass.kind === 'VMNodeClass' && nodeClass.spec.publicIP;
+}
+
 export interface ClassRef {
   kind: string;
   name: string;

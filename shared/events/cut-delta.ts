@@ -13,6 +13,7 @@ export const EMPTY_VIEW: Required<ClusterView> = {
   daemonSets: [],
   pools: [],
   overlays: [],
+  commitments: [],
   nodeClaims: [],
   mirroredClaims: [],
   disruptionBudgets: [],

@@ -1,8 +1,10 @@
 import { MINUTE, SECOND } from '../base/time.ts';
 import { requestSnapshot } from '../cluster/request-snapshot.ts';
+import type { PriceTable } from '../domain/catalogue/prices.ts';
 import { usageWithNodes } from '../domain/claims/unrecorded-usage.ts';
 import { type PlanningInputs, planningInputsOf } from '../domain/demand/growable-pools.ts';
 import type { Classes } from '../domain/demand/orders.ts';
+import { prepaidLeft } from '../domain/demand/prepaid-left.ts';
 import type { ClusterView } from '../domain/model/cluster-view.ts';
 import type { Services } from '../services/services.ts';
 import { type Failure, parkedClaims } from '../state/failures.ts';
@@ -18,6 +20,7 @@ export interface Situation extends PlanningInputs, PoolTroubles {
   ledger: LedgerState;
   view: ClusterView;
   classes: Classes;
+  prices: PriceTable;
   /** By claim name: why its launch waits in a dead-letter queue. */
   parked: ReadonlyMap<string, Failure>;
 }
@@ -52,7 +55,8 @@ export async function readSituation(services: Services): Promise<Situation | und
     usage,
     ...troubles,
     ceilings: options.limits,
+    prepaid: prepaidLeft(view, active, prices, clock.now()),
     now: clock.now(),
   };
-  return { ledger, view, classes, ...troubles, parked, ...planningInputsOf(facts, options.planning) };
+  return { ledger, view, classes, prices, ...troubles, parked, ...planningInputsOf(facts, options.planning) };
 }

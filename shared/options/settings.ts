@@ -188,7 +188,7 @@ export const SETTINGS = {
   }),
   ...group('Planning', {
     NODE_FIXED_PRICE: {
-      description: 'USD per hour that each node costs beyond its VM, such as its disk or a licence.',
+      description: 'USD per hour that each node costs beyond its VM, disk and address, such as a licence.',
       schema: value.numberWhere(() => true, 'a number, 0 or more'),
       default: '0',
     },
@@ -235,7 +235,7 @@ export const SETTINGS = {
       schema: value.numberWhere(Number.isSafeInteger, 'a whole number, 0 or more'),
     },
     MAX_HOURLY_COST: {
-      description: 'A ceiling on their cost, in USD per hour.',
+      description: 'A ceiling on their cost with disks, in USD per hour.',
       schema: value.numberWhere(() => true, 'a number, 0 or more'),
     },
   }),

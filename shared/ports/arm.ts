@@ -1,4 +1,5 @@
 import type { PurchasePlan } from '../api/vm-node-class.ts';
+import type { DiskType } from '../domain/catalogue/extras.ts';
 import type { ImageReference } from '../domain/catalogue/instance-type.ts';
 import type { CapacityType } from '../domain/model/capacity-types.ts';
 import type { Grant } from './arm-permissions.ts';
@@ -31,7 +32,13 @@ export interface VmSpec {
   plan?: PurchasePlan;
   nicId: string;
   identityIds: readonly string[];
-  osDisk: { sizeGb: number; ephemeral?: 'NvmeDisk' | 'CacheDisk' | 'ResourceDisk'; encryptionSetId?: string };
+  osDisk: {
+    sizeGb: number;
+    /** For a managed disk. */
+    type?: DiskType;
+    ephemeral?: 'NvmeDisk' | 'CacheDisk' | 'ResourceDisk';
+    encryptionSetId?: string;
+  };
   adminUsername: string;
   sshPublicKey: string;
   /** Plain text, which holds a token: it must reach no log, item or message. */

@@ -1,4 +1,4 @@
 export interface Prices {
-  /** The `Items` of all Retail Prices pages for the region's VMs. Throws TransientError. */
+  /** The `Items` of all Retail Prices pages for the region's VMs, disks and public IPs. Throws TransientError. */
   listPrices(location: string): Promise<unknown[]>;
 }

@@ -188,7 +188,14 @@ export class Purchasing {
     }
     const { name, pool, choice, pods, reason, traceparent } = claim;
     const offering = describeChoice(choice);
-    const fields = { event: 'claim-planned', claim: name, pool, offering, price: choice.price, pods: totalCount(pods) };
+    const fields = {
+      event: 'claim-planned',
+      claim: name,
+      pool,
+      offering,
+      price: choice.price + (choice.extras ?? 0),
+      pods: totalCount(pods),
+    };
     this.#services.log.info({ ...fields, reason, traceparent }, `Bought ${name}: ${offering}`);
   }
 }

@@ -3,6 +3,7 @@ import { localSettings } from '../../local/settings.ts';
 import { classKey, nodeClassSchema } from '../../shared/api/node-class.ts';
 import { nodePoolSchema } from '../../shared/api/node-pool.ts';
 import { HOUR } from '../../shared/base/time.ts';
+import { totalOf } from '../../shared/domain/catalogue/extras.ts';
 import { imageId } from '../../shared/domain/catalogue/images/image.ts';
 import { offlineSupply } from '../../shared/domain/catalogue/offline-supply.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
@@ -82,7 +83,7 @@ function realise(sketch: NodeSketch, index: number, [first = aPool()]: ClusterVi
     settled: true,
     createdAt: OPENED_AT,
     openedAt: OPENED_AT,
-    choice: choiceOf(offer),
+    choice: choiceOf(offer, totalOf(offer.type.extras)),
     template: templateOf(first),
     attempt: { number: 1, requestedAt: OPENED_AT, builtFrom },
     ...sketch.claim,

@@ -140,7 +140,7 @@ function faultsOfSums(input: PlanInput, plan: Plan) {
     for (const [id, count] of Object.entries(counts)) counted.set(id, (counted.get(id) ?? 0) - count);
   }
   const faults = [...counted].filter(([, rest]) => rest !== 0).map(([id, rest]) => `${id} is miscounted by ${rest}`);
-  const cost = plan.nodes.reduce((sum, { choice }) => sum + choice.price + input.settings.nodeFixedPrice, 0);
+  const cost = plan.nodes.reduce((sum, { choice }) => sum + choice.price + choice.extras, 0);
   if (Math.abs(cost - plan.costPerHour) > 1e-6) faults.push('the cost is not the sum of the nodes');
   if (plan.nodes.some(({ pods }) => Object.keys(pods).length === 0)) faults.push('a node is empty');
   for (const name in plan.placements) {

@@ -31,7 +31,7 @@ rules:
     resources: [aksnodeclasses]
     verbs: [list, watch]
   - apiGroups: [joiner.dev]
-    resources: [vmnodeclasses]
+    resources: [commitments, vmnodeclasses]
     verbs: [list, watch]
   {{- end }}
   {{- if include "joiner.adopts" . }}

@@ -47,7 +47,7 @@ rules:
     resources: [aksnodeclasses]
     verbs: [get, list]
   - apiGroups: [joiner.dev]
-    resources: [vmnodeclasses]
+    resources: [commitments, vmnodeclasses]
     verbs: [get, list]
   {{- end }}
   {{- if include "joiner.acts" . }}
@@ -83,7 +83,7 @@ rules:
     resources: [aksnodeclasses/status]
     verbs: [patch]
   - apiGroups: [joiner.dev]
-    resources: [vmnodeclasses/status]
+    resources: [commitments/status, vmnodeclasses/status]
     verbs: [patch]
   # To tell an object that someone deleted from one that went with its CRD.
   - apiGroups: [apiextensions.k8s.io]

@@ -83,13 +83,15 @@ function imageBody(image: ImageReference): ImageModel {
 
 function osDiskBody({ name, osDisk }: VmSpec): OSDisk {
   const placement = osDisk.ephemeral;
+  const storageAccountType = placement ? undefined : osDisk.type;
+  const diskEncryptionSet = osDisk.encryptionSetId ? { id: osDisk.encryptionSetId } : undefined;
   return {
     name,
     diskSizeGB: osDisk.sizeGb,
     createOption: 'FromImage',
     deleteOption: 'Delete',
     ...(placement && { caching: 'ReadOnly', diffDiskSettings: { option: 'Local', placement } }),
-    managedDisk: osDisk.encryptionSetId ? { diskEncryptionSet: { id: osDisk.encryptionSetId } } : undefined,
+    managedDisk: storageAccountType || diskEncryptionSet ? { storageAccountType, diskEncryptionSet } : undefined,
   };
 }
 

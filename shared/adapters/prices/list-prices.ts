@@ -19,21 +19,26 @@ interface Progress {
   location: string;
   startedAt: number;
   pages: unknown[][];
-  next: string;
+  /** The next page of each list that has not ended. */
+  next: string[];
 }
 
 const pageSchema = z.object({ Items: z.array(z.unknown()), NextPageLink: z.string().nullish() });
 
-function firstPage(url: string, location: string): string {
-  const terms = {
-    priceType: 'Consumption',
-    currencyCode: 'USD',
-    serviceFamily: 'Compute',
-    serviceName: 'Virtual Machines',
-    armRegionName: location,
-  };
-  const filter = Object.entries(terms).map(([field, text]) => `${field} eq '${text.replaceAll("'", "''")}'`);
-  return `${url}?api-version=2023-01-01-preview&$filter=${encodeURIComponent(filter.join(' and '))}`;
+/** What a node is billed for. */
+const LISTS = [
+  { serviceFamily: 'Compute', serviceName: 'Virtual Machines' },
+  { serviceName: 'Storage', productName: 'Premium SSD Managed Disks' },
+  { serviceName: 'Storage', productName: 'Standard SSD Managed Disks' },
+  { serviceName: 'Virtual Network', meterName: 'Standard IPv4 Static Public IP' },
+];
+
+function firstPages(url: string, location: string): string[] {
+  return LISTS.map((list) => {
+    const terms = { priceType: 'Consumption', currencyCode: 'USD', ...list, armRegionName: location };
+    const filter = Object.entries(terms).map(([field, text]) => `${field} eq '${text.replaceAll("'", "''")}'`);
+    return `${url}?api-version=2023-01-01-preview&$filter=${encodeURIComponent(filter.join(' and '))}`;
+  });
 }
 
 /**
@@ -46,7 +51,9 @@ export function pricesOver(get: (url: string) => Promise<HttpAnswer>, clock: Clo
   async function readRest(progress: Progress): Promise<unknown[]> {
     let waited = 0;
     while (progress.pages.length < MAX_PAGES) {
-      const { status, retryAfter, body } = await get(progress.next);
+      const [link, ...later] = progress.next;
+      if (link === undefined) return progress.pages.flat();
+      const { status, retryAfter, body } = await get(link);
       const wait = retryAfterMs(retryAfter) ?? (status === 429 ? PENALTY : undefined);
       if (status === 429 && wait && waited + wait <= MAX_WAIT) {
         waited += wait;
@@ -57,8 +64,7 @@ export function pricesOver(get: (url: string) => Promise<HttpAnswer>, clock: Clo
       if (status !== 200 || !page) {
         throw new TransientError(`Retail Prices answered ${status} with no page of prices`, { retryAfterMs: wait });
       }
-      if (!page.NextPageLink) return [...progress.pages, page.Items].flat();
-      progress.next = checkNextLink(page.NextPageLink, url);
+      progress.next = page.NextPageLink ? [checkNextLink(page.NextPageLink, url), ...later] : later;
       progress.pages.push(page.Items);
     }
     throw new TransientError(`Retail Prices gave more than ${MAX_PAGES} pages`);
@@ -72,7 +78,7 @@ export function pricesOver(get: (url: string) => Promise<HttpAnswer>, clock: Clo
       const isResumable = last?.location === location && clock.now() - last.startedAt < RESUMABLE_FOR;
       const progress = isResumable
         ? last
-        : { location, startedAt: clock.now(), pages: [], next: firstPage(url, location) };
+        : { location, startedAt: clock.now(), pages: [], next: firstPages(url, location) };
       try {
         return await readRest(progress);
       } catch (error) {

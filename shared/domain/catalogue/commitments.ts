@@ -2,6 +2,7 @@
 
 import type { Commitment, Term } from '../../api/commitment.ts';
 import { compareText, remembered } from '../../base/memo.ts';
+import type { Refusal } from '../../base/refusal.ts';
 import { CAPACITY_TYPES, type CapacityType } from '../model/capacity-types.ts';
 import { listedPrice, type PriceTable } from './prices.ts';
 import { flexibilityRatio } from './size-flexibility.ts';
@@ -50,6 +51,18 @@ export interface CommitmentUse {
 
 export function isInForce({ spec }: Commitment, now: number): boolean {
   return spec.expires === undefined || now < Date.parse(spec.expires);
+}
+
+/** Why no node can use it, for people. */
+export function whyUnusable(commitment: Commitment, prices: PriceTable, now: number): Refusal | undefined {
+  const { reservation, expires } = commitment.spec;
+  if (!isInForce(commitment, now)) return { code: 'Expired', message: `It expired at ${expires}.` };
+  if (!reservation) return undefined;
+  const { usedBy } = balanceOf(commitment, prices);
+  const isTaken = Object.entries(prices['on-demand']).some(
+    ([instanceType, price]) => usedBy({ instanceType, capacityType: 'on-demand', price }) > 0,
+  );
+  return isTaken ? undefined : { code: 'UnknownSize', message: `The region has no price for ${reservation.size}.` };
 }
 
 function quantityOf({ spec }: Commitment): number {

@@ -60,12 +60,17 @@ export function totalOf(extras: readonly Extra[] = []): number {
   return extras.reduce((sum, { perHour }) => sum + perHour, 0);
 }
 
+/** What a node of the size costs per hour beside its VM. `fixedPrice` is the user's own charge for each node. */
+export function extrasPerHour(type: { extras: readonly Extra[] }, fixedPrice: number): number {
+  return totalOf(type.extras) + fixedPrice;
+}
+
 /** For people: which of these prices are estimates. Undefined when none is. */
 export function estimateNote(extras: readonly Extra[]): string | undefined {
   const estimated = new Map(extras.filter(({ isEstimate }) => isEstimate).map(({ name, perHour }) => [name, perHour]));
   if (estimated.size === 0) return undefined;
   const each = [...estimated].map(
-    ([name, perHour]) => `${(perHour * HOURS_A_MONTH).toFixed(2)} for a ${name}${name === PUBLIC_IP ? '' : ' disk'}`,
+    ([name, perHour]) => `${name}${name === PUBLIC_IP ? '' : ' disk'} ${(perHour * HOURS_A_MONTH).toFixed(2)}`,
   );
-  return `The price list lacks some prices, so these are estimates, in USD a month: ${each.sort().join(', ')}.`;
+  return `These prices are estimates, in USD a month, since the price list lacks them: ${each.sort().join(', ')}.`;
 }

@@ -3,6 +3,7 @@ import type { PurchasePlan } from '../../api/vm-node-class.ts';
 import type { CapacityType } from '../model/capacity-types.ts';
 import type { Labels } from '../model/pod-shape.ts';
 import type { Resources } from '../model/resources.ts';
+import type { DiskType, Extra } from './extras.ts';
 
 /** One way to buy a size. */
 export interface Offering {
@@ -54,6 +55,10 @@ export interface InstanceType {
   acceleratedNetworking: boolean;
   /** Where the class's OS disk fits on the host. Absent means a managed disk. */
   ephemeralOsDisk?: 'NvmeDisk' | 'CacheDisk' | 'ResourceDisk';
+  /** The type of a managed OS disk on this size. */
+  osDiskType: DiskType;
+  /** What Azure bills for each such node beside its VM. */
+  extras: readonly Extra[];
   gpuManufacturer?: 'nvidia' | 'amd';
   /** Every overlay, heaviest first, when some select on a pool's labels. `toPlanPool` applies them. */
   poolOverlays?: readonly NodeOverlay[];

@@ -1,11 +1,12 @@
 import { usesTrustedLaunch } from '../../api/aks-node-class.ts';
 import { AzureLabel } from '../../api/azure-labels.ts';
 import { Label, ZONELESS } from '../../api/labels.ts';
-import type { NodeClass } from '../../api/node-class.ts';
+import { hasPublicIp, type NodeClass } from '../../api/node-class.ts';
 import type { CapacityType } from '../model/capacity-types.ts';
 import { CAPACITY_TYPES, capacityTypeSchema } from '../model/capacity-types.ts';
 import type { Labels } from '../model/pod-shape.ts';
 import { classAllows, classLabels, maxPodsOf, type NodeEnvironment } from './class-rules.ts';
+import { diskTypeFor, extrasOf } from './extras.ts';
 import { effectiveOsSkuOf } from './images/aks-images.ts';
 import { chooseImage } from './images/choose-image.ts';
 import { imageId, type ResolvedImage } from './images/image.ts';
@@ -137,6 +138,12 @@ export function buildInstanceTypes(
     };
     if (gpuManufacturer && sku.gpus > 0) capacity[`${gpuManufacturer}.com/gpu`] = Math.ceil(sku.gpus);
     const offerings = offeringsOf(sku, catalogue.prices, location);
+    // Without a zone it would still land in one of those, and be refused.
+    const isBarred = sku.zones.length === 0 && sku.restrictions.zones.length > 0;
+    const unavailable = obstacle ?? (isBarred ? 'the subscription may use it in none of its zones' : undefined);
+    const ephemeralOsDisk = ephemeralPlacement(nodeClass, sku);
+    const osDiskType = diskTypeFor(sku);
+    const managedDisk = ephemeralOsDisk ? undefined : { gib: osDiskSizeGB, type: osDiskType };
     return {
       name: sku.name,
       family: sku.family,
@@ -146,12 +153,14 @@ export function buildInstanceTypes(
       allocatable: allocatableOf(capacity, reservations),
       reservations,
       maxDataDisks: sku.maxDataDisks,
-      offerings: obstacle ? offerings.map((offering) => ({ ...offering, unavailable: obstacle })) : offerings,
+      offerings: unavailable ? offerings.map((offering) => ({ ...offering, unavailable })) : offerings,
       image: image.reference,
       plan: image.plan,
       diskControllers: sku.diskControllers,
       acceleratedNetworking: sku.acceleratedNetworking,
-      ephemeralOsDisk: ephemeralPlacement(nodeClass, sku),
+      ephemeralOsDisk,
+      osDiskType,
+      extras: extrasOf({ managedDisk, publicIp: hasPublicIp(nodeClass) }, catalogue.prices),
       gpuManufacturer,
     };
   });

@@ -50,8 +50,6 @@ export function listedPrice(bySize: Readonly<Record<string, number>> | undefined
 }
 
 export interface PriceTerms {
-  /** Rows in any other are problems. USD when absent. */
-  currency?: string;
   /** Whose VM prices to read. Linux's when absent. */
   os?: 'linux' | 'windows';
 }
@@ -96,13 +94,15 @@ interface Quote {
   standing: number;
   start: number;
   savingsPlan: PriceItem['savingsPlan'];
+  /** Its place in the list. */
+  index: number;
 }
 
-function quoteOf(item: PriceItem, hours: number, now: number): Quote {
+function quoteOf(item: PriceItem, hours: number, now: number, index: number): Quote {
   const start = (item.effectiveStartDate && Date.parse(item.effectiveStartDate)) || 0;
   const hasEnded = !!item.effectiveEndDate && Date.parse(item.effectiveEndDate) < now;
   const standing = start > now ? 0 : hasEnded ? 1 : 2;
-  return { price: Number(item.retailPrice) / hours, start, standing, savingsPlan: item.savingsPlan };
+  return { price: Number(item.retailPrice) / hours, start, standing, savingsPlan: item.savingsPlan, index };
 }
 
 /** The order of the pages decides nothing: of two equal quotes the dearer wins, so that no saving is imagined. */
@@ -120,13 +120,12 @@ function pricesOf(quotes: Map<string, Quote>, term?: Term): Record<string, numbe
   return prices;
 }
 
-/** Reads the items of Retail Prices pages. A price that is not in effect at `now` serves only where there is no other. */
-export function readPrices(
+function bestQuotes(
   records: readonly unknown[],
   location: string,
   now: number,
-  { currency = 'USD', os }: PriceTerms = {},
-): Reading<PriceTable> {
+  os?: PriceTerms['os'],
+): Reading<Record<TableName, Map<string, Quote>>> {
   const region = normalizeLocation(location);
   const quotes: Record<TableName, Map<string, Quote>> = { 'on-demand': new Map(), spot: new Map(), extras: new Map() };
   const problems: string[] = [];
@@ -135,13 +134,30 @@ export function readPrices(
     if (error) problems.push(describeBadRecord('Price', index, error));
     const place = item && isPaidIn(item, region) ? placeOf(item, os) : undefined;
     if (!item || !place) continue;
-    if ((item.currencyCode ?? currency).toUpperCase() !== currency) {
-      problems.push(`Price ${index + 1}: currencyCode: is ${item.currencyCode}, and prices must be in ${currency}`);
+    if ((item.currencyCode ?? 'USD').toUpperCase() !== 'USD') {
+      problems.push(`Price ${index + 1}: currencyCode: is ${item.currencyCode}, and prices must be in USD`);
       continue;
     }
-    const quote = quoteOf(item, place.hours, now);
+    const quote = quoteOf(item, place.hours, now, index);
     if (beats(quote, quotes[place.table].get(place.key))) quotes[place.table].set(place.key, quote);
   }
+  return { value: quotes, problems };
+}
+
+/** The items that give the prices at `now`. Read at any other time, they give the same. */
+export function itemsInEffect(records: readonly unknown[], location: string, now: number): unknown[] {
+  const quotes = Object.values(bestQuotes(records, location, now).value).flatMap((table) => [...table.values()]);
+  return quotes.map(({ index }) => records[index]);
+}
+
+/** Reads the items of Retail Prices pages. A price that is not in effect at `now` serves only where there is no other. */
+export function readPrices(
+  records: readonly unknown[],
+  location: string,
+  now: number,
+  { os }: PriceTerms = {},
+): Reading<PriceTable> {
+  const { value: quotes, problems } = bestQuotes(records, location, now, os);
   const { 'on-demand': onDemand, spot, extras } = quotes;
   const savingsPlans = { P1Y: pricesOf(onDemand, 'P1Y'), P3Y: pricesOf(onDemand, 'P3Y') };
   return {

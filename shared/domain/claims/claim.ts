@@ -8,7 +8,7 @@ const amountsSchema = z.record(z.string(), z.number());
 const chargeSchema = z.object({
   /** With `nodes: 1`. */
   capacity: amountsSchema,
-  /** USD per hour at list price: an overlay comes from the cluster, which must not be able to raise a ceiling. */
+  /** USD per hour at list price, with extras. Overlays and commitments come from the cluster, and raise no ceiling. */
   listPrice: z.number(),
 });
 export type Charge = z.infer<typeof chargeSchema>;
@@ -17,8 +17,10 @@ const choiceSchema = z.object({
   instanceType: z.string(),
   zone: z.string(),
   capacityType: capacityTypeSchema,
-  /** USD per hour, with overlays applied. */
+  /** USD per hour for the VM, with overlays applied. */
   price: z.number(),
+  /** USD per hour for its disk, its address and the fixed price. Absent where they were never priced. */
+  extras: z.number().optional(),
   family: z.string(),
   vcpus: z.number(),
   charge: chargeSchema,
@@ -77,6 +79,8 @@ export const orderSchema = z.object({
   ultraSsd: z.boolean().optional(),
   /** Its class gave nodes a public IP when it was bought, so its launch takes two slots. */
   publicIp: z.boolean().optional(),
+  /** USD per hour of its first choice that the plan took commitments to cover. */
+  prepaidPerHour: z.number().optional(),
   minValuesRelaxed: z.boolean().optional(),
 });
 export type Order = z.infer<typeof orderSchema>;

@@ -14,6 +14,9 @@ const LAUNCH_GAP = SECOND / 3.1;
 // With up to three writes each, this many fit in ARM's bucket of 200.
 const LAUNCH_BURST = 50;
 
+/** USD per hour. Shares of a commitment are not exact. */
+const COVER_TOLERANCE = 1e-6;
+
 const commitSchema = z.object({
   id: z.string(),
   at: z.number(),
@@ -55,9 +58,11 @@ export interface Admission {
 export function admit(orders: readonly Order[], usage: Usage, limits: Limits): Admission {
   const refused: Admission['refused'] = [];
   let used = usage;
-  const affordable = orders.filter((order) => {
+  const covers = limits.prepaid?.coverOf(orders.map(({ choice }) => choice));
+  const affordable = orders.filter((order, at) => {
     const next = addCharge(used, order.pool, order.choice.charge);
-    const limit = brokenLimit(next, limits, order.pool);
+    const isUncovered = (order.prepaidPerHour ?? 0) > (covers?.[at] ?? 0) + COVER_TOLERANCE;
+    const limit = isUncovered ? 'what is left of the commitments' : brokenLimit(next, limits, order.pool);
     if (limit === undefined) used = next;
     else refused.push({ order, limit });
     return limit === undefined;

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { QuotaHeadroom } from '../catalogue/instance-type.ts';
+import type { Prepaid } from '../catalogue/prepaid.ts';
 import { CAPACITY_TYPES } from '../model/capacity-types.ts';
 import { addAmounts, maxAmounts, type Resources } from '../model/resources.ts';
 import type { Charge, Claim, Order } from './claim.ts';
@@ -20,6 +21,7 @@ export interface Limits {
   maxHourlyCost?: number;
   /** Capacity by pool name. */
   pools: ReadonlyMap<string, Resources>;
+  prepaid?: Prepaid;
 }
 
 /** An order is charged for the most that any of its offerings could take, so that a fallback needs no new commit. */

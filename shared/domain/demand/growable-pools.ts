@@ -1,5 +1,3 @@
-import { withLearnedLabels } from '../planner/node-labels.ts';
-import { describeSuspect, isOnSuspect, leftOutUntil, type Suspect, uncleared, without } from './suspects.ts';
 // What may be bought now: the pools that can grow, and the room left under each limit.
 
 import { classKey } from '../../api/node-class.ts';
@@ -8,14 +6,17 @@ import { toResources } from '../../api/quantity.ts';
 import { type OrRefusal, type Refusal, refuse } from '../../base/refusal.ts';
 import { toTimestamp } from '../../base/time.ts';
 import type { QuotaHeadroom } from '../catalogue/instance-type.ts';
+import type { Prepaid } from '../catalogue/prepaid.ts';
 import { type Claim, isStarting } from '../claims/claim.ts';
 import { type Limits, poolUsage, quotaLeft, type Usage } from '../claims/usage.ts';
 import type { ClusterView } from '../model/cluster-view.ts';
+import { withLearnedLabels } from '../planner/node-labels.ts';
 import type { PlanInput, PlanPool } from '../planner/types.ts';
 import { type Demand, demandOf } from './demand.ts';
 import { type Classes, resolveOffering } from './orders.ts';
 import { toPlanPool } from './plan-pool.ts';
 import { configurationOf, hasLapsed, hasRecovered, type PoolHealth, probesAllowed, retryAt } from './pool-health.ts';
+import { describeSuspect, isOnSuspect, leftOutUntil, type Suspect, uncleared, without } from './suspects.ts';
 
 export interface PlanningFacts {
   view: ClusterView;
@@ -28,7 +29,8 @@ export interface PlanningFacts {
   usage: Usage;
   health: ReadonlyMap<string, PoolHealth>;
   suspects: ReadonlyMap<string, { suspects: Suspect[] }>;
-  ceilings: Omit<Limits, 'pools'>;
+  ceilings: Omit<Limits, 'pools' | 'prepaid'>;
+  prepaid?: Prepaid;
   now: number;
 }
 
@@ -122,6 +124,7 @@ function growablePoolsOf(facts: PlanningFacts): GrowablePools {
     },
     limits: {
       ...ceilings,
+      prepaid: facts.prepaid,
       pools: new Map(view.pools.map((pool) => [pool.metadata.name, toResources(pool.spec.limits)])),
     },
   };
@@ -162,6 +165,7 @@ export function planningInputsOf(facts: PlanningFacts, settings: PlanInput['sett
     namespaces,
     pools,
     headroom,
+    prepaid: facts.prepaid,
     settings,
     demand: demand.unmet,
     nodes: demand.nodes,

@@ -1,7 +1,7 @@
 import { AzureLabel } from '../../api/azure-labels.ts';
 import { parseDuration } from '../../api/duration.ts';
 import { Label } from '../../api/labels.ts';
-import { classKey } from '../../api/node-class.ts';
+import { classKey, hasPublicIp } from '../../api/node-class.ts';
 import { type NodePool, poolHash } from '../../api/node-pool.ts';
 import type { InstanceType, Offering } from '../catalogue/instance-type.ts';
 import type { ClassSupply } from '../catalogue/instance-types.ts';
@@ -23,7 +23,7 @@ const typesByName = new WeakMap<readonly InstanceType[], Map<string, InstanceTyp
 
 export function resolveOffering(
   supply: ClassSupply | undefined,
-  wanted: Omit<LaunchChoice, 'price'>,
+  wanted: Omit<LaunchChoice, 'price' | 'extras'>,
 ): ResolvedOffering | undefined {
   if (!supply) return undefined;
   const types = typesByName.get(supply.instanceTypes) ?? new Map(supply.instanceTypes.map((type) => [type.name, type]));
@@ -35,10 +35,10 @@ export function resolveOffering(
   return type && offering && { type, offering };
 }
 
-export function choiceOf({ type, offering }: ResolvedOffering): Choice {
+export function choiceOf({ type, offering }: ResolvedOffering, extras: number): Choice {
   const { zone, capacityType, price, listPrice = price } = offering;
-  const charge = { capacity: { ...type.capacity, nodes: 1 }, listPrice };
-  return { instanceType: type.name, zone, capacityType, price, family: type.family, vcpus: type.vcpus, charge };
+  const charge = { capacity: { ...type.capacity, nodes: 1 }, listPrice: listPrice + extras };
+  return { instanceType: type.name, zone, capacityType, price, extras, family: type.family, vcpus: type.vcpus, charge };
 }
 
 export function nodeLabelsOf(claim: Claim, { type, offering }: ResolvedOffering): Labels {
@@ -86,7 +86,7 @@ export function ordersFor(
       const offer = resolveOffering(supply, wanted);
       if (!offer)
         throw new RangeError(`Pool ${node.pool} does not offer ${wanted.instanceType} in zone ${wanted.zone}`);
-      return { ...choiceOf(offer), price: wanted.price };
+      return { ...choiceOf(offer, wanted.extras), price: wanted.price };
     });
     if (!pool || !classRef || !choice) throw new RangeError(`The plan names an unknown pool, ${node.pool}`);
     return {
@@ -104,7 +104,8 @@ export function ordersFor(
           pool,
           Object.keys(node.pods).flatMap((id) => shapes[id] ?? []),
         ) || undefined,
-      publicIp: (supply?.nodeClass.kind === 'VMNodeClass' && supply.nodeClass.spec.publicIP) || undefined,
+      publicIp: (supply && hasPublicIp(supply.nodeClass)) || undefined,
+      prepaidPerHour: node.prepaidPerHour,
       minValuesRelaxed: node.minValuesRelaxed,
     };
   });

@@ -2,9 +2,10 @@
 
 import { compareText, remembered } from '../../base/memo.ts';
 import { toTimestamp } from '../../base/time.ts';
+import type { Prepaid } from '../catalogue/prepaid.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { idleShare, requestsOf, type ShapeCounts, totalCount } from '../model/resources.ts';
-import type { ExistingNode, LaunchChoice, Plan, PlanInput } from '../planner/types.ts';
+import type { ExistingNode, LaunchChoice, Plan, PlanInput, PlannedNode } from '../planner/types.ts';
 import { type Block, block, isBlock } from './block.ts';
 import { mixesOf } from './mixes.ts';
 import type { Simulator, Source } from './simulate.ts';
@@ -31,8 +32,10 @@ const NEARLY_AS_GOOD = 0.8;
 
 export interface Candidate extends Source {
   pool: string;
-  /** USD per hour, with the fixed price. */
+  /** USD per hour, with its extras, before commitments. */
   price: number;
+  /** The part of that which is not for its VM. */
+  extras: number;
   instanceType: string;
   isSpot: boolean;
   /** For how long it has had its idle room. */
@@ -43,6 +46,8 @@ export interface Candidate extends Source {
   /** The least USD per hour that each unit of disruption must save. */
   leastRate?: number;
 }
+
+export type BilledNode = Pick<Candidate, 'name' | 'price' | 'extras' | 'instanceType' | 'isSpot'>;
 
 export interface Consolidation {
   sources: readonly Candidate[];
@@ -136,12 +141,38 @@ export function leastSaving(cost: number, isSpotForSpot: boolean, settings: Cons
   return Math.max(settings.minSavingPerHour, cost * fraction, 1e-6);
 }
 
+/** What the bill would fall by if the nodes went: a commitment is paid for either way. */
+export function billFor(nodes: readonly BilledNode[], prepaid: Prepaid | undefined): number {
+  const onDemand = nodes
+    .filter(({ isSpot }) => !isSpot)
+    .map(({ instanceType, price, extras }) => ({
+      instanceType,
+      capacityType: 'on-demand' as const,
+      price: price - extras,
+    }));
+  const cover = prepaid?.without(nodes.map(({ name }) => name)).totalCoverOf(onDemand) ?? 0;
+  return nodes.reduce((sum, { price }) => sum + price, 0) - cover;
+}
+
+/** What its new nodes add to the bill. */
+export function billOf({ costPerHour, prepaidPerHour = 0 }: Plan): number {
+  return costPerHour - prepaidPerHour;
+}
+
+/** Those that cost at most `slack` more than the first choice. Only its own size is sure to be prepaid too. */
+function fallbacksWithin({ choice, fallbacks, prepaidPerHour = 0 }: PlannedNode, slack: number): LaunchChoice[] {
+  return fallbacks.filter(({ instanceType, capacityType, price, extras }) => {
+    const isSame = instanceType === choice.instanceType && capacityType === choice.capacityType;
+    return price + extras + (isSame ? 0 : prepaidPerHour) <= choice.price + choice.extras + slack;
+  });
+}
+
 /** The sources that the plan would only buy again, at the same price. */
-function boughtAgain(sources: readonly Candidate[], plan: Plan, fixedPrice: number): Candidate[] {
-  const isSame = (source: Candidate, { instanceType, capacityType, price }: LaunchChoice): boolean =>
+function boughtAgain(sources: readonly Candidate[], plan: Plan): Candidate[] {
+  const isSame = (source: Candidate, { instanceType, capacityType, price, extras }: LaunchChoice): boolean =>
     source.instanceType === instanceType &&
     source.isSpot === (capacityType === 'spot') &&
-    source.price <= price + fixedPrice + 1e-9;
+    source.price <= price + extras + 1e-9;
   const fullestFirst = sources.toSorted((a, b) => b.disruption - a.disruption);
   const kept: Candidate[] = [];
   for (const { choice } of plan.nodes) {
@@ -184,21 +215,21 @@ export function tryConsolidating(
   const plan = simulator.without(sources);
   const forbidden = planBlock(sources, plan, simulator.input);
   if (forbidden) return forbidden;
-  const kept = boughtAgain(sources, plan, simulator.input.settings.nodeFixedPrice);
+  const kept = boughtAgain(sources, plan);
   if (kept.length > 0 && kept.length < sources.length) {
     const others = sources.filter((source) => !kept.includes(source));
     return tryConsolidating(others, simulator, settings, now);
   }
-  const cost = sumOf(sources, 'price');
+  const cost = billFor(sources, simulator.input.prepaid);
   const isSpotForSpot =
     sources.some(({ isSpot }) => isSpot) && plan.nodes.some(({ choice }) => choice.capacityType === 'spot');
   const balanced = sources.reduce((sum, { disruption, leastRate = 0 }) => sum + disruption * leastRate, 0);
   // The planner pays a little for fewer nodes, and a split that only takes that back would follow every scale-up.
   const split = plan.nodes.length > sources.length ? 2 * cost * settings.minSavingFraction : 0;
   const least = Math.max(leastSaving(cost, isSpotForSpot, settings), balanced, split);
-  const saving = cost - plan.costPerHour;
+  const saving = cost - billOf(plan);
   if (saving < least) {
-    const prices = `${dollars(plan.costPerHour)} an hour elsewhere against ${dollars(cost)} here`;
+    const prices = `${dollars(billOf(plan))} an hour elsewhere against ${dollars(cost)} here`;
     return block('SavingTooSmall', `its pods would cost ${prices}, and a move must save ${dollars(least)}`);
   }
   if (isSpotForSpot && !settings.spotToSpot)
@@ -207,7 +238,7 @@ export function tryConsolidating(
   const slack = Math.min(saving - least, saving / 2) / plan.nodes.length;
   const nodes = plan.nodes.map((node) => ({
     ...node,
-    fallbacks: node.fallbacks.filter(({ price }) => price <= node.choice.price + slack),
+    fallbacks: fallbacksWithin(node, slack),
   }));
   const consolidation = { sources, plan: { ...plan, nodes }, saving };
   return worthBlock(consolidation, settings.evictionPrice, now) ?? consolidation;

@@ -14,6 +14,8 @@ import type { ExistingNode, Plan } from '../planner/types.ts';
 import { type Block, block, isBlock } from './block.ts';
 import { blocksOf, deadlineOf, isForced, policyBlock, quietAt } from './blocks.ts';
 import {
+  billFor,
+  billOf,
   type Candidate,
   type Consolidation,
   candidateOf,
@@ -22,7 +24,7 @@ import {
   keepersFirst,
   tryConsolidating,
 } from './consolidate.ts';
-import { type Fleet, isLeaving, type ManagedNode } from './fleet.ts';
+import { billed, type Fleet, isLeaving, type ManagedNode } from './fleet.ts';
 import { type Proposal, type Reason, sourceNames } from './move.ts';
 import { budgetsOver, rolloutBlock, suddenLossBlock } from './pod-blocks.ts';
 import { podsOf, Simulator, type Source, withPlacements } from './simulate.ts';
@@ -101,10 +103,9 @@ export class DisruptionPlanner {
   candidate(member: ManagedNode): Candidate {
     return remembered(this.#candidates, member, () => {
       const { view, now } = this.fleet.facts;
-      const { node, claim, poolName: pool, pods, price = 0 } = member;
-      const { instanceType, capacityType } = claim.choice;
+      const { node, poolName: pool, pods } = member;
       const idleFor = Math.max(0, now - (node.idleSince ?? node.lastPodEventAt));
-      const facts = { pool, pods, price, instanceType, isSpot: capacityType === 'spot', idleFor };
+      const facts = { ...billed(member), pool, pods, idleFor };
       return candidateOf(node, { ...facts, leastRate: this.#leastRate(member) }, view.shapes);
     });
   }
@@ -224,7 +225,7 @@ export class DisruptionPlanner {
       );
       const movable = [...this.fleet.members.values()].filter((member) => !policyBlock(member, 'Underutilized'));
       const candidates = movable.map((member) => this.candidate(member));
-      return new Simulator({ ...planInput, nodes: keepersFirst(nodes, candidates) });
+      return new Simulator({ ...planInput, prepaid: this.fleet.prepaid, nodes: keepersFirst(nodes, candidates) });
     });
   }
 
@@ -259,7 +260,7 @@ export class DisruptionPlanner {
       shapes: Object.keys(successorsOf(pods, view.shapes)),
       orders: ordersFor(planned.nodes, 'replacement', view, classes),
       placements: planned.placements,
-      saving: members.reduce((sum, { price = 0 }) => sum + price, 0) - planned.costPerHour,
+      saving: billFor(members.map(billed), this.fleet.prepaid) - billOf(planned),
     };
   }
 }

@@ -4,7 +4,9 @@ import { classKey } from '../../api/node-class.ts';
 import type { NodePool } from '../../api/node-pool.ts';
 import { remembered } from '../../base/memo.ts';
 import { MINUTE } from '../../base/time.ts';
+import { extrasPerHour } from '../catalogue/extras.ts';
 import type { InstanceType } from '../catalogue/instance-type.ts';
+import type { Prepaid } from '../catalogue/prepaid.ts';
 import { UNPRICED } from '../catalogue/prices.ts';
 import { type Claim, isEnding } from '../claims/claim.ts';
 import { vmNameOf } from '../claims/names.ts';
@@ -16,7 +18,7 @@ import type { ClusterView, NodeView } from '../model/cluster-view.ts';
 import type { ShapeCounts } from '../model/resources.ts';
 import type { PlanInput } from '../planner/types.ts';
 import { budgetLimit } from './budgets.ts';
-import type { ConsolidationSettings } from './consolidate.ts';
+import type { BilledNode, ConsolidationSettings } from './consolidate.ts';
 import { daemonDriftOf, driftOf, expiresAt } from './drift.ts';
 import { laterNodes, type Move, type Moves, type Reason, sourceNames } from './move.ts';
 
@@ -46,12 +48,23 @@ export interface ManagedNode {
   pool?: NodePool;
   /** The pods that would need another node. */
   pods: ShapeCounts;
-  /** Today's USD per hour, with overlays and the fixed price. Absent when the size has no known price. */
+  /** Today's USD per hour, with overlays and extras. Absent when the size has no known price. */
   price?: number;
+  extras: number;
   /** It is due to be replaced. */
   outdated?: { reason: 'Drifted' | 'Expired'; why: string };
   /** Since when it has been closed to new pods, as it is outdated and waits for those that it has. */
   closedAt?: number;
+}
+
+export function leavingNodes(move: Move): string[] {
+  return [...move.sources, ...(move.later?.sources ?? [])].map(({ node }) => node);
+}
+
+/** The node as the bill has it. */
+export function billed({ node, claim, price = 0, extras }: ManagedNode): BilledNode {
+  const { instanceType, capacityType } = claim.choice;
+  return { name: node.name, price, extras, instanceType, isSpot: capacityType === 'spot' };
 }
 
 export function isLeaving({ node, claim }: ManagedNode): boolean {
@@ -69,11 +82,14 @@ export class Fleet {
   readonly members = new Map<string, ManagedNode>();
   /** The nodes that moves in flight take pods from or bring pods to, with a clause for each. */
   readonly nodesInMoves = new Map<string, string>();
+  /** What commitments have left once the moves in flight have ended. */
+  readonly prepaid: Prepaid | undefined;
   readonly #pools = new Map<string, ManagedNode[]>();
   readonly #allowances = new Map<string, number>();
 
   constructor(facts: DisruptionFacts) {
     this.facts = facts;
+    this.prepaid = facts.planInput.prepaid?.without(facts.state.moves.flatMap(leavingNodes));
     const claims = new Map(facts.claims.map((claim) => [vmNameOf(claim), claim]));
     const pools = new Map(facts.view.pools.map((pool) => [pool.metadata.name, pool]));
     const closings = new Map(facts.state.closed.map(({ node, at }) => [node, at]));
@@ -88,7 +104,7 @@ export class Fleet {
       const poolName = claim.pool ?? '';
       const pool = pools.get(poolName);
       const pods = movablePods(node, facts.view.shapes);
-      const member = { node, claim, poolName, pool, pods, price: this.#priceOf(claim) };
+      const member = { node, claim, poolName, pool, pods, ...this.#priceOf(claim) };
       const full = { ...member, outdated: this.#outdated(node, claim, pool), closedAt: closings.get(node.name) };
       this.members.set(node.name, full);
       remembered(this.#pools, poolName, () => []).push(full);
@@ -121,7 +137,7 @@ export class Fleet {
     return Math.max(0, budgetLimit(budgets, reason, members.length, now) - members.filter(isOut).length);
   }
 
-  #priceOf(claim: Claim): number | undefined {
+  #priceOf(claim: Claim): Pick<ManagedNode, 'price' | 'extras'> {
     const { classes, growable, planInput } = this.facts;
     // A pool's own sizes carry the overlays that select on its labels.
     const pool = growable.pools.find(({ name }) => name === claim.pool);
@@ -130,9 +146,11 @@ export class Fleet {
       supply &&
       pool &&
       resolveOffering({ ...supply, instanceTypes: pool.instanceTypes as InstanceType[] }, claim.choice);
-    const offering = (own ?? resolveOffering(supply, claim.choice))?.offering;
+    const { type, offering } = own ?? resolveOffering(supply, claim.choice) ?? {};
     const price = offering && !offering.unpriced ? offering.price : claim.choice.price;
-    return price < UNPRICED ? price + planInput.settings.nodeFixedPrice : undefined;
+    const { nodeFixedPrice } = planInput.settings;
+    const extras = type ? extrasPerHour(type, nodeFixedPrice) : (claim.choice.extras ?? nodeFixedPrice);
+    return { price: price < UNPRICED ? price + extras : undefined, extras };
   }
 
   #outdated(node: NodeView, claim: Claim, pool: NodePool | undefined): ManagedNode['outdated'] {

@@ -19,7 +19,7 @@ const moveSchema = z.object({
   startedAt: z.number(),
   /** When it entered its phase, or last evicted a pod. */
   progressAt: z.number(),
-  /** The nodes that go. `price` is USD per hour, with the fixed price. */
+  /** The nodes that go. `price` is USD per hour, with extras. */
   sources: sourcesSchema,
   /** The ids of the shapes that it moves. */
   shapes: z.array(z.string()),

@@ -25,7 +25,7 @@ const MOST_WORK = 400_000;
 const ASSUMED_AGE = DAY;
 
 /** A node that may go. */
-export interface Movable extends Pick<Candidate, 'pool' | 'price' | 'instanceType' | 'isSpot'> {
+export interface Movable extends Pick<Candidate, 'pool' | 'price' | 'extras' | 'instanceType' | 'isSpot'> {
   capacity: Resources;
 }
 
@@ -68,7 +68,8 @@ function applied(input: PlanInput, { sources, plan }: Consolidation, movable: Re
     ]);
     return { ...pool, remaining: Object.fromEntries(limits) };
   });
-  return { ...input, pools, nodes: [...withPlacements(staying, plan.placements), ...bought] };
+  const prepaid = input.prepaid?.without(sources.map(({ name }) => name)).with(plan.nodes.map(({ choice }) => choice));
+  return { ...input, pools, prepaid, nodes: [...withPlacements(staying, plan.placements), ...bought] };
 }
 
 /** `movable` is by node name. The other nodes of `start` stay, and may take pods. */

@@ -7,9 +7,9 @@ import { admitsNode } from '../model/rules.ts';
 import type { ExistingNode, Plan } from '../planner/types.ts';
 import { type Block, block } from './block.ts';
 import { quietAt, standingBlocks } from './blocks.ts';
-import { leastSaving } from './consolidate.ts';
+import { billFor, leastSaving } from './consolidate.ts';
 import { sourceOf } from './disruption-planner.ts';
-import { type Fleet, isLeaving, type ManagedNode } from './fleet.ts';
+import { billed, type Fleet, isLeaving, type ManagedNode } from './fleet.ts';
 import { isConsolidation, type Move } from './move.ts';
 import { podsOf, roomOn, Simulator, withPlacements } from './simulate.ts';
 
@@ -93,17 +93,20 @@ function blockOn(move: Move, staying: readonly ManagedNode[], fleet: Fleet): Blo
 }
 
 function stillSaves(move: Move, replacements: readonly Claim[], fleet: Fleet): boolean {
-  const { planning, planInput } = fleet.facts;
-  const before = [...move.sources, ...(move.later?.sources ?? [])].reduce(
-    (sum, { node, price }) => sum + (fleet.members.get(node)?.price ?? price),
-    0,
-  );
-  const after = replacements.reduce(
-    (sum, claim) =>
-      sum + (fleet.members.get(vmNameOf(claim) ?? '')?.price ?? claim.choice.price + planInput.settings.nodeFixedPrice),
-    0,
-  );
-  return before - after >= leastSaving(before, false, planning) - 1e-9;
+  const sources = [...move.sources, ...(move.later?.sources ?? [])].map(({ node: name, price }) => {
+    const member = fleet.members.get(name);
+    return member?.price === undefined ? { name, price, extras: 0, instanceType: '', isSpot: false } : billed(member);
+  });
+  const bought = replacements.map((claim) => {
+    const name = vmNameOf(claim) ?? claim.name;
+    const member = fleet.members.get(name);
+    if (member?.price !== undefined) return billed(member);
+    const { instanceType, capacityType, price, extras = fleet.facts.planInput.settings.nodeFixedPrice } = claim.choice;
+    return { name, price: price + extras, extras, instanceType, isSpot: capacityType === 'spot' };
+  });
+  const others = fleet.prepaid?.without([...sources, ...bought].map(({ name }) => name));
+  const before = billFor(sources, others);
+  return before - billFor(bought, others) >= leastSaving(before, false, fleet.facts.planning) - 1e-9;
 }
 
 /** By node name, where the plan put the pods of this stage and of later ones. */

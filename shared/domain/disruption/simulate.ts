@@ -52,7 +52,8 @@ export class Simulator {
     const demand = successorsOf(podsOf(sources), this.input.shapes);
     const moving = Object.keys(demand).flatMap((id) => this.input.shapes[id] ?? []);
     const nodes = this.#nodesThatMatter(new Map(sources.map(({ name, pods }) => [name, pods])), moving);
-    const result = plan({ ...this.input, demand, nodes, purpose: 'move', ...overrides });
+    const prepaid = this.input.prepaid?.without(sources.map(({ name }) => name));
+    const result = plan({ ...this.input, demand, nodes, prepaid, purpose: 'move', ...overrides });
     const packed = result.nodes.reduce((sum, { pods }) => sum + Object.values(pods).reduce((a, b) => a + b, 0), 0);
     this.work += WORK_PER_PLAN + nodes.length + WORK_PER_PACKED_POD * packed;
     return result;

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { commitmentSchema } from '../../api/commitment.ts';
 import { stringMapSchema, taintSchema } from '../../api/core/meta.ts';
 import { nodeClaimSchema } from '../../api/node-claim.ts';
 import { nodeOverlaySchema } from '../../api/node-overlay.ts';
@@ -95,6 +96,7 @@ export const clusterViewSchema = z.object({
   daemonSets: z.array(podShapeSchema),
   pools: z.array(nodePoolSchema),
   overlays: z.array(nodeOverlaySchema),
+  commitments: z.array(commitmentSchema).optional(),
   /** Those without Joiner's claim label, and without their status. */
   nodeClaims: z.array(nodeClaimSchema),
   /** Labels by namespace name. */

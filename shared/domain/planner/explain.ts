@@ -44,10 +44,11 @@ function tightest(load: Vector, room: Vector): { i: number; share: number } {
 }
 
 /** One sentence on why a bin has its size. */
-export function whyBought({ offerIndex }: Draft, { load, offer, podCount }: Bin): string {
+export function whyBought({ offerIndex }: Draft, { load, offer, podCount, isPrepaid }: Bin): string {
   const { i, share } = tightest(load, offer.room);
   const pods = podCount === 1 ? '1 pod, which takes' : `${podCount} pods, which take`;
-  const basis = offer.offering.unpriced ? 'A size with no known price, as a last resort' : 'Chosen on price';
+  const choice = isPrepaid ? 'Prepaid by a commitment, and chosen' : 'Chosen on price';
+  const basis = offer.offering.unpriced ? 'A size with no known price, as a last resort' : choice;
   return `${basis} for ${pods} ${Math.round(share * 100)}% of its room for ${offerIndex.dimensions[i]}.`;
 }
 

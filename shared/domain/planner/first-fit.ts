@@ -1,6 +1,6 @@
 import { totalCount } from '../model/resources.ts';
 import type { OfferSet } from './offers/offer-set.ts';
-import { costOf } from './placing/bin.ts';
+import { dueFor } from './placing/bin.ts';
 import { type Draft, type PendingShape, requiredSpreads, startDraft } from './placing/draft.ts';
 import { Placer } from './placing/placer.ts';
 import type { TopologyGroup } from './placing/topology.ts';
@@ -46,13 +46,13 @@ export function firstFit(input: PlanInput): Draft {
     last = fitOnce(input, promoted);
     if (placesMore(last, best)) best = last;
   }
-  costs.set(input, costOf(best.bins));
+  costs.set(input, dueFor(best.bins, input.prepaid));
   return best;
 }
 
-/** USD per hour for the new nodes that first-fit would buy. */
+/** USD per hour that first-fit's new nodes would add to the bill. */
 export function firstFitCost(input: PlanInput): number {
-  return costs.get(input) ?? costOf(firstFit(input).bins);
+  return costs.get(input) ?? dueFor(firstFit(input).bins, input.prepaid);
 }
 
 function fitOnce(input: PlanInput, promoted: readonly string[]): Draft {

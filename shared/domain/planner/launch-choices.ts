@@ -28,20 +28,27 @@ function isSpot({ offering }: NodeOffer): boolean {
 /** The cheapest offers with room for the bin, from its own cost to `markup` times that. */
 function shortlist(bin: Bin, offers: OfferSet, markup: number, accepts: (offer: NodeOffer) => boolean): NodeOffer[] {
   const found: NodeOffer[] = [];
-  const most = markup === Number.POSITIVE_INFINITY ? markup : bin.offer.offering.price * markup;
+  const most = markup === Number.POSITIVE_INFINITY ? markup : bin.offer.cost * markup;
   for (const offer of offers.members) {
-    if (offer.offering.price > most || found.length === SHORTLIST) break;
+    if (offer.cost > most || found.length === SHORTLIST) break;
     if (fits(bin.load, offer.room) && (bin.offer.offering.unpriced || !offer.offering.unpriced) && accepts(offer))
       found.push(offer);
   }
   return found;
 }
 
+/** The commitment that covers the bin covers this offer as far. */
+function isSameVm(offer: NodeOffer, { offer: held }: Bin): boolean {
+  return offer.type === held.type && offer.offering.capacityType === held.offering.capacityType;
+}
+
 /** What could be bought for a bin in place of its offer, at the same price unless it is spot or unsafe. */
 function alternativesTo(bin: Bin, unsafe: OfferSet, headroom: Headroom): NodeOffer[] {
   const { offer: held } = bin;
   const isAlike = (offer: NodeOffer): boolean =>
-    isSibling(offer, held) && isSpot(offer) === isSpot(held) && headroom.affords(offer, held);
+    isSibling(offer, held) &&
+    (bin.isPrepaid ? isSameVm(offer, bin) : isSpot(offer) === isSpot(held)) &&
+    headroom.affords(offer, held);
   const markup = isSpot(held) ? MAX_SPOT_MARKUP : 1;
   return shortlist(bin, bin.offers.without(unsafe), unsafe.has(held) ? MAX_FALLBACK_MARKUP : markup, isAlike);
 }
@@ -121,8 +128,8 @@ function spanningMinValues(bin: Bin, ranked: NodeOffer[]): NodeOffer[] {
 function standInsFor(bin: Bin, offers: OfferSet, accepts: (offer: NodeOffer) => boolean): NodeOffer[] {
   const onDemand = shortlist(bin, offers, Infinity, (offer) => !isSpot(offer) && accepts(offer));
   const ranked = varied(onDemand, bin.offer, SHORTLIST);
-  const least = Math.min(...ranked.map(({ offering }) => offering.price));
-  return ranked.filter(({ offering }) => offering.price <= least * MAX_FALLBACK_MARKUP).slice(0, MAX_OF_ONE_KIND);
+  const least = Math.min(...ranked.map(({ cost }) => cost));
+  return ranked.filter(({ cost }) => cost <= least * MAX_FALLBACK_MARKUP).slice(0, MAX_OF_ONE_KIND);
 }
 
 const shortOfSpot = new WeakMap<PoolTemplate, boolean>();
@@ -170,6 +177,10 @@ export function fallbacksOf({ headroom, input }: Draft, bin: Bin, unsafe: OfferS
     (offer) => (isSpot(offer) || !isSpot(chosen)) && isOther(offer),
   );
   const alike = varied(near, chosen, MAX_FALLBACKS - onDemand.length).sort(byCost);
+  if (bin.isPrepaid) {
+    const otherZones = shortlist(bin, offers, MAX_FALLBACK_MARKUP, (offer) => isSameVm(offer, bin) && isOther(offer));
+    return spanningMinValues(bin, [...new Set([...otherZones, ...alike])].slice(0, MAX_FALLBACKS));
+  }
   // A claim that runs out of fallbacks is planned again.
   const mayPlanAgain = input.purpose === undefined && !isShortOfSpot(chosen.pool);
   const staysOnSpot = onDemand[0] && mayPlanAgain && hasOtherSpot(bin, [chosen, ...alike], onDemand[0]);

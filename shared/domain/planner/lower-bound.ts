@@ -1,5 +1,6 @@
 import { at } from '../../base/at.ts';
 import { remembered } from '../../base/memo.ts';
+import { billedAs } from './offers/offer.ts';
 import { offerIndexFor } from './offers/offer-index.ts';
 import type { Item } from './packing/items.ts';
 import { mostValueOn } from './packing/knapsack-bound.ts';
@@ -76,9 +77,8 @@ function boundByValues(problem: Problem, work: Work): number {
   return bound;
 }
 
-/** No set of new nodes runs the pods that the plan put on new nodes for less, in USD per hour. */
-export function lowerBound(input: PlanInput, plan: Plan): number {
-  const problems = problemsOf(itemsOnNewNodes(input, plan), undefined, Number.POSITIVE_INFINITY) ?? [];
+function boundAtListPrices(items: readonly Item[], plan: Plan): number {
+  const problems = problemsOf(items, undefined, Number.POSITIVE_INFINITY) ?? [];
   const rough = problems.map(boundByResources);
   const total = (bounds: number[]): number => bounds.reduce((sum, bound) => sum + bound, 0);
   if (total(rough) * CLOSE_ENOUGH >= plan.costPerHour) return total(rough);
@@ -88,4 +88,21 @@ export function lowerBound(input: PlanInput, plan: Plan): number {
       Math.max(rough[i] ?? 0, boundByValues(problem, work.share(1 / (problems.length - i)))),
     ),
   );
+}
+
+/** The most that the commitments could cover, each on the size where it goes furthest. */
+function mostCover(items: readonly Item[], { prepaid }: PlanInput): number {
+  if (!prepaid) return 0;
+  const offers = new Set([...new Set(items.map((item) => item.offers))].flatMap(({ members }) => members));
+  const vms = [...offers].filter(({ offering }) => !offering.unpriced).map(billedAs);
+  return prepaid.balances.reduce((sum, { left, usedBy }) => {
+    const furthest = vms.reduce((most, vm) => (usedBy(vm) > 0 ? Math.max(most, vm.price / usedBy(vm)) : most), 0);
+    return sum + left * furthest;
+  }, 0);
+}
+
+/** No set of new nodes for the pods that the plan put on new nodes adds less to the bill, in USD per hour. */
+export function lowerBound(input: PlanInput, plan: Plan): number {
+  const items = itemsOnNewNodes(input, plan);
+  return Math.max(0, boundAtListPrices(items, plan) - mostCover(items, input));
 }

@@ -3,12 +3,14 @@ import { evenOutHostnames } from './hostname-spread.ts';
 import { largestPod } from './launch-choices.ts';
 import { JOINING_LABELS } from './node-labels.ts';
 import { dropSpareNodes } from './spare-nodes.ts';
+import { usePrepaid } from './use-prepaid.ts';
 // The planner: which pending pods go on which nodes, and which nodes to buy. In order:
 //   offers/            indexes every node that the pools could buy
 //   first-fit.ts       decides which pods get a node, and in which zone or other domain, with placing/
 //   packing/           puts those same pods on cheaper nodes
 //   spare-nodes.ts     drops nodes that only a preference wants, and the scheduler would leave empty
 //   hostname-spread.ts tries fewer nodes, shared evenly
+//   use-prepaid.ts     moves pods to the sizes that commitments have paid for
 //   launch-choices.ts  settles each node's size, zone and fallbacks
 //   explain.ts         says why a node was bought, or a pod left out
 
@@ -19,7 +21,7 @@ import { whyBought, whyUnplaced } from './explain.ts';
 import { firstFit, placeDespiteEmptyDomains, placePending } from './first-fit.ts';
 import { fallbacksOf, spreadOverZones } from './launch-choices.ts';
 import { labelsOfNewNode } from './node-labels.ts';
-import type { NodeOffer } from './offers/offer.ts';
+import { billedAs, type NodeOffer } from './offers/offer.ts';
 import type { OfferSet } from './offers/offer-set.ts';
 import { unmetMinValues } from './offers/sizing.ts';
 import { repack, workFor } from './packing/repack.ts';
@@ -71,7 +73,8 @@ function bestDraft(input: PlanInput): Outcome {
     if (placesMore(plain.draft, best.draft)) best = plain;
   }
   if (input.purpose === undefined) dropSpareNodes(best.draft);
-  return { ...best, draft: evenOutHostnames(best.draft) };
+  const evened = evenOutHostnames(best.draft);
+  return { ...best, draft: usePrepaid(evened, evened === best.draft) };
 }
 
 /** First-fit settles which pods can be placed and in which domains. Repacking then lowers the bill. */
@@ -112,11 +115,11 @@ function asClosedNode({ offer: { pool, type, offering, custom } }: Bin): Existin
   return { name: '', labels, taints: pool.taints, allocatable: {}, pods: {}, closed: true };
 }
 
-function toChoice({ type, offering: { zone, capacityType, price } }: NodeOffer): LaunchChoice {
-  return { instanceType: type.name, zone, capacityType, price };
+function toChoice({ type, extras, offering: { zone, capacityType, price } }: NodeOffer): LaunchChoice {
+  return { instanceType: type.name, zone, capacityType, price, extras };
 }
 
-function describeBin(draft: Draft, bin: Bin, fallbacks: LaunchChoice[]): PlannedNode {
+function describeBin(draft: Draft, bin: Bin, fallbacks: LaunchChoice[], prepaidPerHour = 0): PlannedNode {
   const { offer } = bin;
   const pods = new Map<string, number>();
   for (const { variant, count } of bin.parts) pods.set(variant.shape.id, (pods.get(variant.shape.id) ?? 0) + count);
@@ -134,6 +137,7 @@ function describeBin(draft: Draft, bin: Bin, fallbacks: LaunchChoice[]): Planned
     requests: Object.fromEntries([...requests].filter(([name, amount]) => amount > 0 && name !== DISKS)),
     reason: whyBought(draft, bin),
     ...(isRelaxed && { minValuesRelaxed: true }),
+    ...(prepaidPerHour > 0 && { prepaidPerHour }),
   };
 }
 
@@ -160,12 +164,14 @@ function describe(draft: Draft, unsafe: OfferSet): Plan {
   );
   const relaxed = draft.pending.filter((pods) => pods.relaxed > 0).map((pods) => [pods.id, pods.relaxed]);
   const { setAside } = draft.offerIndex;
+  const covers = draft.input.prepaid?.coverOf(bins.map(({ bin }) => billedAs(bin.offer)));
   return {
-    nodes: bins.map(({ bin }) => describeBin(draft, bin, fallbacksFor(bin))),
+    nodes: bins.map(({ bin }, i) => describeBin(draft, bin, fallbacksFor(bin), covers?.[i])),
     placements: Object.fromEntries(placements),
     unplaced: describeUnplaced(draft),
     ...(relaxed.length > 0 && { relaxed: Object.fromEntries(relaxed) }),
     ...(setAside.length > 0 && { setAside }),
     costPerHour: costOf(draft.bins),
+    ...(covers && { prepaidPerHour: covers.reduce((sum, cover) => sum + cover, 0) }),
   };
 }

@@ -1,5 +1,6 @@
 import type { Taint } from '../../api/core/meta.ts';
 import type { InstanceType, QuotaHeadroom } from '../catalogue/instance-type.ts';
+import type { Prepaid } from '../catalogue/prepaid.ts';
 import type { CapacityType } from '../model/capacity-types.ts';
 import type { Labels, PodShape, Requirement } from '../model/pod-shape.ts';
 import type { Resources, ShapeCounts } from '../model/resources.ts';
@@ -38,7 +39,7 @@ export interface ExistingNode {
 }
 
 export interface PlanSettings {
-  /** USD per hour that each node costs beyond its VM. */
+  /** USD per hour that each node costs beyond its VM, disk and address. */
   nodeFixedPrice: number;
   preferencePolicy: 'Respect' | 'Ignore';
   minValuesPolicy: 'Strict' | 'BestEffort';
@@ -55,6 +56,8 @@ export interface PlanInput {
   namespaces: Readonly<Record<string, Labels>>;
   /** What is left under the deployment's ceilings and the subscription's quota. An absent figure is no limit. */
   headroom: { vcpus?: number; hourlyCost?: number; quota?: QuotaHeadroom };
+  /** What commitments have left for new nodes. Absent when there is none. */
+  prepaid?: Prepaid;
   settings: PlanSettings;
   /**
    * Absent for pods that wait: the scheduler binds them wherever there is room first, whatever they prefer, and they are
@@ -69,6 +72,8 @@ export interface LaunchChoice {
   capacityType: CapacityType;
   /** USD per hour for the VM alone. */
   price: number;
+  /** USD per hour for its disk, its address and the fixed price. */
+  extras: number;
 }
 
 export interface PlannedNode {
@@ -84,6 +89,8 @@ export interface PlannedNode {
   /** One sentence on why this size was bought. */
   reason: string;
   minValuesRelaxed?: boolean;
+  /** The part of its VM's price that commitments cover. */
+  prepaidPerHour?: number;
 }
 
 export interface UnplacedPods {
@@ -108,6 +115,8 @@ export interface Plan {
   /** Pods that were placed only by giving up one of their preferences. */
   relaxed?: ShapeCounts;
   setAside?: SetAsideDaemon[];
-  /** New nodes only, with their fixed price. */
+  /** New nodes only, with their extras, before commitments. */
   costPerHour: number;
+  /** The part of that which commitments cover. */
+  prepaidPerHour?: number;
 }

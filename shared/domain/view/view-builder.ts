@@ -1,3 +1,4 @@
+import { commitmentSchema } from '../../api/commitment.ts';
 import { namespaceOf } from '../../api/core/fields.ts';
 import { compiledWhenBusy } from '../../base/compiled.ts';
 import { volumeUses } from './volumes.ts';
@@ -49,7 +50,12 @@ export const VIEW_KINDS: readonly ResourceKind[] = [
 ];
 
 /** The custom kinds in a view. A cluster may not have their definitions. */
-export const CUSTOM_VIEW_KINDS: readonly ResourceKind[] = [Kinds.nodePool, Kinds.nodeOverlay, Kinds.nodeClaim];
+export const CUSTOM_VIEW_KINDS: readonly ResourceKind[] = [
+  Kinds.nodePool,
+  Kinds.nodeOverlay,
+  Kinds.commitment,
+  Kinds.nodeClaim,
+];
 
 const SYSTEM_PRIORITIES = new Map([
   ['system-cluster-critical', 2_000_000_000],
@@ -106,6 +112,7 @@ export class ViewBuilder {
     PersistentVolumeClaim: new Table('routine', (object) => claimFacts(persistentVolumeClaimSchema.parse(object))),
     NodePool: new Table('urgent', (object) => nodePoolSchema.parse(facts.trimmed(Kinds.nodePool, object))),
     NodeOverlay: new Table('urgent', (object) => nodeOverlaySchema.parse(facts.trimmed(Kinds.nodeOverlay, object))),
+    Commitment: new Table('urgent', (object) => commitmentSchema.parse(facts.trimmed(Kinds.commitment, object))),
     NodeClaim: new Table('urgent', (object) =>
       facts.readMirroredClaim(object) ? undefined : nodeClaimSchema.parse(facts.trimmed(Kinds.nodeClaim, object)),
     ),
@@ -179,6 +186,7 @@ export class ViewBuilder {
       daemonSets: this.#daemonSets(tallies),
       pools: tables.NodePool.sorted(),
       overlays: tables.NodeOverlay.sorted(),
+      commitments: tables.Commitment.sorted(),
       nodeClaims: tables.NodeClaim.sorted(),
       mirroredClaims: this.#mirroredClaims.sorted(),
       disruptionBudgets: tables.PodDisruptionBudget.sorted(),

@@ -29,6 +29,8 @@ export interface SizeSpec {
   gib?: number;
   price?: number;
   spotPrice?: number;
+  /** The price of its OS disk. */
+  disk?: number;
   gpus?: number;
   disks?: number;
   zones?: string[];
@@ -65,6 +67,8 @@ export function size(spec: SizeSpec): InstanceType {
     ]),
     image: { kind: 'community', id: 'image' },
     acceleratedNetworking: false,
+    osDiskType: 'Premium_LRS',
+    extras: spec.disk ? [{ name: 'P10', perHour: spec.disk, isEstimate: false }] : [],
   };
 }
 

@@ -31,7 +31,7 @@ export class Headroom {
       if (left !== undefined) this.shared.push({ name, left, usedBy });
     };
     add("the deployment's vCPU ceiling", vcpus, ({ type }) => type.vcpus);
-    add("the deployment's hourly cost ceiling", hourlyCost, ({ offering }) => offering.listPrice ?? offering.price);
+    add("the deployment's hourly cost ceiling", hourlyCost, listCost);
     add('the regional vCPU quota', quota?.regional, onDemandVcpus);
     add('the spot vCPU quota', quota?.spot, (offer) => offer.type.vcpus - onDemandVcpus(offer));
     for (const { name: pool, remaining } of input.pools) {
@@ -96,6 +96,10 @@ export class Headroom {
       return typeof left === 'number' ? [{ name: `the vCPU quota of ${family}`, left, usedBy: onDemandVcpus }] : [];
     });
   }
+}
+
+function listCost({ offering, extras }: NodeOffer): number {
+  return (offering.listPrice ?? offering.price) + extras;
 }
 
 function onDemandVcpus({ type, offering }: NodeOffer): number {

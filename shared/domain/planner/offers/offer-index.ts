@@ -1,3 +1,4 @@
+import { extrasPerHour } from '../../catalogue/extras.ts';
 import { labelOf } from '../../model/rules.ts';
 import { learnedLabelsOf } from '../node-labels.ts';
 import type { SetAsideDaemon } from '../types.ts';
@@ -35,9 +36,10 @@ function offersOf(pool: PoolTemplate, custom: Labels, nodeFixedPrice: number): N
   const requirements = [...pool.requirements, ...asRequirements(pool.labels)];
   const offers: NodeOffer[] = [];
   for (const type of pool.instanceTypes) {
+    const extras = extrasPerHour(type, nodeFixedPrice);
     for (const offering of type.offerings) {
-      const cost = offering.price + nodeFixedPrice;
-      const offer: NodeOffer = { index: 0, bit: 0, pool, type, offering, custom, cost, daemons: [], room: [] };
+      const cost = offering.price + extras;
+      const offer: NodeOffer = { index: 0, bit: 0, pool, type, offering, custom, extras, cost, daemons: [], room: [] };
       if (requirements.every((rule) => nodeValueMeets(rule, offerLabel(offer, rule.key)))) offers.push(offer);
     }
   }

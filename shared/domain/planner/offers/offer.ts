@@ -1,3 +1,4 @@
+import type { BilledVm } from '../../catalogue/commitments.ts';
 import type { InstanceType, Offering } from '../../catalogue/instance-type.ts';
 import type { Labels, PodShape } from '../../model/pod-shape.ts';
 import { canonicalKey, labelOf } from '../../model/rules.ts';
@@ -18,7 +19,9 @@ export interface NodeOffer {
   type: InstanceType;
   offering: Offering;
   custom: Labels;
-  /** USD per hour, with the fixed price of a node. */
+  /** USD per hour for its disk, its address and the fixed price. */
+  extras: number;
+  /** USD per hour for the VM and its extras. */
   cost: number;
   daemons: readonly PodShape[];
   /** Allocatable, less the daemons' requests. */
@@ -38,6 +41,10 @@ export function offerLabel(
     labelOf(offer.pool.labels, stable) ??
     labelOf(offer.custom, stable)
   );
+}
+
+export function billedAs({ type, offering: { capacityType, price } }: NodeOffer): BilledVm {
+  return { instanceType: type.name, capacityType, price };
 }
 
 /** Of offers in order of cost, those with room that no earlier one has. */

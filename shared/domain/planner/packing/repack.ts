@@ -9,7 +9,7 @@ import { cheapestOffer } from '../offers/sizing.ts';
 import { addPods, type Bin, binOf, costOf, hostnameRulesAllow } from '../placing/bin.ts';
 import type { Draft } from '../placing/draft.ts';
 import { addTo, fitsBoth } from '../vector.ts';
-import { itemsOf, takeParts } from './items.ts';
+import { type Item, itemsOf, takeParts } from './items.ts';
 import { type Batch, loadOf, type Problem, problemsOf } from './problem.ts';
 import { solve } from './solve.ts';
 import { Work } from './work.ts';
@@ -70,20 +70,26 @@ function chargeForLimits({ binTypes }: Problem, headroom: Headroom, charge: numb
   binTypes.sort((first, second) => first.cost - second.cost);
 }
 
-/** The same pods on other nodes, or undefined if the limits leave some of them without. */
-function packAgain(bins: readonly Bin[], headroom: Headroom, surcharge: number, work: Work): Repacking | undefined {
-  let items = itemsOf(bins);
+/** Other nodes for pods that now cost `bill`, or undefined if the limits leave some of them without. */
+export function packAgain(
+  pods: readonly Item[],
+  bill: number,
+  headroom: Headroom,
+  surcharge: number,
+  work: Work,
+): Repacking | undefined {
+  let items = pods;
   const packed: Bin[][] = [];
   let premium = 0;
   for (let round = 1; round <= MAX_ROUNDS && items.length > 0; round++) {
     // A packing that is under way may overdraw the work, since giving up would waste all of it.
     if (round > 1 && work.left < -MAX_STEPS) return undefined;
-    const problems = problemsOf(items, headroom, costOf(bins));
+    const problems = problemsOf(items, headroom, bill);
     if (!problems) return undefined;
     const markup = round > MAX_ROUNDS / 2 ? Number.POSITIVE_INFINITY : SUBSTITUTE_MARKUP;
     let itemsLeft = items.length;
     for (const problem of problems) {
-      if (surcharge > 0) chargeForLimits(problem, headroom, surcharge * costOf(bins));
+      if (surcharge > 0) chargeForLimits(problem, headroom, surcharge * bill);
       const solution = solve(problem, TIE, work.share((0.9 * problem.items.length) / itemsLeft));
       premium += solution.premium;
       for (const batch of solution.batches) packed.push(buy(problem, batch, headroom, markup));
@@ -102,7 +108,7 @@ export function repack(draft: Draft, work: Work): boolean {
   let repacked: Repacking | undefined;
   for (const surcharge of SURCHARGES) {
     if (!repacked && !work.isDone)
-      repacked = packAgain(before, draft.headroom.afresh(kept), surcharge, work.share(0.8));
+      repacked = packAgain(itemsOf(before), costOf(before), draft.headroom.afresh(kept), surcharge, work.share(0.8));
   }
   if (!repacked) return false;
   const { headroom } = repacked;

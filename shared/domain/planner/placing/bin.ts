@@ -1,5 +1,6 @@
+import type { Prepaid } from '../../catalogue/prepaid.ts';
 import type { Headroom } from '../offers/headroom.ts';
-import type { NodeOffer } from '../offers/offer.ts';
+import { billedAs, type NodeOffer } from '../offers/offer.ts';
 import type { OfferSet } from '../offers/offer-set.ts';
 import { cheapestOffer, minValuesOf, unmetMinValues } from '../offers/sizing.ts';
 import { addTo, fits, fitsBoth, type Vector } from '../vector.ts';
@@ -27,6 +28,8 @@ export interface Bin {
   ignoresMinValues: boolean;
   /** Once a limit has stopped it growing: the most room that it could still get. */
   ceiling?: Vector;
+  /** A commitment covers its size, so a cheaper size would cost more. */
+  isPrepaid?: boolean;
 }
 
 export function emptyBin(offer: NodeOffer, offers: OfferSet, ignoresMinValues = false): Bin {
@@ -60,12 +63,17 @@ export function binOf(offer: NodeOffer, offers: OfferSet, parts: readonly Part[]
 }
 
 /** Equal for bins that have the same offers to choose from. */
-export function choiceKey({ offers, offer, load, ignoresMinValues }: Bin): string {
-  return `${offers.id} ${offer.index} ${ignoresMinValues} ${load}`;
+export function choiceKey({ offers, offer, load, ignoresMinValues, isPrepaid }: Bin): string {
+  return `${offers.id} ${offer.index} ${ignoresMinValues} ${isPrepaid} ${load}`;
 }
 
 export function costOf(bins: readonly { offer: NodeOffer }[]): number {
   return bins.reduce((sum, { offer }) => sum + offer.cost, 0);
+}
+
+/** USD per hour that these nodes add to the bill. */
+export function dueFor(bins: readonly Bin[], prepaid: Prepaid | undefined): number {
+  return costOf(bins) - (prepaid?.totalCoverOf(bins.map(({ offer }) => billedAs(offer))) ?? 0);
 }
 
 export function hostnameRulesAllow(

@@ -1,26 +1,16 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import type { ConsolidationReport } from '../../cli/plan/consolidation.ts';
 import type { World } from '../../local/world.ts';
-import { type Clock, systemClock } from '../../shared/base/clock.ts';
 import { SECOND } from '../../shared/base/time.ts';
 import { changeControls } from '../../shared/state/controls.ts';
 import { installChart } from '../support/chart.ts';
 import { budget } from '../support/cluster-objects.ts';
 import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';
-import { deployment, followPods, pool, watchingEvictions } from '../support/disruption-rig.ts';
+import { deployment, followPods, hurriedClock, pool, watchingEvictions } from '../support/disruption-rig.ts';
 import { eventually } from '../support/eventually.ts';
 import { serveWithRoles } from '../support/served-cluster.ts';
 import { toolsOrSkip } from '../support/tools.ts';
 import { joiner } from '../unit/input/harness.ts';
-
-/** Joiner waits minutes between the steps of a scale-down, so its clock runs faster than the control plane's. */
-function hurriedClock(speed: number): Clock {
-  const start = systemClock.now();
-  return {
-    now: () => start + (systemClock.now() - start) * speed,
-    sleep: (ms, signal) => systemClock.sleep(ms / speed, signal),
-  };
-}
 
 /** Follows every change to a pod, so that no dip in the healthy ones can slip between two looks. */
 function watchHealth({ admin }: ControlPlane, signal: AbortSignal) {
@@ -36,7 +26,15 @@ function watchHealth({ admin }: ControlPlane, signal: AbortSignal) {
 }
 
 async function previewOf({ kubeconfig }: ControlPlane): Promise<ConsolidationReport> {
-  const { code, stderr, json } = await joiner(['plan', '--kubeconfig', kubeconfig, '-o', 'json']);
+  const { code, stderr, json } = await joiner([
+    'plan',
+    '--kubeconfig',
+    kubeconfig,
+    '--set',
+    'EVICTION_PRICE=0',
+    '-o',
+    'json',
+  ]);
   expect(code, stderr).toBe(0);
   return json().consolidation;
 }
@@ -51,7 +49,11 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))('scaling down on a real con
     const clients = await installChart(plane);
     const functions = watchingEvictions(clients.functions, (pod) => evicted.push(pod));
     const nodes = { renewLeases: true, podStartMs: 2 * SECOND };
-    ({ world } = await serveWithRoles(plane, { ...clients, functions }, { clock: hurriedClock(8), nodes }));
+    ({ world } = await serveWithRoles(
+      plane,
+      { ...clients, functions },
+      { clock: hurriedClock(8), nodes, settings: { EVICTION_PRICE: '0' } },
+    ));
     await changeControls(world.services, { disruptionPaused: false });
   });
 

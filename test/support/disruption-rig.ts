@@ -1,6 +1,7 @@
 import { seededRandom } from '../../local/seeded-random.ts';
 import { VirtualWorld, type VirtualWorldSettings } from '../../local/virtual-world.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
+import { type Clock, systemClock } from '../../shared/base/clock.ts';
 import { HOUR, MINUTE } from '../../shared/base/time.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
 import { type Kubernetes, listAll } from '../../shared/ports/kubernetes.ts';
@@ -45,6 +46,15 @@ export function watchingEvictions(kubernetes: Kubernetes, onEvicted: (pod: strin
   return new Proxy(kubernetes, {
     get: (target, key: keyof Kubernetes) => (key === 'evict' ? evict : target[key].bind(target)),
   });
+}
+
+/** Joiner waits minutes between the steps of a scale-down, so its clock runs faster than the control plane's. */
+export function hurriedClock(speed: number): Clock {
+  const start = systemClock.now();
+  return {
+    now: () => start + (systemClock.now() - start) * speed,
+    sleep: (ms, signal) => systemClock.sleep(ms / speed, signal),
+  };
 }
 
 export interface FollowedPod {

@@ -3,7 +3,7 @@ import { samplePrices } from '../../../local/sample-catalogue.ts';
 import { memoryDeadLetters } from '../../../local/service-bus/memory-dead-letters.ts';
 import { FAULTS_LAST, FaultyWorld } from '../../../local/simulation/faulty-world.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
-import { MINUTE } from '../../../shared/base/time.ts';
+import { MINUTE, SECOND } from '../../../shared/base/time.ts';
 import { readPrices } from '../../../shared/domain/catalogue/prices.ts';
 import { listAll } from '../../../shared/ports/kubernetes.ts';
 import { Watchman } from './watchman.ts';
@@ -91,6 +91,8 @@ async function checkEnd(world, watchman) {
   if ([...nics, ...disks].some(({ attached }) => !attached)) violations.add('a NIC or a disk is orphaned');
   if ((await listAll(api, Kinds.secret)).length > 0) violations.add('a bootstrap token is left');
   if (nodes.some(({ spec }) => spec.unschedulable || spec.taints?.length)) violations.add('a node is left closed');
+  if ((await listAll(api, Kinds.pod, { labelSelector: 'joiner.dev/released-hash' })).length > 0)
+    violations.add('a pod is left outside its ReplicaSet');
   if (world.broker.deadLetters().length > 0) violations.add('dead letters are left');
   if (names(vms.filter((vm) => vm.foreign)) !== names(STRANGERS)) violations.add("someone else's VM was deleted");
   watchman.checkSecrets();
@@ -113,10 +115,12 @@ export async function runOnce(seed, rate, { onLog = undefined, goodCost = 0 } = 
     MAX_VCPUS: String(ceilings.maxVcpus),
     MAX_HOURLY_COST: String(ceilings.maxHourlyCost),
     LOG_LEVEL: 'debug',
+    // As many moves as there can be, and a bill that can be compared.
+    EVICTION_PRICE: '0',
   };
   const world = new FaultyWorld(
     { rate, replayDeadLetters: replay },
-    { seed, settings, logTo, intercept: watchman.intercept },
+    { seed, settings, logTo, intercept: watchman.intercept, nodes: { podStartMs: 10 * SECOND } },
   );
   watchman.watch(world);
   for (const stranger of STRANGERS) world.azure.addForeignVm(stranger);

@@ -4,7 +4,7 @@ import { readCustomData } from '../../../local/nodes/read-custom-data.ts';
 import { intercept } from '../../../local/simulation/intercept.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
 import { listAll } from '../../../shared/ports/kubernetes.ts';
-import { POD_SECRET } from './workloads.ts';
+import { PINNED, POD_SECRET } from './workloads.ts';
 
 const VOLUNTARY = new Set(['Empty', 'Underutilized', 'Drifted', 'Expired']);
 
@@ -20,6 +20,9 @@ export interface Rules {
 const vcpusOf = (vm) => Number(/\d+/.exec(vm.size)[0]);
 const sum = (items, amountOf) => items.reduce((total, item) => total + amountOf(item), 0);
 
+const isServing = ({ metadata, status }) =>
+  !metadata.deletionTimestamp && status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True');
+
 export class Watchman {
   readonly violations = new Set<string>();
   readonly seen = { launches: 0, fallbacks: 0, evictions: 0 };
@@ -28,6 +31,8 @@ export class Watchman {
   readonly #secrets = new Set([POD_SECRET, 'cloud-boothook']);
   readonly #written = [];
   readonly #disrupting = new Map();
+  /** Nodes that had to go before their replacement could be bought. */
+  readonly #atLimit = new Set();
 
   constructor(private readonly rules: Rules) {}
 
@@ -41,6 +46,8 @@ export class Watchman {
     world.store.onWrite((_container, item, json) => {
       this.#written.push([`${item.kind} item`, json]);
       if (item.kind === 'claim') this.#noteClaim(item.value);
+      const moves = item.kind === 'moves' ? item.value.moves : [];
+      for (const { node } of moves.flatMap(({ atLimit, sources }) => (atLimit ? sources : []))) this.#atLimit.add(node);
     });
     world.broker.onSend(({ body }) => {
       const text = body.toString();
@@ -62,8 +69,10 @@ export class Watchman {
     }),
     kubernetes: intercept(transports.kubernetes, async ({ method, args, proceed }) => {
       if (method === 'delete' && args[0].kind === 'Pod') await this.#checkPodDeletion(args[1]);
+      const harm = method === 'evict' && (await this.#harmOfEvicting(args[0]));
       const result = await proceed();
       if (result === 'evicted') this.seen.evictions++;
+      if (result === 'evicted' && harm) this.violations.add(harm);
       return result;
     }),
   });
@@ -111,6 +120,19 @@ export class Watchman {
       fieldSelector: `spec.nodeName=${name}`,
     });
     if (pods.some((pod) => !pod.metadata.deletionTimestamp)) this.violations.add('a VM was deleted under its pods');
+  }
+
+  /** The pods that must not be moved for money are in a pool that never drifts, so only a fault may end them. */
+  async #harmOfEvicting(ref) {
+    const { cluster, doomed } = this.world;
+    const pod = await cluster.api.get(Kinds.pod, ref);
+    if (!pod || ref.namespace !== 'default' || pod.metadata.deletionTimestamp || doomed.has(pod.spec.nodeName)) return;
+    const { app } = pod.metadata.labels;
+    if (PINNED.includes(app)) return 'a pod that cannot come back was moved for money';
+    const siblings = await listAll(cluster.api, Kinds.pod, { namespace: 'default', labelSelector: `app=${app}` });
+    const isLast = isServing(pod) && siblings.filter(isServing).length === 1;
+    const isWanted = (await cluster.api.get(Kinds.deployment, { namespace: 'default', name: app })).spec.replicas > 0;
+    if (isLast && isWanted && !this.#atLimit.has(pod.spec.nodeName)) return "a service's last ready pod was evicted";
   }
 
   async #checkPodDeletion(ref) {

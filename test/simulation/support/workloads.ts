@@ -58,6 +58,29 @@ function aDaemonSet() {
   };
 }
 
+export const PINNED = ['job', 'bare', 'unsafe'];
+
+function pinnedPods(spec) {
+  const [job, bare, unsafe] = PINNED.map((name) => aDeployment(name, 1, '50m', '64Mi', spec));
+  unsafe.spec.template.metadata.annotations = { 'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false' };
+  const { template } = job.spec;
+  return [
+    {
+      ...job,
+      apiVersion: 'batch/v1',
+      kind: 'Job',
+      spec: { backoffLimit: 100, template: { ...template, spec: { ...template.spec, restartPolicy: 'Never' } } },
+    },
+    {
+      apiVersion: 'v1',
+      kind: 'Pod',
+      metadata: { ...bare.metadata, labels: { app: 'bare' } },
+      spec: bare.spec.template.spec,
+    },
+    unsafe,
+  ];
+}
+
 export const VARIANTS = 8;
 /** The pool `capped` may hold one of the two nodes that its pods want, until one of them is scaled away. */
 export const CAPPED_CPU = 4;
@@ -93,6 +116,8 @@ export function clusterOf(variant) {
       aDeployment('api', 2 + random.below(3), pick(['500m', '2']), pick(['2Gi', '6Gi']), only('default')),
       aDeployment('db', 2, '1', '8Gi', { ...only('default'), affinity: apart }),
       aDeployment('batch', 2 + random.below(2), '1500m', '2Gi', only('spot')),
+      aDeployment('solo', 1, '50m', '64Mi', only('default')),
+      ...pinnedPods(only('spot')).slice(variant % 3, (variant % 3) + 1),
       // Only the ceilings keep this one from its node.
       aDeployment('whale', 1, '62', '8Gi', { ...only('large'), priorityClassName: 'last' }),
       { apiVersion: 'scheduling.k8s.io/v1', kind: 'PriorityClass', metadata: { name: 'last' }, value: -1 },

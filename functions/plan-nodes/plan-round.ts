@@ -4,6 +4,7 @@ import type { Claim } from '../../shared/domain/claims/claim.ts';
 import type { Termination } from '../../shared/domain/claims/termination.ts';
 import { replan } from '../../shared/domain/claims/transitions.ts';
 import { ordersFor } from '../../shared/domain/demand/orders.ts';
+import { claimsToRegroup, isBooting } from '../../shared/domain/demand/regroup-jobs.ts';
 import { reviewStalls, type Stalls, withStalls } from '../../shared/domain/demand/stalled-pods.ts';
 import { placementTraits } from '../../shared/domain/model/placement-traits.ts';
 import { addAmounts, maxAmounts, requestsOf, totalCount } from '../../shared/domain/model/resources.ts';
@@ -85,6 +86,14 @@ function planWithProbes(input: PlanInput, probes: readonly PlanPool[]): Plan {
   return probing.nodes.length > 0 ? probing : planned;
 }
 
+/** True when claims were given up, which asks for another plan. */
+async function regroupJobs(services: Services, situation: Situation, planned: Plan): Promise<boolean> {
+  const claims = claimsToRegroup(planned, { ...situation, active: situation.ledger.active, now: services.clock.now() });
+  const why: Termination = { reason: 'Superseded', message: 'its jobs share a cheaper node with those that followed' };
+  const ended = await inParallel(claims, PARALLEL_WRITES, ({ name }) => terminateClaim(services, name, why, isBooting));
+  return ended.some(Boolean);
+}
+
 function planFor(situation: Situation, stalls: Stalls, now: number): Plan {
   const { planInput } = situation;
   const input = withStalls(planInput, stalls, now);
@@ -124,6 +133,7 @@ export async function planRound(services: Services): Promise<Round | undefined> 
   if (planned.nodes.length === 0) return isObserving ? { ...round, withheld: OBSERVING } : round;
 
   const withheld = isObserving ? OBSERVING : (await readControls(services)).launchesPaused ? PAUSED : undefined;
+  if (!withheld && (await regroupJobs(services, situation, planned))) return planRound(services);
   const [pods, nodes] = [totalCount(planInput.demand), planned.nodes.length];
   const fields = { event: 'plan', pendingPods: pods, nodes, costPerHour: planned.costPerHour, withheld };
   services.log.info(fields, `Planned ${nodes} nodes for ${pods} pods`);

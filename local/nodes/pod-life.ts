@@ -1,4 +1,5 @@
 import { durationSchema, parseDuration } from '../../shared/api/duration.ts';
+import { stableHash } from '../../shared/base/hash.ts';
 import { isFinished, isHealthy, type Metadata, type Pod, withCondition } from '../cluster/objects.ts';
 
 /** On a pod: it succeeds after running this long. */
@@ -20,11 +21,23 @@ export function nextStepOf(pod: Pod): PodStep | undefined {
   return runTimeOf(pod.metadata) === undefined ? undefined : 'succeed';
 }
 
+/** A Service has no endpoint for a pod without one. */
+function addressOf({ metadata }: Pod): string {
+  return `10.${[...Buffer.from(stableHash(metadata.uid, 6), 'hex')].join('.')}`;
+}
+
 export function statusAfter(step: Exclude<PodStep, 'stop'>, pod: Pod, now: string): object {
   if (step === 'succeed') {
     const ready = { type: 'Ready', status: 'False', reason: 'PodCompleted', lastTransitionTime: now } as const;
     return { phase: 'Succeeded', conditions: withCondition(pod, ready) };
   }
   const conditions = withCondition(pod, { type: 'Ready', status: 'True', lastTransitionTime: now });
-  return { phase: 'Running', conditions, startTime: pod.status?.phase === 'Running' ? undefined : now };
+  const podIP = addressOf(pod);
+  return {
+    phase: 'Running',
+    conditions,
+    podIP,
+    podIPs: [{ ip: podIP }],
+    startTime: pod.status?.phase === 'Running' ? undefined : now,
+  };
 }

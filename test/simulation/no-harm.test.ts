@@ -167,6 +167,17 @@ describe('with a price on evictions', () => {
   });
 });
 
+it('gives jobs that come seconds apart one node, since they can never be moved together later', async () => {
+  const rig = start(pool({ cpus: ['4', '8'] }));
+  await rig.clock.advance(MINUTE);
+  for (const name of ['first', 'second', 'third']) {
+    rig.cluster.apply([job(name, '1h', '2')]);
+    await rig.clock.advance(5 * SECOND);
+  }
+  await rig.clock.advance(3 * MINUTE);
+  expect([rig.vms().length, rig.cluster.podCounts().running, rig.evicted]).toEqual([1, 3, []]);
+});
+
 describe('an outdated node', () => {
   const isClosed = async ({ cluster }: Rig, name: string) =>
     (await cluster.api.get(Kinds.node, { name }))?.spec.taints?.some(({ key }) => key === TaintKey.disrupted);

@@ -9,7 +9,7 @@ import type { ExistingNode, LaunchChoice, Plan, PlanInput, PlannedNode } from '.
 import { type Block, block, isBlock } from './block.ts';
 import { mixesOf } from './mixes.ts';
 import type { Simulator, Source } from './simulate.ts';
-import { costOfMoving, waitUntilWorth } from './worth.ts';
+import { costOfMoving, type WasteAge, waitUntilWorth } from './worth.ts';
 
 export interface ConsolidationSettings {
   minSavingFraction: number;
@@ -30,7 +30,7 @@ const LEADING_SIZES = [1, 2, 3, 5, 8, 13, MAX_SOURCES];
 /** A move this near the best is as good, and the one that saves most is taken. */
 const NEARLY_AS_GOOD = 0.8;
 
-export interface Candidate extends Source {
+export interface Candidate extends Source, WasteAge {
   pool: string;
   /** USD per hour, with its extras, before commitments. */
   price: number;
@@ -38,8 +38,6 @@ export interface Candidate extends Source {
   extras: number;
   instanceType: string;
   isSpot: boolean;
-  /** For how long it has had its idle room. */
-  idleFor: number;
   disruption: number;
   /** USD per hour that its idle room costs. */
   waste: number;
@@ -83,10 +81,11 @@ function promiseOf({ waste, disruption }: Candidate): number {
   return waste / disruption;
 }
 
-/** Pods go first to the nodes that are least likely to go next, so that few are evicted twice. */
+/** Pods go first to the nodes that are least likely to go next, so that few are evicted twice: those with most pods. */
 export function keepersFirst(nodes: readonly ExistingNode[], candidates: readonly Candidate[]): ExistingNode[] {
-  const promises = new Map(candidates.map((candidate) => [candidate.name, promiseOf(candidate)]));
-  return nodes.toSorted((first, second) => (promises.get(first.name) ?? -1) - (promises.get(second.name) ?? -1));
+  const disruptions = new Map(candidates.map(({ name, disruption }) => [name, disruption]));
+  const weightOf = ({ name }: ExistingNode): number => disruptions.get(name) ?? Number.MAX_SAFE_INTEGER;
+  return nodes.toSorted((first, second) => weightOf(second) - weightOf(first));
 }
 
 /** The first of `wanted` that fit in one move and in their pools' allowances. */
@@ -194,15 +193,40 @@ function planBlock(sources: readonly Candidate[], plan: Plan, { shapes, pools }:
   return lighter && block('PodsFitNowhere', `its pods would go to pool ${lighter.pool}, which has a lower weight`);
 }
 
-function worthBlock({ sources, plan, saving }: Consolidation, evictionPrice: number, now: number): Block | undefined {
+function worthBlock(
+  sources: readonly Candidate[],
+  { saving, ...bought }: { saving: number; launches: number; newCost: number },
+  evictionPrice: number,
+  now: number,
+): Block | undefined {
   const evictions = sumOf(sources, 'disruption') - sources.length;
-  const cost = costOfMoving({ evictions, launches: plan.nodes.length, newCost: plan.costPerHour }, evictionPrice);
-  const age = sources.reduce((sum, { idleFor, price }) => sum + idleFor * price, 0) / sumOf(sources, 'price');
-  const wait = waitUntilWorth(saving, cost, age);
+  const cost = costOfMoving({ evictions, ...bought }, evictionPrice);
+  const youngest = (field: keyof WasteAge): number => Math.min(...sources.map((source) => source[field]));
+  const wait = waitUntilWorth(saving, cost, { idleFor: youngest('idleFor'), calmFor: youngest('calmFor') });
   if (wait === 0) return undefined;
   const pods = sources.reduce((sum, source) => sum + totalCount(source.pods), 0);
   const message = `saving ${dollars(saving)} an hour is not worth evicting ${pods} pods unless it lasts until ${toTimestamp(now + wait)}`;
   return { code: 'NotWorthEvictions', message, until: now + wait };
+}
+
+/** Why no plan need be made for these nodes: not even the cheapest that there could be would do. */
+export function hopelessBlock(
+  sources: readonly Candidate[],
+  simulator: Simulator,
+  settings: ConsolidationSettings,
+  now: number,
+): Block | undefined {
+  // Commitments may pay for the new nodes.
+  if (simulator.input.prepaid) return undefined;
+  const [cost, costPerHour] = [sumOf(sources, 'price'), simulator.leastCostWithout(sources)];
+  if (cost - costPerHour < leastSaving(cost, false, settings))
+    return block('SavingTooSmall', 'no plan can save enough');
+  return worthBlock(
+    sources,
+    { saving: cost - costPerHour, launches: 0, newCost: costPerHour },
+    settings.evictionPrice,
+    now,
+  );
 }
 
 /** The move that takes these nodes away, less any that is right as it is. */
@@ -241,7 +265,8 @@ export function tryConsolidating(
     fallbacks: fallbacksWithin(node, slack),
   }));
   const consolidation = { sources, plan: { ...plan, nodes }, saving };
-  return worthBlock(consolidation, settings.evictionPrice, now) ?? consolidation;
+  const effect = { saving, launches: nodes.length, newCost: billOf(plan) };
+  return worthBlock(sources, effect, settings.evictionPrice, now) ?? consolidation;
 }
 
 /** The move that saves most for each eviction. When evictions are free, it is the pool's budget of nodes that is scarce. */

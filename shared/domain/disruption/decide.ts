@@ -97,7 +97,7 @@ function runTrials(order: readonly Trial[], planner: DisruptionPlanner): Finding
     if (planner.work >= WORK_PER_DECISION || (tried >= TRIALS_TO_COMPARE && !outcomes.every(isBlock))) break;
     tried++;
     if ('consolidate' in trial) {
-      outcomes.push(planner.consolidate(trial.consolidate));
+      outcomes.push(planner.screenAndConsolidate(trial.consolidate));
       continue;
     }
     const renewal = planner.renew(trial.renew);

@@ -21,12 +21,14 @@ import {
   candidateOf,
   disruptionOf,
   dollars,
+  hopelessBlock,
   keepersFirst,
   tryConsolidating,
 } from './consolidate.ts';
 import { billed, type Fleet, isLeaving, type ManagedNode } from './fleet.ts';
 import { type Proposal, type Reason, sourceNames } from './move.ts';
 import { budgetsOver, rolloutBlock, suddenLossBlock } from './pod-blocks.ts';
+import { lastScaleUpOf } from './scale-up.ts';
 import { podsOf, Simulator, type Source, withPlacements } from './simulate.ts';
 import { inStages } from './stages.ts';
 
@@ -105,7 +107,8 @@ export class DisruptionPlanner {
       const { view, now } = this.fleet.facts;
       const { node, poolName: pool, pods } = member;
       const idleFor = Math.max(0, now - (node.idleSince ?? node.lastPodEventAt));
-      const facts = { ...billed(member), pool, pods, idleFor };
+      const calmFor = Math.max(0, now - lastScaleUpOf(pool, this.fleet));
+      const facts = { ...billed(member), pool, pods, idleFor, calmFor };
       return candidateOf(node, { ...facts, leastRate: this.#leastRate(member) }, view.shapes);
     });
   }
@@ -120,6 +123,12 @@ export class DisruptionPlanner {
       suddenLossBlock(podsOf(sources), this.#going, view) ??
       tryConsolidating(sources, this.#simulator('Underutilized'), planning, now);
     return isBlock(outcome) ? outcome : (this.#pauseBlock(outcome.plan) ?? outcome);
+  }
+
+  /** As `consolidate`, but a trial that cannot succeed is refused without a plan, and so without its details. */
+  screenAndConsolidate(sources: readonly Candidate[]): Consolidation | Block {
+    const { planning, now } = this.fleet.facts;
+    return hopelessBlock(sources, this.#simulator('Underutilized'), planning, now) ?? this.consolidate(sources);
   }
 
   proposeConsolidation({ sources, plan: planned, saving }: Consolidation): Proposal {

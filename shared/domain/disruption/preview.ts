@@ -11,6 +11,7 @@ import {
   type Consolidation,
   type ConsolidationSettings,
   candidateOf,
+  hopelessBlock,
   keepersFirst,
   TRIALS_TO_COMPARE,
   trialsOf,
@@ -86,7 +87,7 @@ export function previewConsolidation(
     const candidates = nodes.flatMap((node) => {
       const facts = movable.get(node.name);
       const pods = Object.fromEntries(Object.entries(node.pods).filter(([id]) => shapes[id]?.role === 'workload'));
-      return facts ? candidateOf(node, { ...facts, pods, idleFor: ASSUMED_AGE }, shapes) : [];
+      return facts ? candidateOf(node, { ...facts, pods, idleFor: ASSUMED_AGE, calmFor: ASSUMED_AGE }, shapes) : [];
     });
     const simulator = new Simulator({ ...input, nodes: keepersFirst(nodes, candidates) });
     const found: Consolidation[] = [];
@@ -94,9 +95,12 @@ export function previewConsolidation(
     for (const [tried, sources] of trialsOf(candidates, () => Infinity).entries()) {
       if (found.length > 0 && tried >= TRIALS_TO_COMPARE) break;
       if (found.length === 0 && work + simulator.work >= MOST_WORK) return preview;
-      const outcome = tryConsolidating(sources, simulator, settings, now);
+      const outcome =
+        (sources.length > 1 ? hopelessBlock(sources, simulator, settings, now) : undefined) ??
+        tryConsolidating(sources, simulator, settings, now);
       if (!isBlock(outcome)) found.push(outcome);
-      else if (outcome.code === 'NotWorthEvictions') for (const { name } of sources) preview.notWorthMoving.add(name);
+      else if (outcome.code === 'NotWorthEvictions' && sources.length === 1)
+        for (const { name } of sources) preview.notWorthMoving.add(name);
     }
     const best = bestOf(found, settings);
     if (!best) return { ...preview, isComplete: true };

@@ -15,6 +15,16 @@ const STILL_AS_PLANNED = 0.8;
 const LARGE_SCALE_UP = 0.1;
 
 const growingPools = new WeakMap<Fleet, Map<string, boolean>>();
+const lastScaleUps = new WeakMap<Fleet, Map<string | undefined, number>>();
+
+/** When the pool last bought a node for waiting pods, of those that it still has. */
+export function lastScaleUpOf(pool: string, fleet: Fleet): number {
+  const byPool = remembered(lastScaleUps, fleet, () => {
+    const bought = fleet.facts.claims.filter(({ cause }) => cause === 'pending-pods');
+    return new Map(bought.sort((a, b) => a.createdAt - b.createdAt).map((claim) => [claim.pool, claim.createdAt]));
+  });
+  return byPool.get(pool) ?? 0;
+}
 
 function isFresh(claim: Claim, fleet: Fleet): boolean {
   if (claim.cause !== 'pending-pods' || isEnding(claim) || claim.settled) return false;

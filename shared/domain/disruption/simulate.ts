@@ -1,7 +1,9 @@
+import { remembered } from '../../base/memo.ts';
 import { successorsOf } from '../demand/existing-nodes.ts';
 import { placementTraits } from '../model/placement-traits.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { addAmounts, amountsBeyond, type Resources, requestsOf, type ShapeCounts } from '../model/resources.ts';
+import { leastUnitPrice } from '../planner/lower-bound.ts';
 import { plan } from '../planner/plan.ts';
 import type { ExistingNode, Plan, PlanInput } from '../planner/types.ts';
 
@@ -26,12 +28,16 @@ export function withPlacements(nodes: readonly ExistingNode[], placements: Plan[
   );
 }
 
+const BULK_RESOURCES = ['cpu', 'memory'] as const;
+type Bulk = Record<(typeof BULK_RESOURCES)[number], number>;
+
 /** Plans for the pods of nodes as if those nodes had gone. Pods fill the open nodes in the order given. */
 export class Simulator {
   /** What its plans have cost so far, in looks at a node. */
   work = 0;
   readonly input: PlanInput;
-  readonly #rooms: { cpu: number; memory: number }[];
+  readonly #rooms: Bulk[];
+  readonly #unitPrices = new Map<string, number>();
   readonly #repels: boolean[];
 
   constructor(input: PlanInput) {
@@ -59,6 +65,25 @@ export class Simulator {
     return result;
   }
 
+  /** No plan without these nodes costs less, in USD per hour. It takes no planning, and rules most trials out. */
+  leastCostWithout(sources: readonly Source[]): number {
+    const { nodes, shapes } = this.input;
+    const demand = successorsOf(podsOf(sources), shapes);
+    const moving = Object.keys(demand).flatMap((id) => shapes[id] ?? []);
+    const needed = requestsOf(demand, shapes);
+    const costs = BULK_RESOURCES.map((resource) => {
+      let short = needed[resource] ?? 0;
+      for (const [at, node] of nodes.entries()) {
+        if (short <= 0) return 0;
+        if (!node.closed && !sources.some(({ name }) => name === node.name)) short -= this.#rooms[at]?.[resource] ?? 0;
+      }
+      const unitPrice = remembered(this.#unitPrices, resource, () => leastUnitPrice(this.input, moving, resource));
+      return short > 0 && Number.isFinite(unitPrice) ? short * unitPrice : 0;
+    });
+    this.work += nodes.length / NODES_PER_WORK;
+    return Math.max(...costs);
+  }
+
   /** Most nodes of a large cluster are full and bear on no rule, and the planner need not count their pods. */
   #nodesThatMatter(leaving: ReadonlyMap<string, ShapeCounts>, moving: readonly PodShape[]): ExistingNode[] {
     const allMatter = moving.some((shape) => placementTraits(shape).looksAtOtherPods);
@@ -74,5 +99,6 @@ export class Simulator {
   }
 }
 
+const NODES_PER_WORK = 10;
 const WORK_PER_PLAN = 200;
 const WORK_PER_PACKED_POD = 40;

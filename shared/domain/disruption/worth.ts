@@ -5,11 +5,14 @@ import { DAY, HOUR, MINUTE } from '../../base/time.ts';
 const EVICTIONS_PER_LAUNCH = 1;
 /** About how long a replacement and the node that it replaces are both billed. */
 const OVERLAP = 5 * MINUTE;
-/** Room that has stayed idle for a few minutes is no longer a gap between two pods, and counts for this long. */
-const SETTLED_HORIZON = 1.5 * HOUR;
-const SETTLES_IN = 8 * MINUTE;
-/** Beyond that, it is expected to last this share of its age more. */
-const AGE_SHARE = 0.25;
+/** Room that has been idle for less is only a gap between two pods. */
+const SETTLES_IN = 3 * MINUTE;
+/** How long idle room is counted on to last in a pool that has just had to grow, and in one that has not for `CALM_AFTER`. */
+const SHORT_HORIZON = 1.3 * HOUR;
+const CALM_HORIZON = 2.3 * HOUR;
+const CALM_AFTER = 2 * HOUR;
+/** Room that has been idle for longer than a night is likely to last as long again. */
+const LASTING_AFTER = 8 * HOUR;
 const LONGEST_WAIT = 30 * DAY;
 
 export interface MoveCost {
@@ -20,9 +23,20 @@ export interface MoveCost {
   newCost: number;
 }
 
-/** For how long waste of this age is likely to go on. */
-function horizonOf(age: number): number {
-  return SETTLED_HORIZON * Math.min(1, age / SETTLES_IN) + AGE_SHARE * age;
+export interface WasteAge {
+  /** For how long the nodes have had their idle room. */
+  idleFor: number;
+  /** For how long their pool has bought nothing for waiting pods. */
+  calmFor: number;
+}
+
+/** For how long the waste is likely to go on, once another `wait` has passed. */
+function horizonOf({ idleFor, calmFor }: WasteAge, wait: number): number {
+  const settled = Math.min(1, (idleFor + wait) / SETTLES_IN);
+  const calm = Math.min(1, (calmFor + wait) / CALM_AFTER);
+  return (
+    settled * (SHORT_HORIZON + calm * (CALM_HORIZON - SHORT_HORIZON)) + Math.max(0, idleFor + wait - LASTING_AFTER)
+  );
 }
 
 /** USD. Nothing at a price of 0, where any saving will do. */
@@ -32,8 +46,8 @@ export function costOfMoving({ evictions, launches, newCost }: MoveCost, evictio
 }
 
 /** How much longer waste of this age must last before `saving`, in USD per hour, is worth `cost`. 0 when it is now. */
-export function waitUntilWorth(saving: number, cost: number, age: number): number {
+export function waitUntilWorth(saving: number, cost: number, age: WasteAge): number {
   let wait = 0;
-  while ((saving * horizonOf(age + wait)) / HOUR < cost && wait < LONGEST_WAIT) wait += MINUTE + wait / 10;
+  while ((saving * horizonOf(age, wait)) / HOUR < cost && wait < LONGEST_WAIT) wait += MINUTE + wait / 10;
   return Math.round(wait);
 }

@@ -1,5 +1,6 @@
 import { at } from '../../base/at.ts';
 import { remembered } from '../../base/memo.ts';
+import type { PodShape } from '../model/pod-shape.ts';
 import { billedAs } from './offers/offer.ts';
 import { offerIndexFor } from './offers/offer-index.ts';
 import type { Item } from './packing/items.ts';
@@ -105,4 +106,12 @@ function mostCover(items: readonly Item[], { prepaid }: PlanInput): number {
 export function lowerBound(input: PlanInput, plan: Plan): number {
   const items = itemsOnNewNodes(input, plan);
   return Math.max(0, boundAtListPrices(items, plan) - mostCover(items, input));
+}
+
+/** The least that a unit of the resource costs an hour on any node that the pools allow. */
+export function leastUnitPrice(input: PlanInput, shapes: readonly PodShape[], resource: string): number {
+  return offerIndexFor(input, shapes).sets.offers.reduce(
+    (least, { type, offering }) => Math.min(least, offering.price / (type.allocatable[resource] ?? 0)),
+    Infinity,
+  );
 }

@@ -19,6 +19,8 @@ export interface Sink {
   remove(object: KubeObject): void;
   /** A list is complete, or a broken watch is open again. */
   recovered(): void;
+  /** A list or a watch has failed, and will be tried again. */
+  failed(): void;
 }
 
 function keyOf({ metadata }: KubeObject): string {
@@ -47,6 +49,10 @@ export class Reflector {
     return this.#isWhole;
   }
 
+  get isFailing(): boolean {
+    return this.#failures > 0;
+  }
+
   /** The last moment at which the sink is known to have been up to date. */
   currentAsOf(now: number): number {
     if (this.#outage?.endsAt !== undefined && now >= this.#outage.endsAt) this.#outage = undefined;
@@ -67,7 +73,8 @@ export class Reflector {
         if (error instanceof LastingError) this.#position = undefined;
         const level = error instanceof TransientError ? 'warn' : 'error';
         log[level]({ kind: this.kind.kind, problem: messageOf(error) }, 'Cannot watch');
-        await clock.sleep(backoff(++this.#failures, random, error), signal);
+        if (++this.#failures === 1) this.#sink.failed();
+        await clock.sleep(backoff(this.#failures, random, error), signal);
       }
     }
   }

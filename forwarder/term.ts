@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import { FOREIGN_KINDS } from '../shared/api/foreign-kinds.ts';
 import type { ResourceKind } from '../shared/api/kinds.ts';
 import { messageOf } from '../shared/base/errors.ts';
 import { DAY, MINUTE } from '../shared/base/time.ts';
@@ -24,6 +25,8 @@ export class Term {
   readonly #reflectors: Reflector[];
   /** Trouble with node classes or agent pools must not hold up the cuts. */
   readonly #ofView: Reflector[];
+  /** Cuts wait for a list of these, but not while it fails, as when another project's webhook is down. */
+  readonly #foreign: Reflector[];
   readonly #notices: NoticeOutbox;
   readonly #cuts: CutOutbox | undefined;
   readonly #listed: Alarm;
@@ -40,12 +43,15 @@ export class Term {
     }
     this.#reflectors = watchedKinds(context.settings).map((kind) => this.#reflect(kind));
     this.#ofView = this.#reflectors.filter(({ kind }) => VIEW_KINDS.includes(kind) || CUSTOM_VIEW_KINDS.includes(kind));
+    this.#foreign = this.#reflectors.filter(({ kind }) => FOREIGN_KINDS.includes(kind));
   }
 
   /** The kinds that are not listed yet, or whose watch is broken. */
   laggingKinds(): string[] {
     const now = this.#context.clock.now();
-    return this.#reflectors.filter((one) => !one.isWhole || one.currentAsOf(now) < now).map(({ kind }) => kind.kind);
+    return this.#reflectors
+      .filter((one) => !this.#foreign.includes(one) && (!one.isWhole || one.currentAsOf(now) < now))
+      .map(({ kind }) => kind.kind);
   }
 
   wantSnapshot(): void {
@@ -67,7 +73,7 @@ export class Term {
   }
 
   get #isWhole(): boolean {
-    return this.#ofView.every(({ isWhole }) => isWhole);
+    return this.#ofView.every(({ isWhole }) => isWhole) && this.#foreign.every((one) => one.isWhole || one.isFailing);
   }
 
   #view(): ClusterView | undefined {
@@ -89,6 +95,11 @@ export class Term {
       remove: (object) => pass(this.#builder.remove(kind, object, clock.now()), filter.remove(object)),
       recovered: () => {
         filter.noteListed();
+        this.#listed.ringBy(0);
+        this.#cuts?.note('routine');
+      },
+      failed: () => {
+        if (!FOREIGN_KINDS.includes(kind)) return;
         this.#listed.ringBy(0);
         this.#cuts?.note('routine');
       },

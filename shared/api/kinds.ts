@@ -8,7 +8,12 @@ export interface ResourceKind {
   namespaced: boolean;
 }
 
-function define(apiVersion: string, kind: string, plural: string, scope: 'namespaced' | 'cluster'): ResourceKind {
+export function define(
+  apiVersion: string,
+  kind: string,
+  plural: string,
+  scope: 'namespaced' | 'cluster',
+): ResourceKind {
   const [version = '', group = ''] = apiVersion.split('/').reverse();
   return { group, version, kind, plural, namespaced: scope === 'namespaced' };
 }

@@ -1,6 +1,8 @@
 import { z } from 'zod';
+import { FOREIGN_KINDS } from '../api/foreign-kinds.ts';
 import { apiVersionOf, type ResourceKind } from '../api/kinds.ts';
 import { CLASS_KINDS, type NodeClass, nodeClassSchema } from '../api/node-class.ts';
+import { messageOf } from '../base/errors.ts';
 import type { ClusterView, SkippedObject } from '../domain/model/cluster-view.ts';
 import { CUSTOM_VIEW_KINDS, VIEW_KINDS, ViewBuilder } from '../domain/view/view-builder.ts';
 import type { KubeObject, Kubernetes } from '../ports/kubernetes.ts';
@@ -36,6 +38,14 @@ export async function readCluster(kubernetes: Kubernetes, now: number): Promise<
   }
   const classes: NodeClass[] = [];
   const skipped: SkippedObject[] = [];
+  for (const kind of FOREIGN_KINDS) {
+    try {
+      for await (const object of objectsOf(kubernetes, await servedKind(kubernetes, kind)))
+        builder.set(kind, object, now);
+    } catch (error) {
+      skipped.push({ kind: kind.kind, name: '*', problem: messageOf(error) });
+    }
+  }
   for (const kind of CLASS_KINDS) {
     for await (const object of objectsOf(kubernetes, await servedKind(kubernetes, kind))) {
       const parsed = nodeClassSchema.safeParse(object);

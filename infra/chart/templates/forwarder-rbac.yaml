@@ -13,7 +13,7 @@ metadata:
 rules:
   {{- if include "joiner.plans" . }}
   - apiGroups: ['']
-    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
+    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, podtemplates]
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [daemonsets, deployments, statefulsets]
@@ -32,6 +32,13 @@ rules:
     verbs: [list, watch]
   - apiGroups: [joiner.dev]
     resources: [commitments, vmnodeclasses]
+    verbs: [list, watch]
+  # Each is watched only where it is installed.
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacitybuffers, provisioningrequests]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh]
+    resources: [podgroups]
     verbs: [list, watch]
   {{- end }}
   {{- if include "joiner.adopts" . }}

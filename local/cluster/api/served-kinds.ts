@@ -1,3 +1,4 @@
+import { FOREIGN_KINDS } from '../../../shared/api/foreign-kinds.ts';
 import { apiVersionOf, Kinds, type ResourceKind } from '../../../shared/api/kinds.ts';
 import { ClusterKinds, type Stored } from '../objects.ts';
 import type { Store } from './store.ts';
@@ -16,14 +17,14 @@ type Definition = Stored<{
   versions: { name: string; served?: boolean; storage?: boolean; subresources?: { status?: object } }[];
 }>;
 
-const WITHOUT_STATUS = /^(Secret|ConfigMap|Event|Lease|CSINode|(Storage|Priority|Runtime)Class)$/;
+const WITHOUT_STATUS = /^(Secret|ConfigMap|Event|Lease|PodTemplate|CSINode|(Storage|Priority|Runtime)Class)$/;
 
-/** The built-in kinds and Joiner's own are served from the start. A CRD adds its kind, but its schema is not applied. */
+/** The built-in kinds and all that Joiner reads are served from the start. A CRD adds its kind, but its schema is not applied. */
 export class ServedKinds {
   private readonly served = new Map<string, Served>();
 
   constructor(store: Store) {
-    for (const kind of [...Object.values(Kinds), ...Object.values(ClusterKinds)]) {
+    for (const kind of [...Object.values(Kinds), ...FOREIGN_KINDS, ...Object.values(ClusterKinds)]) {
       const versions = kind === Kinds.aksNodeClass ? [kind.version, 'v1alpha2'] : [kind.version];
       this.served.set(`${kind.plural}.${kind.group}`, { kind, versions, hasStatus: !WITHOUT_STATUS.test(kind.kind) });
     }

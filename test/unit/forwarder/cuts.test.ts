@@ -160,6 +160,15 @@ describe('outages', () => {
     await clock.advance(35 * SECOND);
     expect((await latest()).pools).toHaveLength(1);
   });
+
+  it("goes on cutting while another project's kind cannot be read", async () => {
+    const { clock, faults, start, latest } = createRig([pool('default')]);
+    faults.add('page PodGroup');
+    const { forwarder } = start();
+    await clock.advance(10 * MINUTE);
+    expect((await latest()).takenAt).toBeGreaterThan(clock.now() - 2 * MINUTE);
+    expect(forwarder.status().problems).toEqual([]);
+  });
 });
 
 describe('the Lease', () => {

@@ -6,6 +6,7 @@ import { register as deploy } from './deploy/command.ts';
 import { register as dlq } from './dlq/command.ts';
 import { register as doctor } from './doctor/command.ts';
 import { register as explain } from './explain/command.ts';
+import { register as importCommitments } from './import-commitments/command.ts';
 import { register as importPool } from './import-pool/command.ts';
 import { register as local } from './local/command.ts';
 import { register as pause } from './pause/command.ts';
@@ -16,7 +17,20 @@ import { register as uninstall } from './uninstall/command.ts';
 import { register as verify } from './verify/command.ts';
 
 // In the order of `joiner --help`.
-const commands: Register[] = [plan, local, importPool, deploy, verify, status, explain, doctor, pause, dlq, uninstall];
+const commands: Register[] = [
+  plan,
+  local,
+  importPool,
+  importCommitments,
+  deploy,
+  verify,
+  status,
+  explain,
+  doctor,
+  pause,
+  dlq,
+  uninstall,
+];
 
 const context: Context = {
   env: process.env,

@@ -58,7 +58,7 @@ param maxHourlyCost string
 @description('Any other setting of docs/options.md, by name.')
 param settings object = {}
 
-@description('ARM IDs of what nodes are made from: VNets or subnets, security groups, load balancers, managed identities, galleries, images and disk encryption sets.')
+@description('ARM IDs of what nodes are made from: VNets or subnets, security groups, load balancers, managed identities, galleries, images, disk encryption sets and capacity reservation groups.')
 param nodePartIds array = []
 
 @description('Further resource groups that hold VMs whose Nodes Joiner keeps up to date.')

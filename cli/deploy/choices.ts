@@ -16,12 +16,13 @@ const NODE_PARTS = [
   'Microsoft.Compute/galleries',
   'Microsoft.Compute/images',
   'Microsoft.Compute/diskEncryptionSets',
+  'Microsoft.Compute/capacityReservationGroups',
 ];
 const nodePart = z
   .string()
   .refine(
     (id) => parseResourceId(id) && NODE_PARTS.some((type) => isResourceOfType(id.split('/', 9).join('/'), type)),
-    'must be the ARM ID of a VNet, subnet, security group, load balancer, managed identity, gallery, image or disk encryption set',
+    'must be the ARM ID of a VNet, subnet, security group, load balancer, managed identity, gallery, image, disk encryption set or capacity reservation group',
   );
 
 /** What is not a setting of the functions, by its flag's name. */

@@ -47,7 +47,11 @@ export function register(
     .option('--node-resource-group <name>', 'where VMs are created')
     .option('--subnet <id>', "the nodes' subnet")
     .option('--ssh-public-key <file>', "the VMs' administrator key")
-    .option('--grant <id>', 'a network resource, identity, image or encryption set that a node class names', repeated)
+    .option(
+      '--grant <id>',
+      'a network resource, identity, image, encryption set or reservation group that a node class names',
+      repeated,
+    )
     .option('--read-vms-in <group>', 'another resource group whose Nodes Joiner keeps up to date', repeated)
     .optionsGroup('Azure:')
     .option('--resource-group <name>', "Joiner's own resource group (default: joiner-CLUSTER)")

@@ -71,6 +71,8 @@ function growingPools(
     }
     if (!supply) return leaveOut(`there is no ${key}`);
     if (supply.notReady) return leaveOut(`${key} is not ready: ${supply.notReady}`);
+    if (supply.nodeClass.spec.capacityReservationGroupID)
+      notices.push(`${key} has a capacity reservation group, which is taken here to hold every size in every zone.`);
     const planPool = withLearnedLabels(toPlanPool(pool, supply.instanceTypes, usedBy(pool, view)), view);
     const emptiness = whyPoolIsEmpty(planPool);
     if (emptiness) leaveOut(emptiness);

@@ -135,6 +135,7 @@ export async function requestVm(
     sshPublicKey: nodes.sshPublicKey,
     customData,
     ultraSsd: claim.ultraSsd,
+    capacityReservationGroupId: nodeClass.spec.capacityReservationGroupID,
     ...securityOf(nodeClass),
   });
 }

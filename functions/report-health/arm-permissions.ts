@@ -10,7 +10,7 @@ import type { Stored } from './stored.ts';
 
 const PARALLEL_READS = 4;
 const FIX =
-  'Run joiner deploy again, with --grant for a VNet, image, identity or encryption set, or --read-vms-in for ' +
+  'Run joiner deploy again, with --grant for a VNet, image, identity, encryption set or reservation group, or --read-vms-in for ' +
   "another VM's group. A new role can take ten minutes.";
 
 function instanceGroups({ metadata }: Options, { view }: Stored): string[] {
@@ -46,6 +46,7 @@ function placesOf(
     'node-identity': () => settings.nodes.identityIds,
     image: (action) => images.filter((id) => isGallery(id) === isGallery(action)),
     'disk-encryption-set': () => (settings.nodes.diskEncryptionSetId ? [settings.nodes.diskEncryptionSetId] : []),
+    'capacity-reservation-group': () => stored.classes.flatMap(({ spec }) => spec.capacityReservationGroupID ?? []),
     'instance-resource-group': () => instanceGroups(options, stored),
   };
 }

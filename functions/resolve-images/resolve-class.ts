@@ -19,6 +19,7 @@ import { bootstrapHashOf } from './bootstrap-hash.ts';
 import { checkSubnet, SUBNETS_READY } from './check-subnet.ts';
 import { ImageLookup, imageKeyOf } from './image-lookup.ts';
 import { whyImagesWait } from './maintenance-window.ts';
+import { GROUP_READY, type ReservedCapacity, readReservedCapacity } from './reserved-capacity.ts';
 
 const IMAGES_READY = 'ImagesReady';
 
@@ -85,12 +86,22 @@ export class ClassResolver {
     );
     const subnet = await this.#checkSubnet(nodeClass, last?.hash === hash && last.notReady === undefined);
     const parts = [this.#checkUse(nodeClass), checkVersion(choice.kubernetesVersion, serverVersion), verdict, subnet];
+    const reserved = await this.#readGroup(nodeClass, last?.hash === hash ? last : undefined);
+    if (reserved) parts.push(reserved.verdict);
     const ready = readyFrom(parts);
     const notReady = ready.status === 'True' ? undefined : ready.message;
     const bootstrapHash = await bootstrapHashOf(this.#services, nodeClass, this.#settings, last?.bootstrapHash);
     const unapplied = [...unappliedFields(nodeClass, choice.kubernetesVersion), ...unappliedImagePolicy(nodeClass)];
     return {
-      resolved: { nodeClass: withoutNoise(nodeClass), hash, bootstrapHash, notReady, serverVersion, ...choice },
+      resolved: {
+        nodeClass: withoutNoise(nodeClass),
+        hash,
+        bootstrapHash,
+        notReady,
+        serverVersion,
+        reservedPlaces: reserved?.places,
+        ...choice,
+      },
       verdicts: [...parts, ready, fieldsApplied(unapplied)],
     };
   }
@@ -114,6 +125,20 @@ export class ClassResolver {
         'Could not check a subnet',
       );
       return wasReady ? holds(SUBNETS_READY) : this.#unknown(SUBNETS_READY, 'SubnetUnknownError', error);
+    }
+  }
+
+  /** `last` is the class as it was last resolved, if its spec is the same. */
+  async #readGroup({ spec }: NodeClass, last?: ResolvedClass): Promise<ReservedCapacity | undefined> {
+    if (!spec.capacityReservationGroupID) return undefined;
+    try {
+      return await readReservedCapacity(this.#services, spec.capacityReservationGroupID);
+    } catch (error) {
+      if (!last?.reservedPlaces) return { verdict: this.#unknown(GROUP_READY, 'GroupUnknownError', error) };
+      return {
+        places: last.reservedPlaces,
+        verdict: holds(GROUP_READY, `Its last reading stays: ${messageOf(error)}`),
+      };
     }
   }
 

@@ -8,6 +8,7 @@
   'galleries'
   'images'
   'diskencryptionsets'
+  'capacityreservationgroups'
 ])
 param type string
 param name string
@@ -97,5 +98,15 @@ resource encryptionSet 'Microsoft.Compute/diskEncryptionSets@2023-10-02' existin
 resource onEncryptionSet 'Microsoft.Authorization/roleAssignments@2022-04-01' = if (type == 'diskencryptionsets') {
   scope: encryptionSet
   name: guid(encryptionSet.id, principalId, roleName)
+  properties: grant
+}
+
+resource reservationGroup 'Microsoft.Compute/capacityReservationGroups@2024-03-01' existing = {
+  name: name
+}
+
+resource onReservationGroup 'Microsoft.Authorization/roleAssignments@2022-04-01' = if (type == 'capacityreservationgroups') {
+  scope: reservationGroup
+  name: guid(reservationGroup.id, principalId, roleName)
   properties: grant
 }

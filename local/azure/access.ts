@@ -35,6 +35,7 @@ function linkedActionOf(id: string): string {
   const type = typeOf(id);
   if (/^Microsoft\.Network\//i.test(type)) return `${type}/join/action`;
   if (/^Microsoft\.ManagedIdentity\//i.test(type)) return `${type}/assign/action`;
+  if (/capacityReservationGroups$/i.test(type)) return `${type}/deploy/action`;
   return /galleries\/images$/i.test(type) ? `${type}/versions/read` : `${type}/read`;
 }
 

@@ -5,6 +5,7 @@ import type { Capacity, Placement } from './capacity.ts';
 import type { Galleries } from './galleries.ts';
 import { checkProvisioned, type Network, type NicRecord } from './network.ts';
 import { ArmFault, type Cloud, checkLocation, checkTags, type HttpRequest, parseBody, Resources } from './protocol.ts';
+import type { ReservationGroups } from './reservation-groups.ts';
 import {
   type DiskRecord,
   describeVm,
@@ -21,6 +22,7 @@ export interface ComputeParts {
   cloud: Cloud;
   capacity: Capacity;
   galleries: Galleries;
+  reservationGroups: ReservationGroups;
   network: Network;
   /** How long each async operation takes. */
   durations: { start(): number; fail: number; delete: number };
@@ -75,6 +77,7 @@ export class Compute {
     if (!nic) throw new ArmFault(404, 'NotFound', `Resource ${nicId} not found.`);
     checkProvisioned(nic);
     network.checkFree(nic, id);
+    this.#parts.reservationGroups.check(request);
     checkVmFits(request, size, { image, acceleratedNic: nic.accelerated });
 
     const placement: Placement = {

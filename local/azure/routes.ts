@@ -17,6 +17,7 @@ import {
   notFound,
   type Resources,
 } from './protocol.ts';
+import type { ReservationGroups } from './reservation-groups.ts';
 import { priorityOf, renderDisk, renderVm } from './vm-record.ts';
 
 export interface Model {
@@ -24,6 +25,7 @@ export interface Model {
   access: Access;
   capacity: Capacity;
   galleries: Galleries;
+  reservationGroups: ReservationGroups;
   network: Network;
   compute: Compute;
   cluster: ManagedCluster;
@@ -114,6 +116,15 @@ const COMPUTE: Record<string, Route> = {
     const isHere = request.query.$filter === `location eq '${model.cloud.location}'`;
     return paged(({ skus }) => (isHere ? skus : []))(model, request);
   },
+  'LIST capacityReservationGroups/capacityReservations': paged(
+    ({ reservationGroups }, path) => reservationGroups.places(holderOf(path)),
+    ({ size, zone }, { cloud }) => ({
+      location: cloud.location,
+      sku: { name: size },
+      zones: zone && [zone],
+      properties: { provisioningState: 'Succeeded' },
+    }),
+  ),
   'LIST locations/usages': paged(({ capacity }) => capacity.usages()),
   'LIST locations/communityGalleries/images/versions': paged(
     ({ galleries }, path) =>

@@ -9,6 +9,7 @@ import { normalizeLocation } from '../../shared/base/location.ts';
 import type { Random } from '../../shared/base/random.ts';
 import { nameOf, resourceGroupId } from '../../shared/base/resource-id.ts';
 import { SECOND } from '../../shared/base/time.ts';
+import type { ReservedPlace } from '../../shared/domain/catalogue/reserved-capacity.ts';
 import type { Options } from '../../shared/options/types.ts';
 import type { Prices } from '../../shared/ports/prices.ts';
 import type { Secrets } from '../../shared/ports/secrets.ts';
@@ -25,6 +26,7 @@ import { type ClusterShape, ManagedCluster } from './managed-cluster.ts';
 import { Network } from './network.ts';
 import { ArmFault, type Cloud, type HttpRequest } from './protocol.ts';
 import { RateLimits } from './rate-limits.ts';
+import { ReservationGroups } from './reservation-groups.ts';
 import { PriceLimit, pricePage } from './retail-prices.ts';
 import { type Model, route } from './routes.ts';
 import { describeVm, type PowerState, type SimulatedVm, type StartedVm, type VmRecord } from './vm-record.ts';
@@ -72,6 +74,7 @@ function buildModel(settings: SimulatedAzureSettings, stopped: AbortSignal): Mod
     cloud,
     capacity: new Capacity(cloud, skus),
     galleries: new Galleries(cloud),
+    reservationGroups: new ReservationGroups(cloud, skus),
     network: new Network(cloud, settings.networkUpdateMs ?? 0),
   };
   const quarter = Math.round(vmStartMs / 4);
@@ -167,6 +170,10 @@ export class SimulatedAzure {
   /** A VM is no more, and costs no more. */
   onVmRemoved(listener: (vm: SimulatedVm) => void): void {
     this.#model.compute.removalListeners.push(listener);
+  }
+
+  setReservationGroup(id: string, places: readonly ReservedPlace[]): void {
+    this.#model.reservationGroups.set(id, places);
   }
 
   inventory(): Inventory {

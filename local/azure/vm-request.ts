@@ -73,6 +73,7 @@ export const vmRequest = z.strictObject({
     priority: z.enum(['Regular', 'Spot']).default('Regular'),
     evictionPolicy: z.enum(['Delete', 'Deallocate']).optional(),
     billingProfile: z.strictObject({ maxPrice: z.number() }).optional(),
+    capacityReservation: z.strictObject({ capacityReservationGroup: reference }).optional(),
     additionalCapabilities: z.strictObject({ ultraSSDEnabled: z.boolean() }).optional(),
     securityProfile: z
       .strictObject({

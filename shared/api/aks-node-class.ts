@@ -73,12 +73,23 @@ const tagsSchema = userMap(
   }),
 );
 
+const RESERVATION_GROUP_ID =
+  /^\/subscriptions\/[^/\s]+\/resourceGroups\/[^/\s]+\/providers\/Microsoft\.Compute\/capacityReservationGroups\/[^/\s]+$/i;
+
+/** ARM IDs ignore case, and a CRD's patterns cannot, so the check is not a pattern. */
+export const reservationGroupSchema = z
+  .string()
+  .refine((id) => RESERVATION_GROUP_ID.test(id), { error: "must be a capacity reservation group's ARM ID" })
+  .optional()
+  .describe('Every node is launched in this group: on-demand, and only in the sizes and zones that it reserves.');
+
 const fieldsSchema = z.strictObject({
   vnetSubnetID: z
     .string()
     .regex(SUBNET_ID, "must be a subnet's ARM ID")
     .optional()
     .describe("Defaults to the cluster's subnet."),
+  capacityReservationGroupID: reservationGroupSchema,
   osDiskSizeGB: z
     .int()
     .min(30)

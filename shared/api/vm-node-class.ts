@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { messageOf } from '../base/errors.ts';
-import { classStatusSchema } from './aks-node-class.ts';
+import { classStatusSchema, reservationGroupSchema } from './aks-node-class.ts';
 import { parseCloudConfig } from './cloud-config.ts';
 import { durationSchema } from './duration.ts';
 import { celRules, ignoringNulls, manifestMetaSchema, unquoted, userMap } from './manifest-fields.ts';
@@ -164,6 +164,7 @@ const specSchema = z.strictObject({
     .describe('The ARM IDs of load balancer pools that each NIC joins.'),
   publicIP: z.boolean().default(false).describe('Gives each node a public address.'),
   ipForwarding: z.boolean().optional().describe("For a CNI that routes pods' packets without a tunnel."),
+  capacityReservationGroupID: reservationGroupSchema,
   osDiskSizeGB: z
     .int()
     .min(30)

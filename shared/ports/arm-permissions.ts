@@ -10,6 +10,7 @@ export type PermissionScope =
   /** A gallery or managed image that a node class names by its ARM ID. */
   | 'image'
   | 'disk-encryption-set'
+  | 'capacity-reservation-group'
   /** The resource group of any VM whose Node Joiner keeps up to date. */
   | 'instance-resource-group';
 
@@ -45,6 +46,11 @@ const ACTIONS: Record<PermissionScope, string[]> = {
   'node-identity': ['Microsoft.ManagedIdentity/userAssignedIdentities/assign/action'],
   image: on('Microsoft.Compute', 'galleries/images/versions/read', 'galleries/images/read', 'images/read'),
   'disk-encryption-set': ['Microsoft.Compute/diskEncryptionSets/read'],
+  'capacity-reservation-group': on(
+    'Microsoft.Compute/capacityReservationGroups',
+    'capacityReservations/read',
+    'deploy/action',
+  ),
   'instance-resource-group': [
     ...[VM, NIC, PUBLIC_IP, 'Microsoft.Compute/virtualMachineScaleSets'].map((type) => `${type}/read`),
     ...on(SCALE_SET_VM, 'read', 'networkInterfaces/read', 'networkInterfaces/ipConfigurations/publicIPAddresses/read'),

@@ -1,6 +1,7 @@
 import type { PurchasePlan } from '../api/vm-node-class.ts';
 import type { DiskType } from '../domain/catalogue/extras.ts';
 import type { ImageReference } from '../domain/catalogue/instance-type.ts';
+import type { ReservedPlace } from '../domain/catalogue/reserved-capacity.ts';
 import type { CapacityType } from '../domain/model/capacity-types.ts';
 import type { Grant } from './arm-permissions.ts';
 
@@ -46,6 +47,7 @@ export interface VmSpec {
   encryptionAtHost?: boolean;
   trustedLaunch?: { secureBoot: boolean; vtpm: boolean };
   ultraSsd?: boolean;
+  capacityReservationGroupId?: string;
 }
 
 /** ARM's own error, at once or from an async operation. */
@@ -202,6 +204,8 @@ export interface Region {
    */
   getImageFeatures(image: ImageReference): Promise<ImageFeatures | undefined>;
   listNodeImageVersions(): Promise<{ os: string; sku: string; version: string }[]>;
+  /** What a capacity reservation group holds in this region. Undefined when there is no such group. */
+  listCapacityReservations(groupId: string): Promise<ReservedPlace[] | undefined>;
   getSubnet(id: string): Promise<Subnet | undefined>;
 }
 

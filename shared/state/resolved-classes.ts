@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { nodeClassSchema } from '../api/node-class.ts';
 import { resolvedImageSchema } from '../domain/catalogue/images/image.ts';
+import { reservedPlaceSchema } from '../domain/catalogue/reserved-capacity.ts';
 import { Collection, type StateAccess } from './collection.ts';
 import { revisionFields } from './revisions.ts';
 
@@ -18,6 +19,8 @@ const resolvedClassSchema = z.object({
   /** The highest that the control plane has reported since the class was created. */
   serverVersion: z.string(),
   images: z.array(resolvedImageSchema),
+  /** What its capacity reservation group holds. */
+  reservedPlaces: z.array(reservedPlaceSchema).optional(),
   /** The cache key of what was asked for when the images were resolved. */
   imageKey: z.string(),
 });

@@ -41,6 +41,8 @@ async function useEverything(connection: (typeof CONNECTIONS)[number]) {
     { backendPoolIds, securityGroupId, publicIpId: ip.id, acceleratedNetworking: true, secondaryAddresses: 1 },
   );
   await launch('b', { image: { kind: 'resource', id: `${COMPUTE}/images/own` }, zone: undefined });
+  const capacityReservationGroupId = `${COMPUTE}/capacityReservationGroups/held`;
+  await launch('reserved', { capacityReservationGroupId });
   const instances = [undefined, { name: 'set', instanceId: '0' }].map(
     (scaleSet) => azure.addForeignVm({ name: 'foreign', publicIp: true, scaleSet }).resourceId,
   );
@@ -61,6 +63,7 @@ async function useEverything(connection: (typeof CONNECTIONS)[number]) {
       [{ kind: 'resource', id: `${COMPUTE}/galleries/own/images/talos` }],
       [{ kind: 'marketplace', publisher: 'p', offer: 'o', sku: 's', version: '1.0.0' }],
     ],
+    listCapacityReservations: [[capacityReservationGroupId]],
     getSubnet: [[azure.subnetId]],
     listPermissions: [[NODE_GROUP]],
   };

@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { LOCAL } from '../../local/azure/identities.ts';
+import { pricePage } from '../../local/azure/retail-prices.ts';
 import { connectAgentPools } from '../../shared/adapters/arm/agent-pools.ts';
 import { GET_SECRET_ACTION } from '../../shared/adapters/key-vault/read-secret.ts';
 import { MINUTE } from '../../shared/base/time.ts';
@@ -76,6 +77,7 @@ describe.each(CONNECTIONS)('the region %s', (connection) => {
     const handlePrices = azure.handlePrices.bind(azure);
     azure.handlePrices = (url) => {
       const answer = handlePrices(url);
+      if (!url.search.includes('Compute')) return pricePage(url, PRICES, 1);
       if (answer.status === 200) skips.push(url.searchParams.get('$skip'));
       return answer.status === 429 && skips.length === 3 ? { ...answer, retryAfter: '61' } : answer;
     };

@@ -191,11 +191,14 @@ describe.runIf(tools)('the Bicep template', () => {
       'node-identity': () => idIn('ids', 'ManagedIdentity/userAssignedIdentities/kubelet'),
       image: (action) => (action.includes('galleries') ? gallery : idIn('images', 'Compute/images/base')),
       'disk-encryption-set': () => idIn('keys', 'Compute/diskEncryptionSets/os'),
+      'capacity-reservation-group': () => idIn('held', 'Compute/capacityReservationGroups/gpus'),
       'instance-resource-group': () => idIn('control-plane'),
     };
     const nodePartIds = [
       ...[`${vnet}/subnets/a`, `${vnet.toLowerCase()}/subnets/b`, `${gallery}/images/worker/versions/1.0.0`],
-      ...(['image', 'node-identity', 'disk-encryption-set'] as const).map((scope) => places[scope]('')),
+      ...(['image', 'node-identity', 'disk-encryption-set', 'capacity-reservation-group'] as const).map((scope) =>
+        places[scope](''),
+      ),
     ];
     const result = deployed('aks', { nodePartIds, instanceResourceGroups: ['control-plane'] });
 

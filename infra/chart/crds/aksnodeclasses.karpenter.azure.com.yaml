@@ -42,6 +42,9 @@ spec:
                   description: Defaults to the cluster's subnet.
                   type: string
                   pattern: (?i)^\/subscriptions\/[^/]+\/resourceGroups\/[^/]+\/providers\/Microsoft\.Network\/virtualNetworks\/[^/]+\/subnets\/[^/]+$
+                capacityReservationGroupID:
+                  description: "Every node is launched in this group: on-demand, and only in the sizes and zones that it reserves."
+                  type: string
                 osDiskSizeGB:
                   default: 128
                   description: The size of the OS disk, which also holds pods' ephemeral storage.
@@ -603,6 +606,9 @@ spec:
                   description: Defaults to the cluster's subnet.
                   type: string
                   pattern: (?i)^\/subscriptions\/[^/]+\/resourceGroups\/[^/]+\/providers\/Microsoft\.Network\/virtualNetworks\/[^/]+\/subnets\/[^/]+$
+                capacityReservationGroupID:
+                  description: "Every node is launched in this group: on-demand, and only in the sizes and zones that it reserves."
+                  type: string
                 osDiskSizeGB:
                   default: 128
                   description: The size of the OS disk, which also holds pods' ephemeral storage.

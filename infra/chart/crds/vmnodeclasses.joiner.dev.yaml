@@ -164,6 +164,9 @@ spec:
                 ipForwarding:
                   description: For a CNI that routes pods' packets without a tunnel.
                   type: boolean
+                capacityReservationGroupID:
+                  description: "Every node is launched in this group: on-demand, and only in the sizes and zones that it reserves."
+                  type: string
                 osDiskSizeGB:
                   default: 128
                   description: The size of the OS disk, which also holds pods' ephemeral storage.

@@ -137,6 +137,9 @@ export function vmBody(spec: VmSpec, location: string, mayNameStandard: boolean)
     osProfile: osProfileBody(spec),
     diagnosticsProfile: { bootDiagnostics: { enabled: true } },
     securityProfile: securityBody(spec, mayNameStandard),
+    capacityReservation: spec.capacityReservationGroupId
+      ? { capacityReservationGroup: { id: spec.capacityReservationGroupId } }
+      : undefined,
     additionalCapabilities: spec.ultraSsd ? { ultraSSDEnabled: true } : undefined,
     ...(spec.capacityType === 'spot' ? SPOT : { priority: 'Regular' }),
   };

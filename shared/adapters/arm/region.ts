@@ -1,6 +1,7 @@
 import type { GalleryImageFeature, ImagePurchasePlan } from '@azure/arm-compute';
 import { z } from 'zod';
 import { LastingError } from '../../base/errors.ts';
+import { normalizeLocation } from '../../base/location.ts';
 import { isResourceOfType, parseResourceId } from '../../base/resource-id.ts';
 import type { Discovery } from '../../options/types.ts';
 import type { ImageFeatures, ImageVersion, Region } from '../../ports/arm.ts';
@@ -114,6 +115,14 @@ export function createRegion(arm: ArmClient, discovery: Discovery): Region {
     async listNodeImageVersions() {
       const path = `${providers}/Microsoft.ContainerService/locations/${await location()}/nodeImageVersions`;
       return arm.listRest(path, { 'api-version': NODE_IMAGES_API }, nodeImageSchema);
+    },
+    async listCapacityReservations(groupId) {
+      const [subscription, group, name] = placeOf(groupId, 'Microsoft.Compute/capacityReservationGroups');
+      const client = (await arm.compute(subscription)).capacityReservations;
+      const [found, here] = [await findAll(client.listByCapacityReservationGroup(group, name)), await location()];
+      return found
+        ?.filter((each) => normalizeLocation(each.location) === here && each.provisioningState !== 'Failed')
+        .map(({ sku, zones }) => ({ size: parse(nameSchema, sku), zone: zones?.[0] }));
     },
     async getSubnet(id) {
       const [subscription, ...place] = placeOf(id, 'Microsoft.Network/virtualNetworks/subnets');

@@ -13,6 +13,7 @@ import { imageId, type ResolvedImage } from './images/image.ts';
 import type { InstanceType, Offering } from './instance-type.ts';
 import { type PriceTable, UNPRICED } from './prices.ts';
 import { allocatableOf, reservationsFor } from './reservations.ts';
+import { inReservedGroup, type ReservedPlace } from './reserved-capacity.ts';
 import { gpuSupportOf, parseSizeName } from './size-rules.ts';
 import type { Sku } from './skus.ts';
 
@@ -117,11 +118,15 @@ function ephemeralPlacement({ spec }: NodeClass, sku: Sku): InstanceType['epheme
 /** Every size of the catalogue that the class can run and has an image for. */
 export function buildInstanceTypes(
   catalogue: Catalogue,
-  { nodeClass, images }: Pick<ClassSupply, 'nodeClass' | 'images'>,
+  {
+    nodeClass,
+    images,
+    reservedPlaces,
+  }: Pick<ClassSupply, 'nodeClass' | 'images'> & { reservedPlaces?: ReservedPlace[] },
   environment: NodeEnvironment,
 ): InstanceType[] {
   const { location, memoryOverhead, network } = environment;
-  const { osDiskSizeGB } = nodeClass.spec;
+  const { osDiskSizeGB, capacityReservationGroupID } = nodeClass.spec;
   const maxPods = maxPodsOf(nodeClass, network);
   const shared = { [Label.os]: 'linux', [Label.region]: location, ...classLabels(nodeClass, environment) };
   return catalogue.sizes.flatMap((sku) => {
@@ -137,7 +142,8 @@ export function buildInstanceTypes(
       pods: maxPods,
     };
     if (gpuManufacturer && sku.gpus > 0) capacity[`${gpuManufacturer}.com/gpu`] = Math.ceil(sku.gpus);
-    const offerings = offeringsOf(sku, catalogue.prices, location);
+    const listed = offeringsOf(sku, catalogue.prices, location);
+    const offerings = capacityReservationGroupID ? inReservedGroup(listed, sku.name, location, reservedPlaces) : listed;
     // Without a zone it would still land in one of those, and be refused.
     const isBarred = sku.zones.length === 0 && sku.restrictions.zones.length > 0;
     const unavailable = obstacle ?? (isBarred ? 'the subscription may use it in none of its zones' : undefined);

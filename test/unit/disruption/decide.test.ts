@@ -85,6 +85,13 @@ describe('consolidation', () => {
           aPool({ cpus: ['2', '4', '8'], families: ['D', 'E', 'F'], spec: { disruption: { budgets: [{ nodes }] } } }),
         ],
       },
+      // With disks to save, any two nodes would be worth merging.
+      new Map(
+        [...sampleClasses()].map(([key, supply]) => [
+          key,
+          { ...supply, instanceTypes: supply.instanceTypes.map((type) => ({ ...type, extras: [] })) },
+        ]),
+      ),
     );
     expect(proposalFor(given)?.reason).toBe('Underutilized');
     expect(proposalFor(given)?.saving).toBeGreaterThan(0.05);

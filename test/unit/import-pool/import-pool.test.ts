@@ -300,6 +300,7 @@ spec:
     );
     expect(cost).toEqual({
       pods: 2,
+      currency: 'USD',
       today: { nodes: 2, costPerHour: 0.4 },
       joiner: { nodes: 1, costPerHour: 0.2 },
       unschedulable: [],

@@ -14,6 +14,7 @@ const valuesOf = async (name, content) => (await readDocuments(fileOf(name, cont
 describe('reading documents', () => {
   it.each([
     ['a byte order mark', 'a.yaml', '\uFEFFa: 1\n---\nb: two\n'],
+    ["PowerShell's UTF-16", 'a.json', Buffer.from('\uFEFF{"a": 1}\r\n{"b": "two"}\r\n', 'utf16le')],
     ['CRLF', 'a.yaml', 'a: 1\r\n---\r\nb: two\r\n'],
     ['CR alone, after a comment', 'a.yaml', '# first\ra: 1\r---\rb: two\r'],
     ['comments and empty documents', 'a.yaml', '---\n# Source: x\n---\na: 1 # one\n---\n\n---\nb: two\n...\n'],
@@ -51,7 +52,6 @@ describe('reading documents', () => {
   const laughs = Array.from({ length: 12 }, (_, n) => `l${n + 1}: &l${n + 1} [${`*l${n},`.repeat(9)}]`).join('\n');
 
   it.each([
-    ['UTF-16', 'a.yaml', Buffer.from('\uFEFFa: 1', 'utf16le'), /^a.yaml: not UTF-8 text.*PowerShell/],
     ['UTF-16 without a mark', 'a.yaml', Buffer.from('a: 1', 'utf16le'), /^a.yaml: not UTF-8 text/],
     ['Latin-1', 'a.yaml', Buffer.from('a: café', 'latin1'), /^a.yaml: not UTF-8 text/],
     ['a tab', 'a.yaml', 'a:\n\tb: 1', /^a.yaml:2: not valid YAML: Tabs/],

@@ -132,6 +132,9 @@ export const sku = (vcpus, location = 'westeurope') => ({
     MaxDataDiskCount: vcpus * 2,
     LowPriorityCapable: 'True',
     PremiumIO: 'True',
+    // The OS disk fits on the host, so a node costs only its VM.
+    EphemeralOSDiskSupported: 'True',
+    CachedDiskBytes: 200 * 2 ** 30,
   }).map(([name, value]) => ({ name, value: String(value) })),
 });
 

@@ -40,7 +40,7 @@ describe('the command line', () => {
   });
 
   it('formats figures and tables', () => {
-    expect([0, 0.208, 1234.5].map(formatMoney)).toEqual(['$0.00', '$0.208', '$1,234.50']);
+    expect([0, 0.208, 1234.5].map((amount) => formatMoney(amount))).toEqual(['$0.00', '$0.208', '$1,234.50']);
     expect(formatBar(0.62)).toBe('██████░░░░  62%');
     expect(
       formatTable(

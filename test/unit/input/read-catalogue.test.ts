@@ -7,7 +7,7 @@ const pages = [
   { Items: [price(2)], NextPageLink: 'next' },
   { Items: [price(4)], NextPageLink: null },
 ];
-const clean = { skus, prices: [price(2), price(4)], location: 'westeurope', notices: [] };
+const clean = { skus, prices: [price(2), price(4)], currency: 'USD', location: 'westeurope', notices: [] };
 const read = (skuFile, priceFiles, location = undefined) =>
   readCatalogue({
     skus: fileOf('skus.json', skuFile),
@@ -59,11 +59,11 @@ describe('the catalogue', () => {
     ['swapped files', pages[0], [skus], undefined, /^skus.json:1: --skus takes/],
     ['an empty list', [], pages, undefined, /holds no VM size/],
     [
-      'another currency',
+      'two currencies',
       skus,
-      [[{ ...price(2), currencyCode: 'EUR' }]],
+      [[{ ...price(2), currencyCode: 'EUR' }, price(4)]],
       undefined,
-      /^prices.json:6: currencyCode: must be USD/,
+      /^--prices mixes EUR and USD/,
     ],
     [
       'a decimal comma',

@@ -105,10 +105,16 @@ describe('prices', () => {
         { productName: 'Dsv5 Series Cloud Services' },
         { meterName: 'D4s v5 Low Priority' },
         { type: 'Reservation' },
+        { serviceName: 'Virtual Machines Licenses' },
         { retailPrice: 0 },
       ].map((fields) => price('D4s_v5', 9, { effectiveStartDate: at(2025), ...fields })),
     ];
-    const table = { 'on-demand': { standard_d4s_v5: 0.2 }, spot: { standard_d4s_v5: 0.04 } };
+    const table = {
+      'on-demand': { standard_d4s_v5: 0.2 },
+      spot: { standard_d4s_v5: 0.04 },
+      savingsPlans: { P1Y: {}, P3Y: {} },
+      extras: {},
+    };
     const orders = fc.shuffledSubarray(items, { minLength: items.length });
     fc.assert(
       fc.property(

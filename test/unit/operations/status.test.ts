@@ -26,7 +26,7 @@ describe('joiner status', () => {
       lastPlan: { waiting: [{ workload: 'default/huge', outcome: 'unschedulable' }] },
       unread: [],
     });
-    expect(status.cost.perHour).toBeCloseTo(claims[0].choice.price + claims[1].choice.price);
+    expect(status.cost.perHour).toBeCloseTo(claims.reduce((sum, { choice }) => sum + choice.price + choice.extras, 0));
     const { code, stdout } = await cli('status');
     expect(code).toBe(0);
     expect(stdout).toMatch(/Ceilings: +8 of 100 vCPUs, \$0\.\d+ of \$5\.000 an hour/);

@@ -2,6 +2,7 @@ import type { Writable } from 'node:stream';
 import Table from 'cli-table3';
 import { type Command, Option } from 'commander';
 import picocolors from 'picocolors';
+import { escapeControls } from '../shared/base/escape-controls.ts';
 import type { Context } from './context.ts';
 
 export interface OutputFlags {
@@ -20,12 +21,7 @@ export function addOutputFlag(command: Command): Command {
 }
 
 export function writeJson(stream: Writable, value: unknown): void {
-  // JSON leaves the C1 controls as they are, and a terminal obeys them.
-  const text = JSON.stringify(value, undefined, 2).replace(
-    /[\x7f-\x9f]/g,
-    (control) => `\\u00${control.charCodeAt(0).toString(16)}`,
-  );
-  stream.write(`${text}\n`);
+  stream.write(`${escapeControls(JSON.stringify(value, undefined, 2))}\n`);
 }
 
 export function writeNotices(stream: Writable, notices: readonly string[]): void {
@@ -36,9 +32,9 @@ export function colorsFor(context: Pick<Context, 'env' | 'stdout'>): Colors {
   return picocolors.createColors(context.stdout.isTTY === true && !context.env.NO_COLOR);
 }
 
-/** Text from a file or a cluster, without the control characters that a terminal would obey. */
+/** Text from a file or a cluster, without the control characters that a terminal would obey or reorder it for. */
 export function printable(text: string): string {
-  return text.replace(/[^\P{Cc}\n\t]/gu, '\uFFFD');
+  return text.replace(/[^\P{Cc}\n\t]|\p{Bidi_Control}/gu, '\uFFFD');
 }
 
 const BORDERS = ['top', 'top-mid', 'top-left', 'top-right', 'bottom', 'bottom-mid', 'bottom-left', 'bottom-right']
@@ -57,7 +53,7 @@ export function formatTable(
     chars: { ...Object.fromEntries(BORDERS), middle: '  ' },
     style: { head: [], border: [], 'padding-left': 0, 'padding-right': 0, compact: true },
   });
-  for (const row of rows) table.push(row.map(String));
+  for (const row of rows) table.push(row.map((cell) => printable(String(cell))));
   const lines = table.toString().split('\n');
   return `${lines.map((line) => line.trimEnd()).join('\n')}\n`;
 }

@@ -4,6 +4,7 @@ import { basename, dirname, join } from 'node:path';
 import { InputError } from '../../shared/base/errors.ts';
 import { RULE_NAME, subscriptionNames } from '../../shared/events/rules.ts';
 import topology from '../../shared/events/topology.json' with { type: 'json' };
+import { quote } from '../quote.ts';
 import { buildZip, readImageSource } from './artefacts.ts';
 import { type Blueprint, chosenValues, templateParameters } from './blueprint.ts';
 import type { Chart } from './chart.ts';
@@ -11,7 +12,7 @@ import { makesNodes } from './choices.ts';
 import { ownCrds } from './crds.ts';
 import { deploymentName } from './record.ts';
 import { findDropped } from './revoke.ts';
-import { quote, type Shell } from './shell.ts';
+import type { Shell } from './shell.ts';
 import type { Survey } from './survey.ts';
 
 /** Also how an earlier export is known. */

@@ -2,9 +2,10 @@ import { z } from 'zod';
 import { InputError, LastingError } from '../../shared/base/errors.ts';
 import { normalizeLocation } from '../../shared/base/location.ts';
 import { nameOf } from '../../shared/base/resource-id.ts';
+import { quote } from '../quote.ts';
 import type { Blueprint } from './blueprint.ts';
 import { type OwnGroup, readOwnGroup } from './own-resources.ts';
-import { argv, CommandError, quote, type Shell } from './shell.ts';
+import { argv, CommandError, type Shell } from './shell.ts';
 
 /** The first when the region has no room, and the second for the account that the first leaves behind. */
 const COSMOS_REFUSED = /experiencing high demand|is in a failed provisioning state/;

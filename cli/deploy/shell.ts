@@ -10,6 +10,7 @@ import { LastingError, messageOf } from '../../shared/base/errors.ts';
 import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import type { Context } from '../context.ts';
 import { printable } from '../output.ts';
+import { quote } from '../quote.ts';
 
 const INSTALL_PAGES = {
   az: 'https://aka.ms/installazurecli',
@@ -35,11 +36,6 @@ export function argv(tool: Tool, words: string | readonly string[], flags: Flags
     return value.startsWith('-') ? [`--${name}=${value}`] : [`--${name}`, value];
   });
   return [tool, ...(typeof words === 'string' ? words.split(' ') : words), ...options];
-}
-
-/** As a POSIX shell would need it typed. */
-export function quote(words: readonly string[]): string {
-  return words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`)).join(' ');
 }
 
 export class CommandError extends Error {

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { ResourceList } from '../../shared/api/quantity.ts';
 import { Known, type KnownKind } from './known-kinds.ts';
 import type { ObjectSet } from './object-set.ts';
@@ -23,16 +24,30 @@ export interface RawPodSpec {
 /** Every cluster has these, so their values are known wherever pods are read. */
 const SYSTEM_CLASSES = ['system-cluster-critical', 'system-node-critical'];
 
+/** AKS turns on ExtendedResourceToleration: a pod that asks for a device tolerates the taint of that name. */
+function withDeviceTolerations(spec: RawPodSpec): RawPodSpec {
+  const names = [...(spec.containers ?? []), ...(spec.initContainers ?? [])].flatMap(({ resources }) =>
+    Object.keys({ ...resources?.limits, ...resources?.requests }),
+  );
+  const added = [...new Set(names)]
+    .filter((name) => name.includes('/') && !name.includes('kubernetes.io/'))
+    .map((key) => ({ key, operator: 'Exists', effect: 'NoSchedule' }))
+    .filter((toleration) => !spec.tolerations?.some((own) => isDeepStrictEqual(own, toleration)));
+  return added.length > 0 ? { ...spec, tolerations: [...(spec.tolerations ?? []), ...added] } : spec;
+}
+
 /** Gives a pod spec what the API server's admission would: its priority, its runtime's needs and default requests. */
 export class Admission {
   /** The classes that pods name and the input lacks. */
   readonly missing = new Set<string>();
   readonly #objects: readonly ObjectSet[];
+  readonly #isAks: boolean;
   readonly #defaultPriority: number | undefined;
   readonly #defaultRequests = new Map<string | undefined, ResourceList>();
 
   /** An object of an earlier set hides one of the same name in a later set. */
-  constructor(objects: readonly ObjectSet[]) {
+  constructor(objects: readonly ObjectSet[], isAks: boolean) {
+    this.#isAks = isAks;
     this.#objects = objects;
     const priorities = objects.flatMap((set) => set.all(Known.priorityClass));
     this.#defaultPriority = priorities.find(({ data }) => data.globalDefault)?.data.value;
@@ -47,7 +62,8 @@ export class Admission {
   }
 
   admit(spec: RawPodSpec, namespace: string | undefined): RawPodSpec {
-    return { ...spec, ...this.#priority(spec), ...this.#runtime(spec), ...this.#requests(spec, namespace) };
+    const admitted = { ...spec, ...this.#priority(spec), ...this.#runtime(spec), ...this.#requests(spec, namespace) };
+    return this.#isAks ? withDeviceTolerations(admitted) : admitted;
   }
 
   #find<T>(kind: KnownKind<T>, name: string): T | undefined {

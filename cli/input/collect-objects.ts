@@ -1,9 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
+import { Label } from '../../shared/api/labels.ts';
+import { nodeClaimSchema } from '../../shared/api/node-claim.ts';
+import { isKarpenters } from '../../shared/domain/demand/direct-claim.ts';
 import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import { conform, problemAt } from './conform.ts';
-import { isOurs, KNOWN_KINDS, type KnownKind } from './known-kinds.ts';
-import { type Entry, ObjectSet, titleOf } from './object-set.ts';
+import { isOurs, KNOWN_KINDS, Known, type KnownKind } from './known-kinds.ts';
+import { ObjectSet, titleOf } from './object-set.ts';
+import { isOperatorKind } from './operators/kinds.ts';
+import { addStandIns, type OperatorObject } from './operators/stand-ins.ts';
+import { asksForRoom, isHarmless } from './other-kinds.ts';
 import { isRecord, itemsOf, placeOf, type Source, valueAt } from './source.ts';
 import { didYouMean, nearest } from './suggest.ts';
 
@@ -11,12 +17,20 @@ const typeSchema = z.object({
   apiVersion: z.string().min(1),
   kind: z.string().regex(/^[A-Za-z][A-Za-z0-9-]*$/, 'must be one word, such as Deployment'),
 });
+const namedSchema = z.object({
+  metadata: z.object({
+    name: z.string().optional(),
+    generateName: z.string().optional(),
+    namespace: z.string().optional(),
+  }),
+});
+const boughtSchema = nodeClaimSchema.pick({ metadata: true, status: true });
 const TOP_FIELDS = ['apiVersion', 'kind', 'metadata', 'spec', 'status'];
 /** The groups whose every kind is known or named here, so that any other is a typing mistake. */
 const OTHER_KINDS = new Map([
   ['apps', ['ControllerRevision']],
   ['batch', []],
-  ['karpenter.sh', ['NodeClaim']],
+  ['karpenter.sh', []],
   ['karpenter.azure.com', []],
   ['joiner.dev', []],
 ]);
@@ -41,22 +55,33 @@ function isPullReceipt(value: unknown): boolean {
   return isRecord(value) && Object.keys(value).join() === 'Pulled,Digest';
 }
 
-/** Such as an Argo Rollout or a Knative Service. */
-function holdsPodTemplate(object: unknown): boolean {
-  return Array.isArray(valueAt(object, ['spec', 'template', 'spec', 'containers']));
+/** A NodeClaim from a dump of a cluster, which only shows a node that has been bought. */
+function isBought(object: unknown): boolean {
+  const claim = boughtSchema.safeParse(object).data;
+  return Boolean(claim && (claim.metadata.labels?.[Label.claim] || claim.status?.providerID || isKarpenters(claim)));
+}
+
+function countIn(counts: Map<string, number>, what: string): void {
+  counts.set(what, (counts.get(what) ?? 0) + 1);
 }
 
 /** Sorts documents into validated objects, skipped ones and problems. */
 export class ObjectCollector {
   readonly objects = new ObjectSet();
   readonly problems: string[] = [];
-  /** How many were skipped, by kind. */
+  /** How many were skipped that bear on no node, by kind. */
   readonly skipped = new Map<string, number>();
-  /** Skipped objects of other products that make pods, such as `Rollout web`. */
+  /** How many were skipped of which nothing is known, by kind. */
+  readonly unknown = new Map<string, number>();
+  /** Skipped objects of other products that ask for room, such as `Cluster db`. */
   readonly unplanned: string[] = [];
+  /** By title: the objects of other products whose pods can be worked out. */
+  readonly operators = new Map<string, OperatorObject>();
+  readonly notices: string[] = [];
+  boughtNodeClaims = 0;
   /** Files in a folder that hold something other than manifests. */
   readonly otherFiles = new Set<string>();
-  readonly replaced: { earlier: Entry; later: Entry }[] = [];
+  readonly replaced: { title: string; earlier: Source; later: Source }[] = [];
   #generatedNames = 0;
 
   add(source: Source, inFolder: boolean): void {
@@ -78,22 +103,53 @@ export class ObjectCollector {
     else this.problems.push(`${placeOf(source)}: not a Kubernetes object, which has apiVersion and kind`);
   }
 
+  /** Call it once every file has been added, since one object may name another. */
+  addStandIns(): void {
+    const { objects, operators, problems, notices } = this;
+    const add = (source: Source, standsFor: string): void => {
+      const object = source.value as Record<string, unknown>;
+      const kind = KNOWN_KINDS.find((known) => known.kind === object.kind);
+      if (kind) this.#addKnown(source, object, kind, standsFor);
+    };
+    addStandIns({ objects, operators, problems, notices, add });
+  }
+
   #addObject(source: Source, object: Record<string, unknown>): void {
     // A kustomization needs no apiVersion.
-    const type =
-      object.kind === 'Kustomization'
-        ? { apiVersion: '', kind: object.kind }
-        : conform(typeSchema, source, this.problems);
+    if (
+      /^(Kustomization|Component)$/.test(String(object.kind)) &&
+      /^(kustomize\.config\.|$)/.test(String(object.apiVersion ?? ''))
+    ) {
+      this.problems.push(
+        `${placeOf(source)}: this is a kustomization. Render its folder first, with kubectl kustomize`,
+      );
+      return;
+    }
+    const type = conform(typeSchema, source, this.problems);
     if (!type) return;
     const group = groupOf(type.apiVersion);
     const kind = isFamiliar(group) ? KNOWN_KINDS.find((known) => known.kind === type.kind) : undefined;
-    if (kind && !isIdleHook(object)) this.#addKnown(source, object, kind);
-    else if (kind) this.#skip('Helm hook');
+    if (isIdleHook(object)) countIn(this.skipped, 'Helm hook');
+    else if (kind === Known.nodeClaim && isBought(object)) this.boughtNodeClaims++;
+    else if (kind) this.#addKnown(source, object, kind);
+    else if (isOperatorKind(`${type.kind}.${group}`)) this.#addOperator(source, type.kind, group);
     else this.#addUnknown(source, type.kind, group);
   }
 
-  #skip(what: string): void {
-    this.skipped.set(what, (this.skipped.get(what) ?? 0) + 1);
+  #addOperator(source: Source, kind: string, group: string): void {
+    const metadata = conform(namedSchema, source, this.problems, kind)?.metadata;
+    if (!metadata) return;
+    const name = metadata.name || (metadata.generateName && `${metadata.generateName}${++this.#generatedNames}`);
+    if (!name) {
+      this.problems.push(problemAt(source, kind, ['metadata', 'name'], 'is required'));
+      return;
+    }
+    const operator = { type: `${kind}.${group}`, kind, namespace: metadata.namespace || 'default', name, source };
+    const title = titleOf(kind, operator);
+    const earlier = this.operators.get(title)?.source;
+    if (earlier && !isDeepStrictEqual(earlier.value, source.value))
+      this.replaced.push({ title, earlier, later: source });
+    this.operators.set(title, operator);
   }
 
   #addUnknown(source: Source, kind: string, group: string): void {
@@ -102,9 +158,10 @@ export class ObjectCollector {
     const meant = nearest(kind, names);
     if (meant !== undefined && (isClosed || meant.toLowerCase() === kind.toLowerCase())) {
       this.problems.push(problemAt(source, '', ['kind'], `there is no kind ${kind}${didYouMean(kind, names)}`));
-    } else if (holdsPodTemplate(source.value)) {
+    } else if (isHarmless(kind, group)) countIn(this.skipped, kind);
+    else if (asksForRoom(source.value)) {
       this.unplanned.push(`${kind} ${valueAt(source.value, ['metadata', 'name']) ?? 'with no name'}`);
-    } else this.#skip(kind);
+    } else countIn(this.unknown, kind);
   }
 
   /** Fills in what the API server would. The metadata may be shared through an anchor, so it is copied. */
@@ -120,10 +177,10 @@ export class ObjectCollector {
     } as KubeObject['metadata'];
   }
 
-  #addKnown(source: Source, raw: Record<string, unknown>, kind: KnownKind): void {
+  #addKnown(source: Source, raw: Record<string, unknown>, kind: KnownKind, standsFor?: string): void {
     const metadata = this.#withDefaults(isRecord(raw.metadata) ? raw.metadata : {}, kind);
     const object: KubeObject = Object.assign(raw, { metadata });
-    const title = metadata.name === undefined ? kind.kind : titleOf(kind.kind, metadata);
+    const title = standsFor ?? (metadata.name === undefined ? kind.kind : titleOf(kind.kind, metadata));
     if (!kind.apiVersions.includes(object.apiVersion ?? '')) {
       const message = `must be ${kind.apiVersions.join(' or ')}, not ${object.apiVersion}`;
       this.problems.push(problemAt(source, title, ['apiVersion'], message));
@@ -136,8 +193,8 @@ export class ObjectCollector {
     }
     const data = conform(kind.schema, source, this.problems, title);
     if (data === undefined) return;
-    const later = { kind, object, data, source };
-    const earlier = this.objects.add(later);
-    if (earlier && !isDeepStrictEqual(earlier.object, object)) this.replaced.push({ earlier, later });
+    const earlier = this.objects.add({ kind, object, data, source, standsFor });
+    if (earlier && !isDeepStrictEqual(earlier.object, object))
+      this.replaced.push({ title, earlier: earlier.source, later: source });
   }
 }

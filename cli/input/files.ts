@@ -1,13 +1,15 @@
 import { createReadStream } from 'node:fs';
 import { readdir, realpath, stat } from 'node:fs/promises';
-import { join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
 import { InputError, messageOf } from '../../shared/base/errors.ts';
+import { quote } from '../quote.ts';
 import { Limits, MIB } from './limits.ts';
 
 export const STDIN = '-';
 const MANIFEST_NAME = /\.(ya?ml|json)$/i;
+const KUSTOMIZATION_NAME = /^(kustomization\.ya?ml|Kustomization)$/;
 
 export interface InputFile {
   path: string;
@@ -38,17 +40,31 @@ async function walk(folder: string, visited: Set<string>, found: string[]): Prom
     // A broken link stays in the list if it is named as a manifest, and fails when it is read.
     const target = entry.isSymbolicLink() ? await stat(path).catch(() => entry) : entry;
     if (target.isDirectory()) await walk(path, visited, found);
-    else if (MANIFEST_NAME.test(entry.name)) found.push(path);
+    else if (MANIFEST_NAME.test(entry.name) || KUSTOMIZATION_NAME.test(entry.name)) found.push(path);
     if (found.length > Limits.files) throw new InputError(`${folder}: more than the limit of ${Limits.files} files`);
   }
+}
+
+/** Rendering is left to kubectl, since a kustomization may fetch from anywhere. */
+function refuseKustomizations(files: readonly string[]): void {
+  const folders = files.filter((file) => KUSTOMIZATION_NAME.test(basename(file))).map((file) => dirname(file));
+  if (folders.length === 0) return;
+  throw new InputError(
+    folders.map(
+      (folder) =>
+        `${folder}: it has a kustomization, so its files are not what would be applied. Run ${quote(['kubectl', 'kustomize', folder])}, and pipe that to -f -`,
+    ),
+  );
 }
 
 /** The file itself, or the YAML and JSON files under a folder in the order of their names. */
 export async function filesAt(path: string): Promise<InputFile[]> {
   try {
+    refuseKustomizations([path]);
     if (path === STDIN || !(await stat(path)).isDirectory()) return [{ path, inFolder: false }];
     const found: string[] = [];
     await walk(path, new Set(), found);
+    refuseKustomizations(found);
     if (found.length === 0) throw new InputError(`${path}: the folder holds no .yaml, .yml or .json file`);
     return found.map((file) => ({ path: file, inFolder: true }));
   } catch (error) {

@@ -6,6 +6,7 @@ import { podSchema } from '../../shared/api/core/pod.ts';
 import * as storage from '../../shared/api/core/storage.ts';
 import { daemonSetSchema, namespaceSchema, podDisruptionBudgetSchema } from '../../shared/api/core/workloads.ts';
 import { apiVersionOf, Kinds, type ResourceKind } from '../../shared/api/kinds.ts';
+import { nodeClaimSchema } from '../../shared/api/node-claim.ts';
 import { nodeOverlaySchema } from '../../shared/api/node-overlay.ts';
 import { nodePoolSchema } from '../../shared/api/node-pool.ts';
 import { vmNodeClassSchema } from '../../shared/api/vm-node-class.ts';
@@ -34,6 +35,7 @@ const Settings = {
   aksNodeClass: known(Kinds.aksNodeClass, aksNodeClassSchema, 'v1alpha2'),
   vmNodeClass: known(Kinds.vmNodeClass, vmNodeClassSchema),
   nodePool: known(Kinds.nodePool, nodePoolSchema),
+  nodeClaim: known(Kinds.nodeClaim, nodeClaimSchema),
   nodeOverlay: known(Kinds.nodeOverlay, nodeOverlaySchema),
   commitment: known(Kinds.commitment, commitmentSchema),
   priorityClass: known(builtIn('scheduling.k8s.io', 'PriorityClass', false), own.priorityClassSchema),

@@ -13,4 +13,6 @@ export const Limits = {
   yamlValues: 5_000_000,
   /** Across all workloads. Kubernetes supports 150,000. */
   pods: 1_000_000,
+  /** Across pools with `replicas` and NodeClaims. Kubernetes supports no more. */
+  nodes: 5000,
 } as const;

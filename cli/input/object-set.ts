@@ -9,6 +9,8 @@ export interface Entry<T = unknown> {
   /** As its schema reads it. */
   data: T;
   source: Source;
+  /** The title of the other product's object that it was made from. */
+  standsFor?: string;
 }
 
 /** Such as `Deployment shop/web`. */

@@ -1,6 +1,6 @@
 import type { Readable } from 'node:stream';
 import { aksNodeClassSchema } from '../../shared/api/aks-node-class.ts';
-import { classKey, classRefOf, type NodeClass } from '../../shared/api/node-class.ts';
+import { classKey, classRefOf, type NodeClass, traitsOf } from '../../shared/api/node-class.ts';
 import type { NodeOverlay } from '../../shared/api/node-overlay.ts';
 import { LIMITED_RESOURCES, type NodePool, nodePoolSchema, unknownLimits } from '../../shared/api/node-pool.ts';
 import { InputError } from '../../shared/base/errors.ts';
@@ -62,24 +62,36 @@ async function collect(
       for (const document of documents ?? []) collector.add(document, file.inFolder);
     }
   }
+  if (problems.length === 0) collector.addStandIns();
   problems.push(...limitProblems(collector.objects));
-  if (problems.length > 0) throw new InputError(problems);
+  if (problems.length > 0) throw new InputError([...new Set(problems)]);
   return collector;
 }
 
-function noticesOf({ objects, skipped, unplanned, otherFiles, replaced }: ObjectCollector): string[] {
-  const notices = replaced.slice(0, MOST_LISTED).map(({ earlier, later }) => {
-    const title = titleOf(later.kind.kind, later.object.metadata);
-    return `${title} is given twice: the later one, at ${placeOf(later.source)}, replaces the one at ${placeOf(earlier.source)}.`;
+function countsOf(counts: ReadonlyMap<string, number>): string[] {
+  return [...counts].map(([kind, count]) => `${kind} (${count})`);
+}
+
+function noticesOf(collector: ObjectCollector): string[] {
+  const { objects, skipped, unknown, unplanned, boughtNodeClaims, otherFiles, replaced } = collector;
+  const notices = replaced.slice(0, MOST_LISTED).map(({ title, earlier, later }) => {
+    return `${title} is given twice: the later one, at ${placeOf(later)}, replaces the one at ${placeOf(earlier)}.`;
   });
   if (replaced.length > MOST_LISTED) notices.push(`Later objects replace ${replaced.length - MOST_LISTED} more.`);
-  const kinds = [...skipped].map(([kind, count]) => `${kind} (${count})`);
-  if (kinds.length > 0) notices.push(`Skipped what does not bear on nodes: ${listed(kinds)}.`);
+  if (skipped.size > 0) notices.push(`Skipped what does not bear on nodes: ${listed(countsOf(skipped))}.`);
+  // These two name everything, since the plan may be short by any one of them.
   if (unplanned.length > 0) {
     notices.push(
-      `The pods of ${listed(unplanned)} are left out, as Joiner does not read that kind. Give each as a Deployment.`,
+      `The pods of ${unplanned.join(', ')} are left out, as Joiner does not read that kind. Give each as a Deployment.`,
     );
   }
+  if (unknown.size > 0) {
+    notices.push(`Joiner does not read ${countsOf(unknown).join(', ')}. Any effect on pods is left out.`);
+  }
+  if (boughtNodeClaims > 0) {
+    notices.push(`The nodes of ${countOf(boughtNodeClaims, 'NodeClaim')} exist already, and count only as Nodes.`);
+  }
+  notices.push(...collector.notices);
   if (otherFiles.size > 0) notices.push(`Skipped what is not a Kubernetes object in ${listed([...otherFiles])}.`);
   return [...notices, ...findMisspellings(WORKLOAD_KINDS.flatMap((kind) => objects.all(kind)))];
 }
@@ -131,10 +143,15 @@ export async function readManifests(paths: readonly string[], options: ManifestO
   const { beside } = options;
   const collector = await collect(paths, options);
   const { objects } = collector;
-  if (paths.length > 0 && objects.isEmpty && collector.skipped.size + collector.unplanned.length === 0) {
+  const { skipped, unknown, unplanned, operators, boughtNodeClaims } = collector;
+  const others = skipped.size + unknown.size + unplanned.length + operators.size + boughtNodeClaims;
+  if (paths.length > 0 && objects.isEmpty && others === 0) {
     throw new InputError(`${paths.map(nameOf).join(', ')}: holds no Kubernetes object`);
   }
-  const admission = new Admission(beside?.policies ? [objects, beside.policies] : [objects]);
+  const ownClasses = [...objects.all(Known.aksNodeClass), ...objects.all(Known.vmNodeClass)].map(({ data }) => data);
+  const classes = [...ownClasses, ...(beside?.classes ?? [])];
+  const isAks = classes.length === 0 || classes.some((nodeClass) => traitsOf(nodeClass)?.joinsAks);
+  const admission = new Admission(beside?.policies ? [objects, beside.policies] : [objects], isAks);
   const settled = settleWorkloads(objects, admission);
   const pods = settled.workloads.reduce((sum, workload) => sum + workload.count, 0);
   if (pods > Limits.pods) {
@@ -146,7 +163,7 @@ export async function readManifests(paths: readonly string[], options: ManifestO
     objects: [...SETTING_KINDS.flatMap((kind) => objects.all(kind)).map((entry) => entry.object), ...settled.objects],
     workloads: settled.workloads,
     pools: objects.all(Known.nodePool).map(({ data }) => data),
-    classes: [...objects.all(Known.aksNodeClass), ...objects.all(Known.vmNodeClass)].map(({ data }) => data),
+    classes: ownClasses,
     overlays: objects.all(Known.nodeOverlay).map(({ data }) => data),
     notices: [...noticesOf(collector), ...settled.notices],
   };
@@ -155,7 +172,6 @@ export async function readManifests(paths: readonly string[], options: ManifestO
       `Pods name ${listed([...admission.missing])}, which the input lacks, so they are planned without.`,
     );
   }
-  const classes = [...manifests.classes, ...(beside?.classes ?? [])];
   checkClasses(objects, classes);
   if (manifests.pools.length === 0 && !beside?.pools.length) assumePool(manifests, classes);
   return manifests;

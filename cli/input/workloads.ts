@@ -48,19 +48,20 @@ function podsOfJob({ suspend, parallelism, completions }: JobSpec, succeeded = 0
 }
 
 function controllersIn(objects: ObjectSet): Map<string, Controller> {
-  const minReplicas = new Map(
-    objects.all(Known.autoscaler).map(({ data: { metadata, spec } }) => {
-      const { kind, name } = spec.scaleTargetRef;
-      return [titleOf(kind, { namespace: metadata.namespace, name }), spec.minReplicas];
+  const autoscalers = new Map(
+    objects.all(Known.autoscaler).map((entry) => {
+      const { kind, name } = entry.data.spec.scaleTargetRef;
+      return [titleOf(kind, { namespace: entry.data.metadata.namespace, name }), entry];
     }),
   );
   const replicated = [Known.deployment, Known.statefulSet, Known.replicaSet, Known.replicationController]
     .flatMap((kind) => objects.all(kind))
     .map((entry) => {
       const { replicas = 1 } = entry.data.spec;
-      // An autoscaler leaves alone a workload that someone has scaled to zero.
-      const wanted =
-        replicas && Math.max(replicas, minReplicas.get(titleOf(entry.kind.kind, entry.data.metadata)) ?? 0);
+      const autoscaler = autoscalers.get(entry.standsFor ?? titleOf(entry.kind.kind, entry.data.metadata));
+      // KEDA starts a workload that has been scaled to zero, which a HorizontalPodAutoscaler leaves alone.
+      const isScaled = replicas > 0 || autoscaler?.standsFor !== undefined;
+      const wanted = isScaled ? Math.max(replicas, autoscaler?.data.spec.minReplicas ?? 0) : 0;
       return { entry, specPath: ['spec'], countField: 'replicas', wanted };
     });
   const jobs = objects.all(Known.job).map((entry) => {
@@ -176,6 +177,11 @@ export function settleWorkloads(objects: ObjectSet, admission: Admission): Settl
     if (parent?.entry.kind.kind === Known.cronJob.kind) parent.wanted = Math.max(parent.wanted, controller.wanted);
   }
   settlePods(objects, controllers, admission, settled);
+  const suspended = objects.all(Known.job).filter(({ data }) => data.spec.suspend);
+  if (suspended.length > 0) {
+    const names = suspended.map(({ data }) => titleOf(Known.job.kind, data.metadata)).join(', ');
+    settled.notices.push(`What is suspended counts for no pods: ${names}. To price one, remove its suspend.`);
+  }
   for (const controller of controllers.values()) {
     if (parentOf(controller, controllers)) continue;
     const { entry, specPath, countField, runningPods = [] } = controller;

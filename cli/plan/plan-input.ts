@@ -9,6 +9,7 @@ import { extrasPerHour } from '../../shared/domain/catalogue/extras.ts';
 import { offlineSupply } from '../../shared/domain/catalogue/offline-supply.ts';
 import { listedPrice, type PriceTable, readPrices } from '../../shared/domain/catalogue/prices.ts';
 import { existingNodeOf } from '../../shared/domain/demand/existing-nodes.ts';
+import type { Classes } from '../../shared/domain/demand/orders.ts';
 import { toPlanPool } from '../../shared/domain/demand/plan-pool.ts';
 import { prepaidLeft } from '../../shared/domain/demand/prepaid-left.ts';
 import { toCapacityType } from '../../shared/domain/model/capacity-types.ts';
@@ -31,6 +32,7 @@ export interface Prepared {
   subject: Subject;
   catalogue: Catalogue;
   options: Options;
+  supplies: Classes;
   notices: string[];
 }
 
@@ -40,14 +42,9 @@ function usedBy(pool: NodePool, view: ClusterView): Resources {
     .reduce<Resources>((sum, node) => addAmounts(sum, { ...node.capacity, nodes: 1 }), {});
 }
 
-function growingPools(
-  { view, classes, kubernetesVersion }: Subject,
-  catalogue: Catalogue,
-  options: Options,
-  notices: string[],
-): PlanPool[] {
+function suppliesOf({ view, classes, kubernetesVersion }: Subject, catalogue: Catalogue, options: Options): Classes {
   const { skus, prices, location } = catalogue;
-  const supplies = offlineSupply({
+  return offlineSupply({
     skus,
     prices,
     location,
@@ -58,6 +55,9 @@ function growingPools(
     memoryOverhead: options.nodes.memoryOverhead,
     network: options.network,
   });
+}
+
+function growingPools(view: ClusterView, supplies: Classes, notices: string[]): PlanPool[] {
   return view.pools.flatMap((pool) => {
     const key = classKey(pool.spec.template.spec.nodeClassRef);
     const supply = supplies.get(key);
@@ -66,9 +66,6 @@ function growingPools(
       return [];
     };
     if (pool.metadata.deletionTimestamp) return leaveOut('it is being deleted');
-    if (pool.spec.replicas !== undefined) {
-      return leaveOut('it has replicas, so it never grows for pods. Only those of its Nodes that are given count here');
-    }
     if (!supply) return leaveOut(`there is no ${key}`);
     if (supply.notReady) return leaveOut(`${key} is not ready: ${supply.notReady}`);
     if (supply.nodeClass.spec.capacityReservationGroupID)
@@ -79,7 +76,7 @@ function growingPools(
     notices.push(
       ...unappliedPoolFields(pool).map((field) => `NodePool ${pool.metadata.name}: ${field} has no effect.`),
     );
-    return planPool;
+    return pool.spec.replicas === undefined ? planPool : [];
   });
 }
 
@@ -132,7 +129,8 @@ function optionsOf(flags: SetFlags & Partial<PlanSettings>): Options {
 export function toPlanInput(subject: Subject, catalogue: Catalogue, options = optionsWith({})): Prepared {
   const { view } = subject;
   const notices = [...subject.notices, ...catalogue.notices];
-  const pools = growingPools(subject, catalogue, options, notices);
+  const supplies = suppliesOf(subject, catalogue, options);
+  const pools = growingPools(view, supplies, notices);
   const prices = (): PriceTable => readPrices(catalogue.prices, catalogue.location, view.takenAt).value;
   const input = {
     shapes: view.shapes,
@@ -146,7 +144,7 @@ export function toPlanInput(subject: Subject, catalogue: Catalogue, options = op
     settings: options.planning,
   };
   notices.push(...idleOverlays(view.overlays, input.pools), ...tinyMemoryRequests(input));
-  return { input, subject, catalogue, options, notices };
+  return { input, subject, catalogue, options, supplies, notices };
 }
 
 /** Reads the subject and the catalogue, and reports the problems of both at once. */

@@ -13,6 +13,7 @@ import { renderConsolidation, toConsolidationReport } from './consolidation.ts';
 import { readPlanInput } from './plan-input.ts';
 import { renderReport } from './render.ts';
 import { byWorkload, type PlanReport, toReport } from './report.ts';
+import { StandingNodes } from './standing-nodes.ts';
 
 export interface PlanFlags extends InputFlags, SetFlags, OutputFlags, PlanSettings {}
 
@@ -43,18 +44,23 @@ export async function runPlan(flags: PlanFlags, context: Context): Promise<void>
     throw new InputError('There is nothing to plan. Give manifests with -f, or a cluster with --kubeconfig');
   }
   const prepared = await readPlanInput(flags, context.stdin);
-  const { input, catalogue, notices } = prepared;
+  const standing = new StandingNodes(prepared);
+  const { input, netCost } = standing;
+  const { catalogue, subject } = prepared;
+  const notices = [...prepared.notices, ...standing.notices];
   writeNotices(context.stderr, notices);
   const result = plan(input);
+  const [wholeInput, wholePlan] = standing.addTo(result);
   const report = toReport(
-    input,
-    result,
-    { lowerBound: lowerBound(input, result), firstFit: firstFitCost(input) },
+    wholeInput,
+    wholePlan,
+    { lowerBound: lowerBound(input, result) + netCost, firstFit: firstFitCost(input) + netCost },
     catalogue.currency,
   );
-  const warnings = [...cautions(input, report), ...(result.setAside ?? []).map(whySetAside)];
+  const warnings = [...cautions(wholeInput, report), ...(result.setAside ?? []).map(whySetAside)];
   writeNotices(context.stderr, warnings);
-  const consolidation = input.nodes.length > 0 ? toConsolidationReport(prepared, result) : undefined;
+  const consolidation =
+    subject.view.nodes.length > 0 ? toConsolidationReport({ ...prepared, input }, result) : undefined;
   if (flags.output === 'json') {
     const { location } = catalogue;
     writeJson(context.stdout, { ...report, consolidation, location, notices: [...notices, ...warnings] });

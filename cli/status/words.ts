@@ -7,7 +7,7 @@ const MAX_ROWS = 20;
 
 /** Text from the cluster or from Azure, which can then neither steer the terminal nor pass for a line of ours. */
 export function oneLine(text: string): string {
-  return printable(text.replace(/\s+/g, ' ')).replace(/\p{Bidi_Control}/gu, '\uFFFD');
+  return printable(text.replace(/\s+/g, ' '));
 }
 
 export function formatDuration(ms: number): string {

@@ -1,18 +1,14 @@
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Label, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
 import { type NodeClaim, nodeClaimSchema } from '../../shared/api/node-claim.ts';
-import { classKey, hasPublicIp } from '../../shared/api/node-class.ts';
-import { toResources } from '../../shared/api/quantity.ts';
 import { retryOnConflict } from '../../shared/base/errors.ts';
 import { type OrRefusal, type Refusal, refuse } from '../../shared/base/refusal.ts';
 import { MINUTE } from '../../shared/base/time.ts';
 import { writeStatus } from '../../shared/cluster/object-status.ts';
-import { extrasOf } from '../../shared/domain/catalogue/extras.ts';
-import type { InstanceType } from '../../shared/domain/catalogue/instance-type.ts';
 import type { Claim, Order } from '../../shared/domain/claims/claim.ts';
 import { asPool, isKarpenters, templateOfNodeClaim } from '../../shared/domain/demand/direct-claim.ts';
 import { ordersFor } from '../../shared/domain/demand/orders.ts';
-import { toPlanPool } from '../../shared/domain/demand/plan-pool.ts';
+import { sizeNodeClaim } from '../../shared/domain/demand/size-nodes.ts';
 import { fails, invalid, readyFrom } from '../../shared/domain/model/conditions.ts';
 import { readSituation, type Situation } from '../../shared/lifecycle/situation.ts';
 import { nodeClaimNameOf } from '../../shared/lifecycle/terminate.ts';
@@ -20,51 +16,28 @@ import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import type { Services } from '../../shared/services/services.ts';
 import { readControls } from '../../shared/state/controls.ts';
 import { metaOf, patchMeta, release, withOurFinalizer } from './node-claim-object.ts';
-import { sizeNodes } from './size-nodes.ts';
 import { syncMirror } from './sync-mirror.ts';
 import { type Chore, forSome, ONE_BY_ONE, type SyncRun, supplyStamp } from './sync-run.ts';
 
 type RetryOf = NonNullable<Order['nodeClaim']>['retryOf'];
 
-const GIB = 2 ** 30;
-const LARGEST_OS_DISK_GB = 2048;
-
 const ownershipSchema = nodeClaimSchema.pick({ metadata: true, status: true });
 
 /** What to buy for a NodeClaim, or why nothing can be. */
 function orderFor(situation: Situation, nodeClaim: NodeClaim, retryOf: RetryOf): OrRefusal<Order> {
-  const { classes, view, prices } = situation;
-  const pool = asPool(nodeClaim);
-  const key = classKey(pool.spec.template.spec.nodeClassRef);
-  const supply = classes.get(key);
-  if (!supply) return refuse('NodeClassNotFound', `There is no valid ${key}`);
-  if (supply.notReady) return refuse('NodeClassNotReady', `${key}: ${supply.notReady}`);
-  const { storage = 0, ...requests } = toResources(nodeClaim.spec.resources?.requests);
-  const diskGb = Math.ceil(storage / GIB);
-  if (diskGb > LARGEST_OS_DISK_GB)
-    return refuse('StorageTooLarge', `An OS disk holds ${LARGEST_OS_DISK_GB} GiB at most, not ${diskGb}`);
-  const osDiskSizeGb = diskGb > supply.nodeClass.spec.osDiskSizeGB ? diskGb : undefined;
-  const publicIp = hasPublicIp(supply.nodeClass);
-  const withLargerDisk = (type: InstanceType): InstanceType => ({
-    ...type,
-    extras: extrasOf({ managedDisk: { gib: diskGb, type: type.osDiskType }, publicIp }, prices),
-  });
-  // A NodeClaim's requests include its DaemonSets' already.
-  const bare = { ...situation, planInput: { ...situation.planInput, daemonSets: [] } };
-  const { nodes, whyNoMore = '' } = sizeNodes(bare, {
-    pool: toPlanPool(pool, osDiskSizeGb ? supply.instanceTypes.map(withLargerDisk) : supply.instanceTypes, {}),
-    count: 1,
-    requests,
-  });
-  const [order] = ordersFor(nodes, 'direct', { pools: [pool], shapes: view.shapes }, classes);
-  if (!order) return refuse('NoOffering', whyNoMore);
+  const { value: sized, refusal } = sizeNodeClaim(situation, nodeClaim);
+  if (refusal) return { refusal };
+  const { node, osDiskSizeGb } = sized;
+  const { classes, view } = situation;
+  const [order] = ordersFor([node], 'direct', { pools: [asPool(nodeClaim)], shapes: view.shapes }, classes);
+  if (!order) return refuse('NoOffering', 'Its size is no longer on offer');
   const { name, uid = '' } = nodeClaim.metadata;
   const value = {
     ...order,
     pool: undefined,
     reason: `The cheapest size that NodeClaim ${name} allows.`,
     nodeClaim: { name, uid, retryOf },
-    template: templateOfNodeClaim(nodeClaim, nodes[0]?.labels),
+    template: templateOfNodeClaim(nodeClaim, node.labels),
     osDiskSizeGb,
   };
   return { value };

@@ -7,13 +7,13 @@ import { type OrRefusal, refuse } from '../../shared/base/refusal.ts';
 import { MINUTE } from '../../shared/base/time.ts';
 import type { Termination } from '../../shared/domain/claims/termination.ts';
 import { ordersFor } from '../../shared/domain/demand/orders.ts';
+import { sizeNodes } from '../../shared/domain/demand/size-nodes.ts';
 import type { PlannedNode } from '../../shared/domain/planner/types.ts';
 import { readSituation, type Situation } from '../../shared/lifecycle/situation.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import { Collection, type StateAccess } from '../../shared/state/collection.ts';
 import { readControls } from '../../shared/state/controls.ts';
 import { type Replica, replicasOf, surplusOf } from './replicas.ts';
-import { sizeNodes } from './size-nodes.ts';
 import {
   type Chore,
   forSome,
@@ -70,7 +70,7 @@ async function nodesToAdd(
   const peers = members.map(({ claim, node }) => ({
     [Label.zone]: claim?.choice.zone ?? node?.labels[Label.zone] ?? '',
   }));
-  const { nodes, whyNoMore = '' } = sizeNodes(situation, { pool, count, requests: {}, peers });
+  const { nodes, whyNoMore = '' } = sizeNodes(situation.planInput, { pool, count, requests: {}, peers });
   return nodes.length > 0 ? { value: nodes } : refuse('NoOffering', whyNoMore);
 }
 

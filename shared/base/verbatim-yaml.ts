@@ -1,5 +1,6 @@
-import { isScalar, parseAllDocuments, type ScalarTag, stringify, visit } from 'yaml';
+import { Document, isScalar, parseAllDocuments, type ScalarTag, visit } from 'yaml';
 import { InputError } from './errors.ts';
+import { escapeControls, hasControls } from './escape-controls.ts';
 
 /**
  * An unquoted number or boolean, as it was typed. Go, Python and JavaScript disagree about `0644`, `1.10` and `yes`,
@@ -61,13 +62,20 @@ export function readVerbatimYaml(text: string): unknown[] {
 
 /** Text is always quoted, so that no reader takes a label such as `on` or `1e3` for anything else. */
 export function writeVerbatimYaml(value: unknown): string {
-  return stringify(value, {
+  const document = new Document(value, {
     version: '1.1',
     customTags: (tags) => [verbatimTag, ...tags],
+    aliasDuplicateObjects: false,
+  });
+  visit(document, (position, node) => {
+    if (position === 'key' && isScalar(node) && hasControls(String(node.value))) node.type = 'QUOTE_DOUBLE';
+  });
+  const text = document.toString({
+    directives: false,
     defaultStringType: 'QUOTE_DOUBLE',
     defaultKeyType: 'PLAIN',
     doubleQuotedMinMultiLineLength: Number.MAX_SAFE_INTEGER,
-    aliasDuplicateObjects: false,
     lineWidth: 0,
   });
+  return escapeControls(text);
 }

@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, it } from 'vitest';
-import { quote } from '../../cli/deploy/shell.ts';
+import { quote } from '../../cli/quote.ts';
 import { VirtualWorld } from '../../local/virtual-world.ts';
 import { toolsOrSkip } from '../support/tools.ts';
 import { assignment, DEPLOYER, readJson, SUBSCRIPTION } from '../unit/deploy/fake-azure.ts';

@@ -174,8 +174,9 @@ describe('objects', () => {
       }),
     ]);
     expect(manifests.objects.map(({ kind }) => kind)).toEqual(['NodePool', 'AKSNodeClass', 'Deployment']);
-    expect(manifests.notices[0]).toBe('Skipped what does not bear on nodes: Service (1), Job (1), Helm hook (1).');
-    expect(manifests.notices[1]).toMatch(/Chart.yaml, .*values.yaml/);
+    expect(manifests.notices[0]).toBe('Skipped what does not bear on nodes: Service (1), Helm hook (1).');
+    expect(manifests.notices[1]).toBe('Joiner does not read Job (1). Any effect on pods is left out.');
+    expect(manifests.notices[2]).toMatch(/Chart.yaml, .*values.yaml/);
   });
 
   it('lets the later of two objects win, and says so only when they differ', async () => {

@@ -249,12 +249,6 @@ describe('joiner plan', () => {
     ]);
   });
 
-  it("says that it leaves out the pods of another product's workload", async () => {
-    const rollout = { ...workload('Rollout', 'web', { replicas: 50 }), apiVersion: 'argoproj.io/v1alpha1' };
-    const { notices } = await planJson([...inZoneOne, rollout]);
-    expect(notices).toEqual([expect.stringContaining('The pods of Rollout web are left out')]);
-  });
-
   it('reads helm template output that begins with the receipt for an OCI chart', async () => {
     const manifest = `---\n${JSON.stringify(deployment('web', 2))}\n`;
     const pulled = await planJson(`Pulled: charts.example/web:1.0\nDigest: sha256:abc\n${manifest}`);
@@ -276,14 +270,6 @@ describe('joiner plan', () => {
       'nodeAffinity in affinity',
       "replicas in the workload's own spec",
       "tolerations in the pod's spec",
-    ]);
-  });
-
-  it('says why a pool of fixed size gets no nodes', async () => {
-    const { code, stderr } = await planText([nodePool({ replicas: 2 }), nodeClass(), deployment('web', 1)]);
-    expect([code, stderr]).toEqual([
-      3,
-      'note: NodePool general gets no nodes: it has replicas, so it never grows for pods. Only those of its Nodes that are given count here.\n',
     ]);
   });
 

@@ -28,6 +28,7 @@ type Service = 'ARM' | 'Cosmos' | 'API server' | 'Service Bus' | 'Retail Prices'
 export class CallFaults {
   readonly #dice: Dice;
   readonly #crashed = new WeakSet<Invocation>();
+  readonly #binding = new WeakSet<Invocation>();
   readonly #down = new Map<Service, { until: number; isThrottled: boolean }>();
 
   constructor(dice: Dice) {
@@ -65,7 +66,19 @@ export class CallFaults {
       return Promise.reject(
         new TransientError(`${service} is down`, { retryAfterMs: down?.isThrottled ? left : undefined }),
       );
+    if (call.method === 'bind' && invocation && this.#crashesBetweenBindings(invocation))
+      return Promise.reject(new TransientError('The process crashed'));
     return this.#dice.strikes() ? this.#strike(service, call, invocation) : call.proceed();
+  }
+
+  /** A node that is half filled is the hardest to carry on from, so chance gets some help. */
+  #crashesBetweenBindings(invocation: Invocation): boolean {
+    const crashes = this.#binding.has(invocation) && this.#dice.strikes(2);
+    this.#binding.add(invocation);
+    if (!crashes) return false;
+    this.#dice.count('crash between two bindings');
+    this.#crashed.add(invocation);
+    return true;
   }
 
   async #strike(service: Service, call: Call, invocation: Invocation | undefined): Promise<unknown> {

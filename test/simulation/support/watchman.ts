@@ -71,6 +71,8 @@ export class Watchman {
       if (method === 'delete' && args[0].kind === 'Pod') await this.#checkPodDeletion(args[1]);
       const harm = method === 'evict' && (await this.#harmOfEvicting(args[0]));
       const result = await proceed();
+      if (result === 'bound' && (await isOverfull(this.world.cluster.api, args[1])))
+        this.violations.add('a binding overfilled a node');
       if (result === 'evicted') this.seen.evictions++;
       if (result === 'evicted' && harm) this.violations.add(harm);
       return result;

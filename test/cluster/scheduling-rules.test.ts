@@ -7,10 +7,9 @@ import { type KubeObject, listAll } from '../../shared/ports/kubernetes.ts';
 import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';
 import { eventually } from '../support/eventually.ts';
 import { launchedNode } from '../support/plan-checker.ts';
+import { DISK_DRIVER } from '../support/random-cluster.ts';
 import { toolsOrSkip } from '../support/tools.ts';
 import { ARCH, DISK_ZONE, GPU, HOSTNAME, inputOf, pool, rule, ZONE, ZONES } from '../unit/scheduling/records.ts';
-
-const DISK_DRIVER = 'disk.csi.azure.com';
 
 interface Workload {
   app: string;
@@ -123,7 +122,7 @@ const CASES: Case[] = [
   },
   {
     name: 'relaxed-preferences',
-    nodes: 3,
+    nodes: 1,
     workloads: web(5, {
       affinity: {
         podAntiAffinity: {

@@ -16,6 +16,7 @@ export interface ControlPlaneOptions {
   /** kube-scheduler's own default is 50. Ours is 1,000, to keep tests short. */
   schedulerQps?: number;
   apiServerArgs?: string[];
+  controllerArgs?: string[];
 }
 
 export interface ControlPlane {
@@ -74,6 +75,7 @@ export async function startControlPlane(options: ControlPlaneOptions = {}): Prom
     ...tools.env,
     CP_TIMEOUT: '180',
     CP_SCHEDULER_QPS: String(options.schedulerQps ?? 1000),
+    CP_CONTROLLER_ARGS: options.controllerArgs?.join(' ') ?? '',
     CP_APISERVER_ARGS: options.apiServerArgs?.join(' ') ?? '',
   });
 

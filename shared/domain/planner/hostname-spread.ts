@@ -12,8 +12,12 @@ const MAX_TRIALS = 10;
 const TRIAL_WORK = 16_000;
 const GROWTH = 1.25;
 
+function isHostnameSpread({ kind, isPerNode }: TopologyGroup): boolean {
+  return kind === 'spread' && isPerNode;
+}
+
 function hostnameSpreadsOf({ strict }: PendingShape): TopologyGroup[] {
-  return strict.rules.map(({ group }) => group).filter(({ kind, isPerNode }) => kind === 'spread' && isPerNode);
+  return strict.rules.map(({ group }) => group).filter(isHostnameSpread);
 }
 
 /** The group's pods on each existing node that it sees. */
@@ -34,30 +38,45 @@ function floorOf(draft: Draft, group: TopologyGroup): number {
   return counts.reduce((least, count) => Math.min(least, count));
 }
 
-/** Deals the spread pods out, round by round, over the existing nodes and this many new ones. The rest follow. */
+/** Round by round, lets each node take more of the waiting pods once every node has caught up. */
+function dealRounds(draft: Draft): void {
+  for (let hasRisen = true; hasRisen; ) {
+    const waiting = draft.pending.filter((pods) => pods.left > 0 && hostnameSpreadsOf(pods).length > 0);
+    hasRisen = false;
+    for (const group of new Set(waiting.flatMap(hostnameSpreadsOf))) {
+      const floor = floorOf(draft, group);
+      if (floor <= group.floor) continue;
+      group.floor = floor;
+      draft.forbidden = draft.forbidden.or(group.domainMap.seenOffers());
+      hasRisen = true;
+    }
+    if (hasRisen) placePending(draft, waiting);
+  }
+}
+
+/** Places what hostname spreads have kept out of a draft. True when its pods may no longer be repacked. */
+export function fillAboveFloors(draft: Draft): boolean {
+  dealRounds(draft);
+  // A spread does not hold back a pod that it only counts, if that comes after the pods that have the rule.
+  const waiting = draft.pending.filter(({ left, strict }) => left > 0 && strict.countedBy.some(isHostnameSpread));
+  for (const { strict } of waiting)
+    for (const group of strict.countedBy) group.guardsNodes &&= !isHostnameSpread(group);
+  if (placePending(draft, waiting)) dealRounds(draft);
+  return waiting.length > 0 || !draft.forbidden.isEmpty;
+}
+
+/** Deals the spread pods out over the existing nodes and this many new ones. The rest follow. */
 function dealOver(nodes: number, { input, promoted }: Draft): Draft {
   const draft = startDraft(input, promoted);
-  const spreading = draft.pending.filter((pods) => hostnameSpreadsOf(pods).length > 0);
-  const dealRounds = (): void => {
-    for (let hasRisen = true; hasRisen; ) {
-      const waiting = spreading.filter(({ left }) => left > 0);
-      hasRisen = false;
-      for (const group of new Set(waiting.flatMap(hostnameSpreadsOf))) {
-        const floor = floorOf(draft, group);
-        if (floor <= group.floor) continue;
-        group.floor = floor;
-        draft.forbidden = draft.forbidden.or(group.domainMap.seenOffers());
-        hasRisen = true;
-      }
-      if (hasRisen) placePending(draft, waiting);
-    }
-  };
   draft.mostBins = nodes;
-  placePending(draft, spreading);
-  dealRounds();
+  placePending(
+    draft,
+    draft.pending.filter((pods) => hostnameSpreadsOf(pods).length > 0),
+  );
+  dealRounds(draft);
   draft.mostBins = Infinity;
   placePending(draft, draft.pending);
-  dealRounds();
+  fillAboveFloors(draft);
   return draft;
 }
 

@@ -3,7 +3,7 @@ import type { InstanceType, Offering } from '../catalogue/instance-type.ts';
 import type { NodeView } from '../model/cluster-view.ts';
 import type { Labels, PodShape } from '../model/pod-shape.ts';
 import { labelOf } from '../model/rules.ts';
-import type { PlanPool } from './types.ts';
+import type { ExistingNode, PlanPool } from './types.ts';
 
 /** No selector can name a node that does not exist yet, and this is no valid label value. */
 const FUTURE_NAME = '(new node)';
@@ -25,6 +25,19 @@ export function labelsOfNewNode(
   custom: Labels,
 ): Labels {
   return { ...custom, ...pool.labels, ...type.labels, ...offering.labels };
+}
+
+interface NewNode {
+  pool: Pick<PlanPool, 'labels' | 'taints'>;
+  type: InstanceType;
+  offering: Offering;
+  custom: Labels;
+}
+
+/** The node that an offer becomes. */
+export function asExistingNode({ pool, type, offering, custom }: NewNode, name: string): ExistingNode {
+  const labels = { ...labelsOfNewNode(pool, type, offering, custom), ...JOINING_LABELS, [Label.hostname]: name };
+  return { name, labels, taints: pool.taints, allocatable: type.allocatable, diskLimit: type.maxDataDisks, pods: {} };
 }
 
 export function learnedLabelsOf({ learnedLabels }: Pick<PlanPool, 'learnedLabels'>, size = ANY_SIZE): Labels {

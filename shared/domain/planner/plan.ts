@@ -1,9 +1,3 @@
-import { isWanting, placesMore } from './first-fit.ts';
-import { evenOutHostnames } from './hostname-spread.ts';
-import { largestPod } from './launch-choices.ts';
-import { JOINING_LABELS } from './node-labels.ts';
-import { dropSpareNodes } from './spare-nodes.ts';
-import { usePrepaid } from './use-prepaid.ts';
 // The planner: which pending pods go on which nodes, and which nodes to buy. In order:
 //   offers/            indexes every node that the pools could buy
 //   first-fit.ts       decides which pods get a node, and in which zone or other domain, with placing/
@@ -11,6 +5,7 @@ import { usePrepaid } from './use-prepaid.ts';
 //   spare-nodes.ts     drops nodes that only a preference wants, and the scheduler would leave empty
 //   hostname-spread.ts tries fewer nodes, shared evenly
 //   use-prepaid.ts     moves pods to the sizes that commitments have paid for
+//   recount.ts         places the pods again, where the new nodes themselves change a rule's counts
 //   launch-choices.ts  settles each node's size, zone and fallbacks
 //   explain.ts         says why a node was bought, or a pod left out
 
@@ -18,18 +13,21 @@ import { remembered } from '../../base/memo.ts';
 import { CAPACITY_TYPES } from '../model/capacity-types.ts';
 import type { ShapeCounts } from '../model/resources.ts';
 import { whyBought, whyUnplaced } from './explain.ts';
-import { firstFit, placeDespiteEmptyDomains, placePending } from './first-fit.ts';
-import { fallbacksOf, spreadOverZones } from './launch-choices.ts';
-import { labelsOfNewNode } from './node-labels.ts';
+import { firstFit, isWanting, placeDespiteEmptyDomains, placePending, placesMore } from './first-fit.ts';
+import { evenOutHostnames, fillAboveFloors } from './hostname-spread.ts';
+import { fallbacksOf, largestPod, spreadOverZones } from './launch-choices.ts';
+import { asExistingNode } from './node-labels.ts';
 import { billedAs, type NodeOffer } from './offers/offer.ts';
-import type { OfferSet } from './offers/offer-set.ts';
 import { unmetMinValues } from './offers/sizing.ts';
 import { repack, workFor } from './packing/repack.ts';
 import type { Work } from './packing/work.ts';
 import { type Bin, choiceKey, costOf } from './placing/bin.ts';
 import { inForeignDomains } from './placing/domains.ts';
 import { type Draft, requiredSpreads, startDraft } from './placing/draft.ts';
-import type { ExistingNode, LaunchChoice, Plan, PlanInput, PlannedNode, UnplacedPods } from './types.ts';
+import { countsDaemons, recount } from './recount.ts';
+import { dropSpareNodes } from './spare-nodes.ts';
+import type { LaunchChoice, Plan, PlanInput, PlannedNode, UnplacedPods } from './types.ts';
+import { usePrepaid } from './use-prepaid.ts';
 import { amountOf, DISKS } from './vector.ts';
 
 /** No plan costs more than this times first-fit. */
@@ -46,6 +44,7 @@ export function plan(input: PlanInput): Plan {
   let assumed = input;
   for (let replans = 0; ; replans++) {
     const { draft, mostCost } = bestDraft(assumed);
+    if (countsDaemons(draft)) return describe(recount(input, draft));
     const strained = requiredSpreads(draft.pending).filter(({ peak, maxSkew }) => peak > maxSkew);
     const unsafe = inForeignDomains(strained, draft.offerIndex.sets.none);
     const spotCost = costOf(
@@ -53,8 +52,16 @@ export function plan(input: PlanInput): Plan {
     );
     spreadOverZones(draft, unsafe, Math.max(0, Math.min(spotCost * SPOT_VARIETY_SHARE, mostCost - costOf(draft.bins))));
     const upsetting = draft.bins.filter(({ offer }) => unsafe.has(offer));
-    if (upsetting.length === 0 || replans === REPLANS) return describe(draft, unsafe);
-    assumed = { ...input, nodes: [...assumed.nodes, ...upsetting.map(asClosedNode)] };
+    if (upsetting.length > 0 && replans === REPLANS) return describe(recount(input, draft));
+    if (upsetting.length === 0) {
+      // A node that an earlier draft wanted may be holding pods back, though this one does not buy it.
+      const exact = replans > 0 && draft.pending.some(isWanting) ? recount(input, draft) : draft;
+      return placesMore(exact, draft) ? describe(exact) : describe(draft, unsafe);
+    }
+    assumed = {
+      ...input,
+      nodes: [...assumed.nodes, ...upsetting.map(({ offer }) => ({ ...asExistingNode(offer, ''), closed: true }))],
+    };
   }
 }
 
@@ -73,8 +80,9 @@ function bestDraft(input: PlanInput): Outcome {
     if (placesMore(plain.draft, best.draft)) best = plain;
   }
   if (input.purpose === undefined) dropSpareNodes(best.draft);
+  const isFinal = fillAboveFloors(best.draft);
   const evened = evenOutHostnames(best.draft);
-  return { ...best, draft: usePrepaid(evened, evened === best.draft) };
+  return { ...best, draft: usePrepaid(evened, evened === best.draft && !isFinal) };
 }
 
 /** First-fit settles which pods can be placed and in which domains. Repacking then lowers the bill. */
@@ -108,11 +116,6 @@ function placeByPriority({ input, promoted }: Draft, work: Work): Draft {
     draft.pending.toSorted((first, second) => second.shape.priority - first.shape.priority),
   );
   return draft;
-}
-
-function asClosedNode({ offer: { pool, type, offering, custom } }: Bin): ExistingNode {
-  const labels = { ...labelsOfNewNode(pool, type, offering, custom), ...JOINING_LABELS };
-  return { name: '', labels, taints: pool.taints, allocatable: {}, pods: {}, closed: true };
 }
 
 function toChoice({ type, extras, offering: { zone, capacityType, price } }: NodeOffer): LaunchChoice {
@@ -149,7 +152,7 @@ function describeUnplaced(draft: Draft): UnplacedPods[] {
   return [...refused, ...screened];
 }
 
-function describe(draft: Draft, unsafe: OfferSet): Plan {
+function describe(draft: Draft, unsafe = draft.offerIndex.sets.none): Plan {
   const priorityOf = ({ parts }: Bin): number =>
     parts.reduce((most, { variant }) => Math.max(most, variant.shape.priority), Number.NEGATIVE_INFINITY);
   // A caller that can commit only some of the nodes takes them from the front.

@@ -1,12 +1,9 @@
-import { commitmentSchema } from '../../api/commitment.ts';
-import { namespaceOf } from '../../api/core/fields.ts';
-import { compiledWhenBusy } from '../../base/compiled.ts';
-import { volumeUses } from './volumes.ts';
 // The view is what Joiner knows of a cluster: its nodes, and its pods as counts of shapes. The forwarder builds it from
 // watches and the CLI from files. `shape-of.ts` reads one pod, and `pod-index.ts` keeps the counts.
 
 import { isDeepStrictEqual } from 'node:util';
-import { qualifiedName } from '../../api/core/fields.ts';
+import { commitmentSchema } from '../../api/commitment.ts';
+import { namespaceOf, qualifiedName } from '../../api/core/fields.ts';
 import type { PodSpec } from '../../api/core/pod.ts';
 import { persistentVolumeClaimSchema, persistentVolumeSchema, storageClassSchema } from '../../api/core/storage.ts';
 import { priorityClassSchema } from '../../api/core/workloads.ts';
@@ -14,6 +11,7 @@ import { Kinds, type ResourceKind } from '../../api/kinds.ts';
 import { nodeClaimSchema } from '../../api/node-claim.ts';
 import { nodeOverlaySchema } from '../../api/node-overlay.ts';
 import { nodePoolSchema } from '../../api/node-pool.ts';
+import { compiledWhenBusy } from '../../base/compiled.ts';
 import { remembered } from '../../base/memo.ts';
 import { sizeError } from '../../base/size.ts';
 import { SECOND } from '../../base/time.ts';
@@ -27,7 +25,7 @@ import { type Change, PodIndex, type Surroundings } from './pod-index.ts';
 import { withoutAbsent } from './selectors.ts';
 import type { NodeTally, NodeUsage, ShapeTally } from './tallies.ts';
 import { daemonShape, type Workload, type WorkloadTemplate, workloadSchema, workloadShape } from './templates.ts';
-import { claimFacts, classFacts, volumeFacts } from './volumes.ts';
+import { claimFacts, classFacts, volumeFacts, volumeUses } from './volumes.ts';
 
 /** A scheduler with nothing queued reaches a pod sooner than this. */
 const SCHEDULER_LAG = 2 * SECOND;

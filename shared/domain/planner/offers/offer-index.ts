@@ -1,8 +1,3 @@
-import { extrasPerHour } from '../../catalogue/extras.ts';
-import { labelOf } from '../../model/rules.ts';
-import { learnedLabelsOf } from '../node-labels.ts';
-import type { SetAsideDaemon } from '../types.ts';
-import { mostEntitledFirst, reserveForDaemons } from './daemons.ts';
 // An offer is one node that could be bought: a pool, a size, a zone, a capacity type and custom labels. The index
 // holds them all, and turns each rule about nodes into a set of them. `Headroom` says which the limits still allow.
 
@@ -10,11 +5,14 @@ import { AzureLabel } from '../../../api/azure-labels.ts';
 import type { Taint } from '../../../api/core/meta.ts';
 import { ZONELESS } from '../../../api/labels.ts';
 import { compareText, remembered } from '../../../base/memo.ts';
+import { extrasPerHour } from '../../catalogue/extras.ts';
 import type { Labels, PodShape, Requirement, Selector } from '../../model/pod-shape.ts';
-import { asRequirements, barringTaint, canonicalKey, isZoneKey, nodeValueMeets } from '../../model/rules.ts';
-import type { PlanInput } from '../types.ts';
+import { asRequirements, barringTaint, canonicalKey, isZoneKey, labelOf, nodeValueMeets } from '../../model/rules.ts';
+import { learnedLabelsOf } from '../node-labels.ts';
+import type { PlanInput, SetAsideDaemon } from '../types.ts';
 import { amountOf, dimensionsOf } from '../vector.ts';
 import { customLabellings } from './custom-labels.ts';
+import { mostEntitledFirst, reserveForDaemons } from './daemons.ts';
 import { type NodeOffer, offerLabel, type PoolTemplate } from './offer.ts';
 import { type OfferSet, OfferSets } from './offer-set.ts';
 

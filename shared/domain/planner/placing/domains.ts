@@ -68,7 +68,9 @@ export function countIn(group: TopologyGroup, domain: string | undefined, pods: 
   if (group.isPerNode || domain === undefined) return;
   group.total += pods;
   group.counts.set(domain, (group.counts.get(domain) ?? 0) + pods);
-  if (group.kind === 'spread') group.domains.add(domain);
+  if (group.kind !== 'spread' || group.domains.has(domain)) return;
+  group.domains.add(domain);
+  if (group.peak > group.maxSkew) group.lateDomains = [...(group.lateDomains ?? []), domain];
 }
 
 export function recordPod(place: Domains, { countedBy, rules }: PodVariant): void {
@@ -96,7 +98,8 @@ export function inForeignDomains(groups: readonly TopologyGroup[], none: OfferSe
   let foreign = none;
   for (const group of groups) {
     for (const [domain, offers] of group.domainMap.offers()) {
-      if (domain !== undefined && !group.domains.has(domain)) foreign = foreign.or(offers);
+      if (domain === undefined) continue;
+      if (!group.domains.has(domain) || group.lateDomains?.includes(domain)) foreign = foreign.or(offers);
     }
   }
   return foreign;
@@ -145,7 +148,7 @@ export class HostnameCounts {
   obstacle(variant: PodVariant, isNewNode: boolean): TopologyGroup | undefined {
     for (const group of variant.countedBy) {
       const cap = this.caps.get(group);
-      if (cap !== undefined && this.countOf(group) - group.floor >= cap) return group;
+      if (cap !== undefined && group.guardsNodes && this.countOf(group) - group.floor >= cap) return group;
     }
     for (const { group, required } of variant.rules) {
       if (!group.isPerNode) continue;

@@ -38,6 +38,10 @@ export interface TopologyGroup {
   peak: number;
   /** Hostname spread: a count that every node which it sees has reached. */
   floor: number;
+  /** By hostname: a pod that has the rule keeps others that it counts off its node, whichever comes first. */
+  guardsNodes: boolean;
+  /** Spread: domains that appeared only after pods were placed as if they were not there. */
+  lateDomains?: string[];
 }
 
 export interface Rule {
@@ -139,8 +143,9 @@ export class Topology {
     return groups;
   }
 
-  repels({ antiAffinity }: PodShape, other: PodShape): boolean {
-    return antiAffinity !== undefined && required(antiAffinity).some((term) => this.#termSelects(term, other));
+  /** The topology keys over which one pod repels another. */
+  repellingKeys({ antiAffinity }: PodShape, other: PodShape): string[] {
+    return antiAffinity ? keysOf(required(antiAffinity).filter((term) => this.#termSelects(term, other))) : [];
   }
 
   #termSelects({ selector, namespaces, namespaceSelector }: PodAffinityTerm, shape: PodShape): boolean {
@@ -256,6 +261,8 @@ export class Topology {
         domains: new Set(),
         peak: 0,
         floor: 0,
+        guardsNodes: true,
+        lateDomains: undefined,
       };
       for (const shape of group.members) this.groupsCounting(shape).push(group);
       return group;

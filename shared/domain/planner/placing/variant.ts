@@ -88,14 +88,20 @@ export function variantOf(
   const metByDaemons: TopologyGroup[] = [];
   let sharable = offerIndex.admitting(shape).and(offerIndex.meeting(preferences.nodeTerms[0] ?? []));
   if (preferences.avoidsTaints) sharable = sharable.and(offerIndex.withTaints((taints) => toleratesAll(shape, taints)));
+  const having = (key: string): OfferSet => offerIndex.meeting([{ key, operator: 'Exists' }]);
   for (const daemon of input.daemonSets) {
-    if (topology.repels(daemon, shape)) sharable = sharable.without(offerIndex.running(daemon));
+    for (const key of topology.repellingKeys(daemon, shape)) {
+      sharable = sharable.without(offerIndex.running(daemon).and(having(key)));
+    }
   }
   for (const { group } of rules) {
     const daemons = group.kind === 'spread' ? [] : input.daemonSets.filter((daemon) => group.members.has(daemon));
-    const running = daemons.reduce((set, daemon) => set.or(offerIndex.running(daemon)), offerIndex.sets.none);
+    if (daemons.length === 0) continue;
+    const running = daemons
+      .reduce((set, daemon) => set.or(offerIndex.running(daemon)), offerIndex.sets.none)
+      .and(having(group.key));
     if (group.kind === 'anti-affinity') sharable = sharable.without(running);
-    if (group.kind === 'affinity' && !sharable.and(running).isEmpty) {
+    if (group.kind === 'affinity' && sharable.and(running).holds(size)) {
       sharable = sharable.and(running);
       metByDaemons.push(group);
     }

@@ -1,0 +1,107 @@
+// A new node can change the counts of a rule: it is a new domain, or it runs a DaemonSet that the rule counts. Which
+// pods fit is then known only once the nodes are.
+
+import { at } from '../../base/at.ts';
+import { isWanting, placeDespiteEmptyDomains, placePending, placesMore, sizeOfInput } from './first-fit.ts';
+import { fillAboveFloors } from './hostname-spread.ts';
+import { asExistingNode } from './node-labels.ts';
+import type { NodeOffer } from './offers/offer.ts';
+import { cheapestOffer } from './offers/sizing.ts';
+import { binOf } from './placing/bin.ts';
+import { placesAmong, wideGroupsOf } from './placing/domains.ts';
+import { type Draft, startDraft } from './placing/draft.ts';
+import type { TopologyGroup } from './placing/topology.ts';
+import type { PodVariant } from './placing/variant.ts';
+import type { PlanInput } from './types.ts';
+
+/** At most this many additions of nodes are tried, and fewer when the plan is large. */
+const MAX_TRIALS = 40;
+const TRIAL_WORK = 30_000;
+
+/** Whether a pod's rule counts the daemons of other nodes than its own. */
+export function countsDaemons({ pending, input }: Draft): boolean {
+  const looksFurther = ({ countedBy, metByDaemons }: PodVariant, group: TopologyGroup): boolean => {
+    if (group.kind === 'affinity') return countedBy.includes(group) && !metByDaemons.includes(group);
+    return group.kind === 'spread' || !group.isPerNode;
+  };
+  return pending.some(({ strict }) =>
+    strict.rules.some(
+      ({ group }) => input.daemonSets.some((daemon) => group.members.has(daemon)) && looksFurther(strict, group),
+    ),
+  );
+}
+
+/** Places the pods as if these nodes were there already, and buys no others. Those left empty are dropped. */
+function placeOn(offers: readonly NodeOffer[], input: PlanInput, promoted: readonly string[]): Draft {
+  const added = offers.map((offer, i) => asExistingNode(offer, `(new node ${i})`));
+  const draft = startDraft({ ...input, nodes: [...input.nodes, ...added] }, promoted);
+  for (const offer of offers) draft.headroom.exchange(undefined, offer);
+  draft.mostBins = 0;
+  placePending(draft, draft.pending);
+  placeDespiteEmptyDomains(draft, draft.pending);
+  fillAboveFloors(draft);
+  const open = draft.openNodes.splice(draft.openNodes.length - added.length);
+  // Any other size or zone would change the counts again, so these nodes have no fallbacks.
+  const { none } = draft.offerIndex.sets;
+  const bins = offers.map((offer, i) => {
+    const counts = draft.pending.map(({ id, strict }) => ({
+      variant: strict,
+      offers: none,
+      count: open[i]?.placed?.get(id) ?? 0,
+    }));
+    return binOf(
+      offer,
+      none,
+      counts.filter(({ count }) => count > 0),
+    );
+  });
+  const used = bins.filter(({ podCount }) => podCount > 0).map(({ offer }) => offer);
+  return used.length < offers.length ? placeOn(used, input, promoted) : { ...draft, bins };
+}
+
+/** Nodes that might take the pods left over: in each domain that they can use, enough for all of them, or else one. */
+function* additionsFor({ pending, headroom }: Draft): Generator<{ id: string; offers: NodeOffer[] }> {
+  for (const { id, strict, left } of pending.filter(isWanting)) {
+    const cheapest = placesAmong(strict.offers, wideGroupsOf(strict)).flatMap(
+      ({ offers }) => cheapestOffer(offers, strict.size, { headroom }) ?? [],
+    );
+    if (left > 1 && cheapest.length > 0) {
+      yield { id, offers: Array.from({ length: left }, (_, i) => at(cheapest, i % cheapest.length)) };
+    }
+    for (const offer of cheapest) yield { id, offers: [offer] };
+  }
+}
+
+function affordable(offers: readonly NodeOffer[], { headroom, bins }: Draft): NodeOffer[] {
+  const left = headroom.afresh(bins);
+  return offers.filter((offer) => {
+    if (!left.affords(offer)) return false;
+    left.exchange(undefined, offer);
+    return true;
+  });
+}
+
+/** Places the pods again on a draft's nodes, and adds nodes for as long as that places more. */
+export function recount(input: PlanInput, first: Draft): Draft {
+  const offersOf = ({ bins }: Draft): NodeOffer[] => bins.map(({ offer }) => offer);
+  let trials = Math.min(MAX_TRIALS, TRIAL_WORK / sizeOfInput(input));
+  const improve = (draft: Draft): Draft | undefined => {
+    for (const { id, offers } of additionsFor(draft)) {
+      const added = affordable(offers, draft);
+      // The pods left over go last, and failing that they go first, on the nodes meant for them.
+      const attempts = [
+        () => placeOn([...offersOf(draft), ...added], input, draft.promoted),
+        () => placeOn([...added, ...offersOf(draft)], input, [...new Set([id, ...draft.promoted])]),
+      ];
+      for (const attempt of attempts) {
+        if (trials-- <= 0) return undefined;
+        const trial = attempt();
+        if (placesMore(trial, draft)) return trial;
+      }
+    }
+    return undefined;
+  };
+  let best = placeOn(offersOf(first), input, first.promoted);
+  for (let better = improve(best); better; better = improve(best)) best = better;
+  return best;
+}

@@ -4,7 +4,9 @@ import { app as functionsApp } from '@azure/functions';
 import type { Logger } from 'pino';
 import { clusterAccess } from '../shared/adapters/cluster-access.ts';
 import { connectAuthorizer } from '../shared/adapters/kubernetes/authorizer.ts';
-import { createMetricExport } from '../shared/adapters/metrics/metric-export.ts';
+import { insightsDestination } from '../shared/adapters/metrics/insights.ts';
+import { createMetricExport, type MetricDestination } from '../shared/adapters/metrics/metric-export.ts';
+import { otlpDestination } from '../shared/adapters/metrics/otlp.ts';
 import { type Clock, systemClock } from '../shared/base/clock.ts';
 import { secureRandom } from '../shared/base/random.ts';
 import type { Options } from '../shared/options/types.ts';
@@ -25,7 +27,7 @@ export interface Registration {
   /** Each replaces the one that would be made on the real SDK. */
   transports?: Partial<Transports>;
   log?: Logger;
-  /** Application Insights' connection string. Without one, metrics go nowhere. */
+  /** Application Insights' connection string. */
   insights?: string;
 }
 
@@ -47,8 +49,12 @@ export function registerFunctions(registration: Registration, app: App = functio
   const transports = { ...connectTransports({ options, credential, clock, endpoints }), ...registration.transports };
   transports.authorizer ??= connectAuthorizer(clusterAccess({ ...transports, options, credential, clock }));
   const signIn = { credential, clientOptions: endpoints?.clientOptions };
-  const metrics = insights
-    ? createMetricExport({ ...signIn, connectionString: insights, cluster: options.cluster.name, clock, log })
-    : undefined;
+  const destinations: MetricDestination[] = [];
+  if (insights) destinations.push(insightsDestination({ ...signIn, connectionString: insights }));
+  if (options.otlp) destinations.push(otlpDestination(options.otlp, transports.secrets, clock));
+  const metrics =
+    destinations.length > 0
+      ? createMetricExport({ destinations, cluster: options.cluster.name, clock, log })
+      : undefined;
   registerPipeline({ options, clock, random: secureRandom, transports, log }, observeApp(app, metrics));
 }

@@ -112,7 +112,7 @@ var suffix = uniqueString(subscription().subscriptionId, toLower(resourceGroupNa
 var name = 'joiner-${suffix}'
 var storedFormat = loadJsonContent('stored-format.json')
 var makesNodes = mode != 'adoption-only'
-var hasVault = clusterKind == 'self-managed' || clusterAuth == 'key-vault-token'
+var hasVault = clusterKind == 'self-managed' || clusterAuth == 'key-vault-token' || !empty(settings.?OTLP_HEADERS_SECRET)
 var readyByDefault = mode == 'active' && !scaleToZero ? ['plan-nodes', 'create-vm', 'sync-node'] : []
 var hasEgress = fixedEgress && empty(functionsSubnetId)
 
@@ -219,6 +219,20 @@ module alerts 'modules/alerts.bicep' = {
   }
 }
 
+module workbook 'modules/workbook.bicep' = {
+  name: '${name}-workbook'
+  scope: group
+  params: {
+    name: name
+    location: joinerLocation
+    tags: tags
+    clusterName: clusterName
+    insightsId: monitoring.outputs.insightsId
+    serviceBusId: bus.outputs.id
+    operatorPrincipalIds: operatorPrincipalIds
+  }
+}
+
 module egress 'modules/egress.bicep' = if (hasEgress) {
   name: '${name}-egress'
   scope: group
@@ -285,6 +299,7 @@ var made = {
   roleScopes: roles.outputs.scopes
   registry: createRegistry ? registry!.outputs.loginServer : ''
   egressAddress: hasEgress ? egress!.outputs.address : ''
+  workbookId: workbook.outputs.id
 }
 
 @description('What the resources are called.')
@@ -313,4 +328,5 @@ output roleNames array = made.roleNames
 output roleScopes array = made.roleScopes
 output registry string = made.registry
 output egressAddress string = made.egressAddress
+output workbookId string = made.workbookId
 output choices object = choices

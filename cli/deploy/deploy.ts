@@ -43,6 +43,8 @@ function* leftToDo({ choices, forwarderAuth, options, aks }: Blueprint, outputs:
   }
   if (options.metadata.source === 'talos')
     yield `Keep a talosconfig in ${outputs.settings.KEY_VAULT_URL}secrets/talosconfig.`;
+  if (options.otlp?.headersSecret)
+    yield `Keep the collector's headers in ${outputs.settings.KEY_VAULT_URL}secrets/${options.otlp.headersSecret}.`;
   if (!choices.alertEmail?.length && !choices.actionGroup?.length)
     yield 'Alerts go to nobody. Add --alert-email or --action-group.';
 }

@@ -21,6 +21,8 @@ const outputsSchema = z.object({
   roleScopes: z.array(z.string()),
   registry: z.string(),
   egressAddress: z.string(),
+  /** The first release made none. */
+  workbookId: z.string().optional(),
 });
 export type Outputs = z.infer<typeof outputsSchema>;
 

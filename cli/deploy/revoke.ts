@@ -27,9 +27,10 @@ function scopeOf({ id }: Assignment): string {
   return id.split('/').slice(0, -4).join('/');
 }
 
-/** All that the template names carry the app's name. */
-function isOnOwnResource(assignment: Assignment, { functionAppId }: Outputs): boolean {
-  return isSameId(nameOf(holderOf(scopeOf(assignment))), nameOf(functionAppId));
+/** All that the template names carry the app's name, but for the workbook, whose name must be a GUID. */
+function isOnOwnResource(assignment: Assignment, { functionAppId, workbookId = functionAppId }: Outputs): boolean {
+  const name = nameOf(holderOf(scopeOf(assignment)));
+  return [functionAppId, workbookId].some((id) => isSameId(name, nameOf(id)));
 }
 
 export function findDropped(earlier: Choices | undefined, blueprint: Blueprint, deployer: string): Dropped {

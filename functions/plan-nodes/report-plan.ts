@@ -4,6 +4,7 @@ import { inParallel } from '../../shared/base/parallel.ts';
 import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import { pointerTo } from '../../shared/cluster/evict.ts';
 import { findPendingPods } from '../../shared/cluster/pending-pods.ts';
+import { poolUsage } from '../../shared/domain/claims/usage.ts';
 import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
 import { whySetAside } from '../../shared/domain/planner/explain.ts';
 import type { Services } from '../../shared/services/services.ts';
@@ -22,6 +23,7 @@ export class PlanReporter {
   readonly #services: Services;
   /** When each shape's pods were last given each reason. */
   readonly #told = new Map<string, number>();
+  #poolsMeasuredAt = Number.NEGATIVE_INFINITY;
 
   constructor(services: Services) {
     this.#services = services;
@@ -30,6 +32,7 @@ export class PlanReporter {
   async report(round: Round): Promise<void> {
     const summary = summariseRound(round, this.#services.clock.now());
     this.#measure(round, summary);
+    this.#measurePools(round, summary.at);
     const isQuiet = summary.waiting.length === 0 && (await readLastPlan(this.#services))?.waiting.length === 0;
     if (!isQuiet) await writeLastPlan(this.#services, summary);
     await this.#tellSetAside(round.situation.view, summary.at);
@@ -46,6 +49,21 @@ export class PlanReporter {
     metrics.oldestPendingPod.record((at - oldest) / SECOND);
     metrics.unschedulablePods.record(unschedulable.reduce((sum, { count }) => sum + count, 0));
     metrics.hourlyCost.record(situation.ledger.usage.hourlyCost);
+  }
+
+  /** Not at each plan, since each reading is a row that is paid for. */
+  #measurePools({ situation: { ledger, growable } }: Round, now: number): void {
+    if (now - this.#poolsMeasuredAt < MINUTE) return;
+    this.#poolsMeasuredAt = now;
+    const { metrics } = this.#services;
+    for (const pool of new Set([...Object.keys(ledger.usage.pools), ...growable.limits.pools.keys()])) {
+      const [usage, limits] = [poolUsage(ledger.usage, pool), growable.limits.pools.get(pool) ?? {}];
+      for (const resource of new Set(['cpu', 'memory', ...Object.keys(limits)])) {
+        const [unit, limit] = [resource === 'cpu' ? 1000 : 1, limits[resource]];
+        metrics.poolUsage.record((usage[resource] ?? 0) / unit, { pool, resource });
+        if (limit !== undefined) metrics.poolLimit.record(limit / unit, { pool, resource });
+      }
+    }
   }
 
   async #tellDaemonSets({ plan: { setAside = [] } }: Round, { at }: LastPlan): Promise<void> {

@@ -40,6 +40,7 @@ export async function checkKeyVault(
   const names = new Set([
     ...(options.cluster.auth === 'key-vault-token' ? [CLUSTER_TOKEN_SECRET] : []),
     ...(options.metadata.source === 'talos' ? [TALOSCONFIG_SECRET] : []),
+    ...(options.otlp?.headersSecret ? [options.otlp.headersSecret] : []),
     ...classes.flatMap((each) => bootstrapSecretOf(each) ?? []),
   ]);
   if (names.size === 0) return skipped('No secret is in use.');

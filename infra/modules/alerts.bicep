@@ -10,8 +10,8 @@ param emails array
 param actionGroupIds array
 param pendingPodsMinutes int
 
-// With no samples, the summary is still one row, whose count is 0.
-var latest = 'summarize samples = count(), arg_max(timestamp, value)'
+// With no samples, the summary is still one row, whose count is 0. Its empty timestamp would lie outside any window.
+var latest = 'summarize samples = count(), arg_max(timestamp, value) | project samples, value'
 var metricAlerts = [
   {
     name: 'silent-forwarder'

@@ -1,4 +1,4 @@
-// Holds the credentials of a cluster without Entra: its token, and a talosconfig.
+// Holds the token of a cluster without Entra, Talos's configs, and an OTLP collector's headers.
 param name string
 param location string
 param tags object

@@ -19,12 +19,13 @@ export async function podsOn(
 }
 
 export async function evictPod(
-  { kubernetes, recordEvent }: Pick<Services, 'kubernetes' | 'recordEvent'>,
+  { kubernetes, recordEvent, metrics }: Pick<Services, 'kubernetes' | 'recordEvent' | 'metrics'>,
   pod: Pod,
   reason: string,
 ): Promise<'evicted' | 'gone' | 'blocked'> {
   const outcome = await kubernetes.evict(pointerTo(pod));
   if (outcome === 'evicted') {
+    metrics.evictions.add(1, { how: 'eviction' });
     const about = { kind: Kinds.pod, ...pointerTo(pod) };
     await recordEvent({ about, type: 'Normal', reason: 'Evicted', message: `Evicted from its node: ${reason}` });
   }

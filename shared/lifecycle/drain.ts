@@ -47,6 +47,7 @@ async function takeStep(services: Services, step: DrainStep, reason: string): Pr
       // Parking the claim would keep the VM beyond its deadline.
       return log.warn(`Pod ${pointer.namespace}/${pointer.name} will go down with its node: ${error.message}`);
     }
+    services.metrics.evictions.add(1, { how: 'deadline' });
     const message = `Deleted with ${gracePeriodSeconds} s of grace, since its node cannot wait longer: ${reason}`;
     await recordEvent({ about: { kind: Kinds.pod, ...pointer }, type: 'Normal', reason: 'Disrupted', message });
   });

@@ -26,7 +26,7 @@ export async function announceTermination(services: Needs, claim: Claim): Promis
   );
   const fields = { event: 'claim-terminating', claim: claim.name, node: vmNameOf(claim), reason };
   services.log.info(fields, `Removing ${claim.name}: ${message}`);
-  services.metrics.disruptions.add(1, { reason });
+  services.metrics.disruptions.add(1, { pool: claim.pool, reason });
   await services.recordEvent({
     about: { kind: Kinds.nodeClaim, name: nodeClaimNameOf(claim) },
     type: claim.openedAt === undefined ? 'Warning' : 'Normal',

@@ -88,6 +88,13 @@ function* conflicts(values: Values, options: Options): Generator<[SettingName, s
   if (values.MODE === 'adoption-only' && !options.adoptPools) {
     yield ['ADOPT_POOLS', 'cannot be false when MODE is adoption-only'];
   }
+  if (values.OTLP_HEADERS_SECRET) yield* headerConflicts(values);
+}
+
+function* headerConflicts({ OTLP_ENDPOINT, KEY_VAULT_URL }: Values): Generator<[SettingName, string]> {
+  if (!/^https:/i.test(OTLP_ENDPOINT ?? ''))
+    yield ['OTLP_ENDPOINT', 'must be an https:// URL when OTLP_HEADERS_SECRET is set'];
+  if (!KEY_VAULT_URL) yield ['KEY_VAULT_URL', 'is required when OTLP_HEADERS_SECRET is set'];
 }
 
 function toOptions(values: Values): Options {
@@ -128,7 +135,13 @@ function toOptions(values: Values): Options {
     repairNodes: values.REPAIR_NODES,
     adoptPools: values.ADOPT_POOLS ?? values.MODE === 'adoption-only',
     logLevel: values.LOG_LEVEL,
+    otlp: toOtlp(values),
   };
+}
+
+function toOtlp(values: Values): Options['otlp'] {
+  const { OTLP_ENDPOINT: endpoint, OTLP_HEADERS_SECRET: headersSecret, OTLP_TEMPORALITY: temporality } = values;
+  return endpoint ? { endpoint, headersSecret, temporality } : undefined;
 }
 
 function toNetwork(values: Values): Options['network'] {

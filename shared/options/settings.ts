@@ -255,6 +255,22 @@ export const SETTINGS = {
       schema: value.oneOf('debug', 'info', 'warn', 'error'),
       default: 'info',
     },
+    OTLP_ENDPOINT: {
+      description: 'An OTLP/HTTP collector that [metrics](metrics.md#otlp) also go to.',
+      schema: value.webUrl.refine(
+        (url) => !/[@?#]/.test(url),
+        'must have no password or query: use OTLP_HEADERS_SECRET',
+      ),
+    },
+    OTLP_HEADERS_SECRET: {
+      description: 'The name of the Key Vault secret that holds its headers.',
+      schema: value.matching(/^[0-9a-z-]{1,127}$/i, 'the name of a Key Vault secret, not the headers themselves'),
+    },
+    OTLP_TEMPORALITY: {
+      description: '`cumulative`, as Prometheus needs, or `delta`, as Datadog does.',
+      schema: value.oneOf('cumulative', 'delta'),
+      default: 'cumulative',
+    },
   }),
 } satisfies Record<string, Setting>;
 

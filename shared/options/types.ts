@@ -19,6 +19,16 @@ interface NodeSettings {
   diskEncryptionSetId?: string;
 }
 
+/** Whether a counter is sent as its running total, or as its growth since it was last sent. */
+export type Temporality = 'cumulative' | 'delta';
+
+export interface OtlpSettings {
+  endpoint: string;
+  /** Its name in Key Vault. */
+  headersSecret?: string;
+  temporality: Temporality;
+}
+
 /** What the user set, with defaults. For AKS, what is absent is discovered: see ClusterSettings. */
 export interface Options {
   /** `observe` records decisions and acts on none. `adoption-only` runs nothing but `adopt-pool`. */
@@ -75,6 +85,7 @@ export interface Options {
   repairNodes: boolean;
   adoptPools: boolean;
   logLevel: 'debug' | 'info' | 'warn' | 'error';
+  otlp?: OtlpSettings;
 }
 
 /** The options, completed by discovery. An explicit setting wins. */

@@ -14,7 +14,10 @@ export interface Metrics {
   timeToNode: Histogram;
   launchFailures: Counter;
   hourlyCost: Gauge;
+  poolUsage: Gauge;
+  poolLimit: Gauge;
   placements: Counter;
+  evictions: Counter;
   disruptions: Counter;
   lastingFailures: Counter;
   cutAge: Gauge;
@@ -30,14 +33,20 @@ function instrumentsOf(meter: Meter): Metrics {
     timeToNode: meter.createHistogram('joiner.node.time_to_open', {
       unit: 's',
       description: 'From plan to open node, by pool',
+      advice: { explicitBucketBoundaries: [30, 45, 60, 90, 120, 180, 300, 600, 900] },
     }),
     launchFailures: meter.createCounter('joiner.launch.failures', { description: 'Failed launches, by cause' }),
     hourlyCost: meter.createGauge('joiner.cost.hourly', { unit: '{USD}/h', description: "List price of Joiner's VMs" }),
+    poolUsage: meter.createGauge('joiner.pools.usage', {
+      description: 'What a pool holds, in cores, bytes or devices',
+    }),
+    poolLimit: meter.createGauge('joiner.pools.limit', { description: 'What a pool may hold' }),
+    evictions: meter.createCounter('joiner.pods.evicted', { description: 'Pods evicted, or deleted at a deadline' }),
     placements: meter.createCounter('joiner.pods.placed', {
       description: 'Planned pods, by whether Joiner bound them or left them to the scheduler',
     }),
     disruptions: meter.createCounter('joiner.nodes.terminated', {
-      description: 'Claims that began to terminate, by reason',
+      description: 'Claims that began to terminate, by pool and reason',
     }),
     lastingFailures: meter.createCounter('joiner.failures.lasting', {
       description: 'Messages dead-lettered, by function and cause',

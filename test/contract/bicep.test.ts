@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
@@ -20,6 +20,7 @@ import { toolsOrSkip } from '../support/tools.ts';
 import { AKS, deployRig, selfManaged } from '../unit/deploy/rig.ts';
 import { fileOf } from '../unit/input/harness.ts';
 import { deployTemplate, SUBSCRIPTION } from './bicep/deployment.ts';
+import { kustoProblems } from './bicep/kusto.ts';
 
 const tools = toolsOrSkip('bicep');
 const inRepository = (path: string) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
@@ -244,7 +245,7 @@ describe.runIf(tools)('the Bicep template', () => {
 
     const [operator] = examples['self-managed'].operatorPrincipalIds.value;
     const providers = assignmentsOf(result, operator).map(({ scope }) => /Microsoft\.(\w+)/.exec(scope)?.[1]);
-    expect(providers.sort()).toEqual(['Insights', 'KeyVault', 'ServiceBus', 'Web']);
+    expect(providers.sort()).toEqual(['Insights', 'Insights', 'KeyVault', 'ServiceBus', 'Web']);
     const cosmosUsers = result
       .all('DocumentDB/databaseAccounts/sqlRoleAssignments')
       .map(({ properties }) => properties.principalId);
@@ -297,6 +298,43 @@ describe.runIf(tools)('the Bicep template', () => {
     for (const metric of metrics) expect(recorded).toContain(`'${metric}'`);
     for (const { actions } of rules) expect(actions.actionGroups).toEqual([actionGroupId]);
     expect(result.all('Insights/metricAlerts')[0].properties.actions).toEqual([{ actionGroupId }]);
+  });
+
+  it('has a workbook on documented metrics, and queries that Kusto accepts', () => {
+    const result = deployed('aks');
+    const read = (path: string) => readFileSync(inRepository(path), 'utf8');
+    const namesIn = (text: string) => [...new Set(text.match(/(?<=["'`])joiner(\.\w+){2,}(?=["'`])/g))].sort();
+    const recorded = namesIn(read('shared/telemetry/metrics.ts'));
+    expect(namesIn(read('docs/metrics.md'))).toEqual(recorded);
+
+    const [{ id, properties }] = result.all('Insights/workbooks');
+    expect(result.outputs.workbookId.value).toBe(id);
+    const contents = JSON.parse(properties.serializedData).items.map(({ content }) => content);
+    const charts = contents.flatMap(({ query }) => query?.replace('{TimeRange:grain}', '5m') ?? []);
+    expect(charts).toHaveLength(8);
+    expect(recorded).toEqual(expect.arrayContaining(namesIn(charts.join())));
+    expect(contents.at(-1).resourceIds).toEqual([result.all('ServiceBus/namespaces')[0].id]);
+
+    const alerts = result.all('Insights/scheduledQueryRules').map((rule) => rule.properties.criteria.allOf[0].query);
+    const pages = readdirSync(inRepository('docs'), { recursive: true }).filter((name) => name.endsWith('.md'));
+    const documented = pages.flatMap((page) => read(`docs/${page}`).match(/(?<=```kusto\n)[^`]+/g) ?? []);
+    for (const query of [...charts, ...alerts, ...documented]) expect(kustoProblems(query), query).toEqual([]);
+    expect(kustoProblems(charts[0].replace('valueMax', 'valueTop'))).toEqual([expect.stringContaining('valueTop')]);
+  });
+
+  it("makes a vault for a collector's headers, of which joiner deploy passes only the name", async () => {
+    const { deploy, azure } = await deployRig();
+    let result: Deployed;
+    azure.template = (parameters) => {
+      result = deployTemplate(template, parameters);
+      return result.outputs;
+    };
+    const settings = ['OTLP_ENDPOINT=https://otlp.example.com', 'OTLP_HEADERS_SECRET=otlp-headers'];
+    const { stdout } = await deploy(...AKS, ...settings.flatMap((setting) => ['--set', setting]));
+    const { otlp, cluster, services } = parseOptions(appSettings(result));
+    expect([cluster.auth, otlp.endpoint]).toEqual(['entra', 'https://otlp.example.com']);
+    expect(stdout).toContain(`${services.keyVaultUrl}secrets/otlp-headers`);
+    expect(deployed('aks').all('KeyVault/vaults')).toEqual([]);
   });
 
   it('joins a subnet, or makes one with a fixed address', () => {

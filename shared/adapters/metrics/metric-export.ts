@@ -1,25 +1,28 @@
-import type { TokenCredential } from '@azure/core-auth';
-import type { PipelinePolicy } from '@azure/core-rest-pipeline';
-import type { PushMetricExporter } from '@opentelemetry/sdk-metrics';
+import type { ResourceMetrics } from '@opentelemetry/sdk-metrics';
 import type { Logger } from 'pino';
 import type { Clock } from '../../base/clock.ts';
 import { messageOf } from '../../base/errors.ts';
 import { MINUTE, SECOND } from '../../base/time.ts';
-import { type AzureClientOptions, lazily, timeoutSignal, withoutRetries } from '../azure-http.ts';
+import type { Temporality } from '../../options/types.ts';
+import { lazily } from '../azure-http.ts';
+import type { Collect } from './metric-sdk.ts';
 
 /** The longest that an invocation waits for its metrics to leave. */
 const FLUSH_WAIT = 3 * SECOND;
 /** After a slow export, none is waited for during this time, so that an outage of monitoring slows no plan. */
 const IMPATIENCE = MINUTE;
 
+export interface MetricDestination {
+  name: string;
+  temporality: Temporality;
+  send(recorded: ResourceMetrics): Promise<void>;
+}
+
 export interface MetricExportSettings {
-  /** Application Insights' own. It names the endpoint, and `credential` signs in. */
-  connectionString: string;
-  credential: TokenCredential;
+  destinations: readonly MetricDestination[];
   cluster: string;
   clock: Clock;
   log: Logger;
-  clientOptions?: AzureClientOptions;
 }
 
 /** Neither call throws: work matters more than its metrics. */
@@ -29,59 +32,61 @@ export interface MetricExport {
   flush(): Promise<void>;
 }
 
-/** The exporter reports success for what it would keep on disk and retry, such as a missing role, even with no disk. */
-const surfaceFailures: PipelinePolicy = {
-  name: 'surfaceFailures',
-  async sendRequest(request, next) {
-    request.abortSignal = timeoutSignal();
-    const response = await next(request).catch((error: unknown) => {
-      throw new Error(messageOf(error));
+/** One run at a time, since Prometheus refuses samples out of order. Those who ask meanwhile share the next run. */
+function inTurn(run: () => Promise<void>): () => Promise<void> {
+  let last = Promise.resolve();
+  let isQueued = false;
+  return () => {
+    if (isQueued) return last;
+    isQueued = true;
+    last = last.then(() => {
+      isQueued = false;
+      return run();
     });
-    if (response.status >= 400) throw new Error(`it answered ${response.status}`);
-    return response;
-  },
-};
-
-async function loadExporter(settings: MetricExportSettings): Promise<PushMetricExporter> {
-  const { connectionString, credential, clientOptions } = settings;
-  // biome-ignore lint/style/noProcessEnv: the only switch for the usage statistics that the exporter sends to Microsoft.
-  process.env.APPLICATION_INSIGHTS_NO_STATSBEAT = 'true';
-  const { AzureMonitorMetricExporter } = await import('@azure/monitor-opentelemetry-exporter');
-  const { httpClient, tlsOptions, retryOptions } = withoutRetries(clientOptions);
-  const additionalPolicies = [{ policy: surfaceFailures, position: 'perCall' as const }];
-  const transport = { httpClient, tlsOptions, retryOptions, additionalPolicies };
-  return new AzureMonitorMetricExporter({ ...transport, connectionString, credential, disableOfflineStorage: true });
+    return last;
+  };
 }
 
-/** Sends metrics to Application Insights. It loads nothing before its first use. */
-export function createMetricExport(settings: MetricExportSettings): MetricExport {
-  const { clock, log, cluster } = settings;
-  const collector = lazily(async () => (await import('./metric-sdk.ts')).startMetricSdk(cluster));
-  const exporter = lazily(() => loadExporter(settings));
+function flusherOf(
+  { name, send }: MetricDestination,
+  collect: Collect,
+  { clock, log }: MetricExportSettings,
+): () => Promise<void> {
   let impatientUntil = 0;
+  const sendRecorded = inTurn(async () => {
+    try {
+      const recorded = await collect();
+      if (recorded) await send(recorded);
+    } catch (error) {
+      log.warn({ event: 'metrics-lost' }, `Could not send metrics to ${name}: ${messageOf(error)}`);
+    }
+  });
+  return async () => {
+    const sent = new AbortController();
+    void sendRecorded().finally(() => sent.abort());
+    if (clock.now() < impatientUntil) return;
+    await clock.sleep(FLUSH_WAIT, sent.signal);
+    if (!sent.signal.aborted) impatientUntil = clock.now() + IMPATIENCE;
+  };
+}
 
-  function warn(error: unknown): void {
-    log.warn({ event: 'metrics-lost' }, `Could not send metrics to Application Insights: ${messageOf(error)}`);
-  }
-
-  async function send(): Promise<void> {
-    const recorded = await (await collector())();
-    if (!recorded) return;
-    const loaded = await exporter();
-    const { code, error } = await new Promise<{ code: number; error?: Error }>((done) => loaded.export(recorded, done));
-    if (code !== 0) throw error ?? new Error('they were refused');
-  }
-
+/** Sends metrics to each destination, whatever becomes of the others. It loads nothing before its first use. */
+export function createMetricExport(settings: MetricExportSettings): MetricExport {
+  const { destinations, cluster, log } = settings;
+  const temporalities = destinations.map(({ temporality }) => temporality);
+  const collectors = lazily(() =>
+    import('./metric-sdk.ts')
+      .then(({ startMetricSdk }) => startMetricSdk(cluster, temporalities))
+      .catch((error: unknown): Collect[] => {
+        log.warn({ event: 'metrics-lost' }, `Could not start measuring: ${messageOf(error)}`);
+        return [];
+      }),
+  );
+  const flushers = destinations.map((destination, index) =>
+    flusherOf(destination, async () => (await collectors())[index]?.(), settings),
+  );
   return {
-    start: () => collector().then(() => undefined, warn),
-    async flush() {
-      const sent = new AbortController();
-      void send()
-        .catch(warn)
-        .finally(() => sent.abort());
-      if (clock.now() < impatientUntil) return;
-      await clock.sleep(FLUSH_WAIT, sent.signal);
-      if (!sent.signal.aborted) impatientUntil = clock.now() + IMPATIENCE;
-    },
+    start: async () => void (await collectors()),
+    flush: async () => void (await Promise.all(flushers.map((flush) => flush()))),
   };
 }

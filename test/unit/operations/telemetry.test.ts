@@ -2,9 +2,11 @@ import { createHttpHeaders } from '@azure/core-rest-pipeline';
 import { metrics } from '@opentelemetry/api';
 import { afterEach, describe, expect, it } from 'vitest';
 import { registerFunctions } from '../../../functions/register.ts';
+import { insightsDestination } from '../../../shared/adapters/metrics/insights.ts';
 import { createMetricExport } from '../../../shared/adapters/metrics/metric-export.ts';
 import { startMetricSdk } from '../../../shared/adapters/metrics/metric-sdk.ts';
 import { MINUTE, SECOND } from '../../../shared/base/time.ts';
+import { terminateClaim } from '../../../shared/lifecycle/terminate.ts';
 import { createMetrics } from '../../../shared/telemetry/metrics.ts';
 import { eventually } from '../../support/eventually.ts';
 import { down, operate, started, web } from './rig.ts';
@@ -49,7 +51,7 @@ function register({ world, app: { credential } }, registration) {
 describe('metrics', () => {
   it('measure a run, though the SDK starts after the functions are built', async () => {
     const { world, run } = operate();
-    const collect = startMetricSdk('local');
+    const [collect] = startMetricSdk('local', ['delta']);
     const read = async () => {
       const recorded = (await collect()).scopeMetrics.flatMap((scope) => scope.metrics);
       return Object.fromEntries(recorded.map(({ descriptor, dataPoints }) => [descriptor.name, dataPoints]));
@@ -70,9 +72,24 @@ describe('metrics', () => {
       expect.objectContaining({ attributes: { by: 'joiner' }, value: 4 }),
     );
     expect(late['joiner.cost.hourly'][0].value).toBeGreaterThanOrEqual(claims[0].choice.price + claims[1].choice.price);
+    const cores = claims.reduce((sum, { choice }) => sum + choice.vcpus, 0);
+    const cpu = late['joiner.pools.usage'].find(({ attributes }) => attributes.resource === 'cpu');
+    expect(cpu).toMatchObject({
+      attributes: { pool: 'default' },
+      value: expect.toSatisfy((value) => value >= cores && value < 1000),
+    });
     const failures = [early, late].flatMap((each) => each['joiner.launch.failures'] ?? []);
     expect(failures[0]).toMatchObject({ attributes: { cause: 'ZonalAllocationFailed' } });
     expect(late['joiner.cut.age'][0].value).toBeLessThan(90);
+
+    const why = { reason: 'NodeClaimDeleted', message: 'a test' };
+    for (const { name } of claims) await world.clock.run(terminateClaim(world.services, name, why));
+    await run([], MINUTE);
+    const drained = await read();
+    expect(drained['joiner.pods.evicted']).toMatchObject([{ attributes: { how: 'eviction' }, value: 4 }]);
+    expect(drained['joiner.nodes.terminated']).toMatchObject([
+      { attributes: { pool: 'default', reason: why.reason }, value: 2 },
+    ]);
 
     await world.clock.run(world.stopForwarder());
     await run([], 10 * MINUTE);
@@ -101,13 +118,12 @@ describe('metrics', () => {
   it('cost a warning when they are refused, and one short wait when nothing answers', async () => {
     const { world, app } = operate();
     const [{ clientOptions }, warnings] = [insights(), []];
+    const credential = { getToken: async () => app.credential.getToken('another audience') };
     const sender = createMetricExport({
-      connectionString: CONNECTION_STRING,
-      credential: { getToken: async () => app.credential.getToken('another audience') },
+      destinations: [insightsDestination({ connectionString: CONNECTION_STRING, credential, clientOptions })],
       cluster: 'local',
       clock: world.clock,
       log: { warn: (_, message) => warnings.push(message) },
-      clientOptions,
     });
     await sender.start();
     createMetrics().cutAge.record(1);
@@ -119,10 +135,10 @@ describe('metrics', () => {
     const hung = [];
     clientOptions.httpClient.sendRequest = (request) => new Promise(() => hung.push(request));
     const before = world.clock.now();
-    for (const count of [1, 2]) {
+    for (const _ of [1, 2]) {
       createMetrics().cutAge.record(1);
       await world.clock.run(sender.flush());
-      await eventually(async () => expect(hung).toHaveLength(count));
+      await eventually(async () => expect(hung).toHaveLength(1));
     }
     expect(world.clock.now() - before).toBe(3 * SECOND);
   });

@@ -50,11 +50,11 @@ describe('parseOptions', () => {
   });
 
   it('acts on every setting', () => {
-    const base = { ...SELF_MANAGED, SIG_SUBSCRIPTION_ID: GUID, USE_SIG: 'true' };
+    const base = { ...SELF_MANAGED, SIG_SUBSCRIPTION_ID: GUID, USE_SIG: 'true', OTLP_ENDPOINT: 'https://otlp.invalid' };
     const candidates = [
       ...['x', 'https://x.invalid', '0.5', '1', 'true', 'false', '10.0.0.1', 'a=b', 'eastus', GUID.replace('f', 'e')],
       ...['aks', 'entra', 'system-assigned-msi', 'azure', 'overlay', 'existing', 'talos', 'Ignore', 'BestEffort'],
-      ...['observe', 'debug', `${LOCAL_SSH_PUBLIC_KEY} comment`, LOCAL_CA_CERTIFICATE.repeat(2)],
+      ...['observe', 'debug', 'delta', `${LOCAL_SSH_PUBLIC_KEY} comment`, LOCAL_CA_CERTIFICATE.repeat(2)],
       `${GROUP}/Microsoft.Network/virtualNetworks/v/subnets/s`,
       `${GROUP}/Microsoft.ManagedIdentity/userAssignedIdentities/i`,
       `${GROUP}/Microsoft.Compute/diskEncryptionSets/d`,

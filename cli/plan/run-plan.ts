@@ -6,6 +6,8 @@ import { lowerBound } from '../../shared/domain/planner/lower-bound.ts';
 import { plan } from '../../shared/domain/planner/plan.ts';
 import type { PlanInput, PlanSettings } from '../../shared/domain/planner/types.ts';
 import { type Context, ExitCode } from '../context.ts';
+import { cautionsAbout } from '../cost/cautions.ts';
+import { findSavings } from '../cost/savings.ts';
 import type { InputFlags, SetFlags } from '../input/flags.ts';
 import type { OutputFlags } from '../output.ts';
 import { colorsFor, countOf, writeJson, writeNotices } from '../output.ts';
@@ -57,10 +59,16 @@ export async function runPlan(flags: PlanFlags, context: Context): Promise<void>
     { lowerBound: lowerBound(input, result) + netCost, firstFit: firstFitCost(input) + netCost },
     catalogue.currency,
   );
-  const warnings = [...cautions(wholeInput, report), ...(result.setAside ?? []).map(whySetAside)];
+  const savings = subject.view.nodes.length > 0 ? findSavings({ ...prepared, input }, result) : undefined;
+  const warnings = [
+    ...new Set([
+      ...cautions(wholeInput, report),
+      ...(result.setAside ?? []).map(whySetAside),
+      ...(savings ? cautionsAbout(savings, catalogue.currency) : []),
+    ]),
+  ];
   writeNotices(context.stderr, warnings);
-  const consolidation =
-    subject.view.nodes.length > 0 ? toConsolidationReport({ ...prepared, input }, result) : undefined;
+  const consolidation = savings && toConsolidationReport(savings);
   if (flags.output === 'json') {
     const { location } = catalogue;
     writeJson(context.stdout, { ...report, consolidation, location, notices: [...notices, ...warnings] });

@@ -35,6 +35,10 @@ export interface Preview {
   added: PlannedNode[];
   /** USD per hour. */
   saving: number;
+  /** `touched` holds the nodes that a move empties or fills, as they were before it. */
+  moves: { touched: ExistingNode[]; saving: number }[];
+  /** The cluster after those moves. */
+  end: PlanInput;
   /** The nodes that would save something, but too little for their evictions. */
   notWorthMoving: Set<string>;
   /** False when the search stopped at its bound, so that there may be more to save. */
@@ -79,10 +83,19 @@ export function previewConsolidation(
   movable: ReadonlyMap<string, Movable>,
   settings: ConsolidationSettings,
   now: number,
+  mostWork = MOST_WORK,
 ): Preview {
-  const preview: Preview = { removed: [], added: [], saving: 0, notWorthMoving: new Set(), isComplete: false };
-  let input = start;
-  for (let work = 0; work < MOST_WORK; ) {
+  const preview: Preview = {
+    removed: [],
+    added: [],
+    saving: 0,
+    moves: [],
+    end: start,
+    notWorthMoving: new Set(),
+    isComplete: false,
+  };
+  for (let work = 0; work < mostWork; ) {
+    const input = preview.end;
     const { nodes, shapes } = input;
     const candidates = nodes.flatMap((node) => {
       const facts = movable.get(node.name);
@@ -94,7 +107,7 @@ export function previewConsolidation(
     preview.notWorthMoving.clear();
     for (const [tried, sources] of trialsOf(candidates, () => Infinity).entries()) {
       if (found.length > 0 && tried >= TRIALS_TO_COMPARE) break;
-      if (found.length === 0 && work + simulator.work >= MOST_WORK) return preview;
+      if (found.length === 0 && work + simulator.work >= mostWork) return preview;
       const outcome =
         (sources.length > 1 ? hopelessBlock(sources, simulator, settings, now) : undefined) ??
         tryConsolidating(sources, simulator, settings, now);
@@ -107,7 +120,9 @@ export function previewConsolidation(
     preview.removed.push(...best.sources.map(({ name }) => name));
     preview.added.push(...best.plan.nodes);
     preview.saving += best.saving;
-    input = applied(input, best, movable);
+    const names = new Set([...best.sources.map(({ name }) => name), ...Object.keys(best.plan.placements)]);
+    preview.moves.push({ touched: nodes.filter(({ name }) => names.has(name)), saving: best.saving });
+    preview.end = applied(input, best, movable);
     work += simulator.work + nodes.length;
   }
   return preview;

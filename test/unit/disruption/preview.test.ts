@@ -45,6 +45,31 @@ describe('the consolidation preview', () => {
     expect(await preview(direct)).toMatchObject({ remove: [], kept: [{ name: 'gpu' }] });
   });
 
+  it('says how much of a saving rests on pods without requests', async () => {
+    const blind = [sized('a'), sized('b'), replica('search', 1, 'a', {}), replica('search', 2, 'b', { cpu: 1 })];
+    expect((await plan(blind)).stderr).toMatch(/Of the saving, \$0\.700 an hour.*default\/search lack a CPU or memory/);
+    expect((await plan(sparse)).stderr).not.toContain('Of the saving');
+  });
+
+  it('names the selector that pins pods to an agent pool', async () => {
+    const pinned = [pod(1, 'a'), pod(2, 'b')];
+    for (const { spec } of pinned) spec.nodeSelector = { agentpool: 'apps', 'kubernetes.io/os': 'linux' };
+    const labels = { agentpool: 'apps', 'kubernetes.io/os': 'linux' };
+    expect(await preview(sized('a', labels), sized('b', labels), ...pinned)).toMatchObject({
+      savingPerHour: 0.4,
+      kept: [{ reason: 'default/web selects agentpool=apps, which no NodePool offers' }],
+    });
+  });
+
+  it('keeps a Windows node, moves no pod to it, and says when its licence has no price', async () => {
+    const result = await plan([sized('win', { 'kubernetes.io/os': 'windows' }), ...sparse], '-o', 'json');
+    expect(result.stderr).toContain('leaves out the Windows licence of 1 node');
+    expect(result.json().consolidation).toMatchObject({
+      add: [{ instanceType: 'Standard_D4s_v5' }],
+      kept: [{ name: 'win', reason: 'it runs Windows, which Joiner does not launch' }],
+    });
+  });
+
   it('is absent when there are no nodes', async () => {
     expect(await preview()).toBeUndefined();
   });

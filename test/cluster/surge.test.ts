@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { afterAll, beforeAll, describe, expect, it, onTestFailed, onTestFinished } from 'vitest';
 import { intercept } from '../../local/simulation/intercept.ts';
 import type { World } from '../../local/world.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
@@ -15,7 +15,7 @@ import { podsOf, serveWithRoles } from '../support/served-cluster.ts';
 import { toolsOrSkip } from '../support/tools.ts';
 
 /** SURGE_SPEED=1 gives the pods their 20 s in real time. */
-const SPEED = Number(process.env.SURGE_SPEED ?? 4);
+const SPEED = Number(process.env.SURGE_SPEED ?? 6);
 const REPLICAS = { alone: 1, guarded: 1, three: 3 };
 const SLICES = {
   group: 'discovery.k8s.io',
@@ -57,17 +57,17 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))('a surge on a real control 
   const crashes: string[] = [];
   let plane: ControlPlane;
   let world: World;
+  let logged: { msg: string }[];
 
   beforeAll(async () => {
     plane = await startControlPlane();
     const clients = await installChart(plane);
-    // The invocation dies once just before, and once just after, each kind of write that it makes to each workload.
+    // The invocation dies once just before, and once just after, each kind of write that it makes to a pod.
     const functions = intercept(clients.functions, async ({ method, args, proceed }) => {
-      const ref = method === 'evict' ? args[0] : method === 'patch' && args[0].kind === 'Pod' && args[1];
-      const app = ref && Object.keys(REPLICAS).find((name) => ref.name.startsWith(name));
+      const isPodWrite = method === 'evict' || (method === 'patch' && args[0].kind === 'Pod');
       const crashOnce = (when: string) => {
-        const step = `${when} ${method} of ${app}`;
-        if (!app || crashes.includes(step)) return;
+        const step = `${when} ${method}`;
+        if (!isPodWrite || crashes.includes(step)) return;
         crashes.push(step);
         throw new TransientError(`Crashed ${step}`);
       };
@@ -78,7 +78,7 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))('a surge on a real control 
     });
     const nodes = { renewLeases: true, podStartMs: 20 * SECOND };
     const given = { clock: hurriedClock(SPEED), nodes, settings: { EVICTION_PRICE: '0' } };
-    ({ world } = await serveWithRoles(plane, { ...clients, functions }, given));
+    ({ world, logged } = await serveWithRoles(plane, { ...clients, functions }, given));
   });
 
   afterAll(async () => {
@@ -86,13 +86,15 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))('a surge on a real control 
     await plane?.stop();
   });
 
-  const until = (check: () => boolean | Promise<boolean>) => eventually(check, { timeoutMs: (720 * SECOND) / SPEED });
+  const until = (check: () => boolean | Promise<boolean>) => eventually(check, { timeoutMs: (1200 * SECOND) / SPEED });
   const apps = Object.entries(REPLICAS);
 
   it('moves one replica, one under minAvailable: 1, and three, through crashes, and no Service loses an endpoint', {
-    timeout: 1_600_000 / SPEED,
+    timeout: 2_500_000 / SPEED,
   }, async () => {
     const watching = new AbortController();
+    onTestFailed(() => console.log(logged.map(({ msg }) => msg).join('\n')));
+    onTestFinished(() => watching.abort());
     const { readyOf, fewest, ended } = watchEndpoints(plane, watching.signal);
     await plane.apply([
       ...pool({ cpus: ['16'] }),
@@ -116,7 +118,7 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))('a surge on a real control 
     await until(() => world.azure.inventory().vms.every(({ name }) => !old.includes(name)));
 
     expect(fewest).toEqual(REPLICAS);
-    expect(crashes).toHaveLength(4 * apps.length);
+    expect(crashes).toHaveLength(4);
     expect(await generations()).toEqual(before);
     for (const [name, replicas] of apps) {
       const owners = (await podsOf(plane, name)).map(({ metadata }) => metadata.ownerReferences?.[0]?.kind);

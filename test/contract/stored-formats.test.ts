@@ -9,6 +9,7 @@ import { openMessage } from '../../shared/events/envelope.ts';
 import { eventSchemas } from '../../shared/events/events.ts';
 import { Cuts } from '../../shared/state/cuts.ts';
 import { failures } from '../../shared/state/failures.ts';
+import { readMoves } from '../../shared/state/moves.ts';
 
 const folder = new URL('stored-formats/', import.meta.url);
 const samples = readdirSync(folder).map((file) => [file, JSON.parse(readFileSync(new URL(file, folder), 'utf8'))]);
@@ -26,6 +27,16 @@ describe.each(samples.filter(([, { items }]) => items))('the sample %s', (_file,
     const stored = sample.items.filter(({ kind }) => kind === 'claim').map(({ value }) => value);
     expect(stored.length).toBeGreaterThan(0);
     for (const claim of stored) expect(await claims.get(claim.name)).toMatchObject(claim);
+  });
+
+  it('has moves that are still tied to the claims that were bought for them', async () => {
+    const { claims, services } = await worldHolding(sample);
+    const { moves } = await readMoves(services);
+    const [{ value: stored }] = sample.items.filter(({ kind }) => kind === 'moves');
+    expect(moves).toMatchObject(stored.moves.map(({ id: _, ...move }) => move));
+    const [move] = moves.filter(({ replacements }) => replacements.length > 0);
+    const replacement = await claims.get(move.replacements[0]);
+    expect(replacement.reservation).toEqual({ moveId: move.id, sources: replacement.replaces, pods: replacement.pods });
   });
 
   it('has a cut that opens', async () => {

@@ -201,8 +201,8 @@ function worthBlock(
 ): Block | undefined {
   const evictions = sumOf(sources, 'disruption') - sources.length;
   const cost = costOfMoving({ evictions, ...bought }, evictionPrice);
-  const youngest = (field: keyof WasteAge): number => Math.min(...sources.map((source) => source[field]));
-  const wait = waitUntilWorth(saving, cost, { idleFor: youngest('idleFor'), calmFor: youngest('calmFor') });
+  const least = (field: keyof WasteAge): number => Math.min(...sources.map((source) => source[field]));
+  const wait = waitUntilWorth(saving, cost, { idleFor: least('idleFor'), calmFor: least('calmFor') });
   if (wait === 0) return undefined;
   const pods = sources.reduce((sum, source) => sum + totalCount(source.pods), 0);
   const message = `saving ${dollars(saving)} an hour is not worth evicting ${pods} pods unless it lasts until ${toTimestamp(now + wait)}`;

@@ -28,9 +28,9 @@ import {
 import { billed, type Fleet, isLeaving, type ManagedNode } from './fleet.ts';
 import { type Proposal, type Reason, sourceNames } from './move.ts';
 import { budgetsOver, rolloutBlock, suddenLossBlock } from './pod-blocks.ts';
-import { lastScaleUpOf } from './scale-up.ts';
 import { podsOf, Simulator, type Source, withPlacements } from './simulate.ts';
 import { inStages } from './stages.ts';
+import { wasteAgeOf } from './waste-age.ts';
 
 /** Under `Balanced`, the share of the pool's cost that is saved must be this times the share of it that is disrupted. */
 const BALANCE = 0.5;
@@ -104,11 +104,9 @@ export class DisruptionPlanner {
 
   candidate(member: ManagedNode): Candidate {
     return remembered(this.#candidates, member, () => {
-      const { view, now } = this.fleet.facts;
+      const { view } = this.fleet.facts;
       const { node, poolName: pool, pods } = member;
-      const idleFor = Math.max(0, now - (node.idleSince ?? node.lastPodEventAt));
-      const calmFor = Math.max(0, now - lastScaleUpOf(pool, this.fleet));
-      const facts = { ...billed(member), pool, pods, idleFor, calmFor };
+      const facts = { ...billed(member), ...wasteAgeOf(member, this.fleet), pool, pods };
       return candidateOf(node, { ...facts, leastRate: this.#leastRate(member) }, view.shapes);
     });
   }

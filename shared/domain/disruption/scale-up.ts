@@ -3,39 +3,34 @@ import { remembered } from '../../base/memo.ts';
 import { MINUTE } from '../../base/time.ts';
 import { type Claim, isEnding } from '../claims/claim.ts';
 import { vmNameOf } from '../claims/names.ts';
-import { totalCount } from '../model/resources.ts';
+import { addAmounts, requestsOf } from '../model/resources.ts';
 import { type Block, block } from './block.ts';
 import type { Fleet, ManagedNode } from './fleet.ts';
 
 /** Five minutes from when a node has filled, which is within a minute of its opening. */
 export const FRESH_FOR = 6 * MINUTE;
-/** A node that has lost more of its planned pods than this is no longer what was planned. */
+/** A node that holds less of its plan than this has seen a scale-down since. */
 const STILL_AS_PLANNED = 0.8;
 /** A large pool is always buying something, so only this share of its cost holds all of it back. */
 const LARGE_SCALE_UP = 0.1;
 
 const growingPools = new WeakMap<Fleet, Map<string, boolean>>();
-const lastScaleUps = new WeakMap<Fleet, Map<string | undefined, number>>();
-
-/** When the pool last bought a node for waiting pods, of those that it still has. */
-export function lastScaleUpOf(pool: string, fleet: Fleet): number {
-  const byPool = remembered(lastScaleUps, fleet, () => {
-    const bought = fleet.facts.claims.filter(({ cause }) => cause === 'pending-pods');
-    return new Map(bought.sort((a, b) => a.createdAt - b.createdAt).map((claim) => [claim.pool, claim.createdAt]));
-  });
-  return byPool.get(pool) ?? 0;
-}
 
 function isFresh(claim: Claim, fleet: Fleet): boolean {
   if (claim.cause !== 'pending-pods' || isEnding(claim) || claim.settled) return false;
   if (claim.openedAt === undefined) return true;
   const { now, demand, view } = fleet.facts;
   if (now >= claim.openedAt + FRESH_FOR) return false;
-  const held = totalCount(fleet.members.get(vmNameOf(claim) ?? '')?.pods ?? {});
-  const expected = totalCount(demand.covered.get(claim.name) ?? {});
+  const held = fleet.members.get(vmNameOf(claim) ?? '')?.pods ?? {};
+  // By size, since the scheduler may have given it other pods than the planned ones.
+  const has = requestsOf(addAmounts(held, demand.covered.get(claim.name) ?? {}), view.shapes);
+  const planned = requestsOf(claim.pods, view.shapes);
+  const isAsPlanned =
+    Object.keys(claim.pods).every((id) => view.shapes[id]) &&
+    ['cpu', 'memory'].some((name) => (has[name] ?? 0) >= STILL_AS_PLANNED * (planned[name] ?? Infinity));
   // Jobs come all day, and nothing is moved because of them.
   const isForJobs = Object.keys(claim.pods).every((id) => view.shapes[id]?.finishes);
-  return !isForJobs && held + expected >= STILL_AS_PLANNED * totalCount(claim.pods);
+  return !isForJobs && isAsPlanned;
 }
 
 function isGrowing(pool: string, fleet: Fleet): boolean {

@@ -132,17 +132,16 @@ function standInsFor(bin: Bin, offers: OfferSet, accepts: (offer: NodeOffer) => 
   return ranked.filter(({ cost }) => cost <= least * MAX_FALLBACK_MARKUP).slice(0, MAX_OF_ONE_KIND);
 }
 
-const shortOfSpot = new WeakMap<PoolTemplate, boolean>();
+const refusedFamilies = new WeakMap<PoolTemplate, number>();
 
-/** Each new plan delays the pods, so once Azure has refused spot this widely, the next refusal ends in on-demand. */
-function isShortOfSpot(pool: PoolTemplate): boolean {
-  return remembered(shortOfSpot, pool, () => {
+function familiesRefusedOnSpot(pool: PoolTemplate): number {
+  return remembered(refusedFamilies, pool, () => {
     const refused = pool.instanceTypes.filter(
       ({ offerings }) =>
         offerings.some(({ unavailable }) => !unavailable) &&
         offerings.some(({ capacityType, unavailable }) => capacityType === 'spot' && unavailable),
     );
-    return new Set(refused.map(({ family }) => family)).size >= REFUSED_SPOT_FAMILIES;
+    return new Set(refused.map(({ family }) => family)).size;
   });
 }
 
@@ -182,7 +181,11 @@ export function fallbacksOf({ headroom, input }: Draft, bin: Bin, unsafe: OfferS
     return spanningMinValues(bin, [...new Set([...otherZones, ...alike])].slice(0, MAX_FALLBACKS));
   }
   // A claim that runs out of fallbacks is planned again.
-  const mayPlanAgain = input.purpose === undefined && !isShortOfSpot(chosen.pool);
-  const staysOnSpot = onDemand[0] && mayPlanAgain && hasOtherSpot(bin, [chosen, ...alike], onDemand[0]);
+  // Each new plan delays the pods, so once Azure has refused spot widely, the next refusal ends in on-demand.
+  const refused = familiesRefusedOnSpot(chosen.pool);
+  const mayPlanAgain = input.purpose === undefined && refused < REFUSED_SPOT_FAMILIES;
+  // Nodes that were sized for what is left of spot would be the wrong sizes on demand.
+  const staysOnSpot =
+    onDemand[0] && mayPlanAgain && (refused > 0 || hasOtherSpot(bin, [chosen, ...alike], onDemand[0]));
   return spanningMinValues(bin, staysOnSpot ? alike : [...alike, ...onDemand]);
 }

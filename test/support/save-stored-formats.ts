@@ -3,6 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { VirtualWorld } from '../../local/virtual-world.ts';
 import { MINUTE } from '../../shared/base/time.ts';
 import { changeControls } from '../../shared/state/controls.ts';
+import { readMoves } from '../../shared/state/moves.ts';
 import { aClass, aDeployment, aPool } from '../simulation/support/workloads.ts';
 
 const world = new VirtualWorld();
@@ -34,6 +35,9 @@ await world.broker.sendRaw([
 messages.delete('bad');
 await world.services.publish({ type: 'config.changed', data: {} });
 await world.clock.advance(2 * MINUTE);
+world.cluster.apply([aPool('default', { labels: { release: 'last' } })]);
+const isReplacing = ({ phase, replacements }) => phase === 'waiting' && replacements.length > 0;
+while (!(await readMoves(world.services)).moves.some(isReplacing)) await world.clock.advance(MINUTE / 6);
 
 const current = world.store.items().map(({ etag: _etag, ...item }) => item);
 const passing = [...items.values()].filter(({ kind }) => !current.some((item) => item.kind === kind));

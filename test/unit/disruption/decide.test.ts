@@ -93,8 +93,9 @@ describe('consolidation', () => {
         ]),
       ),
     );
-    expect(proposalFor(given)?.reason).toBe('Underutilized');
-    expect(proposalFor(given)?.saving).toBeGreaterThan(0.05);
+    // Two small nodes would also merge, to save a disk.
+    const proposal = proposalFor({ ...given, planning: { ...given.planning, minSavingPerHour: 0.05 } });
+    expect(proposal?.reason).toBe('Underutilized');
   });
 
   it('splits a node into two that cost less', () => {

@@ -14,7 +14,18 @@ patiently() {
   "$@"
 }
 
-# 1. The Azure resources.
+# 1. The Azure resources, unless a later release has stored what this one could not read.
+exists=$(az group exists --subscription "$SUBSCRIPTION" --name "$GROUP" --output json)
+if [[ $exists == true ]]; then
+  formats=$(az resource list --subscription "$SUBSCRIPTION" --resource-group "$GROUP" \
+    --query '[].tags."joiner.dev_stored-format"' --output tsv)
+  for format in $formats; do
+    if [ "$format" -gt "$STORED_FORMAT" ]; then
+      echo "A later release has stored format $format here, and this one reads up to $STORED_FORMAT." >&2
+      exit 1
+    fi
+  done
+fi
 if [[ $PROVIDER ]]; then az provider register --subscription "$SUBSCRIPTION" --namespace "$PROVIDER" --wait; fi
 az deployment sub create --subscription "$SUBSCRIPTION" --name "$DEPLOYMENT" --location "$LOCATION" \
   --template-file template/infra/main.bicep --parameters parameters.json --output none

@@ -1,7 +1,6 @@
 import { rootCertificates } from 'node:tls';
 import ipaddr from 'ipaddr.js';
 import { InputError } from '../../shared/base/errors.ts';
-import { unsupportedCluster } from '../../shared/domain/catalogue/unsupported-cluster.ts';
 import { parseOptions } from '../../shared/options/parse.ts';
 import type { Options } from '../../shared/options/types.ts';
 import { type Choices, flagOf, GENERATED, makesNodes, type Settings } from './choices.ts';
@@ -52,7 +51,7 @@ function* obstacles(blueprint: Blueprint): Generator<string> {
   }
 }
 
-function* aksObstacles({ choices, settings, options, oidcIssuer }: Blueprint, aks: Aks): Generator<string> {
+function* aksObstacles({ choices, settings, oidcIssuer }: Blueprint, aks: Aks): Generator<string> {
   const access = aks.apiServerAccessProfile;
   if (access?.enablePrivateCluster && !choices.functionsSubnet) {
     yield '--functions-subnet is required, because the API server is private';
@@ -68,7 +67,6 @@ function* aksObstacles({ choices, settings, options, oidcIssuer }: Blueprint, ak
   if (!aks.linuxProfile?.ssh?.publicKeys?.length && !settings.SSH_PUBLIC_KEY) {
     yield '--ssh-public-key is required, because the cluster has no key of its own';
   }
-  for (const { message } of unsupportedCluster(aks, options)) yield message;
   if (aks.nodeResourceGroupProfile?.restrictionLevel === 'ReadOnly') {
     yield 'The node resource group is locked down. Run az aks update --nrg-lockdown-restriction-level Unrestricted';
   }

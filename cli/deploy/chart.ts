@@ -73,6 +73,12 @@ export class Chart {
     await this.#shell.run(this.#target.helm(['upgrade', RELEASE, this.folder, ...files], flags));
   }
 
+  /** The values that name the image which the forwarder runs now. */
+  async runningImage(): Promise<object> {
+    const { image } = valuesSchema.parse(await this.#keptValues());
+    return image ? { image } : {};
+  }
+
   /** The names of the functions' tokens that the cluster honours now. */
   async tokens(): Promise<string[]> {
     const { kubectl, namespace } = this.#target;

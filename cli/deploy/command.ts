@@ -76,7 +76,10 @@ export function register(
     .option('--forwarder-vm-identity', 'sign in as an identity of its VMs, which any pod on them can use too')
     .optionsGroup('Options:')
     .option('--rotate-token', "replace the functions' token, on a cluster without Entra")
-    .option('--keep-nodes', "leave the active mode even though Joiner's nodes are then untended")
+    .option(
+      '--keep-nodes',
+      'leave the active mode with nodes untended, or upgrade on a cluster that can get no new one',
+    )
     .option('--dry-run', 'print each command, and run none')
     .addOption(new Option('--what-if', 'read Azure and the cluster, and show what would change').conflicts('dryRun'))
     .addOption(

@@ -20,6 +20,7 @@ import { Shell } from './shell.ts';
 import { settleRules } from './subscription-rules.ts';
 import { type Survey, survey } from './survey.ts';
 import type { Target } from './target.ts';
+import { differences, mergeValues } from './values.ts';
 
 export interface DeploySurroundings {
   connect: Connect;
@@ -71,16 +72,22 @@ async function install(shell: Shell, found: Survey, root: string, path: string, 
   shell.step('Installing the CRDs and the chart');
   if (makesNodes(choices)) await applyCrds(shell, target, chart.folder, hasRival);
   // An old token lasts until the functions have restarted, which makes them read the new one.
-  const meanwhile = [...new Set([...(await chart.tokens()), ...tokens])];
-  await chart.upgrade(chartValues({ ...blueprint, tokens: meanwhile }, outputs, image));
+  const bothTokens = [...new Set([...(await chart.tokens()), ...tokens])];
+  // The old forwarder runs on too: new functions read what it sends, and old ones may not read a new one's.
+  const meanwhile = mergeValues(
+    chartValues({ ...blueprint, tokens: bothTokens }, outputs, image),
+    await chart.runningImage(),
+  );
+  await chart.upgrade(meanwhile);
   for (const token of tokens) await chart.copyTokenToVault(token, outputs);
   if (before) await revokeOldSender(shell, before, outputs);
 
   shell.step('Deploying the functions');
   await deployZip(shell, outputs, zip);
-  if (meanwhile.length > tokens.length) {
-    shell.step('Revoking the old token');
-    await chart.upgrade(chartValues(blueprint, outputs, image));
+  const values = chartValues(blueprint, outputs, image);
+  if (differences(meanwhile, values).length > 0) {
+    shell.step('Upgrading the forwarder, and revoking any old token');
+    await chart.upgrade(values);
   }
   return outputs;
 }
@@ -124,6 +131,10 @@ export async function deploy(
     if (flags.export !== undefined) return await exportInstallation(shell, found, folder, chart, flags.export);
     const outputs = await install(shell, found, folder, path, chart);
     const reminders = [...leftToDo(blueprint, outputs)];
+    if (blueprint.choices.image && flags.image === undefined)
+      reminders.push(
+        `The forwarder stays on ${blueprint.choices.image}. For a new release, build it again and pass --image.`,
+      );
     if (blueprint.forwarderAuth === 'workload-identity') await awaitForwarder(shell, target, reminders);
     shell.step('Waiting until each function answers a message through its subscription');
     if (shell.isDry)

@@ -1,6 +1,7 @@
 import { existsSync, statSync } from 'node:fs';
 import { chmod, cp, mkdir, readdir, rm, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
+import storedFormat from '../../infra/stored-format.json' with { type: 'json' };
 import { InputError } from '../../shared/base/errors.ts';
 import { RULE_NAME, subscriptionNames } from '../../shared/events/rules.ts';
 import topology from '../../shared/events/topology.json' with { type: 'json' };
@@ -51,6 +52,7 @@ function namesOf({ choices, options, architecture, tokens }: Blueprint, image: s
     GROUP: choices.resourceGroup,
     DEPLOYMENT: deploymentName(choices.resourceGroup ?? ''),
     PROVIDER: choices.functionsSubnet || choices.fixedEgress ? 'Microsoft.App' : '',
+    STORED_FORMAT: String(storedFormat.number),
     TOPIC: topology.topic,
     RULE: RULE_NAME,
     FUNCTIONS: subscriptionNames.join(' '),

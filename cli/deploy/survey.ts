@@ -1,5 +1,6 @@
 import storedFormat from '../../infra/stored-format.json' with { type: 'json' };
 import { InputError } from '../../shared/base/errors.ts';
+import { unsupportedCluster } from '../../shared/domain/catalogue/unsupported-cluster.ts';
 import { countOf } from '../output.ts';
 import { currentSubscription, type Order, signedInPrincipal } from './azure.ts';
 import { type Blueprint, drawBlueprint } from './blueprint.ts';
@@ -92,6 +93,21 @@ async function assertNoNodeAbandoned(shell: Shell, earlier: Choices, blueprint: 
   );
 }
 
+/** An installation that is there already still needs upgrades and revocations, since it tends its nodes. */
+function assertSupported(
+  shell: Shell,
+  { choices, aks, options }: Blueprint,
+  { app }: OwnGroup,
+  keepNodes = false,
+): void {
+  const problems = aks && makesNodes(choices) ? unsupportedCluster(aks, options).map(({ message }) => message) : [];
+  if (problems.length === 0) return;
+  if (!app) throw new InputError(problems);
+  const effect = 'Joiner will tend its nodes and make no new one';
+  if (!keepNodes) throw new InputError([...problems, `To upgrade all the same, add --keep-nodes: ${effect}`]);
+  shell.note([...problems, effect].join('. '));
+}
+
 export async function survey(shell: Shell, flags: DeployFlags, path: string): Promise<Survey> {
   const saved = await readInstallation(path);
   const isExample = shell.isDry && !saved && Object.keys(flags).length === 1;
@@ -108,6 +124,7 @@ export async function survey(shell: Shell, flags: DeployFlags, path: string): Pr
   }
   const { subscriptionId } = blueprint.options.azure;
   const group = await readOwnGroup(shell, subscriptionId, choices.resourceGroup);
+  assertSupported(shell, blueprint, group, flags.keepNodes);
   assertReadable(group);
   await checkRegions(shell, blueprint, group);
   if (earlier && !flags.keepNodes) await assertNoNodeAbandoned(shell, earlier.choices, blueprint);

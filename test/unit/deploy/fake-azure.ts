@@ -37,6 +37,7 @@ function plainOutputs(parameters) {
     forwarderPrincipalId: given.forwarderPrincipalId ?? 'forwarder-principal',
     forwarderClientId: 'forwarder-client',
     forwarderIdentityId: `${group}/Microsoft.ManagedIdentity/userAssignedIdentities/${NAME}-forwarder`,
+    workbookId: `${group}/Microsoft.Insights/workbooks/own`,
     roleNames: ['role-a', 'role-b'],
     roleScopes: [SUBSCRIPTION],
     registry: given.createRegistry ? 'joinerabc.azurecr.invalid' : '',

@@ -48,11 +48,11 @@ function parse({ flags, operands = 0 }: FakeCommand, args: string[]) {
   return parsed;
 }
 
-/** JMESPath, as far as `a.b` and `[].a`. */
+/** JMESPath, as far as `a.b` and `[].a."b.c"`. */
 function query(result, { query: path, output }): string {
-  const found = path.startsWith('[].')
-    ? result.map((item) => item[path.slice(3)])
-    : path.split('.').reduce((at, key) => at[key], result);
+  const keys = path.match(/(?<=")[^".][^"]*(?=")|\w+/g);
+  const read = (item) => keys.reduce((at, key) => at?.[key], item);
+  const found = path.startsWith('[].') ? result.flatMap((item) => read(item) ?? []) : read(result);
   return `${output === 'tsv' ? [found].flat().join('\n') : JSON.stringify(found)}\n`;
 }
 

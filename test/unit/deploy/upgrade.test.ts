@@ -48,7 +48,49 @@ describe("Joiner's own region", () => {
   });
 });
 
+describe('an upgrade', () => {
+  it('keeps the old forwarder until the new functions are in', async () => {
+    const { deploy, cluster, tools, root } = await deployRig();
+    await deploy(...AKS);
+    const { reference } = cluster.values.image;
+    writeFileSync(join(root, 'dist/forwarder/main.js'), '// a later forwarder');
+    tools.fail('az functionapp deployment source config-zip', 'Interrupted');
+    expect([(await deploy()).code, cluster.values.image.reference]).toEqual([1, reference]);
+    expect((await deploy()).code).toBe(0);
+    expect(cluster.values.image.reference).not.toBe(reference);
+  });
+
+  it("says that the user's own image stays as it was", async () => {
+    const { deploy } = await deployRig();
+    expect((await deploy(...AKS, '--image', 'example.com/forwarder:1')).stdout).not.toContain('stays on');
+    expect((await deploy()).stdout).toContain('stays on example.com/forwarder:1');
+  });
+
+  it('goes on, when told to, on a cluster that a first deployment would refuse', async () => {
+    const { deploy, azure, tools } = await deployRig();
+    const { networkProfile } = azure.aks;
+    const dualStack = { ...networkProfile, ipFamilies: ['IPv4', 'IPv6'] };
+    azure.aks.networkProfile = dualStack;
+    expect(await deploy(...AKS, '--keep-nodes')).toMatchObject(refusal('dual-stack'));
+    azure.aks.networkProfile = networkProfile;
+    await deploy(...AKS);
+
+    azure.aks.networkProfile = dualStack;
+    expect([await deploy(), changes(tools)]).toMatchObject([refusal('add --keep-nodes'), []]);
+    expect(await deploy('--keep-nodes')).toMatchObject({ code: 0, stderr: expect.stringContaining('make no new one') });
+  });
+});
+
 describe('going back', () => {
+  it("by an earlier export's steps is refused too", async () => {
+    const { deploy, install, azure, tools, root } = await deployRig();
+    await deploy(...AKS);
+    await deploy('--export', join(root, 'out'));
+    azure.made.get(COSMOS).tags[storedFormat.tag] = String(storedFormat.number + 1);
+    await expect(install(join(root, 'out'))).rejects.toThrow(`stored format ${storedFormat.number + 1}`);
+    expect(changes(tools)).toEqual([]);
+  });
+
   it('to a release that could not read what is stored is refused', async () => {
     const { deploy, azure, tools, root } = await deployRig();
     await deploy(...AKS);
@@ -110,12 +152,14 @@ it('revokes what is no longer named, and nothing else', async () => {
     assignment(gallery, 'functions-principal', 'given-by-hand'),
     assignment(bus, ANN, 'data-owner'),
     assignment(SUBSCRIPTION, BOB, 'owner'),
+    assignment(idIn('joiner-shop', 'Insights/workbooks/theirs'), BOB, 'reader'),
     assignment(idIn('joiner-shop', 'Storage/storageAccounts/theirs'), BOB, 'reader'),
   ];
   const dropped = [
     assignment(gallery.toLowerCase(), 'functions-principal', 'role-a'),
     assignment(`${SUBSCRIPTION}/resourceGroups/masters`, 'functions-principal', 'role-b'),
     assignment(bus, BOB, 'data-owner'),
+    assignment(idIn('joiner-shop', 'Insights/workbooks/own'), BOB, 'reader'),
     assignment(`${bus}/topics/joiner`, 'forwarder-principal', 'sender'),
   ];
   azure.assignments = [...kept, ...dropped];

@@ -230,16 +230,18 @@ describe.runIf(parse)("AgentBaker's parser", () => {
       httpProxy: 'http://proxy.invalid:3128/',
       httpsProxy: 'https://proxy.invalid:3129/',
       noProxy: ['intranet.invalid'],
-      effectiveNoProxy: ['konnectivity', 'intranet.invalid', 'localhost'],
       trustedCa: proxyCa,
     };
     const securityProfile = { customCATrustCertificates: [first, second] };
-    const { variables } = await configOf(launchOf(aksClass()), {}, { httpProxyConfig, securityProfile });
+    const networkProfile = { networkPlugin: 'azure', podCidr: '10.244.0.0/16', serviceCidr: '10.0.0.0/16' };
+    const properties = { httpProxyConfig, securityProfile, networkProfile };
+    const { variables } = await configOf(launchOf(aksClass()), {}, properties);
+    const direct = ['10.0.0.0/16', '10.244.0.0/16', '127.0.0.1', '168.63.129.16', '169.254.169.254'];
     expect(variables).toMatchObject({
       SHOULD_CONFIGURE_HTTP_PROXY: 'true',
       HTTP_PROXY_URLS: httpProxyConfig.httpProxy,
       HTTPS_PROXY_URLS: httpProxyConfig.httpsProxy,
-      NO_PROXY_URLS: 'intranet.invalid,konnectivity,localhost',
+      NO_PROXY_URLS: [...direct, 'intranet.invalid', 'konnectivity', LOCAL.apiServerName, 'localhost'].join(),
       HTTP_PROXY_TRUSTED_CA: proxyCa,
       CUSTOM_CA_TRUST_COUNT: '2',
       CUSTOM_CA_CERT_0: first,

@@ -11,6 +11,7 @@ import { register as importPool } from './import-pool/command.ts';
 import { register as local } from './local/command.ts';
 import { register as pause } from './pause/command.ts';
 import { register as plan } from './plan/command.ts';
+import { register as report } from './report/command.ts';
 import { type Register, run } from './run.ts';
 import { register as status } from './status/command.ts';
 import { register as uninstall } from './uninstall/command.ts';
@@ -19,6 +20,7 @@ import { register as verify } from './verify/command.ts';
 // In the order of `joiner --help`.
 const commands: Register[] = [
   plan,
+  report,
   local,
   importPool,
   importCommitments,

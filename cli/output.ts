@@ -5,8 +5,8 @@ import picocolors from 'picocolors';
 import { escapeControls } from '../shared/base/escape-controls.ts';
 import type { Context } from './context.ts';
 
-export interface OutputFlags {
-  output: 'text' | 'json';
+export interface OutputFlags<More extends string = never> {
+  output: 'text' | 'json' | More;
 }
 
 export type Colors = ReturnType<typeof picocolors.createColors>;
@@ -14,9 +14,9 @@ export type Colors = ReturnType<typeof picocolors.createColors>;
 /** The month of Azure's pricing calculator. */
 export const HOURS_PER_MONTH = 730;
 
-export function addOutputFlag(command: Command): Command {
+export function addOutputFlag(command: Command, ...more: string[]): Command {
   return command.addOption(
-    new Option('-o, --output <format>', 'how to print the result').choices(['text', 'json']).default('text'),
+    new Option('-o, --output <format>', 'how to print the result').choices(['text', 'json', ...more]).default('text'),
   );
 }
 

@@ -51,8 +51,11 @@ function priceCautions(nodes: readonly PricedNode[]): string[] {
   ];
 }
 
-export function cautionsAbout(savings: Savings, currency: string): string[] {
-  const { workloads, savingPerHour } = restingOnNoRequests(savings);
+export function cautionsAbout(
+  savings: Savings,
+  currency: string,
+  { workloads, savingPerHour } = restingOnNoRequests(savings),
+): string[] {
   const unsure = `Of the saving, ${formatCost(savingPerHour, currency)} may not be real: the pods of ${someOf(workloads)} lack a CPU or memory request, so they seem to need no room. Give them requests before Joiner moves them.`;
   return [...(workloads.length > 0 ? [unsure] : []), ...priceCautions(savings.nodes)];
 }

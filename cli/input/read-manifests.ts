@@ -18,6 +18,7 @@ import { type ObjectSet, titleOf } from './object-set.ts';
 import { readDocuments } from './read-documents.ts';
 import { collecting, placeOf, type Source } from './source.ts';
 import { didYouMean } from './suggest.ts';
+import type { Autoscaler } from './workload-schemas.ts';
 import { settleWorkloads, type Workload } from './workloads.ts';
 
 export interface Manifests {
@@ -31,6 +32,7 @@ export interface Manifests {
   pools: NodePool[];
   classes: NodeClass[];
   overlays: NodeOverlay[];
+  autoscalers: Autoscaler[];
   notices: string[];
 }
 
@@ -164,6 +166,7 @@ export async function readManifests(paths: readonly string[], options: ManifestO
     workloads: settled.workloads,
     pools: objects.all(Known.nodePool).map(({ data }) => data),
     classes: ownClasses,
+    autoscalers: objects.all(Known.autoscaler).map(({ data }) => data),
     overlays: objects.all(Known.nodeOverlay).map(({ data }) => data),
     notices: [...noticesOf(collector), ...settled.notices],
   };

@@ -44,8 +44,13 @@ export const cronJobSchema = z.object({
 
 export const autoscalerSchema = z.object({
   metadata: objectMetaSchema,
-  spec: z.object({ scaleTargetRef: z.object({ kind: z.string(), name: z.string() }), minReplicas: count.default(1) }),
+  spec: z.object({
+    scaleTargetRef: z.object({ kind: z.string(), name: z.string() }),
+    minReplicas: count.default(1),
+    maxReplicas: z.int().nonnegative().optional(),
+  }),
 });
+export type Autoscaler = z.infer<typeof autoscalerSchema>;
 
 export const priorityClassSchema = z.object({
   metadata: objectMetaSchema,

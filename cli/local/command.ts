@@ -19,7 +19,7 @@ export function register(program: Command, context: Context): void {
   const command = program.command('local').description('run the whole pipeline on simulated Azure, until it settles');
   addInputFlags(command, 'serve this real test cluster with stand-in nodes, in real time, until stopped');
   addSetFlag(command);
-  addOutputFlag(command)
+  addOutputFlag(command, 'html')
     .option('--serve', 'keep running in real time, for status, dlq and the rest to attach to with --local')
     .option('--scenario <file>', 'outages, quota, ceilings and changes of load (default: none)')
     .addOption(

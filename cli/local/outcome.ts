@@ -1,4 +1,5 @@
 import type { RunFigures } from '../../local/meter/run-meter.ts';
+import type { Point } from '../../local/meter/timeline.ts';
 import type { World } from '../../local/world.ts';
 import { classKey } from '../../shared/api/node-class.ts';
 import { readCluster } from '../../shared/cluster/read-cluster.ts';
@@ -12,6 +13,8 @@ import type { CapacityType } from '../../shared/domain/model/capacity-types.ts';
 import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
 import { totalCount } from '../../shared/domain/model/resources.ts';
 import { readLastPlan } from '../../shared/state/last-plan.ts';
+import { type Bill, billOf } from '../cost/bill.ts';
+import { NO_COMMITMENTS, priceOfChoice } from '../cost/invoice.ts';
 import { countOf, formatCost, formatMoney, formatTable, printable, roundMoney } from '../output.ts';
 import { describeUse, roundedUses } from '../plan/commitments.ts';
 import { byWorkload } from '../plan/report.ts';
@@ -46,6 +49,8 @@ export interface Outcome {
   notices: string[];
   /** With `--faults`: how many of each kind were injected. */
   faults?: Record<string, number>;
+  /** What only the page shows. */
+  picture(): { bill: Bill; points: Point[] };
 }
 
 function coverOf(
@@ -109,6 +114,15 @@ export async function readOutcome({ services, azure, broker, meter }: World, set
     settled,
     run: meter?.figures(),
     notices: estimates ? [estimates] : [],
+    picture() {
+      const billed = view.nodes.flatMap(({ name, capacity, allocatable, pods }) => {
+        const claim = claims.get(name);
+        if (!claim) return [];
+        const price = priceOfChoice({ ...claim.choice, extras: claim.choice.extras ?? 0 });
+        return { ...price, name, pool: claim.pool ?? '(no pool)', capacity, allocatable, pods };
+      });
+      return { bill: billOf(billed, NO_COMMITMENTS, view), points: meter?.timeline(view.takenAt) ?? [] };
+    },
   };
 }
 
@@ -129,8 +143,8 @@ function describeRun(
   ].join('\n');
 }
 
-export function renderOutcome(
-  {
+export function summaryOf(outcome: Outcome, currency: string): string[] {
+  const {
     pods,
     nodes,
     unschedulable,
@@ -138,12 +152,24 @@ export function renderOutcome(
     deadLetters,
     settled,
     run,
-    faults,
     prepaidPerHour,
     commitments = [],
-  }: Outcome,
-  currency = 'USD',
-): string {
+  } = outcome;
+  const lines = [
+    `${countOf(pods.running, 'pod')} running on ${countOf(nodes.length, 'node')}: ${formatCost(costPerHour, currency)}.`,
+    prepaidPerHour && `Of that, ${formatMoney(prepaidPerHour, currency)} an hour is prepaid.`,
+    ...commitments.map((use) => describeUse(use, currency)),
+    run && describeRun(run, currency),
+    pods.pending > 0 && `${countOf(pods.pending, 'pod')} pending.`,
+    ...unschedulable.map(({ workload, count, reason }) => `  ${count} × ${workload}: ${reason}`),
+    deadLetters > 0 && `${countOf(deadLetters, 'message')} dead-lettered.`,
+    !settled && 'The run had not settled when it ended.',
+  ];
+  return lines.filter((line) => typeof line === 'string');
+}
+
+export function renderOutcome(outcome: Outcome, currency = 'USD'): string {
+  const { nodes, faults } = outcome;
   const rows = nodes.map((node) => [
     node.name,
     node.instanceType,
@@ -155,14 +181,7 @@ export function renderOutcome(
   const lines = [
     faults && `\n${formatTable(['FAULT', 'INJECTED'], Object.entries(faults), ['INJECTED'])}`,
     rows.length > 0 && `\n${formatTable(['NODE', 'SIZE', 'ZONE', 'CAPACITY', 'PER HOUR', 'PODS'], rows, ['PER HOUR'])}`,
-    `${countOf(pods.running, 'pod')} running on ${countOf(nodes.length, 'node')}: ${formatCost(costPerHour, currency)}.`,
-    prepaidPerHour && `Of that, ${formatMoney(prepaidPerHour, currency)} an hour is prepaid.`,
-    ...commitments.map((use) => describeUse(use, currency)),
-    run && describeRun(run, currency),
-    pods.pending > 0 && `${countOf(pods.pending, 'pod')} pending.`,
-    ...unschedulable.map(({ workload, count, reason }) => `  ${count} × ${workload}: ${reason}`),
-    deadLetters > 0 && `${countOf(deadLetters, 'message')} dead-lettered.`,
-    !settled && 'The run had not settled when it ended.',
+    ...summaryOf(outcome, currency),
   ];
   return `${printable(lines.filter(Boolean).join('\n'))}\n`;
 }

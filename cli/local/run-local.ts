@@ -28,7 +28,8 @@ export async function runLocal(flags: LocalFlags, context: Context): Promise<voi
   const cluster = flags.kubeconfig === undefined ? undefined : await openTestCluster(flags.kubeconfig);
   const manifests = await readManifests(flags.filename ?? [], { stdin, beside: cluster });
   const trial = { manifests, catalogue, scenario, settings, steps: await readSteps(scenario, manifests, cluster) };
-  writeNotices(stderr, [...new Set(manifestsOf(trial).flatMap(({ notices }) => notices)), ...catalogue.notices]);
+  const notices = [...new Set(manifestsOf(trial).flatMap(({ notices }) => notices)), ...catalogue.notices];
+  writeNotices(stderr, notices);
 
   const served = cluster ?? (flags.serve ? clusterInMemory(trial) : undefined);
   const outcome = served
@@ -36,7 +37,10 @@ export async function runLocal(flags: LocalFlags, context: Context): Promise<voi
     : await runVirtually(trial, flags, stderr);
   writeNotices(stderr, outcome.notices);
   if (flags.output === 'json') writeJson(stdout, { ...outcome, currency: catalogue.currency });
-  else stdout.write(renderOutcome(outcome, catalogue.currency));
+  else if (flags.output === 'html') {
+    const { localPage } = await import('../html/local-page.ts');
+    stdout.write(localPage(outcome, catalogue.currency, [...notices, ...outcome.notices]));
+  } else stdout.write(renderOutcome(outcome, catalogue.currency));
   // A run of a fixed length may end at any moment, so pods whose node is on its way are no failure.
   const isTimed = scenario.duration !== undefined;
   if (outcome.deadLetters > 0 || (!outcome.settled && !isTimed)) context.exitCode = ExitCode.failed;

@@ -28,7 +28,7 @@ export function register(program: Command, context: Context): void {
   const command = program.command('plan').description('show the nodes that Joiner would buy, and change nothing');
   addInputFlags(command, 'also read this live cluster, without changing it');
   addSetFlag(command);
-  addOutputFlag(command)
+  addOutputFlag(command, 'html')
     .option(
       '--node-fixed-price <usd>',
       'what each node costs an hour beyond its VM',

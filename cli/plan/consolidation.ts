@@ -72,7 +72,8 @@ function tally(verb: string, things: readonly string[]): string[] {
     : lines;
 }
 
-export function renderConsolidation(report: ConsolidationReport, colors: Colors, currency: string): string {
+/** The first line is the answer. */
+export function consolidationLines(report: ConsolidationReport, currency: string): string[] {
   const { costPerHour, savingPerHour, podsMoved, remove, add, kept, complete } = report;
   const bill = `the ${formatMoney(costPerHour, currency)} an hour that the nodes cost`;
   const heading =
@@ -80,8 +81,7 @@ export function renderConsolidation(report: ConsolidationReport, colors: Colors,
       ? `Consolidation finds nothing to save of ${bill}.`
       : `Consolidation would save ${complete ? '' : 'at least '}${formatCost(savingPerHour, currency)}: ${formatPercent(savingPerHour / costPerHour)} of ${bill}, by moving ${countOf(podsMoved, 'pod')}.`;
   return [
-    '',
-    colors.bold(heading),
+    heading,
     ...tally(
       'remove',
       remove.map(({ instanceType }) => instanceType),
@@ -91,6 +91,10 @@ export function renderConsolidation(report: ConsolidationReport, colors: Colors,
       'keep  ',
       kept.map(({ reason }) => `node, as ${reason}`),
     ),
-    '',
-  ].join('\n');
+  ];
+}
+
+export function renderConsolidation(report: ConsolidationReport, colors: Colors, currency: string): string {
+  const [heading, ...lines] = consolidationLines(report, currency);
+  return ['', colors.bold(heading), ...lines, ''].join('\n');
 }

@@ -11,6 +11,7 @@ import { ObjectCollector } from '../input/collect-objects.ts';
 import { Known } from '../input/known-kinds.ts';
 import type { ObjectSet } from '../input/object-set.ts';
 import { type ManifestOptions, readManifests } from '../input/read-manifests.ts';
+import type { Autoscaler } from '../input/workload-schemas.ts';
 import { addManifests } from './add-manifests.ts';
 import { replaceWorkloads } from './replace-workloads.ts';
 
@@ -18,6 +19,8 @@ import { replaceWorkloads } from './replace-workloads.ts';
 export interface Subject {
   view: ClusterView;
   classes: NodeClass[];
+  /** Those of the files. */
+  autoscalers: Autoscaler[];
   kubernetesVersion?: string;
   /** The region of its nodes. */
   location?: string;
@@ -93,6 +96,7 @@ export async function readSubject({ paths, stdin, kubernetes, given }: SubjectSo
   return {
     view,
     classes: [...classes.values()],
+    autoscalers: manifests.autoscalers,
     kubernetesVersion: await kubernetes?.serverVersion(),
     location: regionOf(view),
     notices,

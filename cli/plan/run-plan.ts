@@ -6,7 +6,10 @@ import { lowerBound } from '../../shared/domain/planner/lower-bound.ts';
 import { plan } from '../../shared/domain/planner/plan.ts';
 import type { PlanInput, PlanSettings } from '../../shared/domain/planner/types.ts';
 import { type Context, ExitCode } from '../context.ts';
+import { billOf } from '../cost/bill.ts';
+import { billedPlanned } from '../cost/billed-nodes.ts';
 import { cautionsAbout } from '../cost/cautions.ts';
+import { NO_COMMITMENTS } from '../cost/invoice.ts';
 import { findSavings } from '../cost/savings.ts';
 import type { InputFlags, SetFlags } from '../input/flags.ts';
 import type { OutputFlags } from '../output.ts';
@@ -17,7 +20,7 @@ import { renderReport } from './render.ts';
 import { byWorkload, type PlanReport, toReport } from './report.ts';
 import { StandingNodes } from './standing-nodes.ts';
 
-export interface PlanFlags extends InputFlags, SetFlags, OutputFlags, PlanSettings {}
+export interface PlanFlags extends InputFlags, SetFlags, OutputFlags<'html'>, PlanSettings {}
 
 /** What would make the figures mislead. A misspelt `resources` shows here too. */
 function cautions({ demand, shapes, pools }: PlanInput, { nodes }: PlanReport): string[] {
@@ -72,6 +75,10 @@ export async function runPlan(flags: PlanFlags, context: Context): Promise<void>
   if (flags.output === 'json') {
     const { location } = catalogue;
     writeJson(context.stdout, { ...report, consolidation, location, notices: [...notices, ...warnings] });
+  } else if (flags.output === 'html') {
+    const { planPage } = await import('../html/plan-page.ts');
+    const bill = billOf(billedPlanned(wholePlan, wholeInput), NO_COMMITMENTS, input);
+    context.stdout.write(planPage({ report, bill, consolidation, cautions: warnings, notices }));
   } else {
     const colors = colorsFor(context);
     context.stdout.write(

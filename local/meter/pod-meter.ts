@@ -3,6 +3,7 @@ import type { Clock } from '../../shared/base/clock.ts';
 import { SECOND } from '../../shared/base/time.ts';
 import type { Kubernetes, ObjectRef } from '../../shared/ports/kubernetes.ts';
 import { ClusterKinds, controllerOf, entryOf, isActive, isFinished, isHealthy, type Pod } from '../cluster/objects.ts';
+import type { Change } from './timeline.ts';
 
 export interface PodFigures {
   /** Workload pods that Joiner ended or replaced, by any means. */
@@ -30,6 +31,7 @@ interface Followed {
   canComeBack: boolean;
   isReady: boolean;
   waitingSince?: number;
+  standing?: 'running' | 'waiting';
   /** Joiner has asked the API server to end or to relabel it. */
   isAsked: boolean;
   isCounted: boolean;
@@ -49,6 +51,7 @@ function workloadKeyOf(pod: Pod): string {
 
 /** What became of the workloads' pods, from a watch and from the requests that reach the API server. */
 export class PodMeter {
+  readonly changes: Change[] = [];
   readonly #clock: Clock;
   readonly #pods = new Map<string, Followed>();
   readonly #workloads = new Map<string, Workload>();
@@ -113,6 +116,8 @@ export class PodMeter {
     if (followed.isAsked && (hasEnded || isReleased)) this.#count(followed);
     if (!controllerOf(before) && controllerOf(pod)) Object.assign(followed, { isAsked: false, isCounted: false });
     if (isOver || pod.spec.nodeName) this.#endWait(followed);
+    const standing = pod.spec.nodeName ? 'running' : 'waiting';
+    this.#setStanding(followed, isOver ? undefined : standing);
     if (isGone || isFinished(pod)) followed.workload.pods.delete(followed);
     if (isGone) this.#pods.delete(keyOf(pod.metadata));
     this.#setReady(followed, !isGone && isHealthy(pod) && !this.#stoppedNodes.has(pod.spec.nodeName));
@@ -156,7 +161,16 @@ export class PodMeter {
     if (followed.isCounted || this.#stoppedNodes.has(followed.pod.spec.nodeName)) return;
     followed.isCounted = true;
     this.#totals.evictions++;
+    this.changes.push({ at: this.#clock.now(), figure: 'evictions', by: 1 });
     if (!followed.canComeBack) this.#totals.podsLost++;
+  }
+
+  #setStanding(followed: Followed, standing: Followed['standing']): void {
+    if (followed.standing === standing) return;
+    const at = this.#clock.now();
+    if (followed.standing) this.changes.push({ at, figure: followed.standing, by: -1 });
+    if (standing) this.changes.push({ at, figure: standing, by: 1 });
+    followed.standing = standing;
   }
 
   #endWait(followed: Followed): void {

@@ -5,6 +5,7 @@ import type { Kubernetes } from '../../shared/ports/kubernetes.ts';
 import type { SimulatedAzure, SimulatedAzureSettings, SimulatedVm } from '../azure/simulated-azure.ts';
 import { followPods } from '../follow-pods.ts';
 import { type PodFigures, PodMeter } from './pod-meter.ts';
+import { type Change, type Point, timelineOf } from './timeline.ts';
 
 /** `run` in `joiner local -o json`. */
 export interface RunFigures extends PodFigures {
@@ -51,6 +52,20 @@ export class RunMeter {
 
   follow(signal: AbortSignal): Promise<void> {
     return followPods({ ...this.#watched, onChange: (pod, isGone) => this.pods.notePod(pod, isGone) }, signal);
+  }
+
+  timeline(end: number): Point[] {
+    const { catalogue } = this.#watched;
+    const prices = readPrices(catalogue.prices, catalogue.location, end).value;
+    const ofVms = [...this.#vms.values()].flatMap(({ vm, removedAt = Infinity }): Change[] => {
+      const price = prices[vm.capacityType][vm.size.toLowerCase()] ?? 0;
+      return [
+        { at: vm.createdAt, figure: 'launches', by: 1 },
+        { at: vm.createdAt, figure: 'costPerHour', by: price },
+        { at: removedAt, figure: 'costPerHour', by: -price },
+      ];
+    });
+    return timelineOf([...ofVms, ...this.pods.changes], this.#startedAt, end);
   }
 
   figures(): RunFigures {

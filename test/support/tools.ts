@@ -1,5 +1,14 @@
 import { spawnSync } from 'node:child_process';
-import { existsSync, mkdirSync, readlinkSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  readlinkSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { stableHash } from '../../shared/base/hash.ts';
@@ -70,7 +79,7 @@ function takeLock(): void {
   }
 }
 
-function fetchWith(program: string, args: string[], set: ToolSet): void {
+function fetchWith(program: string, args: string[], set: string): void {
   const result = spawnSync(program, args, { encoding: 'utf8', timeout: 900_000 });
   if (result.status !== 0) throw new Error(`${program} could not fetch ${set}:\n${result.stdout}${result.stderr}`);
 }
@@ -109,6 +118,12 @@ function toolsOf(sets: ToolSet[]): Tools {
   };
 }
 
+function skip(cause: string): undefined {
+  if (process.env.CI === 'true') throw new Error(cause);
+  process.stderr.write(`SKIPPED a suite: ${cause}.\n`);
+  return undefined;
+}
+
 /**
  * Fetches the sets into the user's cache, once. Without an installer it says so and returns undefined, for
  * `describe.runIf(tools)`; under CI=true it throws.
@@ -118,11 +133,47 @@ export function toolsOrSkip(...sets: ToolSet[]): Tools | undefined {
   if (missing.length === 0) return toolsOf(sets);
   const installer = findInstaller();
   if (!installer) {
-    const cause = `${missing.join(' and ')} cannot be fetched, because neither micromamba nor conda is on PATH`;
-    if (process.env.CI === 'true') throw new Error(cause);
-    process.stderr.write(`SKIPPED a suite: ${cause}.\n`);
-    return undefined;
+    return skip(`${missing.join(' and ')} cannot be fetched, because neither micromamba nor conda is on PATH`);
   }
   for (const set of missing) install(installer, set);
   return toolsOf(sets);
+}
+
+/** Unpacks Debian's packages, and those of their libraries that the machine lacks. It installs nothing, and needs no root. */
+function unpackFromDebian(prefix: string, packages: string[]): void {
+  takeLock();
+  try {
+    if (existsSync(join(prefix, '.complete'))) return;
+    rmSync(prefix, { recursive: true, force: true });
+    const apt = join(prefix, 'apt');
+    for (const folder of ['lists', 'archives']) mkdirSync(join(apt, folder, 'partial'), { recursive: true });
+    const own = [`-oDir::State::Lists=${apt}/lists`, `-oDir::Cache=${apt}`, '-oDebug::NoLocking=true', '-qq'];
+    fetchWith('apt-get', [...own, 'update'], packages.join());
+    const download = ['install', '-y', '--download-only', '--reinstall', '--no-install-recommends', ...packages];
+    fetchWith('apt-get', [...own, ...download], packages.join());
+    for (const file of readdirSync(join(apt, 'archives')).filter((name) => name.endsWith('.deb')))
+      fetchWith('dpkg-deb', ['-x', join(apt, 'archives', file), prefix], file);
+    rmSync(apt, { recursive: true });
+    writeFileSync(join(prefix, '.complete'), '');
+  } finally {
+    rmSync(LOCK, { force: true });
+  }
+}
+
+/** The Chromium on PATH or, as conda-forge has none, Debian's, in the user's cache. Skips as `toolsOrSkip` does. */
+export function chromiumOrSkip(): { executablePath: string; env?: NodeJS.ProcessEnv } | undefined {
+  const installed = (process.env.PATH ?? '')
+    .split(delimiter)
+    .flatMap((folder) => ['chromium', 'chromium-browser', 'google-chrome'].map((name) => join(folder, name)))
+    .find((path) => existsSync(path));
+  if (installed) return { executablePath: installed };
+  const isDebian = existsSync('/etc/os-release') && /^ID=debian$/m.test(readFileSync('/etc/os-release', 'utf8'));
+  if (!isDebian) return skip('Chromium is not on PATH, and can be fetched only on Debian');
+  const prefix = join(CACHE, 'chromium');
+  unpackFromDebian(prefix, ['chromium-headless-shell', 'chromium-common', 'fonts-liberation']);
+  const libraries = readdirSync(join(prefix, 'usr', 'lib')).map((folder) => join(prefix, 'usr', 'lib', folder));
+  return {
+    executablePath: join(prefix, 'usr', 'lib', 'chromium', 'chromium-headless-shell'),
+    env: { ...process.env, LD_LIBRARY_PATH: libraries.join(delimiter), XDG_DATA_HOME: join(prefix, 'usr', 'share') },
+  };
 }

@@ -1,0 +1,125 @@
+import { describe, expect, it } from 'vitest';
+import { deployment, nodePool, podSpec, workload } from '../input/harness.ts';
+import { autoscaler, podOf, reportOf, run, sized } from './harness.ts';
+
+describe('what Joiner would cost', () => {
+  const sparse = [sized('a'), sized('b'), sized('c'), podOf('web', 1, 'a'), podOf('web', 2, 'b')];
+
+  it('is what joiner plan foresees', async () => {
+    const { consolidation } = (await run('plan', sparse, ['-o', 'json'])).json();
+    const { costPerHour, withJoiner } = await reportOf(sparse);
+    expect([costPerHour, withJoiner.saving.costPerHour]).toEqual([
+      consolidation.costPerHour,
+      consolidation.savingPerHour,
+    ]);
+    expect(withJoiner).toMatchObject({
+      costPerHour: 0.2,
+      nodesRemoved: 3,
+      podsMoved: 2,
+      isEstimate: false,
+      blockers: [],
+    });
+  });
+
+  it('follows the settings', async () => {
+    const { withJoiner } = await reportOf(sparse, ['--set', 'EVICTION_PRICE=100']);
+    expect(withJoiner).toMatchObject({ costPerHour: 0.8, podsMoved: 0 });
+  });
+
+  const budget = {
+    apiVersion: 'policy/v1',
+    kind: 'PodDisruptionBudget',
+    metadata: { name: 'held' },
+    spec: { maxUnavailable: 0, selector: { matchLabels: { app: 'held' } } },
+  };
+  it.each([
+    ['Pinned', 'default/held selects agentpool=apps', { spec: { nodeSelector: { agentpool: 'apps' } } }, []],
+    ['PodProtected', 'do-not-disrupt', { annotations: { 'karpenter.sh/do-not-disrupt': 'true' } }, []],
+    [
+      'PodProtected',
+      'safe-to-evict',
+      { annotations: { 'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false' } },
+      [],
+    ],
+    ['PodDisruptionBudget', 'default/held allows no eviction', {}, [budget]],
+    ['PoolBudget', 'budgets never allow', {}, [nodePool({ disruption: { budgets: [{ nodes: '0' }] } })]],
+  ])('prices %s (%s) at what taking it away saves', async (code, words, traits, objects) => {
+    const node = sized('a', 8, { agentpool: 'apps', 'karpenter.sh/nodepool': 'general' });
+    const { withJoiner: held } = await reportOf([node, podOf('held', 1, 'a', traits), ...objects]);
+    const { withJoiner: free } = await reportOf([node, podOf('held', 1, 'a')]);
+    expect(held.saving.costPerHour).toBe(0);
+    expect(free.saving.costPerHour).toBe(0.3);
+    expect(held.blockers).toMatchObject([{ code, message: expect.stringContaining(words), nodes: 1, ...free.saving }]);
+  });
+
+  it('names both things that hold one node', async () => {
+    const { withJoiner } = await reportOf([
+      sized('a'),
+      podOf('held', 1, 'a'),
+      budget,
+      podOf('bare', 1, 'a', { ownerReferences: [] }),
+    ]);
+    expect(withJoiner.blockers).toMatchObject([{ sharedNodes: 1 }, { sharedNodes: 1 }]);
+  });
+
+  it('says in its answer what rests on pods without requests', async () => {
+    const { stdout } = await run('report', [sized('a'), podOf('search', 1, 'a', { cpu: 0, memory: 0 })]);
+    expect(stdout).toContain('$219.00 (75.0%) less. Of that, $219.00 rests on pods without requests.');
+    expect(stdout).toContain('default/search lack a CPU or memory request');
+  });
+
+  it('is an estimate for a cluster that is too large to follow', async () => {
+    const names = Array.from({ length: 600 }, (_, at) => `n${at}`);
+    const { withJoiner } = await reportOf(
+      names.flatMap((name, at) => [sized(name), podOf('web', at, name, { memory: '1Gi' })]),
+    );
+    expect(withJoiner.isEstimate).toBe(true);
+    // Seven such pods fit on a new node of 8 vCPUs, and eight on an old one.
+    expect(withJoiner.costPerHour).toBeGreaterThanOrEqual((600 / 8) * 0.4);
+    expect(withJoiner.costPerHour).toBeLessThan((600 / 6) * 0.4);
+  });
+});
+
+describe('joiner report', () => {
+  it('prices manifests that have no Nodes as joiner plan does, and at their autoscalers’ maximum', async () => {
+    const planned = async (replicas) =>
+      (await run('plan', [deployment('web', replicas)], ['-o', 'json'])).json().costPerHour;
+    expect(await reportOf([deployment('web', 3), autoscaler('web', 40), autoscaler('gone', 9)])).toMatchObject({
+      basis: 'planned',
+      costPerHour: await planned(3),
+      peak: { costPerHour: await planned(40), addedPods: 37, unplacedPods: 0 },
+      cautions: [expect.stringContaining('leaves out default/gone')],
+    });
+  });
+
+  it('keeps waiting pods out of today’s cost, and says that a Job does not run all month', async () => {
+    const job = workload('Job', 'backup', {}, podSpec(undefined, { restartPolicy: 'Never' }));
+    expect((await reportOf([job])).cautions).toEqual([expect.stringMatching(/^Jobs count as if.*default\/backup/)]);
+    expect(await reportOf([sized('a', 2), podOf('full', 1, 'a', { cpu: 2 }), job])).toMatchObject({
+      costPerHour: 0.1,
+      waiting: { pods: 1, costPerHour: 0.1 },
+    });
+  });
+
+  it('writes a spreadsheet in which names stay text', async () => {
+    const teams = ['=cmd|"/c calc"!A1', '0042', '-1+2', 'a,b', '@x'];
+    const pods = teams.map((team, at) => podOf(`w${at}`, 1, 'a', { labels: { team } }));
+    const { stdout } = await run('report', [sized('a'), ...pods], ['-o', 'csv', '--by', 'label:team']);
+    const share = ',workloads,1,0.050000,36.50,USD';
+    expect(stdout.split('\n')).toEqual([
+      '\uFEFFteam,kind,count,costPerHour,costPerMonth,currency',
+      ...["'-1+2", "'0042", `"'=cmd|""/c calc""!A1"`, "'@x", '"a,b"'].map((name) => name + share),
+      '(idle),idle,,0.150000,109.50,USD',
+      '',
+    ]);
+  });
+
+  it('refuses an unknown breakdown, and tells of a label that nothing has', async () => {
+    expect(await run('report', [], ['--by', 'team'])).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('label:team'),
+    });
+    const { cautions } = await reportOf([sized('a'), podOf('web', 1, 'a')], ['--by', 'label:teem']);
+    expect(cautions).toEqual(['No pod or namespace has the label teem.']);
+  });
+});

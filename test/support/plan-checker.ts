@@ -95,8 +95,9 @@ function faultsOfFallbacks(input: PlanInput, node: PlannedNode, name: string) {
     const values = choices.map((choice) => read(launchedNode(input, node, choice, name).labels, key));
     if (new Set(values).size < minValues) faults.push(`too few values of ${key}`);
   }
-  const isDear = ({ price, capacityType }: LaunchChoice) =>
-    price > node.choice.price * 1.25 && !(node.choice.capacityType === 'spot' && capacityType === 'on-demand');
+  const isDear = ({ price, extras, capacityType }: LaunchChoice) =>
+    price + extras > (node.choice.price + node.choice.extras) * 1.25 &&
+    !(node.choice.capacityType === 'spot' && capacityType === 'on-demand');
   if (rules.length === 0 && (node.fallbacks.length > 8 || node.fallbacks.some(isDear)))
     faults.push('fallbacks too many or too dear');
   return faults.map((fault) => `${name}: ${fault}`);

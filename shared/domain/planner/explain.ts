@@ -233,8 +233,8 @@ export function whyUnplaced(draft: Draft, variant: PodVariant): string {
   const tier = draft.tiers.find((offers) => offers.has(affordable)) ?? left;
   const unmet =
     input.settings.minValuesPolicy === 'Strict' && unmetMinValues(affordable, around.and(tier), variant.size);
-  if (!unmet && variant.rules.length > 0 && draft.mostBins === 0) {
-    return `another node would change the counts of its rules, and leave no more pods placed`;
+  if (!unmet && (draft.mostBins === 0 || draft.forbidden.has(affordable))) {
+    return 'another node would upset the spread of pods in this plan, so it waits until those are bound';
   }
   if (!unmet) return `the limits were reached before its turn; ${offerText(affordable)} would do`;
   return `the sizes that suit it span fewer than ${unmet.minValues} values of ${unmet.key}, the minValues of NodePool ${affordable.pool.name}`;

@@ -40,17 +40,24 @@ function floorOf(draft: Draft, group: TopologyGroup): number {
 
 /** Round by round, lets each node take more of the waiting pods once every node has caught up. */
 function dealRounds(draft: Draft): void {
-  for (let hasRisen = true; hasRisen; ) {
-    const waiting = draft.pending.filter((pods) => pods.left > 0 && hostnameSpreadsOf(pods).length > 0);
-    hasRisen = false;
-    for (const group of new Set(waiting.flatMap(hostnameSpreadsOf))) {
-      const floor = floorOf(draft, group);
-      if (floor <= group.floor) continue;
-      group.floor = floor;
-      draft.forbidden = draft.forbidden.or(group.domainMap.seenOffers());
-      hasRisen = true;
+  for (let hasPlaced = true; hasPlaced; ) {
+    hasPlaced = false;
+    for (const pods of draft.pending) {
+      const rising = pods.left > 0 ? hostnameSpreadsOf(pods) : [];
+      if (rising.length === 0) continue;
+      const before = { floors: rising.map(({ floor }) => floor), forbidden: draft.forbidden };
+      for (const group of rising) {
+        group.floor = floorOf(draft, group);
+        if (group.floor > 0) draft.forbidden = draft.forbidden.or(group.domainMap.seenOffers());
+      }
+      if (rising.some(({ floor }) => floor > 0) && placePending(draft, [pods])) {
+        hasPlaced = true;
+        continue;
+      }
+      // A floor that placed nothing must not forbid nodes.
+      for (const [i, group] of rising.entries()) group.floor = at(before.floors, i);
+      draft.forbidden = before.forbidden;
     }
-    if (hasRisen) placePending(draft, waiting);
   }
 }
 

@@ -85,6 +85,12 @@ describe('one extreme pod', () => {
     expect(variants?.[0]?.preferences.antiAffinity.at(-1)?.weight).toBe(2992);
   });
 
+  it('does not tie every other pod to one size by a preference', () => {
+    const pools = [pool({ sizes: many(20, (index) => ({ cpus: index + 1, price: 1 + index / 100 })) })];
+    const odd = pods('odd', 1, 2, { antiAffinity: [term('web', SIZE, { weight: 1 })] });
+    expect(planned([odd, { ...web, count: 10 }], { pools }).nodes).toHaveLength(2);
+  });
+
   it('adds no dimension for resources that nothing has', () => {
     const odd = pods('odd', 1, 1, {
       requests: Object.fromEntries(many(2000, (index) => [`example.com/d${index}`, 1])),

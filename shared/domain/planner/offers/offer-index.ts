@@ -8,13 +8,16 @@ import { compareText, remembered } from '../../../base/memo.ts';
 import { extrasPerHour } from '../../catalogue/extras.ts';
 import type { Labels, PodShape, Requirement, Selector } from '../../model/pod-shape.ts';
 import { asRequirements, barringTaint, canonicalKey, isZoneKey, labelOf, nodeValueMeets } from '../../model/rules.ts';
-import { learnedLabelsOf } from '../node-labels.ts';
+import { JOINING_LABELS, learnedLabelsOf } from '../node-labels.ts';
 import type { PlanInput, SetAsideDaemon } from '../types.ts';
 import { amountOf, dimensionsOf } from '../vector.ts';
 import { customLabellings } from './custom-labels.ts';
 import { mostEntitledFirst, reserveForDaemons } from './daemons.ts';
 import { type NodeOffer, offerLabel, type PoolTemplate } from './offer.ts';
 import { type OfferSet, OfferSets } from './offer-set.ts';
+
+/** Past this many label keys, listing all that exist is quicker than looking through the offers for each. */
+const USUAL_KEYS = 32;
 
 interface IndexTerms {
   pools: readonly { pool: PoolTemplate; labellings: Labels[] }[];
@@ -74,6 +77,7 @@ export class OfferIndex {
   private readonly byPool = new Map<PoolTemplate, OfferSet>();
   private readonly byKey = new Map<string, Map<string | undefined, OfferSet>>();
   private readonly byRequirement = new Map<string, OfferSet>();
+  private keys?: Set<string>;
   private readonly byDaemon: ReadonlyMap<string, OfferSet>;
 
   constructor({ pools, daemonSets, dimensions, nodeFixedPrice }: IndexTerms) {
@@ -121,6 +125,7 @@ export class OfferIndex {
   /** The offers by their value of a label. Those that lack it are under undefined. */
   byLabel(key: string): ReadonlyMap<string | undefined, OfferSet> {
     return remembered(this.byKey, canonicalKey(key), () => {
+      if (this.byKey.size > USUAL_KEYS && !this.hasKey(key)) return new Map([[undefined, this.sets.all]]);
       const lists = new Map<string | undefined, NodeOffer[]>();
       for (const offer of this.sets.offers) remembered(lists, offerLabel(offer, key), () => []).push(offer);
       return new Map([...lists].map(([value, list]) => [value, this.sets.of(list)]));
@@ -167,6 +172,23 @@ export class OfferIndex {
 
   running(daemon: PodShape): OfferSet {
     return this.byDaemon.get(daemon.id) ?? this.sets.none;
+  }
+
+  private hasKey(key: string): boolean {
+    this.keys ??= new Set(
+      [
+        ...new Set(
+          this.sets.offers.flatMap(({ pool, type, offering, custom }) => [
+            JOINING_LABELS,
+            pool.labels,
+            type.labels,
+            offering.labels,
+            custom,
+          ]),
+        ),
+      ].flatMap(Object.keys),
+    );
+    return this.keys.has(canonicalKey(key));
   }
 
   private meetingOne(requirement: Requirement): OfferSet {

@@ -5,9 +5,16 @@ import type { PodVariant } from './variant.ts';
 /** A node's domain in each group that a pod has to do with. */
 export type Domains = ReadonlyMap<TopologyGroup, string | undefined>;
 
+/** To be counted, a pod keeps to one domain. Over more than these, that costs too much for another pod's preference. */
+const MAX_DOMAINS_TO_OBLIGE = 16;
+
 /** The groups wider than a node that count the pod or bind it. */
 export function wideGroupsOf({ rules, countedBy }: PodVariant): TopologyGroup[] {
-  return [...new Set([...rules.map(({ group }) => group), ...countedBy])].filter(({ isPerNode }) => !isPerNode);
+  const counting = countedBy.filter(
+    ({ isRequired, isPerNode, domainMap }) =>
+      isRequired || isPerNode || domainMap.offers().size <= MAX_DOMAINS_TO_OBLIGE,
+  );
+  return [...new Set([...rules.map(({ group }) => group), ...counting])].filter(({ isPerNode }) => !isPerNode);
 }
 
 /** Splits offers into parts within which no group can tell one from another. */

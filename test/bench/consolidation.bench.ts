@@ -3,61 +3,52 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { readPlanInput } from '../../cli/plan/plan-input.ts';
-import { DAY, MINUTE } from '../../shared/base/time.ts';
+import { DAY, MINUTE, SECOND } from '../../shared/base/time.ts';
 import { plan } from '../../shared/domain/planner/plan.ts';
+import { SETTINGS } from '../../shared/options/settings.ts';
 import { loseHalf, startRig } from '../support/disruption-rig.ts';
 
-const TARGET = 1.1;
+const TARGETS = [
+  { after: '20 minutes', wait: 20 * MINUTE, ratio: 1.15 },
+  { after: 'a day', wait: DAY - 20 * MINUTE, ratio: 1.05 },
+];
 
-/** `services-3k` loses a random half of its pods, settles, and then stands still for a day. */
+/** `services-3k` loses a random half of its pods ten minutes after it started, with default settings. */
 export async function run({ dataDir, seed = 1 }: { dataDir?: string; seed?: number }) {
   if (!dataDir) return console.log('Consolidation needs the data folder, so it was not measured.');
   const file = join(dataDir, 'workloads', 'services-3k.json');
   const files = { skus: join(dataDir, 'skus-westeurope.json'), prices: join(dataDir, 'prices-westeurope.json') };
   const { input, catalogue } = await readPlanInput({ filename: [file], ...files, location: 'westeurope' });
-  const rig = startRig(JSON.parse(readFileSync(file, 'utf8')).items, { catalogue, seed });
-  await rig.rest();
-  const before = {
-    cost: await rig.cost(),
-    nodes: rig.vms().length,
-    evictions: rig.evicted.length,
-    launches: rig.launched.length,
-  };
-
-  const lostAt = rig.clock.now();
-  const kept = await loseHalf(rig, seed);
-  await rig.rest(DAY);
-  const cost = await rig.cost();
-  const decisions = rig.events('disruption');
-  const evictions = rig.evicted.length - before.evictions;
-  const demand = Object.keys(input.demand).map((id) => [id, kept.get(input.shapes[id]?.workload ?? '') ?? 0]);
-  const fresh = plan({ ...input, demand: Object.fromEntries(demand) }).costPerHour;
-  const settled = { launches: rig.launched.length, evictions: rig.evicted.length, at: rig.clock.now() };
-
-  await rig.clock.advance(DAY);
-  const inSteadyDay =
-    rig.events('disruption').length -
-    decisions.length +
-    rig.launched.length -
-    settled.launches +
-    rig.evicted.length -
-    settled.evictions;
-  const pods = rig.cluster.podCounts();
-  console.table({
-    'USD/h before': before.cost.toFixed(2),
-    'USD/h after': cost.toFixed(2),
-    'USD/h of a fresh plan': fresh.toFixed(2),
-    'times the fresh plan': (cost / fresh).toFixed(3),
-    nodes: `${before.nodes} to ${rig.vms().length}`,
-    'pods running, pending': `${pods.running}, ${pods.pending}`,
-    'decisions, undone': `${decisions.length}, ${decisions.filter(({ outcome }) => outcome === 'undone').length}`,
-    'VMs launched': settled.launches - before.launches,
-    evictions,
-    'evictions for each USD/h saved': (evictions / (before.cost - cost)).toFixed(1),
-    'minutes to settle': Math.round((settled.at - lostAt) / MINUTE),
-    'decisions, launches and evictions in 24 steady hours': inSteadyDay,
-    'meets the target': cost <= TARGET * fresh && inSteadyDay === 0 && pods.pending === 0,
+  const rig = startRig(JSON.parse(readFileSync(file, 'utf8')).items, {
+    catalogue,
+    seed,
+    settings: { EVICTION_PRICE: SETTINGS.EVICTION_PRICE.default },
+    nodes: { podStartMs: 45 * SECOND },
+    isMetered: true,
   });
+  await rig.clock.advance(10 * MINUTE);
+  console.log(`${rig.vms().length} VMs cost $${(await rig.cost()).toFixed(2)} an hour.`);
+
+  const kept = await loseHalf(rig, seed);
+  const demand = Object.keys(input.demand).map((id) => [id, kept.get(input.shapes[id]?.workload ?? '') ?? 0]);
+  const { nodes } = plan({ ...input, demand: Object.fromEntries(demand) });
+  const fresh = nodes.reduce((sum, { choice }) => sum + choice.price, 0);
+  for (const { after, wait, ratio } of TARGETS) {
+    await rig.clock.advance(wait);
+    const cost = await rig.cost();
+    const { evictions, secondsDown } = rig.world.meter.figures();
+    const decisions = rig.events('disruption');
+    console.table({
+      after,
+      VMs: rig.vms().length,
+      'USD/h': cost.toFixed(2),
+      'times a fresh plan': (cost / fresh).toFixed(3),
+      'decisions, undone': `${decisions.length}, ${decisions.filter(({ outcome }) => outcome === 'undone').length}`,
+      evictions,
+      'seconds down': secondsDown,
+      'meets the target': cost <= ratio * fresh && rig.cluster.podCounts().pending === 0,
+    });
+  }
 }
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {

@@ -26,6 +26,8 @@ import { scaleUpBlock } from './scale-up.ts';
 const MAX_CUT_AGE = 2 * MINUTE;
 /** Even with `consolidateAfter: 0s`, a scale-down gets this long to finish. */
 const LEAST_QUIET = 15 * SECOND;
+/** An empty node has nothing to finish, and waits only for a pod that is being made again. */
+const LEAST_QUIET_WHEN_EMPTY = 3 * SECOND;
 /** A rollout often wants the node that it has just emptied. */
 const QUIET_IN_ROLLOUT = 5 * MINUTE;
 /** A closed node's move begins this long before its grace period ends, so that its replacement is ready by then. */
@@ -120,8 +122,11 @@ export function quietAt({ node, claim, pool }: ManagedNode, least = 0): number {
 }
 
 export function consolidatableAt(member: ManagedNode, { rollouts }: ClusterView): number {
-  const mayBeWanted = rollouts.length > 0 && totalCount(member.pods) === 0;
-  return quietAt(member, mayBeWanted ? QUIET_IN_ROLLOUT : LEAST_QUIET);
+  if (totalCount(member.pods) > 0) return quietAt(member, LEAST_QUIET);
+  const isStopping = totalCount(member.node.terminatingPods ?? {}) > 0;
+  if (rollouts.length > 0) return quietAt(member, QUIET_IN_ROLLOUT);
+  // A StatefulSet makes a pod again only once the old one has stopped.
+  return quietAt(member, isStopping ? LEAST_QUIET : LEAST_QUIET_WHEN_EMPTY);
 }
 
 /** What must hold both when a move is decided and just before it acts. `ownEvictions` may have used up what pods can spare. */

@@ -46,7 +46,7 @@ export async function readWorkload(
 /** Its ReplicaSet adopts it again, and deletes the successor that never became ready. One that is not needed goes. */
 async function handBack(services: Services, pod: Pod): Promise<void> {
   const { pace, pods } = await readWorkload(services, pod);
-  const isNeeded = pace && surplusOf({ pods, wanted: pace.wanted }, 0) <= 0;
+  const isNeeded = pace && surplusOf({ ...pace, pods }, 0, services.clock.now()) <= 0;
   if (!isNeeded && (await evictPod(services, pod, 'its Deployment no longer needs it')) !== 'blocked') return;
   // With its Deployment gone, only the mark lets it be found and evicted later.
   if (!pace) return;

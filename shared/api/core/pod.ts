@@ -91,7 +91,14 @@ const podStatusSchema = z.object({
   phase: optional(z.string()),
   nominatedNodeName: optional(z.string()),
   startTime: optional(timeSchema),
-  conditions: optionalList(z.object({ type: z.string(), status: optional(z.string()), reason: optional(z.string()) })),
+  conditions: optionalList(
+    z.object({
+      type: z.string(),
+      status: optional(z.string()),
+      reason: optional(z.string()),
+      lastTransitionTime: optional(timeSchema),
+    }),
+  ),
   containerStatuses: optionalList(containerStatusSchema),
   initContainerStatuses: optionalList(containerStatusSchema),
 });

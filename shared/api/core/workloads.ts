@@ -11,6 +11,7 @@ const podAmountSchema = z.union([z.int(), z.string()]);
 /** What a Deployment or a StatefulSet says of how many pods it wants, and how many it can spare. */
 export const replicaSpecSchema = z.object({
   replicas: optional(z.int()),
+  minReadySeconds: optional(z.int()),
   selector: optional(labelSelectorSchema),
   strategy: optional(
     z.object({

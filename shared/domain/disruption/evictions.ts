@@ -37,6 +37,8 @@ export interface Pace {
   wanted: number;
   maxSurge: number;
   maxUnavailable: number;
+  /** A pod counts once it has been ready for this long. */
+  minReady?: number;
 }
 
 export interface LiveWorkload extends Pace {
@@ -81,14 +83,16 @@ function shareOf(amount: number | string, wanted: number, round: (share: number)
 
 export function paceOf(kind: 'Deployment' | 'StatefulSet', spec: ReplicaSpec): Pace {
   const { replicas: wanted = 1, strategy, updateStrategy } = spec;
+  const minReady = (spec.minReadySeconds ?? 0) * SECOND;
   if (kind === 'StatefulSet') {
     const maxUnavailable = shareOf(updateStrategy?.rollingUpdate?.maxUnavailable ?? 1, wanted, Math.floor);
-    return { wanted, maxSurge: 0, maxUnavailable };
+    return { wanted, minReady, maxSurge: 0, maxUnavailable };
   }
-  if (strategy?.type === 'Recreate') return { wanted, maxSurge: 0, maxUnavailable: 1 };
+  if (strategy?.type === 'Recreate') return { wanted, minReady, maxSurge: 0, maxUnavailable: 1 };
   const { maxSurge = DEFAULT_ROLLOUT_SHARE, maxUnavailable = DEFAULT_ROLLOUT_SHARE } = strategy?.rollingUpdate ?? {};
   return {
     wanted,
+    minReady,
     maxSurge: shareOf(maxSurge, wanted, Math.ceil),
     maxUnavailable: shareOf(maxUnavailable, wanted, Math.floor),
   };
@@ -98,6 +102,12 @@ function activePods({ pods }: Pick<LiveWorkload, 'pods'>): Pod[] {
   return pods.filter((pod) => standingOf(pod) !== undefined && !pod.metadata.deletionTimestamp);
 }
 
+function isAvailable(pod: Pod, { minReady = 0 }: Pick<Pace, 'minReady'>, now: number): boolean {
+  const readySince = pod.status?.conditions?.find(({ type }) => type === 'Ready')?.lastTransitionTime;
+  const isTooFresh = minReady > 0 && now < Date.parse(readySince ?? '') + minReady;
+  return !isUnready(pod) && !isTooFresh;
+}
+
 function surges({ surge, maxSurge, budget }: LiveWorkload, ready: number): boolean {
   const isAtItsBudget = budget !== undefined && budget.disruptionsAllowed <= 0;
   if (surge === 'never' || maxSurge === 0 || (isAtItsBudget && !budget.needsOneMore)) return false;
@@ -105,9 +115,13 @@ function surges({ surge, maxSurge, budget }: LiveWorkload, ready: number): boole
 }
 
 /** How many ready pods the workload has beyond those that it wants. Pods that were unready before `since` are not waited for. */
-export function surplusOf(workload: Pick<LiveWorkload, 'pods' | 'wanted'>, since: number): number {
+export function surplusOf(
+  workload: Pick<LiveWorkload, 'pods' | 'wanted' | 'minReady'>,
+  since: number,
+  now: number,
+): number {
   const active = activePods(workload);
-  const unready = active.filter(isUnready);
+  const unready = active.filter((pod) => !isAvailable(pod, workload, now));
   // Kubernetes keeps whole seconds.
   const ailing = unready.filter(({ metadata }) => Date.parse(metadata.creationTimestamp ?? '') < since - SECOND);
   const needed = Math.max(workload.wanted - ailing.length, Math.min(workload.wanted, 1));
@@ -118,10 +132,10 @@ export function surplusOf(workload: Pick<LiveWorkload, 'pods' | 'wanted'>, since
 export function nextBatch(leaving: readonly LeavingPod[], workload: LiveWorkload, now: number): Batch {
   const { wanted, maxSurge, maxUnavailable, budget } = workload;
   const active = activePods(workload);
-  const ready = active.filter((pod) => !isUnready(pod)).length;
+  const ready = active.filter((pod) => isAvailable(pod, workload, now)).length;
   const mustGo = leaving.some(({ move }) => !isConsolidation(move.reason));
   const isImpatient = mustGo && leaving.every(({ move }) => now - move.progressAt >= IMPATIENT_AFTER);
-  const surplus = surplusOf(workload, Math.min(...leaving.map(({ move }) => move.startedAt)));
+  const surplus = surplusOf(workload, Math.min(...leaving.map(({ move }) => move.startedAt)), now);
 
   const serving = leaving.filter(({ pod }) => !isUnready(pod));
   const released = serving.filter(({ pod }) => isReleased(pod));

@@ -173,7 +173,8 @@ export function stepAfterEvicting(move: Move, left: SourcePods, fleet: Fleet): S
   });
   const { movable, held, longestGrace } = left;
   if (movable.length === 0 && !held) return handOver();
-  if (held && (isConsolidation(move.reason) || move.deadline === undefined)) return undo(move, held, fleet);
+  if (held && (isConsolidation(move.reason) || move.deadline === undefined))
+    return undo(move, held, fleet, { isSetback: move.reason !== 'Empty' });
 
   const stalledFor = now - move.progressAt;
   const isStalled = movable.length === 0 || stalledFor >= FORCED_PATIENCE;

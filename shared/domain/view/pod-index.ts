@@ -81,10 +81,11 @@ export class PodIndex {
     const pod = podStateSchema.parse(object);
     const found = standingOf(pod);
     if (!found) return this.remove(key, now);
-    const standing = found === 'running' && isReleased(pod) ? 'terminating' : found;
     const { metadata, spec } = pod;
     const { sharedPart, ownLabels: labels } = splitPod(object);
     const template = this.#templateOf(sharedPart, Boolean(spec.nodeName));
+    const marks = { annotations: metadata.annotations, labels: template.shape.labels };
+    const standing = found === 'running' && isReleased({ metadata: marks }) ? 'terminating' : found;
     const volumes = volumeUses(spec.volumes, namespaceOf(metadata), metadata.name);
     const until = standing === 'running' ? protectedUntil(pod) : undefined;
     const old = this.#pods.get(key);

@@ -1,6 +1,6 @@
-import type { PodState } from '../../api/core/pod.ts';
+import type { Pod, PodState } from '../../api/core/pod.ts';
 import { parseDuration } from '../../api/duration.ts';
-import { Annotation } from '../../api/labels.ts';
+import { Annotation, Label } from '../../api/labels.ts';
 import { NEVER } from '../../base/time.ts';
 
 /** `refused` and `untried` are unbound. `aside` is unbound too, but no new node is wanted for it. */
@@ -38,7 +38,11 @@ export function isUnready({ status }: PodState): boolean {
   return ready ? ready.status !== 'True' : status?.phase === 'Pending';
 }
 
-/** Joiner has released it from its ReplicaSet, so its successor has been made already. */
-export function isReleased({ metadata }: PodState): boolean {
-  return metadata.annotations?.[Annotation.releasedFrom] !== undefined;
+/** Joiner has released it from its ReplicaSet, so its successor has been made already. A debugging copy lacks the label. */
+export function isReleased({
+  metadata: { labels, annotations },
+}: {
+  metadata: Pick<Pod['metadata'], 'labels' | 'annotations'>;
+}): boolean {
+  return labels?.[Label.releasedHash] !== undefined && annotations?.[Annotation.releasedFrom] !== undefined;
 }

@@ -30,7 +30,7 @@ export function ownerOf({ name, namespace, labels, annotations, ownerReferences 
     workload: `${namespaceOf({ namespace })}/${workload}`,
   });
   const releasedFrom = annotations?.[Annotation.releasedFrom];
-  if (releasedFrom) return named('workload', releasedFrom);
+  if (releasedFrom && labels?.[Label.releasedHash] !== undefined) return named('workload', releasedFrom);
   switch (owner?.kind) {
     case 'DaemonSet':
       return named('daemon', owner.name);

@@ -4,6 +4,7 @@ import { readCustomData } from '../../../local/nodes/read-custom-data.ts';
 import { intercept } from '../../../local/simulation/intercept.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
 import { listAll } from '../../../shared/ports/kubernetes.ts';
+import { isOverfull } from './overfull.ts';
 import { PINNED, POD_SECRET } from './workloads.ts';
 
 const VOLUNTARY = new Set(['Empty', 'Underutilized', 'Drifted', 'Expired']);

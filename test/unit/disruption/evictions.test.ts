@@ -8,9 +8,11 @@ import { NOW } from '../../support/fleet-facts.ts';
 function podOf(letter: string) {
   const creationTimestamp = toTimestamp(letter === 's' ? NOW : NOW - 60 * MINUTE);
   const annotations = letter === 'R' ? { 'joiner.dev/released-from': 'web' } : {};
-  const conditions = [{ type: 'Ready', status: 'LRr'.includes(letter) ? 'True' : 'False' }];
+  const conditions = [
+    { type: 'Ready', status: 'LRr'.includes(letter) ? 'True' : 'False', lastTransitionTime: toTimestamp(NOW - MINUTE) },
+  ];
   return {
-    metadata: { name: letter, creationTimestamp, annotations },
+    metadata: { name: letter, creationTimestamp, annotations, labels: { 'joiner.dev/released-hash': 'abc' } },
     spec: { nodeName: 'node', containers: [] },
     status: { conditions },
   };
@@ -35,6 +37,7 @@ describe('the next pods of a workload to go', () => {
     ['a lone pod gets its successor first', 'L', 1, {}, '1 released, evicted none'],
     ['and stays while that starts', 'Rs', 1, {}, '0 released, evicted none'],
     ['and goes when it is ready', 'Rr', 1, {}, '0 released, evicted R'],
+    ['but not within minReadySeconds', 'Rr', 1, { spec: { minReadySeconds: 90 } }, '0 released, evicted none'],
     ['three replicas lose none', 'LLL', 3, {}, '1 released, evicted none'],
     ['the next is released as the last goes', 'RLLr', 3, {}, '1 released, evicted R'],
     ["eight go at their rollout's pace", 'LLLLLLLL', 8, {}, '2 released, evicted LL'],

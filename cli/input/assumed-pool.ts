@@ -1,8 +1,10 @@
 import { AzureLabel } from '../../shared/api/azure-labels.ts';
+import { ForeignKinds } from '../../shared/api/foreign-kinds.ts';
 import { apiVersionOf, Kinds } from '../../shared/api/kinds.ts';
 import { Label } from '../../shared/api/labels.ts';
 import type { ClassRef } from '../../shared/api/node-class.ts';
 import { traitsOf } from '../../shared/api/node-class.ts';
+import { GPU_DRIVER } from '../../shared/domain/model/gpus.ts';
 import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 
 const NAME = 'default';
@@ -29,5 +31,16 @@ export function assumedPool({ kind, name }: ClassRef): KubeObject {
     kind: Kinds.nodePool.kind,
     metadata: { name: NAME },
     spec: { template: { spec: { nodeClassRef: { group, kind, name }, requirements } } },
+  };
+}
+
+/** NVIDIA's driver brings it, so manifests seldom hold it. */
+export function assumedGpuClass(): KubeObject {
+  const expression = `device.driver == '${GPU_DRIVER}' && device.attributes['${GPU_DRIVER}'].type == 'gpu'`;
+  return {
+    apiVersion: apiVersionOf(ForeignKinds.deviceClass),
+    kind: ForeignKinds.deviceClass.kind,
+    metadata: { name: GPU_DRIVER },
+    spec: { selectors: [{ cel: { expression } }] },
   };
 }

@@ -1,15 +1,18 @@
 import type { z } from 'zod';
 import { aksNodeClassSchema } from '../../shared/api/aks-node-class.ts';
 import { commitmentSchema } from '../../shared/api/commitment.ts';
+import * as devices from '../../shared/api/core/devices.ts';
 import { nodeSchema } from '../../shared/api/core/node.ts';
 import { podSchema } from '../../shared/api/core/pod.ts';
 import * as storage from '../../shared/api/core/storage.ts';
 import { daemonSetSchema, namespaceSchema, podDisruptionBudgetSchema } from '../../shared/api/core/workloads.ts';
+import { ForeignKinds } from '../../shared/api/foreign-kinds.ts';
 import { apiVersionOf, Kinds, type ResourceKind } from '../../shared/api/kinds.ts';
 import { nodeClaimSchema } from '../../shared/api/node-claim.ts';
 import { nodeOverlaySchema } from '../../shared/api/node-overlay.ts';
 import { nodePoolSchema } from '../../shared/api/node-pool.ts';
 import { vmNodeClassSchema } from '../../shared/api/vm-node-class.ts';
+import { serviceSchema } from '../../shared/domain/view/default-spread.ts';
 import * as own from './workload-schemas.ts';
 
 export interface KnownKind<T = unknown> extends ResourceKind {
@@ -45,6 +48,14 @@ const Settings = {
   persistentVolume: known(Kinds.persistentVolume, storage.persistentVolumeSchema),
   persistentVolumeClaim: known(Kinds.persistentVolumeClaim, storage.persistentVolumeClaimSchema),
   podDisruptionBudget: known(Kinds.podDisruptionBudget, podDisruptionBudgetSchema, 'v1beta1'),
+  deviceClass: known(ForeignKinds.deviceClass, devices.deviceClassSchema, 'v1beta2', 'v1beta1'),
+  resourceClaimTemplate: known(
+    ForeignKinds.resourceClaimTemplate,
+    devices.resourceClaimTemplateSchema,
+    'v1beta2',
+    'v1beta1',
+  ),
+  resourceSlice: known(ForeignKinds.resourceSlice, devices.resourceSliceSchema, 'v1beta2', 'v1beta1'),
   node: known(Kinds.node, nodeSchema),
   csiNode: known(Kinds.csiNode, storage.csiNodeSchema),
 };
@@ -64,6 +75,7 @@ const PodMakers = {
 export const Known = {
   ...Settings,
   ...PodMakers,
+  service: known(ForeignKinds.service, serviceSchema),
   autoscaler: known(
     builtIn('autoscaling', 'HorizontalPodAutoscaler'),
     own.autoscalerSchema,

@@ -16,7 +16,7 @@ const HARMLESS_GROUPS = new Set([
 ]);
 
 const HARMLESS_KINDS = new Map([
-  ['', ['ConfigMap', 'Endpoints', 'Event', 'Secret', 'Service', 'ServiceAccount']],
+  ['', ['ConfigMap', 'Endpoints', 'Event', 'Secret', 'ServiceAccount']],
   ['admissionregistration.k8s.io', ['ValidatingWebhookConfiguration']],
   ['apps', ['ControllerRevision']],
   ['gateway.networking.k8s.io', ['GRPCRoute', 'HTTPRoute', 'ReferenceGrant']],

@@ -4,10 +4,11 @@ import { classKey, classRefOf, type NodeClass, traitsOf } from '../../shared/api
 import type { NodeOverlay } from '../../shared/api/node-overlay.ts';
 import { LIMITED_RESOURCES, type NodePool, nodePoolSchema, unknownLimits } from '../../shared/api/node-pool.ts';
 import { InputError } from '../../shared/base/errors.ts';
+import { GPU_DRIVER } from '../../shared/domain/model/gpus.ts';
 import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import { countOf, formatNumber } from '../output.ts';
 import { Admission } from './admission.ts';
-import { ASSUMED_POOL_SUMMARY, assumedClass, assumedPool } from './assumed-pool.ts';
+import { ASSUMED_POOL_SUMMARY, assumedClass, assumedGpuClass, assumedPool } from './assumed-pool.ts';
 import { ObjectCollector } from './collect-objects.ts';
 import { problemAt } from './conform.ts';
 import { filesAt, nameOf } from './files.ts';
@@ -29,6 +30,8 @@ export interface Manifests {
   objects: KubeObject[];
   /** The Deployments, Jobs and the like among `objects`, in one form. */
   workloads: Workload[];
+  /** Read for their selectors, and never applied. */
+  services: KubeObject[];
   pools: NodePool[];
   classes: NodeClass[];
   overlays: NodeOverlay[];
@@ -164,12 +167,16 @@ export async function readManifests(paths: readonly string[], options: ManifestO
   const manifests: Manifests = {
     objects: [...SETTING_KINDS.flatMap((kind) => objects.all(kind)).map((entry) => entry.object), ...settled.objects],
     workloads: settled.workloads,
+    services: objects.all(Known.service).map(({ object }) => object),
     pools: objects.all(Known.nodePool).map(({ data }) => data),
     classes: ownClasses,
     autoscalers: objects.all(Known.autoscaler).map(({ data }) => data),
     overlays: objects.all(Known.nodeOverlay).map(({ data }) => data),
     notices: [...noticesOf(collector), ...settled.notices],
   };
+  if (objects.all(Known.resourceClaimTemplate).length > 0 && !objects.get(Known.deviceClass, GPU_DRIVER)) {
+    manifests.objects.unshift(assumedGpuClass());
+  }
   if (admission.missing.size > 0) {
     manifests.notices.push(
       `Pods name ${listed([...admission.missing])}, which the input lacks, so they are planned without.`,

@@ -40,7 +40,7 @@ export function objectsOf(manifests: Manifests): KubeObject[] {
     const { kind = '', metadata, spec } = object;
     const workload = workloads.get(titleOf(kind, metadata));
     if (workload) return fromNothing(object, workload);
-    if (kind === 'Node' || kind === 'CSINode') return [];
+    if (kind === 'Node' || kind === 'CSINode' || kind === 'ResourceSlice') return [];
     if (kind !== 'Pod') return object;
     if (remade.has(object) || isTiedToNode(object)) return [];
     return { ...object, spec: { ...(spec as object), nodeName: undefined }, status: undefined };

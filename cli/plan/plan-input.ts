@@ -19,6 +19,7 @@ import { nodeLabelOf } from '../../shared/domain/model/rules.ts';
 import { whyPoolIsEmpty } from '../../shared/domain/planner/explain.ts';
 import { withLearnedLabels } from '../../shared/domain/planner/node-labels.ts';
 import type { PlanInput, PlanPool, PlanSettings } from '../../shared/domain/planner/types.ts';
+import { withDefaultSpread } from '../../shared/domain/view/default-spread.ts';
 import type { Options } from '../../shared/options/types.ts';
 import type { InputFlags, SetFlags } from '../input/flags.ts';
 import { type Catalogue, readCatalogue } from '../input/read-catalogue.ts';
@@ -133,7 +134,7 @@ export function toPlanInput(subject: Subject, catalogue: Catalogue, options = op
   const pools = growingPools(view, supplies, notices);
   const prices = (): PriceTable => readPrices(catalogue.prices, catalogue.location, view.takenAt).value;
   const input = {
-    shapes: view.shapes,
+    shapes: withDefaultSpread(view, options.planning.defaultSpread).shapes,
     demand: Object.fromEntries(Object.entries(view.pending).map(([id, { count }]) => [id, count])),
     nodes: view.nodes.map((node) => existingNodeOf(node, view.shapes)),
     daemonSets: view.daemonSets,

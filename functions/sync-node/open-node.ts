@@ -11,6 +11,7 @@ import { type Claim, isStarting } from '../../shared/domain/claims/claim.ts';
 import { INITIALIZATION_TIMEOUT, markBound, markOpen, markReady } from '../../shared/domain/claims/transitions.ts';
 import { movablePods } from '../../shared/domain/demand/existing-nodes.ts';
 import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
+import { CLAIMED_GPU, GPU_DRIVER } from '../../shared/domain/model/gpus.ts';
 import { totalCount } from '../../shared/domain/model/resources.ts';
 import { isEphemeralTaint } from '../../shared/domain/model/rules.ts';
 import { blameLaunch, failLaunch } from '../../shared/lifecycle/fail-launch.ts';
@@ -36,7 +37,7 @@ interface Lack {
 }
 
 /** What the node still lacks, or undefined when it is initialised. */
-function awaited(node: Node, claim: Claim): Lack | undefined {
+function awaited(node: Node, claim: Claim, view: ClusterView | undefined): Lack | undefined {
   if (!isReady(node.status)) return { message: 'it is not Ready' };
   const taint = node.spec.taints.find(
     (held) =>
@@ -45,7 +46,11 @@ function awaited(node: Node, claim: Claim): Lack | undefined {
   );
   if (taint) return { message: `it still has the taint ${taint.key}` };
   const allocatable = toResources(node.status.allocatable);
-  const resource = Object.entries(claim.requests).find(([name, amount]) => amount > 0 && !allocatable[name]);
+  const { [CLAIMED_GPU]: claimed, ...requests } = claim.requests;
+  // The view and not the API server, so that no plan sees the node open and without its GPUs.
+  if (claimed && view?.nodes.find(({ name }) => name === node.metadata.name)?.allocatable[CLAIMED_GPU] === undefined)
+    return { message: `the driver ${GPU_DRIVER} has published no GPU for it`, resource: CLAIMED_GPU };
+  const resource = Object.entries(requests).find(([name, amount]) => amount > 0 && !allocatable[name]);
   return resource && { message: `it offers no ${resource[0]}`, resource: resource[0] };
 }
 
@@ -66,7 +71,7 @@ export class NodeOpener {
 
   /** Returns when to look at the node again, if no event comes first. */
   async advance(node: Node, claim: Claim): Promise<number | undefined> {
-    const lack = awaited(node, claim);
+    const lack = awaited(node, claim, claim.requests[CLAIMED_GPU] ? await this.#services.cuts.latest() : undefined);
     if (lack !== undefined && claim.boundAt === undefined) return this.#start(node, claim, lack);
     if (!isGated(node)) return lack === undefined ? this.#open(node, claim) : this.#start(node, claim, lack);
     return claim.boundAt === undefined ? this.#bind(node, claim) : this.#openWhenSafe(node, claim);
@@ -89,6 +94,9 @@ export class NodeOpener {
     }
     // Whoever wrote a NodeClaim decides how long its node may take.
     if (claim.cause === 'direct') return undefined;
+    // No event tells of a ResourceSlice.
+    if (age < INITIALIZATION_TIMEOUT && claim.requests[CLAIMED_GPU])
+      return nextOnGrid(registeredAt, STARTING_CHECK, clock.now());
     if (age < INITIALIZATION_TIMEOUT) return registeredAt + INITIALIZATION_TIMEOUT;
     return this.#giveUp(node, claim, lack);
   }

@@ -68,6 +68,7 @@ function nodeOf(
     allocatable: allocatableOf(capacity, kubelet),
     address: vm.privateAddress,
     maxDataDisks: sku.maxDataDisks,
+    gpus: sku.gpus >= 1 ? { size: vm.size, count: Math.floor(sku.gpus) } : undefined,
     cloudNodeManager: hasCloudNodeManager ? { providerId: toProviderId(vm.resourceId), labels: topology } : undefined,
   };
 }

@@ -29,6 +29,7 @@ export interface StandInNode extends Startup {
   kubeletVersion?: string;
   /** Published in a CSINode, as the Azure Disk driver does. */
   maxDataDisks?: number;
+  gpus?: { size: string; count: number };
   /** Plays AKS's cloud-node-manager, which sets these and lifts the uninitialized taint. */
   cloudNodeManager?: { providerId: string; labels?: Labels };
 }

@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
 import type { Condition } from '../../shared/api/core/meta.ts';
+import { ForeignKinds } from '../../shared/api/foreign-kinds.ts';
 import { Kinds, type ResourceKind } from '../../shared/api/kinds.ts';
 import { type Clock, systemClock } from '../../shared/base/clock.ts';
 import { ConflictError, LastingError, retryOnConflict } from '../../shared/base/errors.ts';
@@ -16,6 +17,7 @@ import {
 } from '../cluster/objects.ts';
 import { DISK_DRIVER } from '../cluster/scheduler/volumes.ts';
 import { BoundPods } from './bound-pods.ts';
+import { gpuSliceOf } from './gpu-driver.ts';
 import {
   agentsPatch,
   nodeObject,
@@ -38,6 +40,8 @@ export interface StandInNodesOptions extends Omit<Startup, 'readyAfterMs'> {
   readyAfterMs?: number | (() => number);
   /** On by default in real time. Without Leases, a stopped node marks itself Unknown when a control plane would. */
   renewLeases?: boolean;
+  /** False when something else publishes the nodes' GPUs, or nothing does. */
+  hasGpuDriver?: boolean;
   podStartMs?: number;
   podStopMs?: number;
   /** Told of each failed call. All but invalid ones are tried again. */
@@ -144,12 +148,14 @@ export class StandInNodes {
   }
 
   private async register(kubelet: Kubelet): Promise<void> {
-    const { name, maxDataDisks } = kubelet.node;
+    const { name, maxDataDisks, gpus } = kubelet.node;
     const object = (await this.createOrGet(Kinds.node, nodeObject(kubelet.node, this.timestamp()))) as Node;
     if (!object.metadata.labels?.[STAND_IN_LABEL]) {
       throw new LastingError('KubernetesInvalid', `Node ${name} exists and is not a stand-in`);
     }
     kubelet.object = object;
+    const slice = gpus && this.options.hasGpuDriver !== false && (await gpuSliceOf(this.kubernetes, object, gpus));
+    if (slice) await this.createOrGet(ForeignKinds.resourceSlice, slice);
     if (maxDataDisks === undefined) return;
     const drivers = [{ name: DISK_DRIVER, nodeID: name, allocatable: { count: maxDataDisks } }];
     await this.createOrGet(Kinds.csiNode, {

@@ -8,6 +8,11 @@ export const ForeignKinds = {
   volcanoPodGroup: define('scheduling.volcano.sh/v1beta1', 'PodGroup', 'podgroups', 'namespaced'),
   // Built in, but only buffers and requests refer to it.
   podTemplate: define('v1', 'PodTemplate', 'podtemplates', 'namespaced'),
+  // Built in too. They are read for default spread constraints and for claims on devices.
+  service: define('v1', 'Service', 'services', 'namespaced'),
+  deviceClass: define('resource.k8s.io/v1', 'DeviceClass', 'deviceclasses', 'cluster'),
+  resourceClaimTemplate: define('resource.k8s.io/v1', 'ResourceClaimTemplate', 'resourceclaimtemplates', 'namespaced'),
+  resourceSlice: define('resource.k8s.io/v1', 'ResourceSlice', 'resourceslices', 'cluster'),
 } as const;
 
 export const FOREIGN_KINDS: readonly ResourceKind[] = Object.values(ForeignKinds);

@@ -17,6 +17,7 @@ export const EMPTY_VIEW: Required<ClusterView> = {
   nodeClaims: [],
   mirroredClaims: [],
   disruptionBudgets: [],
+  services: [],
   namespaces: {},
   rollouts: [],
   withoutSurge: [],

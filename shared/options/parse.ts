@@ -176,6 +176,7 @@ function toPlanning(values: Values): Options['planning'] {
     nodeFixedPrice: values.NODE_FIXED_PRICE,
     preferencePolicy: values.PREFERENCE_POLICY,
     minValuesPolicy: values.MIN_VALUES_POLICY,
+    defaultSpread: values.SCHEDULER_CONFIG ?? [],
     nominatePods: values.NOMINATE_PODS,
     evictionPrice: values.EVICTION_PRICE,
     spotToSpot: values.SPOT_TO_SPOT_CONSOLIDATION,

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { schedulerConfig } from './scheduler-config.ts';
 import * as value from './values.ts';
 
 export const SETTING_GROUPS = [
@@ -201,6 +202,10 @@ export const SETTINGS = {
       description: "`Respect` or `Ignore` pods' preferred affinities and spreads.",
       schema: value.oneOf('Respect', 'Ignore'),
       default: 'Respect',
+    },
+    SCHEDULER_CONFIG: {
+      description: "YAML with the scheduler's `podTopologySpread.defaultConstraints`, for pods that have none.",
+      schema: schedulerConfig,
     },
     MIN_VALUES_POLICY: {
       description: "`Strict` or `BestEffort`, when a pool's `minValues` cannot be met.",

@@ -1,3 +1,4 @@
+import type { TopologySpread } from '../api/core/affinity.ts';
 import type { ClusterRefusal } from '../domain/catalogue/unsupported-cluster.ts';
 import type { PlanSettings } from '../domain/planner/types.ts';
 
@@ -72,6 +73,7 @@ export interface Options {
     source: 'arm' | 'talos';
   };
   planning: PlanSettings & {
+    defaultSpread: TopologySpread[];
     nominatePods: boolean;
     /** USD that a consolidation must be likely to save for each pod that it evicts. */
     evictionPrice: number;

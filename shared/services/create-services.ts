@@ -50,7 +50,7 @@ export function createServices({ options, clock, random, transports, log }: Runt
     log,
     metrics: createMetrics(),
     claims: new Claims(access),
-    cuts: new Cuts(access),
+    cuts: new Cuts(access, options.planning.defaultSpread),
     supply: new Supply({ ...access, options, discovery: ports.discovery }),
     async publish(...events) {
       if (events.length === 0) return;

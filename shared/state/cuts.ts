@@ -1,7 +1,9 @@
 import { z } from 'zod';
+import type { TopologySpread } from '../api/core/affinity.ts';
 import { retryOnConflict } from '../base/errors.ts';
 import { HOUR, SECOND } from '../base/time.ts';
 import type { ClusterView } from '../domain/model/cluster-view.ts';
+import { withDefaultSpread } from '../domain/view/default-spread.ts';
 import { decodeCut, MAX_DELTA_PARTS, MAX_SNAPSHOT_PARTS, malformedCut, PART_LENGTH } from '../events/cut-codec.ts';
 import { applyPayload, EMPTY_VIEW } from '../events/cut-delta.ts';
 import { type CutPart, cutPartSchema } from '../events/cut-part.ts';
@@ -79,12 +81,15 @@ function checkLimits({ base, sequence, index, total, payload }: CutPart): void {
 /** The cuts that the forwarder has sent. One head item names the newest that is whole. */
 export class Cuts {
   readonly #access: StateAccess;
+  readonly #defaultSpread: readonly TopologySpread[];
   readonly #heads: Collection<Head>;
   readonly #parts: Collection<StoredPart>;
   #snapshot: { id: CutId; view: ClusterView } | undefined;
   #latest: { id: CutId; view: ClusterView } | undefined;
 
-  constructor(access: StateAccess) {
+  /** Every view that it gives has the scheduler's `defaultSpread` applied. */
+  constructor(access: StateAccess, defaultSpread: readonly TopologySpread[] = []) {
+    this.#defaultSpread = defaultSpread;
     this.#access = access;
     this.#heads = new Collection(access, HEAD);
     this.#parts = new Collection(access, PART);
@@ -174,8 +179,8 @@ export class Cuts {
   }
 
   #remember(id: CutId, view: ClusterView): ClusterView {
-    this.#latest = { id, view };
-    return view;
+    this.#latest = { id, view: withDefaultSpread(view, this.#defaultSpread) };
+    return this.#latest.view;
   }
 
   async #removeSnapshotsBefore(head: Head): Promise<void> {

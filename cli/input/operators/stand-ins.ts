@@ -1,7 +1,7 @@
 // Other products' objects become the Deployments, Jobs, autoscalers and NodeClaims that would ask for the same nodes.
 import { z } from 'zod';
 import { stableHash } from '../../../shared/base/hash.ts';
-import { KNOWN_KINDS, Known, type KnownKind } from '../known-kinds.ts';
+import { KNOWN_KINDS, Known, type KnownKind, WORKLOAD_KINDS } from '../known-kinds.ts';
 import { type ObjectSet, titleOf } from '../object-set.ts';
 import { type Path, type Source, valueAt } from '../source.ts';
 import { POD_MAKERS, SCALED_OBJECT, WORKSPACE } from './kinds.ts';
@@ -34,7 +34,7 @@ const ownersSchema = z.array(z.object({ kind: z.string(), name: z.string() })).c
 
 /** The titles of the objects whose operator has acted already, as in a dump of a cluster. */
 function ownersIn({ objects, operators }: Surroundings): Set<string> {
-  const makers = KNOWN_KINDS.filter((kind) => kind.namespaced && kind !== Known.persistentVolumeClaim);
+  const makers: KnownKind[] = [...WORKLOAD_KINDS, Known.autoscaler];
   const children = [...makers.flatMap((kind) => objects.all(kind)), ...operators.values()];
   return new Set(
     children.flatMap(({ source }) => {

@@ -13,7 +13,7 @@ metadata:
 rules:
   {{- if include "joiner.plans" . }}
   - apiGroups: ['']
-    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, podtemplates]
+    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, podtemplates, services]
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [daemonsets, deployments, statefulsets]
@@ -34,6 +34,9 @@ rules:
     resources: [commitments, vmnodeclasses]
     verbs: [list, watch]
   # Each is watched only where it is installed.
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceclaimtemplates, resourceslices]
+    verbs: [list, watch]
   - apiGroups: [autoscaling.x-k8s.io]
     resources: [capacitybuffers, provisioningrequests]
     verbs: [list, watch]

@@ -1,8 +1,11 @@
+import { ForeignKinds } from '../../../shared/api/foreign-kinds.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
 import { toResources } from '../../../shared/api/quantity.ts';
 import type { PodShape } from '../../../shared/domain/model/pod-shape.ts';
+import { addAmounts } from '../../../shared/domain/model/resources.ts';
 import type { Store } from '../api/store.ts';
 import { addCount, entryOf, isFinished, type Node, type Pod, type Stored } from '../objects.ts';
+import { DEVICES, devicesIn, withDeviceNeeds } from './devices.ts';
 import { NodeState } from './node-state.ts';
 import { needsOf } from './pod-needs.ts';
 import { Topology } from './topology.ts';
@@ -33,6 +36,14 @@ export class SchedulerCache {
     this.topology = new Topology(this.nodes, (name) => store.get(Kinds.namespace, { name })?.metadata.labels ?? {});
     store.listen<Node>(Kinds.node, (before, after) => this.noteNode(before, after));
     store.listen<Pod>(Kinds.pod, (before, after) => this.notePod(before, after));
+    store.listen(ForeignKinds.resourceSlice, (before, after) => {
+      const [old, next] = [devicesIn(before), devicesIn(after)];
+      const name = (next ?? old)?.node;
+      if (name === undefined) return;
+      const node = this.node(name);
+      node.allocatable = addAmounts(node.allocatable, { [DEVICES]: (next?.count ?? 0) - (old?.count ?? 0) });
+      this.free(node);
+    });
     store.listen<CsiNode>(Kinds.csiNode, (before, after) => {
       const node = this.node((after ?? before)?.metadata.name ?? '');
       const driver = after?.spec.drivers?.find(({ name }) => name === DISK_DRIVER);
@@ -78,7 +89,10 @@ export class SchedulerCache {
     const hasClaims = pod.spec.volumes !== undefined && claimNamesOf(pod).length > 0;
     const known = this.templateShapes.get(containers);
     if (known && !hasClaims && known.labels === labels && known.tolerations === tolerations) return known.shape;
-    const needs = { ...needsOf(pod), ...(hasClaims && volumeNeedsOf(this.store, pod)) };
+    const needs = {
+      ...withDeviceNeeds(this.store, pod, needsOf(pod)),
+      ...(hasClaims && volumeNeedsOf(this.store, pod)),
+    };
     const shape = entryOf(this.shapes, JSON.stringify(needs), () => ({ ...needs, id: String(this.shapes.size) }));
     this.templateShapes.set(containers, { labels, tolerations, shape });
     return shape;
@@ -93,7 +107,7 @@ export class SchedulerCache {
       node.exists = after !== undefined;
       node.labels = after?.metadata.labels ?? {};
       node.taints = [...(after?.spec.taints ?? []), ...(after?.spec.unschedulable ? [cordon] : [])];
-      node.allocatable = toResources(after?.status?.allocatable);
+      node.allocatable = { ...toResources(after?.status?.allocatable), [DEVICES]: node.allocatable[DEVICES] ?? 0 };
     });
     this.free(node);
   }

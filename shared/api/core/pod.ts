@@ -75,7 +75,13 @@ export const podSpecSchema = z.object({
   priority: optional(z.int()),
   priorityClassName: optional(textSchema),
   schedulingGates: optionalList(z.object({ name: z.string() })),
-  resourceClaims: optionalList(z.object({ name: z.string() })),
+  resourceClaims: optionalList(
+    z.object({
+      name: z.string(),
+      resourceClaimName: optional(textSchema),
+      resourceClaimTemplateName: optional(textSchema),
+    }),
+  ),
   volumes: optionalList(volumeSchema),
   terminationGracePeriodSeconds: optional(z.number()),
 });

@@ -1,5 +1,6 @@
 // Makes a plan hold: waiting pods are bound to the node that they were planned for, while its gate keeps the scheduler
 // away. docs/binding.md lists the guards.
+
 import type { Node } from '../../api/core/node.ts';
 import { type Pod, podSchema } from '../../api/core/pod.ts';
 import { Kinds } from '../../api/kinds.ts';
@@ -11,8 +12,9 @@ import { requiredTerms } from '../../domain/binding/pod-rules.ts';
 import { contendersFor, outranks, passesGate, queueOf, type Want, wantsOf } from '../../domain/binding/queue.ts';
 import { vmNameOf } from '../../domain/claims/names.ts';
 import type { ClusterView } from '../../domain/model/cluster-view.ts';
+import { CLAIMED_GPU } from '../../domain/model/gpus.ts';
 import type { PodShape } from '../../domain/model/pod-shape.ts';
-import { addAmounts, amountsBeyond, type ShapeCounts } from '../../domain/model/resources.ts';
+import { addAmounts, amountsBeyond, type Resources, type ShapeCounts } from '../../domain/model/resources.ts';
 import { standingOf } from '../../domain/view/pod-state.ts';
 import { liveShapeOf, schedulingKey } from '../../domain/view/shape-of.ts';
 import { listAll } from '../../ports/kubernetes.ts';
@@ -122,7 +124,11 @@ export async function bindPods(
   const startedAt = clock.now();
   const present = await podsHoldingRoom(services, name);
   const { labels = {} } = node.metadata;
-  const live = { labels, taints: taintsBesideGate(node), allocatable: toResources(node.status.allocatable) };
+  // Only the scheduler places a pod that claims GPUs. The node keeps the rest of its room for it.
+  const gpus =
+    view.nodes.find((seen) => seen.name === name)?.allocatable[CLAIMED_GPU] ?? lease.claim.requests[CLAIMED_GPU];
+  const allocatable: Resources = { ...toResources(node.status.allocatable), ...(gpus && { [CLAIMED_GPU]: gpus }) };
+  const live = { labels, taints: taintsBesideGate(node), allocatable };
   const room = new NodeRoom(live, view.namespaces);
   for (const pod of present) room.add(liveShapeOf(pod));
 

@@ -48,7 +48,7 @@ export class NodeBinder {
 
   async #bind(seat: PodShape, { pod, object }: PendingPod): Promise<Outcome> {
     const { room, view } = this.#site;
-    const live = liveShapeOf(pod);
+    const live = { ...liveShapeOf(pod), ...(seat.hasDefaultSpread && { spread: seat.spread }) };
     if (needsScheduler(object) || dependsOnOtherNodes(live, view)) return 'left';
     if (live.blocked && live.role !== 'daemon') return 'left';
     const volumes = await this.#volumes.reserve(pod);

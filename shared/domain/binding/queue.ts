@@ -3,7 +3,7 @@ import { TaintKey } from '../../api/labels.ts';
 import type { ClusterView } from '../model/cluster-view.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import type { ShapeCounts } from '../model/resources.ts';
-import { reachesVolumes, tolerates } from '../model/rules.ts';
+import { meetsClaims, tolerates } from '../model/rules.ts';
 import type { LiveNode, NodeRoom } from './node-room.ts';
 
 /** So many waiting pods of one shape. */
@@ -25,7 +25,7 @@ export function wantsOf(counts: ShapeCounts, { shapes }: ClusterView): Want[] {
 export function contendersFor(room: NodeRoom, node: LiveNode, view: ClusterView): Want[] {
   const counts = Object.fromEntries(Object.entries(view.pending).map(([id, { count }]) => [id, count]));
   return wantsOf(counts, view).filter(
-    ({ shape }) => !shape.blocked && room.takes(shape) && reachesVolumes(shape, node.labels),
+    ({ shape }) => !shape.blocked && room.takes(shape) && meetsClaims(shape, node.labels),
   );
 }
 

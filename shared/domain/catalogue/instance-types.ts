@@ -4,6 +4,7 @@ import { Label, ZONELESS } from '../../api/labels.ts';
 import { hasPublicIp, type NodeClass } from '../../api/node-class.ts';
 import type { CapacityType } from '../model/capacity-types.ts';
 import { CAPACITY_TYPES, capacityTypeSchema } from '../model/capacity-types.ts';
+import { CLAIMED_GPU } from '../model/gpus.ts';
 import type { Labels } from '../model/pod-shape.ts';
 import { classAllows, classLabels, maxPodsOf, type NodeEnvironment } from './class-rules.ts';
 import { diskTypeFor, extrasOf } from './extras.ts';
@@ -142,6 +143,8 @@ export function buildInstanceTypes(
       pods: maxPods,
     };
     if (gpuManufacturer && sku.gpus > 0) capacity[`${gpuManufacturer}.com/gpu`] = Math.ceil(sku.gpus);
+    // Whether a node offers these or the device plugin's depends on what the cluster runs there.
+    const claimable = gpuManufacturer === 'nvidia' && sku.gpus >= 1 && { [CLAIMED_GPU]: Math.floor(sku.gpus) };
     const listed = offeringsOf(sku, catalogue.prices, location);
     const offerings = capacityReservationGroupID ? inReservedGroup(listed, sku.name, location, reservedPlaces) : listed;
     // Without a zone it would still land in one of those, and be refused.
@@ -156,7 +159,7 @@ export function buildInstanceTypes(
       vcpus: sku.vcpus,
       labels: sizeLabels(sku, image, shared),
       capacity,
-      allocatable: allocatableOf(capacity, reservations),
+      allocatable: { ...allocatableOf(capacity, reservations), ...claimable },
       reservations,
       maxDataDisks: sku.maxDataDisks,
       offerings: unavailable ? offerings.map((offering) => ({ ...offering, unavailable })) : offerings,

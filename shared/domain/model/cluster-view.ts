@@ -70,6 +70,9 @@ export const mirroredClaimSchema = z.object({
 });
 export type MirroredClaim = z.infer<typeof mirroredClaimSchema>;
 
+const serviceViewSchema = z.object({ namespace: z.string(), selector: stringMapSchema });
+export type ServiceView = z.infer<typeof serviceViewSchema>;
+
 /** An unreadable or oversized object, named `namespace/name` if it has both. The view holds its last good version. */
 const skippedObjectSchema = z.object({
   kind: z.string(),
@@ -99,6 +102,8 @@ export const clusterViewSchema = z.object({
   commitments: z.array(commitmentSchema).optional(),
   /** Those without Joiner's claim label, and without their status. */
   nodeClaims: z.array(nodeClaimSchema),
+  /** Those that select pods of a Job, of an operator or of no owner, for the scheduler's default spread. */
+  services: z.array(serviceViewSchema).optional(),
   /** Labels by namespace name. */
   namespaces: z.record(z.string(), stringMapSchema),
   /** Workloads, as `namespace/name`, that are part-way through a rollout. */

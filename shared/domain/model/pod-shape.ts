@@ -72,6 +72,8 @@ export const podShapeSchema = z.object({
   role: z.enum(['workload', 'daemon', 'static']),
   /** No controller would make it again. */
   uncontrolled: z.literal(true).optional(),
+  /** Its controller is an operator. */
+  customOwner: z.literal(true).optional(),
   /** It runs to completion, as a Job's pod does, so an eviction loses its work. */
   finishes: z.literal(true).optional(),
   /** Its `cluster-autoscaler.kubernetes.io/safe-to-evict`. */
@@ -91,6 +93,8 @@ export const podShapeSchema = z.object({
   tolerations: z.array(tolerationSchema).optional(),
   hostPorts: z.array(hostPortSchema).optional(),
   spread: z.array(spreadConstraintSchema).optional(),
+  /** Its `spread` is the scheduler's default, which the pod itself does not show. */
+  hasDefaultSpread: z.literal(true).optional(),
   affinity: z.array(podAffinityTermSchema).optional(),
   antiAffinity: z.array(podAffinityTermSchema).optional(),
   /** One entry for each volume that limits the node; within an entry, any one term will do. */
@@ -99,6 +103,8 @@ export const podShapeSchema = z.object({
   disks: z.number().optional(),
   /** Volume claims that other pods mount too. They are not among its `disks`. */
   sharedClaims: z.array(sharedClaimSchema).optional(),
+  /** Its resource claims, and the sizes whose GPUs they select: none, if they cannot be planned. */
+  gpus: z.object({ claims: z.string(), sizes: z.array(z.string()) }).optional(),
   /** Why no new node can help, such as a scheduling gate or a missing volume claim. */
   blocked: z.string().optional(),
 });

@@ -100,7 +100,9 @@ export function selectsNode({ nodeSelector, nodeTerms }: PodShape, labels: Label
   return !nodeTerms?.length || meetsAnyTerm(nodeTerms, labels);
 }
 
-export function reachesVolumes({ volumeTerms }: PodShape, labels: Labels): boolean {
+/** Whether the pod's volumes can be attached there, and the node's GPUs are those that it claims. */
+export function meetsClaims({ volumeTerms, gpus }: PodShape, labels: Labels): boolean {
+  if (gpus && !gpus.sizes.includes(nodeLabelOf(labels, Label.instanceType) ?? '')) return false;
   return volumeTerms?.every((terms) => terms.length === 0 || meetsAnyTerm(terms, labels)) ?? true;
 }
 
@@ -131,7 +133,7 @@ export function isEphemeralTaint({ key, effect }: Taint): boolean {
 
 /** Whether a node's labels and taints let the pod on, whatever else runs there. */
 export function admitsNode(shape: PodShape, labels: Labels, taints: readonly Taint[]): boolean {
-  return barringTaint(shape, taints) === undefined && selectsNode(shape, labels) && reachesVolumes(shape, labels);
+  return barringTaint(shape, taints) === undefined && selectsNode(shape, labels) && meetsClaims(shape, labels);
 }
 
 const portsByNumber = new WeakMap<readonly HostPort[], Map<number, HostPort[]>>();

@@ -184,6 +184,11 @@ function ruleSieves(draft: Draft, variant: PodVariant): Sieve[] {
     ...labelSieves(draft, 'node selector', asRequirements(shape.nodeSelector)),
     ...termSieves(draft, 'node affinity', shape.nodeTerms),
     ...(shape.volumeTerms ?? []).flatMap((terms) => termSieves(draft, "volume's node affinity", terms)),
+    [
+      offerIndex.withGpusOf(shape),
+      () =>
+        `its resource claim ${shape.gpus?.claims} needs one of ${listText(shape.gpus?.sizes ?? [])}, and no NodePool offers it one`,
+    ],
     [offerIndex.toleratedBy(shape), (before) => whyBarred(draft, variant, before)],
     [
       wantsZoneless(shape) ? all : all.without(offerIndex.onRequest),

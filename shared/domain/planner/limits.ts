@@ -2,6 +2,7 @@
 
 import { remembered } from '../../base/memo.ts';
 import type { InstanceType } from '../catalogue/instance-type.ts';
+import { CLAIMED_GPU } from '../model/gpus.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import type { PlanInput } from './types.ts';
 import { amountOf } from './vector.ts';
@@ -50,6 +51,8 @@ export function screenFor(input: PlanInput): (shape: PodShape) => string | undef
     const names = Object.keys(shape.requests).filter((name) => amountOf(shape.requests, name) > 0);
     // Every resource in a plan slows all of its pods.
     const missing = names.find((name) => !isOffered(name));
+    if (missing === CLAIMED_GPU)
+      return `its resource claim ${shape.gpus?.claims} needs a GPU, which no NodePool can add`;
     if (missing) return `it requests ${missing}, which no node has and no NodePool can add`;
     if (names.length > MAX_RESOURCE_NAMES) {
       return `its resources.requests name ${names.length} resources, and Joiner plans for at most ${MAX_RESOURCE_NAMES}`;

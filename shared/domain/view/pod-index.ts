@@ -7,6 +7,7 @@ import type { Labels, PodShape, Selector } from '../model/pod-shape.ts';
 import { podShapeSchema } from '../model/pod-shape.ts';
 import { fitsWithin, maxAmounts, type Resources } from '../model/resources.ts';
 import { pinnedNodeOf } from './daemon-pin.ts';
+import type { DeviceIndex } from './device-index.ts';
 import { ORDINARY_POD_BYTES, placeholderShape, podLimitBeside, problemOf } from './odd-objects.ts';
 import { SelectedLabels } from './per-pod-labels.ts';
 import { isReleased, isUnready, protectedUntil, type Standing, standingOf } from './pod-state.ts';
@@ -25,6 +26,7 @@ const NODE_LAG_LIMIT = 30 * SECOND;
 interface Template {
   text: string;
   shape: PodShape;
+  claims?: PodSpec['resourceClaims'];
   pods: number;
   /** Why its shape is only a placeholder. */
   problem?: string;
@@ -54,6 +56,7 @@ interface PodRecord {
 
 export interface Surroundings {
   storage: Storage;
+  devices: DeviceIndex;
   hasNode(name: string): boolean;
   priorityOf(spec: PodSpec): number;
 }
@@ -71,6 +74,7 @@ export class PodIndex {
   readonly #awaitingNode = new Map<string, { bound: PodRecord; since: number }>();
   readonly #selected = new SelectedLabels();
   #reshapeAll = false;
+  #reshapeClaims = false;
 
   constructor(around: Surroundings) {
     this.#around = around;
@@ -147,6 +151,11 @@ export class PodIndex {
     this.#reshapeAll = true;
   }
 
+  /** Call when a resource claim may come to other GPUs. */
+  noteDeviceChange(): void {
+    this.#reshapeClaims = true;
+  }
+
   noteSelector(selector: Selector | undefined): void {
     if (this.#selected.note(selector)) this.#reshapeAll = true;
   }
@@ -167,7 +176,9 @@ export class PodIndex {
       this.#replace(key, { ...bound, tally, node: this.nodeTally(name, now) }, now);
     }
     if (this.#reshapeAll) for (const [key, { particulars }] of this.#pods) if (particulars) this.#reshape(key, now);
+    if (this.#reshapeClaims) for (const [key, { template }] of this.#pods) if (template.claims) this.#reshape(key, now);
     this.#reshapeAll = false;
+    this.#reshapeClaims = false;
     for (const [name, node] of this.#nodes) if (node.isEmpty && !this.#around.hasNode(name)) this.#nodes.delete(name);
     return this.#shapes.values();
   }
@@ -179,7 +190,7 @@ export class PodIndex {
     const tooLarge = text.length > ORDINARY_POD_BYTES && sizeError(sharedPart, podLimitBeside(this.#largeBytes()));
     try {
       if (tooLarge) throw tooLarge;
-      return { text, shape: this.#readShape(sharedPart), pods: 0 };
+      return { text, ...this.#readShape(sharedPart), pods: 0 };
     } catch (error) {
       if (!isBound && !tooLarge) throw error;
       const problem = problemOf(error);
@@ -194,7 +205,7 @@ export class PodIndex {
     return large.reduce((sum, { text }) => sum + text.length, 0);
   }
 
-  #readShape(sharedPart: unknown): PodShape {
+  #readShape(sharedPart: unknown): Pick<Template, 'shape' | 'claims'> {
     const pod = podSchema.parse(sharedPart);
     const shape = withId({ ...shapeFieldsOf(pod), priority: this.#around.priorityOf(pod.spec) });
     // The functions would refuse the whole cut for it.
@@ -202,10 +213,10 @@ export class PodIndex {
     for (const rules of [shape.spread, shape.affinity, shape.antiAffinity]) {
       for (const { selector } of rules ?? []) this.noteSelector(selector);
     }
-    return this.#shapes.get(shape.id)?.shape ?? shape;
+    return { shape: this.#shapes.get(shape.id)?.shape ?? shape, claims: pod.spec.resourceClaims };
   }
 
-  #tallyOf({ shape: shared }: Template, particulars: Particulars | undefined): ShapeTally {
+  #tallyOf({ shape: shared, claims }: Template, particulars: Particulars | undefined): ShapeTally {
     const labels = this.#selected.pick(particulars?.labels);
     let shape = shared;
     if (particulars && (labels || particulars.volumes.length > 0)) {
@@ -213,6 +224,7 @@ export class PodIndex {
       const blocked = shared.blocked ?? volumes.blocked;
       shape = withId({ ...shared, ...volumes, blocked, labels: { ...shared.labels, ...labels } });
     }
+    shape = this.#around.devices.withClaims(shape, claims);
     const first = particulars?.firstRequests;
     const successor = first && withId({ ...shape, requests: maxAmounts(first, shape.requests) });
     if (successor) shape = withId({ ...shape, successor: successor.id });

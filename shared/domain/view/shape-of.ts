@@ -4,13 +4,14 @@ import { Annotation, Label } from '../../api/labels.ts';
 import type { EveryField } from '../../base/fields.ts';
 import { stableHash } from '../../base/hash.ts';
 import { shorten } from '../../base/size.ts';
+import { CLAIMED_GPU } from '../model/gpus.ts';
 import type { HostPort, PodShape, Toleration } from '../model/pod-shape.ts';
 import { sharedLabels } from './per-pod-labels.ts';
 import { effectiveRequests, isSidecar } from './requests.ts';
 import { toAffinityTerms, toNodeTerms, toRequirements, toSpread, withoutAbsent } from './selectors.ts';
 
 export type ShapeFields = Omit<PodShape, 'id'>;
-export type Owner = Pick<PodShape, 'workload' | 'role' | 'uncontrolled' | 'finishes'>;
+export type Owner = Pick<PodShape, 'workload' | 'role' | 'uncontrolled' | 'customOwner' | 'finishes'>;
 
 export function withId(fields: ShapeFields): PodShape {
   const present = withoutAbsent<ShapeFields & { id?: string }>(fields);
@@ -41,9 +42,13 @@ export function ownerOf({ name, namespace, labels, annotations, ownerReferences 
     case 'Job':
       return { ...named('workload', owner.name), finishes: true };
     case 'StatefulSet':
+    case 'ReplicationController':
       return named('workload', owner.name);
     default:
-      return { ...named('workload', owner?.name ?? name), uncontrolled: owner?.controller ? undefined : true };
+      return {
+        ...named('workload', owner?.name ?? name),
+        ...(owner?.controller ? { customOwner: true } : { uncontrolled: true }),
+      };
   }
 }
 
@@ -76,7 +81,6 @@ function blockedBy(spec: PodSpec): string | undefined {
   if (spec.schedulingGates?.length) {
     return `it waits for scheduling gate ${shorten(spec.schedulingGates.map(({ name }) => name).join(', '), 400)}`;
   }
-  if (spec.resourceClaims?.length) return 'it uses dynamic resource allocation, which Joiner does not plan for';
   const required = spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
   if (!required || toNodeTerms(required).length > 0) return undefined;
   return required.nodeSelectorTerms?.some((term) => term.matchFields?.length)
@@ -107,6 +111,7 @@ export function shapeFieldsOf(
     workload: owner.workload,
     role: owner.role,
     uncontrolled: owner.uncontrolled,
+    customOwner: owner.customOwner,
     finishes: owner.finishes ?? (restarts ? undefined : true),
     safeToEvict: safeToEvict === 'true' || safeToEvict === 'false' ? safeToEvict === 'true' : undefined,
     successor: undefined,
@@ -125,6 +130,8 @@ export function shapeFieldsOf(
     volumeTerms: undefined,
     disks: undefined,
     sharedClaims: undefined,
+    gpus: undefined,
+    hasDefaultSpread: undefined,
     blocked: blockedBy(spec),
   };
 }
@@ -134,7 +141,7 @@ export function liveShapeOf(pod: Pod): PodShape {
   return { ...shapeFieldsOf(pod), id: pod.metadata.name, labels: pod.metadata.labels ?? {} };
 }
 
-/** Equal for a pod and the shape built from it, whatever has become of its volumes. */
+/** Equal for a pod and the shape built from it, whatever has become of its volumes and claims. */
 export function schedulingKey(subject: Pod | PodShape): string {
   const fields = 'spec' in subject ? shapeFieldsOf(subject) : subject;
   return stableHash({
@@ -146,6 +153,10 @@ export function schedulingKey(subject: Pod | PodShape): string {
     volumeTerms: undefined,
     disks: undefined,
     sharedClaims: undefined,
+    requests: { ...fields.requests, [CLAIMED_GPU]: 0 },
+    gpus: undefined,
+    spread: fields.hasDefaultSpread ? undefined : fields.spread,
+    hasDefaultSpread: undefined,
     blocked: undefined,
   });
 }

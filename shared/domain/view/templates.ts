@@ -41,7 +41,8 @@ export function workloadShape(workload: Workload, around: Surroundings, role: Po
   ];
   const volumes = resolveVolumes(uses, around.storage, true);
   const priority = around.priorityOf(template.spec);
-  return withId(Object.assign(fields, volumes, { priority, blocked: fields.blocked ?? volumes.blocked }));
+  const shape = withId(Object.assign(fields, volumes, { priority, blocked: fields.blocked ?? volumes.blocked }));
+  return around.devices.withClaims(shape, template.spec.resourceClaims);
 }
 
 function controllerTolerations(spec: PodSpec): Toleration[] {

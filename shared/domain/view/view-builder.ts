@@ -18,6 +18,8 @@ import { SECOND } from '../../base/time.ts';
 import type { ClusterView, NodeView, PendingPods, SkippedObject } from '../model/cluster-view.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { idleShare, requestsOf } from '../model/resources.ts';
+import { readService, ServiceIndex } from './default-spread.ts';
+import { DeviceIndex } from './device-index.ts';
 import { IdleHistory } from './node-history.ts';
 import * as facts from './object-facts.ts';
 import { MAX_OBJECT_BYTES, problemOf } from './odd-objects.ts';
@@ -102,6 +104,7 @@ export class ViewBuilder {
     DaemonSet: new Table('urgent', facts.readDaemonSet),
     Deployment: new Table('routine', facts.readDeploymentRollout),
     StatefulSet: new Table('routine', facts.readStatefulSetRollout),
+    Service: new Table('routine', readService),
     PodDisruptionBudget: new Table('routine', facts.readBudget),
     // Only files need it: the API server writes the priority into each pod.
     PriorityClass: new Table('routine', (object) => priorityClassSchema.parse(object).value),
@@ -117,7 +120,10 @@ export class ViewBuilder {
   };
   readonly #mirroredClaims = new Table('routine', facts.readMirroredClaim);
   readonly #withoutSurge = new Table('routine', facts.readLackOfSurge);
+  readonly #services = new ServiceIndex();
+  readonly #devices: DeviceIndex = new DeviceIndex(this.#tables.Node, () => this.#pods.noteDeviceChange());
   readonly #around: Surroundings = {
+    devices: this.#devices,
     storage: {
       claims: this.#tables.PersistentVolumeClaim,
       volumes: this.#tables.PersistentVolume,
@@ -180,7 +186,7 @@ export class ViewBuilder {
       takenAt: now,
       shapes,
       pending,
-      nodes: tables.Node.sorted().map((node) => this.#nodeView(node, shapes, now)),
+      nodes: tables.Node.sorted().map((node) => this.#devices.withGpus(this.#nodeView(node, shapes, now), shapes)),
       daemonSets: this.#daemonSets(tallies),
       pools: tables.NodePool.sorted(),
       overlays: tables.NodeOverlay.sorted(),
@@ -188,6 +194,7 @@ export class ViewBuilder {
       nodeClaims: tables.NodeClaim.sorted(),
       mirroredClaims: this.#mirroredClaims.sorted(),
       disruptionBudgets: tables.PodDisruptionBudget.sorted(),
+      services: this.#services.selecting(shapes, () => tables.Service.sorted()),
       namespaces: Object.fromEntries(tables.Namespace),
       rollouts: [...new Set([...tables.Deployment.keys(), ...tables.StatefulSet.keys()])].sort(),
       withoutSurge: [...this.#withoutSurge.keys()].sort(),
@@ -243,6 +250,7 @@ export class ViewBuilder {
 
   #update(kind: string, key: string, object: unknown, now: number): Change {
     const tables = this.#tables;
+    if (this.#devices.update(kind, key, object)) return 'urgent';
     if (!Object.hasOwn(tables, kind)) return 'none';
     if (kind === 'PersistentVolume') return this.#updateVolume(key, object, now);
     if (kind === 'PersistentVolumeClaim') return this.#updateClaim(key, object, now);
@@ -254,6 +262,8 @@ export class ViewBuilder {
     if (change === 'none') return change;
     if (kind === 'StorageClass') this.#pods.noteStorageChange();
     if (kind === 'PodDisruptionBudget') this.#pods.noteSelector(tables.PodDisruptionBudget.get(key)?.selector);
+    if (kind === 'Service') this.#services.noteChange();
+    if (kind === 'Node') this.#devices.learnFrom(key);
     if (kind === 'Node' && object) this.#pods.nodeTally(key, now);
     return change;
   }

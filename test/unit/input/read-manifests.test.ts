@@ -165,7 +165,7 @@ describe('objects', () => {
 
   it("skips other kinds, other products' kinds of the same name, Helm's tests and other files in a folder", async () => {
     const hook = { ...pod('probe'), metadata: { name: 'probe', annotations: { 'helm.sh/hook': 'test' } } };
-    const others = [object('v1', 'Service', 'web'), object('batch.volcano.sh/v1alpha1', 'Job', 'x'), hook];
+    const others = [object('v1', 'Secret', 'web'), object('batch.volcano.sh/v1alpha1', 'Job', 'x'), hook];
     const manifests = await readManifests([
       folderOf({
         'all.json': [deployment('web', 1), ...others],
@@ -174,7 +174,7 @@ describe('objects', () => {
       }),
     ]);
     expect(manifests.objects.map(({ kind }) => kind)).toEqual(['NodePool', 'AKSNodeClass', 'Deployment']);
-    expect(manifests.notices[0]).toBe('Skipped what does not bear on nodes: Service (1), Helm hook (1).');
+    expect(manifests.notices[0]).toBe('Skipped what does not bear on nodes: Secret (1), Helm hook (1).');
     expect(manifests.notices[1]).toBe('Joiner does not read Job (1). Any effect on pods is left out.');
     expect(manifests.notices[2]).toMatch(/Chart.yaml, .*values.yaml/);
   });

@@ -58,6 +58,7 @@ describe('parseOptions', () => {
       `${GROUP}/Microsoft.Network/virtualNetworks/v/subnets/s`,
       `${GROUP}/Microsoft.ManagedIdentity/userAssignedIdentities/i`,
       `${GROUP}/Microsoft.Compute/diskEncryptionSets/d`,
+      'podTopologySpread: { defaultConstraints: [{ maxSkew: 1, topologyKey: zone, whenUnsatisfiable: DoNotSchedule }] }',
     ];
     const before = JSON.stringify(parse(base));
     const changes = (env: Record<string, string>) =>
@@ -146,7 +147,9 @@ describe('parseOptions', () => {
 
   it('either accepts any text in any setting, or names a setting and repeats none of the text', () => {
     const property = fc.property(fc.constantFrom(...NAMES), fc.string({ unit: 'binary' }), (name, text) => {
-      for (const problem of problemsOf(localSettings({ [name]: `${text}s3cret${text}` }))) {
+      for (const problem of problemsOf(
+        localSettings({ OTLP_ENDPOINT: 'https://otlp.invalid', [name]: `${text}s3cret${text}` }),
+      )) {
         expect(problem).toMatch(new RegExp(`^${name}: `));
         expect(problem).not.toContain('s3cret');
       }

@@ -123,7 +123,7 @@ describe('shapes', () => {
 
   it.each([
     [{ schedulingGates: [{ name: 'example.com/quota' }] }, 'scheduling gate example.com/quota'],
-    [{ resourceClaims: [{ name: 'gpu' }] }, 'dynamic resource allocation'],
+    [{ resourceClaims: [{ name: 'gpu' }] }, 'its resource claim gpu'],
     [{ affinity: { nodeAffinity: required({ nodeSelectorTerms: [{}] }) } }, 'empty terms'],
     [
       {

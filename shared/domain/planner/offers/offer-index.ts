@@ -3,7 +3,7 @@
 
 import { AzureLabel } from '../../../api/azure-labels.ts';
 import type { Taint } from '../../../api/core/meta.ts';
-import { ZONELESS } from '../../../api/labels.ts';
+import { Label, ZONELESS } from '../../../api/labels.ts';
 import { compareText, remembered } from '../../../base/memo.ts';
 import { extrasPerHour } from '../../catalogue/extras.ts';
 import type { Labels, PodShape, Requirement, Selector } from '../../model/pod-shape.ts';
@@ -151,8 +151,12 @@ export class OfferIndex {
     return this.meeting(asRequirements(nodeSelector), withLearned).and(this.meetingAny(nodeTerms, withLearned));
   }
 
-  reaching({ volumeTerms = [] }: PodShape): OfferSet {
-    return volumeTerms.reduce((set, terms) => set.and(this.meetingAny(terms)), this.sets.all);
+  reaching(shape: PodShape): OfferSet {
+    return (shape.volumeTerms ?? []).reduce((set, terms) => set.and(this.meetingAny(terms)), this.withGpusOf(shape));
+  }
+
+  withGpusOf({ gpus }: PodShape): OfferSet {
+    return gpus ? this.meeting([{ key: Label.instanceType, operator: 'In', values: gpus.sizes }]) : this.sets.all;
   }
 
   toleratedBy(shape: PodShape): OfferSet {

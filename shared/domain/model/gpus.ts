@@ -1,0 +1,5 @@
+/** NVIDIA's driver for dynamic resource allocation, and its class of whole GPUs. */
+export const GPU_DRIVER = 'gpu.nvidia.com';
+
+/** Whole GPUs that pods claim are packed as this resource. Those of the device plugin are `nvidia.com/gpu`. */
+export const CLAIMED_GPU = `${GPU_DRIVER}/device`;

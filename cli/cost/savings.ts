@@ -3,8 +3,8 @@
 import { Label } from '../../shared/api/labels.ts';
 import type { Refusal } from '../../shared/base/refusal.ts';
 import type { PriceTable } from '../../shared/domain/catalogue/prices.ts';
+import { withPlacements } from '../../shared/domain/demand/existing-nodes.ts';
 import { type Movable, type Preview, previewConsolidation } from '../../shared/domain/disruption/preview.ts';
-import { withPlacements } from '../../shared/domain/disruption/simulate.ts';
 import type { Plan } from '../../shared/domain/planner/types.ts';
 import type { Prepared } from '../plan/plan-input.ts';
 import { blockersIn, whyOutOfReach } from './blockers.ts';

@@ -8,6 +8,7 @@ import type { PodsExplanation } from './explain-pods.ts';
 const CLAIMS_SHOWN = 5;
 const CAUSES: Record<ClaimStory['cause'], string> = {
   'pending-pods': 'pending pods',
+  buffer: 'the spare room of a CapacityBuffer',
   replacement: 'the replacement of other nodes',
   replicas: "its pool's replicas",
   direct: 'a NodeClaim that was written directly',

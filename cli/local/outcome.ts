@@ -10,7 +10,7 @@ import { vmNameOf } from '../../shared/domain/claims/names.ts';
 import { movablePods } from '../../shared/domain/demand/existing-nodes.ts';
 import { resolveOffering } from '../../shared/domain/demand/orders.ts';
 import type { CapacityType } from '../../shared/domain/model/capacity-types.ts';
-import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
+import { type ClusterView, waitingPodCount } from '../../shared/domain/model/cluster-view.ts';
 import { totalCount } from '../../shared/domain/model/resources.ts';
 import { readLastPlan } from '../../shared/state/last-plan.ts';
 import { type Bill, billOf } from '../cost/bill.ts';
@@ -101,7 +101,7 @@ export async function readOutcome({ services, azure, broker, meter }: World, set
   return {
     pods: {
       running: view.nodes.reduce((sum, node) => sum + totalCount(movablePods(node, view.shapes)), 0),
-      pending: Object.values(view.pending).reduce((sum, { count }) => sum + count, 0),
+      pending: waitingPodCount(view),
     },
     nodes: nodes.sort((a, b) => b.pricePerHour - a.pricePerHour || (a.name < b.name ? -1 : 1)),
     unschedulable: waiting

@@ -37,7 +37,8 @@ async function buy(run: DisruptionRun, move: Move, { orders, bought }: StepOf<'b
   }
   await reserveDestinations(run, move);
   await store.put([{ ...enter(move, 'waiting', services.clock.now()), orders: [], replacements }]);
-  await taintNodes(services, sourceNames(move));
+  const mayClose = (name: string): boolean => replacements.length === 0 || !fleet.members.get(name)?.holdsBuffer;
+  await taintNodes(services, sourceNames(move).filter(mayClose));
   if (replacements.length > 0)
     await tell(run, move, { type: 'Normal', reason: 'DisruptionLaunching', message: `Joiner will ${move.message}` });
 }

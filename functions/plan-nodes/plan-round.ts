@@ -3,6 +3,9 @@ import { inParallel } from '../../shared/base/parallel.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
 import type { Termination } from '../../shared/domain/claims/termination.ts';
 import { replan } from '../../shared/domain/claims/transitions.ts';
+import { withoutGangs } from '../../shared/domain/demand/batch/gang-demand.ts';
+import { planAll, type WholePlan } from '../../shared/domain/demand/batch/plan-all.ts';
+import { joined, NO_PLAN } from '../../shared/domain/demand/batch/stages.ts';
 import { ordersFor } from '../../shared/domain/demand/orders.ts';
 import { claimsToRegroup, isBooting } from '../../shared/domain/demand/regroup-jobs.ts';
 import { reviewStalls, type Stalls, withStalls } from '../../shared/domain/demand/stalled-pods.ts';
@@ -14,20 +17,23 @@ import { readSituation, type Situation } from '../../shared/lifecycle/situation.
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
 import type { Services } from '../../shared/services/services.ts';
 import { readControls } from '../../shared/state/controls.ts';
+import { readGangRecords } from '../../shared/state/gang-records.ts';
 import type { Purchase } from '../../shared/state/purchasing.ts';
 import { readStalls, writeStalls } from '../../shared/state/stalled-pods.ts';
 import { inputForParkedPods } from './parked-pods.ts';
+import { reviewGangs } from './review-gangs.ts';
 import { removeUnusedNodes, reviewLaunches } from './review-launches.ts';
 
 const PARALLEL_WRITES = 16;
 const OBSERVING = 'Joiner only observes';
 const PAUSED = 'launches are paused';
-const EMPTY_PLAN: Plan = { nodes: [], placements: {}, unplaced: [], costPerHour: 0 };
 const NO_PURCHASE: Purchase = { claims: [], refused: [] };
 
 export interface Round {
   situation: Situation;
+  /** For pods and gangs. */
   plan: Plan;
+  whole: WholePlan;
   purchase: Purchase;
   /** Why the plan was not bought. */
   withheld?: string;
@@ -46,7 +52,9 @@ async function fillClaims(
     const added = placements[name] ?? {};
     const all = Object.entries(addAmounts(held.get(name) ?? {}, added));
     const pods = Object.fromEntries(all.filter(([shape]) => view.shapes[shape]?.role === 'workload'));
-    const isTied = Object.keys(added).some((id) => !view.shapes[id] || placementTraits(view.shapes[id]).dependsOnPlace);
+    const isTied = Object.keys(added).some(
+      (id) => !view.shapes[id] || view.shapes[id].gang || placementTraits(view.shapes[id]).dependsOnPlace,
+    );
     const target = { pods, choice, requests: maxAmounts(requests, requestsOf(pods, view.shapes)) };
     return claims.change(name, (claim) =>
       replan(claim, target, (fallback) => !isTied && fallback.instanceType === choice.instanceType),
@@ -65,7 +73,7 @@ async function cancelUnneeded(
     parked.has(name) && Object.keys(pods).some((id) => view.pending[id]);
   const isUnlaunched = (claim: Claim): boolean =>
     (claim.phase === 'planned' || (claim.phase === 'launching' && parked.has(claim.name))) &&
-    claim.cause === 'pending-pods';
+    (claim.cause === 'pending-pods' || claim.cause === 'buffer');
   const unneeded = ledger.active.filter(
     (claim) =>
       isUnlaunched(claim) &&
@@ -94,10 +102,9 @@ async function regroupJobs(services: Services, situation: Situation, planned: Pl
   return ended.some(Boolean);
 }
 
-function planFor(situation: Situation, stalls: Stalls, now: number): Plan {
-  const { planInput } = situation;
+function planFor(situation: Situation, planInput: PlanInput, stalls: Stalls, now: number): Plan {
   const input = withStalls(planInput, stalls, now);
-  const planned = totalCount(input.demand) > 0 ? planWithProbes(input, situation.growable.probes) : EMPTY_PLAN;
+  const planned = totalCount(input.demand) > 0 ? planWithProbes(input, situation.growable.probes) : NO_PLAN;
   const forParked = planned.nodes.length === 0 ? inputForParkedPods(situation, now) : undefined;
   if (!forParked) return planned;
   const { nodes, costPerHour } = plan(forParked);
@@ -107,7 +114,9 @@ function planFor(situation: Situation, stalls: Stalls, now: number): Plan {
 /** True when the scheduler has just been given up on for some pods, which then need another plan. */
 async function noteStalls(services: Services, situation: Situation, planned: Plan, before: Stalls): Promise<boolean> {
   const { planInput: input, demand, view } = situation;
-  const pending = Object.fromEntries(Object.entries(view.pending).map(([id, { count }]) => [id, count]));
+  const counts = Object.fromEntries(Object.entries(view.pending).map(([id, { count }]) => [id, count]));
+  // A gang's members rightly wait beside room until all of them have it.
+  const pending = withoutGangs(counts, view);
   const { stalls, unusedNodes } = reviewStalls(before, { input, demand, plan: planned, pending }, services.clock.now());
   if (stableHash(stalls) !== stableHash(before)) await writeStalls(services, stalls);
   await removeUnusedNodes(services, situation, unusedNodes);
@@ -118,26 +127,34 @@ async function noteStalls(services: Services, situation: Situation, planned: Pla
 export async function planRound(services: Services): Promise<Round | undefined> {
   const situation = await readSituation(services);
   if (!situation) return undefined;
-  const { ledger, view, classes, growable, planInput } = situation;
+  const { ledger, view, classes, growable, demand } = situation;
   const stalls = await readStalls(services);
-  const planned = planFor(situation, stalls, services.clock.now());
-  const round = { situation, plan: planned, purchase: NO_PURCHASE };
+  const records = view.gangs?.length ? await readGangRecords(services) : {};
+  const facts = { ...situation, active: ledger.active };
+  const whole = planAll(facts, records, (input) => planFor(situation, input, stalls, services.clock.now()));
+  const { plan: planned, forPods, buffers } = whole;
+  const withBuffers = joined(planned, buffers.plan, view.shapes);
+  const round = { situation, plan: planned, whole, purchase: NO_PURCHASE };
   const isObserving = services.options.mode === 'observe';
   if (!isObserving) {
     // The plan would buy the same useless nodes again. Ending their claims asks for another, with their pools held back.
-    if (await reviewLaunches(services, situation, planned)) return undefined;
-    if (await noteStalls(services, situation, planned, stalls)) return planRound(services);
+    if (await reviewLaunches(services, situation, withBuffers)) return undefined;
+    if (await reviewGangs(services, whole.gangs, records, view.takenAt)) return planRound(services);
+    if (await noteStalls(services, situation, forPods, stalls)) return planRound(services);
     await fillClaims(services, situation, planned);
-    await cancelUnneeded(services, situation, planned);
+    await cancelUnneeded(services, situation, withBuffers);
   }
-  if (planned.nodes.length === 0) return isObserving ? { ...round, withheld: OBSERVING } : round;
+  if (withBuffers.nodes.length === 0) return isObserving ? { ...round, withheld: OBSERVING } : round;
 
   const withheld = isObserving ? OBSERVING : (await readControls(services)).launchesPaused ? PAUSED : undefined;
-  if (!withheld && (await regroupJobs(services, situation, planned))) return planRound(services);
-  const [pods, nodes] = [totalCount(planInput.demand), planned.nodes.length];
-  const fields = { event: 'plan', pendingPods: pods, nodes, costPerHour: planned.costPerHour, withheld };
+  if (!withheld && (await regroupJobs(services, situation, forPods))) return planRound(services);
+  const [pods, nodes] = [totalCount(demand.unmet), withBuffers.nodes.length];
+  const fields = { event: 'plan', pendingPods: pods, nodes, costPerHour: withBuffers.costPerHour, withheld };
   services.log.info(fields, `Planned ${nodes} nodes for ${pods} pods`);
   if (withheld) return { ...round, withheld };
-  const orders = ordersFor(planned.nodes, 'pending-pods', view, classes);
+  const orders = [
+    ...ordersFor(planned.nodes, 'pending-pods', view, classes),
+    ...ordersFor(buffers.plan.nodes, 'buffer', view, classes),
+  ];
   return { ...round, purchase: await services.purchasing.buy(ledger, orders, growable.limits) };
 }

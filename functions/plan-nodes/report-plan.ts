@@ -1,3 +1,4 @@
+import { FOREIGN_KINDS } from '../../shared/api/foreign-kinds.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { messageOf } from '../../shared/base/errors.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
@@ -10,6 +11,7 @@ import { whySetAside } from '../../shared/domain/planner/explain.ts';
 import type { Services } from '../../shared/services/services.ts';
 import { type LastPlan, readLastPlan, writeLastPlan } from '../../shared/state/last-plan.ts';
 import type { Round } from './plan-round.ts';
+import { BatchReporter } from './report-batch.ts';
 import { summariseRound } from './summarise-round.ts';
 
 // Events are for people, who look at a few pods. Writing one to each of thousands would hold up the next plan.
@@ -21,12 +23,14 @@ const PARALLEL_EVENTS = 4;
 /** Tells people what a round decided: metrics, events on pods, and the record that `joiner explain` reads. */
 export class PlanReporter {
   readonly #services: Services;
+  readonly #batch: BatchReporter;
   /** When each shape's pods were last given each reason. */
   readonly #told = new Map<string, number>();
   #poolsMeasuredAt = Number.NEGATIVE_INFINITY;
 
   constructor(services: Services) {
     this.#services = services;
+    this.#batch = new BatchReporter(services);
   }
 
   async report(round: Round): Promise<void> {
@@ -35,6 +39,7 @@ export class PlanReporter {
     this.#measurePools(round, summary.at);
     const isQuiet = summary.waiting.length === 0 && (await readLastPlan(this.#services))?.waiting.length === 0;
     if (!isQuiet) await writeLastPlan(this.#services, summary);
+    await this.#batch.report(round);
     await this.#tellSetAside(round.situation.view, summary.at);
     await Promise.all([this.#tellPods(round, summary), this.#tellDaemonSets(round, summary)]).catch((error: unknown) =>
       this.#services.log.warn(`Could not write events to pending pods: ${messageOf(error)}`),
@@ -87,7 +92,7 @@ export class PlanReporter {
     const untold = skipped.filter((object) => !this.#told.has(JSON.stringify(object))).slice(0, SHAPES_TOLD_PER_ROUND);
     await inParallel(untold, PARALLEL_EVENTS, async (object) => {
       this.#told.set(JSON.stringify(object), now);
-      const kind = Object.values(Kinds).find((known) => known.kind === object.kind);
+      const kind = [...Object.values(Kinds), ...FOREIGN_KINDS].find((known) => known.kind === object.kind);
       const [name = '', namespace] = object.name.split('/').reverse();
       if (!kind) return;
       const about = { kind, name, namespace, uid: object.uid };
@@ -108,7 +113,7 @@ export class PlanReporter {
       const shape = situation.view.shapes[row.shape];
       const isStuck = outcome === 'unschedulable';
       if (isStuck) log.warn({ event: 'unschedulable', workload, count }, reason);
-      const pods = shape ? await findPendingPods(kubernetes, shape, PODS_TOLD_PER_SHAPE) : [];
+      const pods = shape && !shape.placeholder ? await findPendingPods(kubernetes, shape, PODS_TOLD_PER_SHAPE) : [];
       for (const pod of pods) {
         await recordEvent({
           about: { kind: Kinds.pod, ...pointerTo(pod) },

@@ -42,7 +42,9 @@ function misfitOf(claim: Claim, node: NodeView, situation: Situation, plan: Plan
   if (totalCount(demand.covered.get(claim.name) ?? {}) > 0 || Object.hasOwn(plan.placements, node.name))
     return undefined;
   if (!isReady(node) || node.cordoned || node.deleting || node.taints.some(isPassing)) return undefined;
-  const waiting = Object.keys(claim.pods).filter((id) => (view.pending[id]?.since ?? Infinity) <= claim.createdAt);
+  const waiting = Object.keys(claim.pods).filter(
+    (id) => view.shapes[id]?.placeholder || (view.pending[id]?.since ?? Infinity) <= claim.createdAt,
+  );
   if (waiting.length === 0) return undefined;
 
   const [short, wanted = 0] =
@@ -62,7 +64,8 @@ function misfitOf(claim: Claim, node: NodeView, situation: Situation, plan: Plan
 function emptyLaunches(situation: Situation): { claim: Claim; node: NodeView }[] {
   const nodes = new Map(situation.view.nodes.map((node) => [node.name, node]));
   return situation.ledger.active.flatMap((claim) => {
-    const node = claim.phase === 'open' && claim.cause === 'pending-pods' && nodes.get(vmNameOf(claim) ?? '');
+    const isForPods = claim.cause === 'pending-pods' || claim.cause === 'buffer';
+    const node = claim.phase === 'open' && isForPods && nodes.get(vmNameOf(claim) ?? '');
     return node && isEmpty(node, situation) ? { claim, node } : [];
   });
 }

@@ -1,6 +1,8 @@
 import { KIB, shorten, withinBytes } from '../../shared/base/size.ts';
+import { MINUTE } from '../../shared/base/time.ts';
 import { describeChoice } from '../../shared/domain/claims/claim.ts';
 import { whyClosed } from '../../shared/domain/demand/growable-pools.ts';
+import { type ClusterView, waitingPodCount } from '../../shared/domain/model/cluster-view.ts';
 import type { ShapeCounts } from '../../shared/domain/model/resources.ts';
 import type { LastPlan } from '../../shared/state/last-plan.ts';
 import type { Round } from './plan-round.ts';
@@ -40,9 +42,21 @@ function byShape(
   }));
 }
 
-function purchasesOf({ plan }: Round): LastPlan['purchases'] {
+/** A scheduler that is at work gets to a pod sooner. */
+function untriedRows({ untried = {}, shapes, takenAt }: ClusterView): Omit<Waiting, 'workload'>[] {
+  return Object.entries(untried)
+    .filter(([, { since }]) => takenAt - since >= MINUTE)
+    .map(([shape, { count }]) => ({
+      shape,
+      count,
+      outcome: 'unschedulable',
+      reason: `It waits for scheduler ${shapes[shape]?.scheduler}. No node is bought until that has refused it.`,
+    }));
+}
+
+function purchasesOf({ plan, whole }: Round): LastPlan['purchases'] {
   const groups = new Map<string, LastPlan['purchases'][number]>();
-  for (const { pool, choice } of plan.nodes) {
+  for (const { pool, choice } of [...plan.nodes, ...whole.buffers.plan.nodes]) {
     const offering = describeChoice(choice);
     const count = (groups.get(`${pool} ${offering}`)?.count ?? 0) + 1;
     groups.set(`${pool} ${offering}`, { pool, offering, count, pricePerHour: choice.price + choice.extras });
@@ -65,12 +79,13 @@ export function summariseRound(round: Round, now: number): LastPlan {
     : purchase.refused.map(({ order, limit }) => [`it would pass ${limit}`, order.pods] as const);
   const notes = shorten([...growable.leftOut, ...whyClosed(growable)].join(' '), LONGEST_REASON);
   const rows = [
-    ...plan.unplaced.map(({ shape, count, reason }) => ({
+    ...[...plan.unplaced, ...round.whole.buffers.plan.unplaced].map(({ shape, count, reason }) => ({
       shape,
       count,
       outcome: 'unschedulable' as const,
       reason: notes ? `${reason}. ${notes}` : reason,
     })),
+    ...untriedRows(view),
     ...byShape(notBought, 'unschedulable', (why) => `A node would hold it, but ${why}.`),
     ...byShape(
       [...parked].map(([name, { message }]) => [message, demand.covered.get(name) ?? {}] as const),
@@ -87,7 +102,7 @@ export function summariseRound(round: Round, now: number): LastPlan {
   return {
     at: now,
     withheld,
-    pendingPods: Object.values(view.pending).reduce((sum, { count }) => sum + count, 0),
+    pendingPods: waitingPodCount(view),
     purchases: purchasesOf(round),
     waiting: withinBytes(
       rows.slice(0, MAX_ROWS).map((row) => ({

@@ -47,6 +47,8 @@ function toAct({ nodes }: Options): AccessRequest[][] {
     rule('patch', 'karpenter.sh', 'nodeclaims/status nodeoverlays/status nodepools/status'),
     rule('patch', 'karpenter.azure.com', 'aksnodeclasses/status'),
     rule('patch', 'joiner.dev', 'commitments/status vmnodeclasses/status'),
+    rule('get', 'autoscaling.x-k8s.io', 'capacitybuffers provisioningrequests'),
+    rule('patch', 'autoscaling.x-k8s.io', 'capacitybuffers/status provisioningrequests/status'),
     rule(nodes.bootstrapToken === 'per-launch' ? 'get list create patch delete' : 'get list', '', 'secrets', SYSTEM),
   ];
 }

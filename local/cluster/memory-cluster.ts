@@ -14,6 +14,7 @@ import { type Context, WorkQueue } from './controllers/context.ts';
 import { DaemonSets } from './controllers/daemon-sets.ts';
 import { controlDeployments } from './controllers/deployments.ts';
 import { controlHousekeeping } from './controllers/housekeeping.ts';
+import { controlQueuedJobs } from './controllers/kueue.ts';
 import { controlNodeLifecycle } from './controllers/node-lifecycle.ts';
 import { OwnedPods } from './controllers/owned-pods.ts';
 import { controlOwnership } from './controllers/ownership.ts';
@@ -61,6 +62,7 @@ export class MemoryCluster {
     const pods = new OwnedPods(context);
     controlDeployments(pods);
     controlReplicas(pods);
+    controlQueuedJobs(context);
     controlOwnership(context);
     new DaemonSets(pods);
     controlNodeLifecycle(context);

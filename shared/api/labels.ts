@@ -26,6 +26,11 @@ export const Annotation = {
   safeToEvict: 'cluster-autoscaler.kubernetes.io/safe-to-evict',
   /** On a pod that Joiner released from its ReplicaSet: the name of its Deployment. */
   releasedFrom: 'joiner.dev/released-from',
+  /** On a pod: its PodGroup, or the ProvisioningRequest that it was admitted on. */
+  groupName: 'scheduling.k8s.io/group-name',
+  volcanoGroupName: 'scheduling.volcano.sh/group-name',
+  consumesRequest: 'autoscaling.x-k8s.io/consume-provisioning-request',
+  consumesRequestBeta: 'cluster-autoscaler.kubernetes.io/consume-provisioning-request',
   /** On a Node: when its drain began, and when the last pod that could be drained had left. */
   drainingSince: 'joiner.dev/draining-since',
   emptySince: 'joiner.dev/empty-since',

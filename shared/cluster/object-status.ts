@@ -44,5 +44,5 @@ export async function writeStatus(
     metadata: { resourceVersion: metadata.resourceVersion },
     status: Object.fromEntries(changed.map(([name, value]) => [name, replacing(status[name], value)])),
   };
-  await kubernetes.patch(kind, { name: metadata.name }, patch, 'status');
+  await kubernetes.patch(kind, { name: metadata.name, namespace: metadata.namespace }, patch, 'status');
 }

@@ -85,6 +85,12 @@ rules:
   - apiGroups: [joiner.dev]
     resources: [commitments/status, vmnodeclasses/status]
     verbs: [patch]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacitybuffers, provisioningrequests]
+    verbs: [get]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [capacitybuffers/status, provisioningrequests/status]
+    verbs: [patch]
   # To tell an object that someone deleted from one that went with its CRD.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]

@@ -4,6 +4,7 @@ import type { Budgets } from '../controllers/budgets.ts';
 import type { Context } from '../controllers/context.ts';
 import { addCount, conditionOf, entryOf, isActive, type Pod, withCondition } from '../objects.ts';
 import { SchedulerCache } from './cache.ts';
+import { gangMayStart, groupNameOf, membersBeside } from './gangs.ts';
 import type { NodeState } from './node-state.ts';
 import { PodGroup, type Waiting } from './pod-group.ts';
 import { pinnedNodeOf } from './pod-needs.ts';
@@ -16,10 +17,12 @@ const BACKOFF = SECOND;
 /** kube-scheduler tries a pod again after this long even if nothing has happened. */
 const LONGEST_WAIT = 5 * MINUTE;
 const PODS_PER_TURN = 20;
+/** It stands in for these too, under their usual names. */
+const NAMES: readonly unknown[] = ['default-scheduler', 'scheduler-plugins-scheduler', 'volcano'];
 
 function isSchedulable(pod: Pod): boolean {
   const { nodeName, schedulingGates, schedulerName } = pod.spec;
-  return !nodeName && !schedulingGates?.length && schedulerName === 'default-scheduler' && isActive(pod);
+  return !nodeName && !schedulingGates?.length && NAMES.includes(schedulerName) && isActive(pod);
 }
 
 /** kube-scheduler's queue, filters, scores, preemption and treatment of nominated pods. */
@@ -28,6 +31,8 @@ export class Scheduler {
   private readonly groups = new Map<string, PodGroup>();
   private readonly waiting = new Map<string | undefined, Waiting>();
   private readonly timers = new Set<number>();
+  /** For one tick: whether each gang may start. */
+  private readonly gangs = new Map<string, boolean>();
   private hasStorageChanged = false;
   private isTicking = false;
   private isArmed = false;
@@ -65,7 +70,7 @@ export class Scheduler {
   private enqueue(pod: Pod): void {
     const shape = this.cache.shapeOf(pod);
     const pin = pinnedNodeOf(pod.spec);
-    const key = `${shape.id} ${pin}`;
+    const key = `${shape.id} ${pin} ${groupNameOf(pod)}`;
     const group = entryOf(
       this.groups,
       key,
@@ -130,6 +135,7 @@ export class Scheduler {
   private tick(): void {
     this.isArmed = false;
     this.isTicking = true;
+    this.gangs.clear();
     if (this.hasStorageChanged) this.rereadVolumes();
     let budget = Math.max(1, Math.round((this.podsPerSecond * TICK) / SECOND));
     let ready = this.readyGroups();
@@ -163,6 +169,10 @@ export class Scheduler {
     for (let tried = 0; tried < most; tried++) {
       const waiting = group.next();
       if (!waiting) return tried;
+      if (this.waitsForGang(waiting.pod)) {
+        this.refuse(waiting);
+        continue;
+      }
       const { shape } = group;
       const node = bestNode(
         group.feasibleNodes(waiting),
@@ -174,6 +184,18 @@ export class Scheduler {
       else if (!this.preempt(waiting)) this.refuse(waiting);
     }
     return most;
+  }
+
+  private waitsForGang(pod: Pod): boolean {
+    const { store } = this.context;
+    const name = groupNameOf(pod);
+    if (name === undefined) return false;
+    return !entryOf(this.gangs, `${pod.metadata.namespace}/${name}`, () => {
+      if (!gangMayStart(store, this.cache, pod)) return false;
+      for (const { metadata } of membersBeside(store, pod)) this.waiting.get(metadata.uid)?.group.retry();
+      this.arm();
+      return true;
+    });
   }
 
   private bind(pod: Pod, node: NodeState): void {

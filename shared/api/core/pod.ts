@@ -23,6 +23,10 @@ const annotationsSchema = z.object({
   [Annotation.doNotDisrupt]: optional(switchSchema),
   [Annotation.safeToEvict]: optional(switchSchema),
   [Annotation.releasedFrom]: optional(z.string()),
+  [Annotation.groupName]: optional(switchSchema),
+  [Annotation.volcanoGroupName]: optional(switchSchema),
+  [Annotation.consumesRequest]: optional(switchSchema),
+  [Annotation.consumesRequestBeta]: optional(switchSchema),
   [DELETION_COST_ANNOTATION]: optional(switchSchema),
 });
 
@@ -130,7 +134,7 @@ export type Pod = z.infer<typeof podSchema>;
 /** The little that differs between the replicas of one workload. */
 export const podStateSchema = z.object({
   metadata: identitySchema.extend({ annotations: optional(annotationsSchema) }),
-  spec: podSpecSchema.pick({ nodeName: true, schedulerName: true, volumes: true }),
+  spec: podSpecSchema.pick({ nodeName: true, volumes: true }),
   status: optional(podStatusSchema.omit({ containerStatuses: true, initContainerStatuses: true })),
 });
 export type PodState = z.infer<typeof podStateSchema>;

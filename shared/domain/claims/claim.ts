@@ -41,7 +41,9 @@ export const orderSchema = z.object({
   /** Absent for a NodeClaim that a user wrote without a pool. */
   pool: z.string().optional(),
   classRef: z.object({ kind: z.string(), name: z.string() }),
-  cause: z.enum(['pending-pods', 'replacement', 'replicas', 'direct', 'adopted']),
+  cause: z.enum(['pending-pods', 'replacement', 'replicas', 'direct', 'adopted', 'buffer']),
+  /** The PodGroup or ProvisioningRequest that it was bought for, with others. */
+  gang: z.string().optional(),
   /** Why this size was bought, for people. */
   reason: z.string(),
   /** The NodeClaim that a user wrote, for the cause `direct`. */

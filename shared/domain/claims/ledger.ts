@@ -54,7 +54,7 @@ export interface Admission {
   refused: { order: Order; limit: string }[];
 }
 
-/** Enforces the limits. First choices come first; fallbacks are kept as far as the room that is left allows. */
+/** Enforces the limits, on a gang as a whole. First choices come first; fallbacks are kept as far as the room that is left allows. */
 export function admit(orders: readonly Order[], usage: Usage, limits: Limits): Admission {
   const refused: Admission['refused'] = [];
   let used = usage;
@@ -67,6 +67,20 @@ export function admit(orders: readonly Order[], usage: Usage, limits: Limits): A
     else refused.push({ order, limit });
     return limit === undefined;
   });
+  const broken = refused.find(({ order }) => order.gang);
+  if (broken) {
+    const {
+      order: { gang },
+      limit,
+    } = broken;
+    const others = admit(
+      orders.filter((order) => order.gang !== gang),
+      usage,
+      limits,
+    );
+    const whole = orders.filter((order) => order.gang === gang).map((order) => ({ order, limit }));
+    return { admitted: others.admitted, refused: [...whole, ...others.refused] };
+  }
   const admitted = affordable.map((order) => {
     const others = addCharge(used, order.pool, order.choice.charge, -1);
     const usageWith = (fallbacks: Order['fallbacks']): Usage =>

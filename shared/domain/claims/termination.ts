@@ -13,7 +13,15 @@ export type TerminationReason =
   | ('InsufficientCapacity' | 'NodeClassNotReady' | 'RegistrationTimeout' | 'InitializationTimeout' | 'PodsDidNotFit')
   | AzureErrorCode
   // It is not wanted.
-  | ('NoLongerNeeded' | 'ScaledDown' | 'Superseded' | 'NodePoolDeleted' | 'NodeClaimDeleted' | 'Uninstall')
+  | (
+      | 'NoLongerNeeded'
+      | 'GangIncomplete'
+      | 'ScaledDown'
+      | 'Superseded'
+      | 'NodePoolDeleted'
+      | 'NodeClaimDeleted'
+      | 'Uninstall'
+    )
   // It was going already.
   | ('NodeDeleted' | 'SpotEviction' | 'VmLost' | 'DrainResumed');
 

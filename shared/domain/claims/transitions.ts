@@ -21,6 +21,8 @@ export const REGISTRATION_TIMEOUT = 15 * MINUTE;
 export const INITIALIZATION_TIMEOUT = 30 * MINUTE;
 /** Longer than any cut that a plan may use, so every such cut shows a settled claim's node. */
 const SETTLE_AFTER = 10 * MINUTE;
+/** Longer than a gang's node may wait for the others, and then for the scheduler. */
+const SETTLE_GANG_AFTER = 30 * MINUTE;
 
 const LONGEST_MESSAGE = 2000;
 
@@ -154,7 +156,8 @@ export function gateUntil(claim: Claim, gatedUntil: number): Claim | undefined {
 /** A claim that keeps room for a move waits, since plans do not read a settled one. */
 export function settle(claim: Claim, now: number): Claim | undefined {
   if (claim.reservation) return undefined;
-  if (claim.phase !== 'open' || claim.settled || now < (claim.openedAt ?? now) + SETTLE_AFTER) return undefined;
+  const wait = claim.gang ? SETTLE_GANG_AFTER : SETTLE_AFTER;
+  if (claim.phase !== 'open' || claim.settled || now < (claim.openedAt ?? now) + wait) return undefined;
   return { ...claim, settled: true, pods: {} };
 }
 

@@ -95,6 +95,9 @@ export function demandOf(
   const staying = new Map(viewNodes);
   const sources = new Set(active.flatMap(({ reservation }) => reservation?.sources ?? []));
   const waiting = new Map(Object.entries(view.pending).map(([shape, { count }]) => [shape, count]));
+  for (const { request, pods } of view.gangs ?? []) {
+    if (request) for (const [shape, count] of Object.entries(pods)) waiting.set(shape, count);
+  }
   const nodes = new Map<string, ExistingNode>();
 
   for (const node of viewNodes.values()) {

@@ -2,8 +2,8 @@ import { hasTaint, isReady } from '../../api/core/node.ts';
 import { TaintKey } from '../../api/labels.ts';
 import type { NodeView } from '../model/cluster-view.ts';
 import type { PodShape } from '../model/pod-shape.ts';
-import { requestsOf, type ShapeCounts } from '../model/resources.ts';
-import type { ExistingNode } from '../planner/types.ts';
+import { addAmounts, requestsOf, type ShapeCounts } from '../model/resources.ts';
+import type { ExistingNode, Plan } from '../planner/types.ts';
 
 type Shapes = Readonly<Record<string, PodShape>>;
 
@@ -40,4 +40,10 @@ export function existingNodeOf(node: NodeView, shapes: Shapes): ExistingNode {
     diskLimit: node.diskLimit,
     closed: !isReady(node) || node.cordoned || node.deleting || hasTaint(node, TaintKey.disrupted),
   };
+}
+
+export function withPlacements(nodes: readonly ExistingNode[], placements: Plan['placements']): ExistingNode[] {
+  return nodes.map((node) =>
+    Object.hasOwn(placements, node.name) ? { ...node, pods: addAmounts(node.pods, placements[node.name] ?? {}) } : node,
+  );
 }

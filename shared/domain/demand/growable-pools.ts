@@ -12,6 +12,7 @@ import { type Limits, poolUsage, quotaLeft, type Usage } from '../claims/usage.t
 import type { ClusterView } from '../model/cluster-view.ts';
 import { withLearnedLabels } from '../planner/node-labels.ts';
 import type { PlanInput, PlanPool } from '../planner/types.ts';
+import { withoutGangs } from './batch/gang-demand.ts';
 import { type Demand, demandOf } from './demand.ts';
 import { type Classes, resolveOffering } from './orders.ts';
 import { toPlanPool } from './plan-pool.ts';
@@ -150,7 +151,7 @@ export function whyClosed({ closed }: GrowablePools): string[] {
 export interface PlanningInputs {
   demand: Demand;
   growable: GrowablePools;
-  /** For the pods that no claim covers. */
+  /** For the pods that no claim covers, and that no gang ties together. */
   planInput: PlanInput;
 }
 
@@ -167,7 +168,7 @@ export function planningInputsOf(facts: PlanningFacts, settings: PlanInput['sett
     headroom,
     prepaid: facts.prepaid,
     settings,
-    demand: demand.unmet,
+    demand: withoutGangs(demand.unmet, facts.view),
     nodes: demand.nodes,
   };
   return { demand, growable, planInput };

@@ -93,6 +93,7 @@ export function ordersFor(
       pool: node.pool,
       classRef: { kind: classRef.kind, name: classRef.name },
       cause,
+      gang: node.gang,
       reason: node.reason,
       template: templateOf(pool, node.labels),
       choice,

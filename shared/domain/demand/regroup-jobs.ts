@@ -31,7 +31,8 @@ export function claimsToRegroup(
     Object.keys(pods).every((id) => view.shapes[id]?.finishes && now - (view.pending[id]?.since ?? 0) < LONGEST_DELAY);
   if (!planned.nodes.some(({ pods }) => areNewJobs(pods))) return [];
   const booting = active.filter(
-    (claim) => claim.cause === 'pending-pods' && isBooting(claim) && areNewJobs(demand.covered.get(claim.name)),
+    (claim) =>
+      claim.cause === 'pending-pods' && !claim.gang && isBooting(claim) && areNewJobs(demand.covered.get(claim.name)),
   );
   if (booting.length === 0 || booting.length > MOST_CLAIMS) return [];
 

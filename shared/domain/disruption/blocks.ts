@@ -41,8 +41,8 @@ function present(...blocks: (Block | false | undefined)[]): Block[] {
   return blocks.flatMap((each) => each || []);
 }
 
-export function consolidationReason({ pods }: ManagedNode): Reason {
-  return totalCount(pods) === 0 ? 'Empty' : 'Underutilized';
+export function consolidationReason({ pods, holdsBuffer }: ManagedNode): Reason {
+  return totalCount(pods) === 0 && !holdsBuffer ? 'Empty' : 'Underutilized';
 }
 
 function disabled(message: string): Block {

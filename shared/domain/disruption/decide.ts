@@ -77,7 +77,7 @@ function fingerprintOf(fleet: Fleet, outdated: readonly ManagedNode[], loose: re
     [view.pools.map(({ spec }) => spec), view.overlays, view.daemonSets.map(({ id }) => id), view.rollouts],
     [whyClosed(growable), growable.headroom, growable.pools.map((pool) => [pool.remaining, pool.requirements])],
     [planInput.demand, planInput.settings, planning, Boolean(launchesPaused), state.moves.map(({ id }) => id)],
-    [view.commitments, fleet.prepaid?.balances.map(({ left }) => left.toFixed(6))],
+    [view.buffers, view.commitments, fleet.prepaid?.balances.map(({ left }) => left.toFixed(6))],
     [offerings, mayStage(state, now), [...fleet.facts.demand.covered.keys()]],
   ]);
 }

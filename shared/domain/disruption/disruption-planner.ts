@@ -4,12 +4,12 @@ import { Label } from '../../api/labels.ts';
 import { remembered } from '../../base/memo.ts';
 import { NEVER } from '../../base/time.ts';
 import { type Claim, describeChoice, isStarting } from '../claims/claim.ts';
-import { successorsOf } from '../demand/existing-nodes.ts';
+import { NO_PLAN } from '../demand/batch/stages.ts';
+import { successorsOf, withPlacements } from '../demand/existing-nodes.ts';
 import { type GrowablePools, whyClosed } from '../demand/growable-pools.ts';
 import { ordersFor } from '../demand/orders.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { amountsBeyond, type ShapeCounts, totalCount } from '../model/resources.ts';
-import { plan } from '../planner/plan.ts';
 import type { ExistingNode, Plan } from '../planner/types.ts';
 import { type Block, block, isBlock } from './block.ts';
 import { blocksOf, deadlineOf, isForced, policyBlock, quietAt } from './blocks.ts';
@@ -28,13 +28,12 @@ import {
 import { billed, type Fleet, isLeaving, type ManagedNode } from './fleet.ts';
 import { type Proposal, type Reason, sourceNames } from './move.ts';
 import { budgetsOver, rolloutBlock, suddenLossBlock } from './pod-blocks.ts';
-import { podsOf, Simulator, type Source, withPlacements } from './simulate.ts';
+import { podsOf, Simulator, type Source } from './simulate.ts';
 import { inStages } from './stages.ts';
 import { wasteAgeOf } from './waste-age.ts';
 
 /** Under `Balanced`, the share of the pool's cost that is saved must be this times the share of it that is disrupted. */
 const BALANCE = 0.5;
-const NO_PLAN: Plan = { nodes: [], placements: {}, unplaced: [], costPerHour: 0 };
 /** Makes the planner buy a node for a pool with `replicas`, even when there is no pod to move. */
 const SEAT: PodShape = {
   id: 'seat',
@@ -84,11 +83,11 @@ export class DisruptionPlanner {
 
   constructor(fleet: Fleet) {
     this.fleet = fleet;
-    const { planInput, state } = fleet.facts;
+    const { state } = fleet.facts;
     const moving = new Set(state.moves.flatMap(sourceNames));
     const going = [...fleet.members.values()].filter((member) => isLeaving(member) || moving.has(member.node.name));
     this.#going = podsOf(going.map(sourceOf));
-    this.#promised = totalCount(planInput.demand) > 0 ? plan({ ...planInput, pools: [] }).placements : {};
+    this.#promised = fleet.keptRoom.promised;
   }
 
   get work(): number {
@@ -147,7 +146,8 @@ export class DisruptionPlanner {
     // Whoever wrote a NodeClaim writes the next one.
     if (first.claim.cause === 'direct') return { ...this.#propose(reason, members, NO_PLAN, why), deadline };
     const planned = this.#planRenewal(members, growable);
-    const [stuck] = planned.unplaced;
+    // A buffer that cannot have its room again holds no renewal back.
+    const stuck = planned.unplaced.find(({ shape }) => !view.shapes[shape]?.placeholder);
     if (!stuck) return this.#pauseBlock(planned) ?? { ...this.#propose(reason, members, planned, why), deadline };
 
     const afterwards = members.length === 1 && this.#planRenewal(members, withRoomOf(first.claim, growable));
@@ -227,12 +227,16 @@ export class DisruptionPlanner {
   #simulator(purpose: 'Underutilized' | 'Drifted' | 'replica'): Simulator {
     return remembered(this.#simulators, purpose, () => {
       const { planInput } = this.fleet.facts;
-      const nodes = withPlacements(planInput.nodes, this.#promised).map((node) =>
+      const { spare } = this.fleet.keptRoom;
+      const nodes = withPlacements(withPlacements(planInput.nodes, this.#promised), spare).map((node) =>
         purpose !== 'replica' && this.#takesPods(node, purpose) ? node : { ...node, closed: true },
       );
       const movable = [...this.fleet.members.values()].filter((member) => !policyBlock(member, 'Underutilized'));
       const candidates = movable.map((member) => this.candidate(member));
-      return new Simulator({ ...planInput, prepaid: this.fleet.prepaid, nodes: keepersFirst(nodes, candidates) });
+      return new Simulator(
+        { ...planInput, prepaid: this.fleet.prepaid, nodes: keepersFirst(nodes, candidates) },
+        spare,
+      );
     });
   }
 

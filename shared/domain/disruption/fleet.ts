@@ -10,6 +10,7 @@ import type { Prepaid } from '../catalogue/prepaid.ts';
 import { UNPRICED } from '../catalogue/prices.ts';
 import { type Claim, isEnding } from '../claims/claim.ts';
 import { vmNameOf } from '../claims/names.ts';
+import { type KeptRoom, keptRoom } from '../demand/batch/kept-room.ts';
 import type { Demand } from '../demand/demand.ts';
 import { movablePods } from '../demand/existing-nodes.ts';
 import type { GrowablePools } from '../demand/growable-pools.ts';
@@ -48,6 +49,8 @@ export interface ManagedNode {
   pool?: NodePool;
   /** The pods that would need another node. */
   pods: ShapeCounts;
+  /** A CapacityBuffer's room is on it, so it is not empty even without pods. */
+  holdsBuffer?: boolean;
   /** Today's USD per hour, with overlays and extras. Absent when the size has no known price. */
   price?: number;
   extras: number;
@@ -93,6 +96,7 @@ export class Fleet {
     const claims = new Map(facts.claims.map((claim) => [vmNameOf(claim), claim]));
     const pools = new Map(facts.view.pools.map((pool) => [pool.metadata.name, pool]));
     const closings = new Map(facts.state.closed.map(({ node, at }) => [node, at]));
+    const spare = facts.view.buffers?.length ? this.keptRoom.spare : {};
     for (const move of facts.state.moves) {
       for (const node of Object.keys(move.placements)) this.nodesInMoves.set(node, 'pods are being moved to it');
       for (const node of [...laterNodes(move), ...sourceNames(move)])
@@ -104,11 +108,23 @@ export class Fleet {
       const poolName = claim.pool ?? '';
       const pool = pools.get(poolName);
       const pods = movablePods(node, facts.view.shapes);
-      const member = { node, claim, poolName, pool, pods, ...this.#priceOf(claim) };
+      const member = {
+        node,
+        claim,
+        poolName,
+        pool,
+        pods,
+        holdsBuffer: Object.hasOwn(spare, node.name),
+        ...this.#priceOf(claim),
+      };
       const full = { ...member, outdated: this.#outdated(node, claim, pool), closedAt: closings.get(node.name) };
       this.members.set(node.name, full);
       remembered(this.#pools, poolName, () => []).push(full);
     }
+  }
+
+  get keptRoom(): KeptRoom {
+    return keptRoom({ ...this.facts, active: this.facts.claims });
   }
 
   get pools(): ReadonlyMap<string, readonly ManagedNode[]> {

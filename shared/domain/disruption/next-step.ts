@@ -137,7 +137,11 @@ function whileWaiting(move: Move, { fleet, replacements }: MoveFacts): Step {
     const node = fleet.members.get(vmNameOf(claim) ?? '')?.node;
     return node !== undefined && isReady(node) && !hasTaint(node, TaintKey.gate);
   };
-  const stillOpen = stayingSources(move, fleet).filter(({ node }) => !hasTaint(node, TaintKey.disrupted));
+  // A buffer keeps the room that it has until its new room is ready.
+  const mayClose = ({ holdsBuffer }: ManagedNode): boolean => !holdsBuffer || replacements.every(isOpen);
+  const stillOpen = stayingSources(move, fleet).filter(
+    (member) => mayClose(member) && !hasTaint(member.node, TaintKey.disrupted),
+  );
   if (stillOpen.length > 0 || !replacements.every(isOpen)) {
     if (now - move.progressAt > WAITING_TIMEOUT)
       return undo(move, block('NoReplacement', 'its replacements were not ready in time'), fleet);

@@ -1,6 +1,7 @@
 // Where consolidation would take a cluster if no budget or waiting time held it back.
 import { Label } from '../../api/labels.ts';
 import { DAY } from '../../base/time.ts';
+import { withPlacements } from '../demand/existing-nodes.ts';
 import { addAmounts, type Resources } from '../model/resources.ts';
 import { labelsOfNewNode } from '../planner/node-labels.ts';
 import type { ExistingNode, PlanInput, PlannedNode } from '../planner/types.ts';
@@ -17,7 +18,7 @@ import {
   trialsOf,
   tryConsolidating,
 } from './consolidate.ts';
-import { Simulator, withPlacements } from './simulate.ts';
+import { Simulator } from './simulate.ts';
 
 /** In the simulator's units: about ten decisions of `disrupt-nodes`. */
 const MOST_WORK = 400_000;

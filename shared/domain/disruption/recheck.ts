@@ -1,6 +1,6 @@
 import type { Claim } from '../claims/claim.ts';
 import { vmNameOf } from '../claims/names.ts';
-import { existingNodeOf, successorsOf, ungated } from '../demand/existing-nodes.ts';
+import { existingNodeOf, successorsOf, ungated, withPlacements } from '../demand/existing-nodes.ts';
 import type { ClusterView } from '../model/cluster-view.ts';
 import { amountsBeyond, type ShapeCounts, totalCount } from '../model/resources.ts';
 import { admitsNode } from '../model/rules.ts';
@@ -11,7 +11,7 @@ import { billFor, leastSaving } from './consolidate.ts';
 import { sourceOf } from './disruption-planner.ts';
 import { billed, type Fleet, isLeaving, type ManagedNode } from './fleet.ts';
 import { isConsolidation, type Move } from './move.ts';
-import { podsOf, roomOn, Simulator, withPlacements } from './simulate.ts';
+import { podsOf, roomOn, Simulator } from './simulate.ts';
 
 /** As many of the pods planned for the node as still exist and still fit. */
 function stillFitting(node: ExistingNode, planned: ShapeCounts, left: ShapeCounts, view: ClusterView): ShapeCounts {
@@ -64,7 +64,7 @@ function placeAgain(
 
 function sourceBlock(move: Move, member: ManagedNode, now: number): Block | undefined {
   const { name } = member.node;
-  if (move.reason === 'Empty' && totalCount(member.pods) > 0)
+  if (move.reason === 'Empty' && (totalCount(member.pods) > 0 || member.holdsBuffer))
     return block('RecentlyChanged', `${name} is no longer empty`);
   if (move.reason === 'Underutilized' && now < quietAt(member))
     return block('RecentlyChanged', `the pods of ${name} have changed`);

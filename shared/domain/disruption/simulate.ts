@@ -22,10 +22,15 @@ export function roomOn(node: ExistingNode, shapes: PlanInput['shapes']): Resourc
   return amountsBeyond(node.allocatable, addAmounts(requestsOf(node.pods, shapes), node.held ?? {}));
 }
 
-export function withPlacements(nodes: readonly ExistingNode[], placements: Plan['placements']): ExistingNode[] {
-  return nodes.map((node) =>
-    Object.hasOwn(placements, node.name) ? { ...node, pods: addAmounts(node.pods, placements[node.name] ?? {}) } : node,
-  );
+function withoutPlaceholders(planned: Plan, shapes: PlanInput['shapes']): Plan {
+  const real = (pods: ShapeCounts): ShapeCounts =>
+    Object.fromEntries(Object.entries(pods).filter(([id]) => !shapes[id]?.placeholder));
+  const placements = Object.entries(planned.placements).map(([name, pods]) => [name, real(pods)] as const);
+  return {
+    ...planned,
+    nodes: planned.nodes.map((node) => ({ ...node, pods: real(node.pods) })),
+    placements: Object.fromEntries(placements.filter(([, pods]) => Object.keys(pods).length > 0)),
+  };
 }
 
 const BULK_RESOURCES = ['cpu', 'memory'] as const;
@@ -38,10 +43,13 @@ export class Simulator {
   readonly input: PlanInput;
   readonly #rooms: Bulk[];
   readonly #unitPrices = new Map<string, number>();
+  readonly #spare: ReadonlyMap<string, ShapeCounts>;
   readonly #repels: boolean[];
 
-  constructor(input: PlanInput) {
+  /** `spare` names the buffers' placeholders among the nodes' pods. They need room like any pod, and no eviction. */
+  constructor(input: PlanInput, spare: Plan['placements'] = {}) {
     this.input = input;
+    this.#spare = new Map(Object.entries(spare));
     const { nodes, shapes } = input;
     this.#rooms = nodes.map((node) => {
       const room = { cpu: node.allocatable.cpu ?? 0, memory: node.allocatable.memory ?? 0 };
@@ -54,7 +62,8 @@ export class Simulator {
     this.#repels = nodes.map(({ pods }) => Object.keys(pods).some((id) => shapes[id]?.antiAffinity?.length));
   }
 
-  without(sources: readonly Source[], overrides: Partial<PlanInput> = {}): Plan {
+  without(leaving: readonly Source[], overrides: Partial<PlanInput> = {}): Plan {
+    const sources = leaving.map(({ name, pods }) => ({ name, pods: addAmounts(pods, this.#spare.get(name) ?? {}) }));
     const demand = successorsOf(podsOf(sources), this.input.shapes);
     const moving = Object.keys(demand).flatMap((id) => this.input.shapes[id] ?? []);
     const nodes = this.#nodesThatMatter(new Map(sources.map(({ name, pods }) => [name, pods])), moving);
@@ -62,7 +71,7 @@ export class Simulator {
     const result = plan({ ...this.input, demand, nodes, prepaid, purpose: 'move', ...overrides });
     const packed = result.nodes.reduce((sum, { pods }) => sum + Object.values(pods).reduce((a, b) => a + b, 0), 0);
     this.work += WORK_PER_PLAN + nodes.length + WORK_PER_PACKED_POD * packed;
-    return result;
+    return this.#spare.size > 0 ? withoutPlaceholders(result, this.input.shapes) : result;
   }
 
   /** No plan without these nodes costs less, in USD per hour. It takes no planning, and rules most trials out. */

@@ -4,6 +4,7 @@ import { stringMapSchema, taintSchema } from '../../api/core/meta.ts';
 import { nodeClaimSchema } from '../../api/node-claim.ts';
 import { nodeOverlaySchema } from '../../api/node-overlay.ts';
 import { nodePoolSchema } from '../../api/node-pool.ts';
+import { bufferViewSchema, gangViewSchema } from './batch.ts';
 import { podShapeSchema, selectorSchema } from './pod-shape.ts';
 import { amountsSchema } from './resources.ts';
 
@@ -95,6 +96,10 @@ export const clusterViewSchema = z.object({
    * Never pods that preemption nominated.
    */
   pending: z.record(z.string(), pendingPodsSchema),
+  /** Unbound pods that name another scheduler, which has not refused them. It may not exist, so nothing is bought. */
+  untried: z.record(z.string(), pendingPodsSchema).optional(),
+  gangs: z.array(gangViewSchema).optional(),
+  buffers: z.array(bufferViewSchema).optional(),
   /** The pod that each DaemonSet would put on a new node, with the tolerations its controller adds. */
   daemonSets: z.array(podShapeSchema),
   pools: z.array(nodePoolSchema),
@@ -114,3 +119,8 @@ export const clusterViewSchema = z.object({
   skipped: z.array(skippedObjectSchema).optional(),
 });
 export type ClusterView = z.infer<typeof clusterViewSchema>;
+
+/** All the pods that wait for a node or for a scheduler. */
+export function waitingPodCount({ pending, untried = {} }: ClusterView): number {
+  return [...Object.values(pending), ...Object.values(untried)].reduce((sum, { count }) => sum + count, 0);
+}

@@ -80,6 +80,12 @@ export const podShapeSchema = z.object({
   safeToEvict: z.boolean().optional(),
   /** For a pod that was made smaller in place: the id of the shape that the next one starts with. */
   successor: z.string().optional(),
+  /** Its `schedulerName`, unless that is the default. */
+  scheduler: z.string().optional(),
+  /** The PodGroup or ProvisioningRequest that it names, as `Kind namespace/name`. */
+  gang: z.string().optional(),
+  /** No such pod exists. It keeps room for a CapacityBuffer or a ProvisioningRequest. */
+  placeholder: z.literal(true).optional(),
   /** Without the labels that differ for each pod, such as a StatefulSet's pod name. */
   labels: stringMapSchema,
   /** Effective requests, with overhead and `pods: 1`. */

@@ -89,6 +89,8 @@ export interface PlannedNode {
   /** One sentence on why this size was bought. */
   reason: string;
   minValuesRelaxed?: boolean;
+  /** The gang that it is bought for, with others. */
+  gang?: string;
   /** The part of its VM's price that commitments cover. */
   prepaidPerHour?: number;
 }

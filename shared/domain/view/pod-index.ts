@@ -97,7 +97,9 @@ export class PodIndex {
     const firstRequests = old?.node && old.createdAt === createdAt ? largerBefore(old, template.shape) : undefined;
     const isPlain = volumes.length === 0 && !labels && until === undefined && !firstRequests;
     const particulars = isPlain ? undefined : { volumes, labels, protectedUntil: until, proposed, firstRequests };
-    const unbound = template.shape.role !== 'workload' ? 'aside' : proposed ? 'refused' : standing;
+    // A gang's members are nominated while they wait for the others.
+    const isInLine = proposed || (standing === 'aside' && template.shape.gang !== undefined);
+    const unbound = template.shape.role !== 'workload' ? 'aside' : isInLine ? 'refused' : standing;
     const pin = standing === 'refused' && template.shape.role === 'daemon' ? pinnedNodeOf(object) : undefined;
     const record: PodRecord = {
       template,
@@ -266,6 +268,7 @@ export class PodIndex {
       to?.noteArrival(key, next?.createdAt ?? now, now);
     }
     if (wasDemand || isDemand(next)) return 'urgent';
+    if ((next ?? old)?.tally.shape.scheduler) return 'routine';
     return old?.node || next?.node || old?.refusedBy || next?.refusedBy ? 'routine' : 'none';
   }
 
@@ -286,6 +289,7 @@ export class PodIndex {
       this.#shapes.set(tally.shape.id, tally);
       tally.newestAt = Math.max(tally.newestAt, createdAt);
     }
+    if (node && standing === 'running') tally.running += step;
     if (node) node.count(tally.shape.id, standing === 'terminating', step);
     else if (standing !== 'aside') tally.countUnbound(standing === 'refused', createdAt, step);
     if (unready) node?.countUnready(tally.shape.id, step);
@@ -315,7 +319,7 @@ function largerBefore(old: PodRecord, shape: PodShape): Resources | undefined {
   return fitsWithin(first, shape.requests) ? undefined : first;
 }
 
-function mostPressing(changes: readonly Change[]): Change {
+export function mostPressing(changes: readonly Change[]): Change {
   if (changes.includes('urgent')) return 'urgent';
   return changes.includes('routine') ? 'routine' : 'none';
 }

@@ -13,9 +13,7 @@ export function standingOf({ metadata, spec, status }: PodState): Standing | und
   if (metadata.deletionTimestamp) return undefined;
   if (status?.nominatedNodeName) return 'aside';
   const reason = status?.conditions?.find(({ type }) => type === 'PodScheduled')?.reason;
-  if (reason === 'Unschedulable' || reason === 'SchedulingGated') return 'refused';
-  // A scheduler by another name may not exist, and then no node would help.
-  return (spec.schedulerName || 'default-scheduler') === 'default-scheduler' ? 'untried' : 'aside';
+  return reason === 'Unschedulable' || reason === 'SchedulingGated' ? 'refused' : 'untried';
 }
 
 /** Until when `karpenter.sh/do-not-disrupt` holds: `true`, or a duration from the pod's start. */

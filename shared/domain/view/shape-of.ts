@@ -1,5 +1,6 @@
 import { namespaceOf } from '../../api/core/fields.ts';
 import { DELETION_COST_ANNOTATION, type Pod, type PodSpec } from '../../api/core/pod.ts';
+import { gangOf } from '../../api/gangs.ts';
 import { Annotation, Label } from '../../api/labels.ts';
 import type { EveryField } from '../../base/fields.ts';
 import { stableHash } from '../../base/hash.ts';
@@ -115,6 +116,9 @@ export function shapeFieldsOf(
     finishes: owner.finishes ?? (restarts ? undefined : true),
     safeToEvict: safeToEvict === 'true' || safeToEvict === 'false' ? safeToEvict === 'true' : undefined,
     successor: undefined,
+    scheduler: spec.schedulerName && spec.schedulerName !== 'default-scheduler' ? spec.schedulerName : undefined,
+    gang: gangOf(metadata),
+    placeholder: undefined,
     labels: sharedLabels(labels),
     requests: effectiveRequests(spec, status),
     priority: spec.priority ?? 0,

@@ -5,10 +5,18 @@ import { PER_POD_LABELS } from './per-pod-labels.ts';
 
 type Fields = Record<string, unknown>;
 
-const SHARED_ANNOTATIONS = [DELETION_COST_ANNOTATION, Annotation.safeToEvict, Annotation.releasedFrom];
+const SHARED_ANNOTATIONS = [
+  DELETION_COST_ANNOTATION,
+  Annotation.safeToEvict,
+  Annotation.releasedFrom,
+  Annotation.groupName,
+  Annotation.volcanoGroupName,
+  Annotation.consumesRequest,
+  Annotation.consumesRequestBeta,
+];
 
 /** Read from each pod itself. Any other field of the pod's schema must be copied below. */
-type Unshared = 'nodeName' | 'volumes' | 'schedulerName' | 'terminationGracePeriodSeconds';
+type Unshared = 'nodeName' | 'volumes' | 'terminationGracePeriodSeconds';
 
 function fieldsOf(value: unknown): Fields {
   return typeof value === 'object' && value !== null ? (value as Fields) : {};
@@ -79,6 +87,7 @@ export function splitPod(object: unknown): { sharedPart: unknown; ownLabels?: La
       topologySpreadConstraints: spec.topologySpreadConstraints,
       priority: spec.priority,
       priorityClassName: spec.priorityClassName,
+      schedulerName: spec.schedulerName,
       schedulingGates: spec.schedulingGates,
       resourceClaims: spec.resourceClaims,
     } satisfies Record<Exclude<keyof PodSpec, Unshared>, unknown>,

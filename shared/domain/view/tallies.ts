@@ -15,6 +15,8 @@ export class ShapeTally {
   /** The shape that `shape.successor` names. */
   readonly successor: PodShape | undefined;
   pods = 0;
+  /** Bound, and not terminating. */
+  running = 0;
   newestAt = 0;
   #refused = 0;
   #unbound = 0;
@@ -29,6 +31,10 @@ export class ShapeTally {
   /** One refusal speaks for all the identical pods that the scheduler has yet to try. */
   get isPending(): boolean {
     return this.#refused > 0;
+  }
+
+  get unbound(): number {
+    return this.#unbound;
   }
 
   /** Whether a pod of it was unbound at `time` already. */

@@ -18,12 +18,13 @@ import { SECOND } from '../../base/time.ts';
 import type { ClusterView, NodeView, PendingPods, SkippedObject } from '../model/cluster-view.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { idleShare, requestsOf } from '../model/resources.ts';
+import { BatchIndex } from './batch-index.ts';
 import { readService, ServiceIndex } from './default-spread.ts';
 import { DeviceIndex } from './device-index.ts';
 import { IdleHistory } from './node-history.ts';
 import * as facts from './object-facts.ts';
 import { MAX_OBJECT_BYTES, problemOf } from './odd-objects.ts';
-import { type Change, PodIndex, type Surroundings } from './pod-index.ts';
+import { type Change, mostPressing, PodIndex, type Surroundings } from './pod-index.ts';
 import { withoutAbsent } from './selectors.ts';
 import type { NodeTally, NodeUsage, ShapeTally } from './tallies.ts';
 import { daemonShape, type Workload, type WorkloadTemplate, workloadSchema, workloadShape } from './templates.ts';
@@ -134,6 +135,7 @@ export class ViewBuilder {
     priorityOf: (spec) => this.#priorityOf(spec),
   };
   readonly #pods: PodIndex = new PodIndex(this.#around);
+  readonly #batch = new BatchIndex();
   readonly #claimByVolume = new Map<string, string>();
   readonly #workloads = new Map<string, Workload>();
   readonly #skipped = new Map<string, SkippedObject>();
@@ -155,7 +157,7 @@ export class ViewBuilder {
     return this.#guarded({ kind: kind.kind, name: key, uid: object.metadata.uid }, () =>
       kind.kind === 'Pod'
         ? this.#pods.set(key, object, now, options.pending ?? false)
-        : this.#update(kind.kind, key, object, now),
+        : mostPressing([this.#batch.update(kind, key, object), this.#update(kind.kind, key, object, now)]),
     );
   }
 
@@ -163,7 +165,9 @@ export class ViewBuilder {
   remove(kind: ResourceKind, object: Named, now: number): Change {
     const key = keyOf(kind, object);
     return this.#guarded({ kind: kind.kind, name: key }, () =>
-      kind.kind === 'Pod' ? this.#pods.remove(key, now) : this.#update(kind.kind, key, undefined, now),
+      kind.kind === 'Pod'
+        ? this.#pods.remove(key, now)
+        : mostPressing([this.#batch.update(kind, key, undefined), this.#update(kind.kind, key, undefined, now)]),
     );
   }
 
@@ -181,11 +185,13 @@ export class ViewBuilder {
   build(now: number): Required<ClusterView> {
     const tables = this.#tables;
     const tallies = [...this.#pods.settle(now)];
-    const { shapes, pending } = this.#demand(tallies, now);
+    const { shapes, pending, untried } = this.#demand(tallies, now);
     return {
       takenAt: now,
       shapes,
       pending,
+      untried,
+      ...this.#batch.build({ shapes, pending }, tallies, this.#around, now),
       nodes: tables.Node.sorted().map((node) => this.#devices.withGpus(this.#nodeView(node, shapes, now), shapes)),
       daemonSets: this.#daemonSets(tallies),
       pools: tables.NodePool.sorted(),
@@ -284,17 +290,23 @@ export class ViewBuilder {
     );
   }
 
-  #demand(tallies: ShapeTally[], now: number): Pick<ClusterView, 'shapes' | 'pending'> {
+  #demand(tallies: ShapeTally[], now: number): Required<Pick<ClusterView, 'shapes' | 'pending' | 'untried'>> {
     const shapes: Record<string, PodShape> = {};
     const pending: Record<string, PendingPods> = {};
+    const untried: Record<string, PendingPods> = {};
+    // Volcano refuses only those of a gang's members that do not fit.
+    const refusedGangs = new Set(tallies.flatMap(({ isPending, shape }) => (isPending && shape.gang) || []));
     // A scheduler that is refusing pods gets through 50 a second. Waiting for its word on each shape would split one
     // burst into many small plans, which pack worse. A pod that fits a node after all costs nothing to plan.
     const isBacklogged = tallies.some((tally) => tally.isPending);
     for (const tally of tallies) {
       shapes[tally.shape.id] = tally.shape;
       if (tally.successor) shapes[tally.successor.id] ??= tally.successor;
-      const isQueued = isBacklogged && tally.hasWaitedSince(now - SCHEDULER_LAG);
-      if (tally.isPending || isQueued) pending[tally.shape.id] = tally.pending();
+      if (tally.unbound === 0) continue;
+      const { id, scheduler, gang = '' } = tally.shape;
+      const isQueued = isBacklogged && !scheduler && tally.hasWaitedSince(now - SCHEDULER_LAG);
+      if (tally.isPending || isQueued || refusedGangs.has(gang)) pending[id] = tally.pending();
+      else if (scheduler) untried[id] = tally.pending();
     }
     for (const workload of this.#workloads.values()) {
       if (workload.replicas === 0) continue;
@@ -303,7 +315,7 @@ export class ViewBuilder {
       shapes[shape.id] = shape;
       pending[shape.id] = { count: count + workload.replicas, since };
     }
-    return { shapes, pending };
+    return { shapes, pending, untried };
   }
 
   #nodeView(node: facts.NodeFacts, shapes: ClusterView['shapes'], now: number): NodeView {

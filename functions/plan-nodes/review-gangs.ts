@@ -1,0 +1,37 @@
+import { ForeignKinds } from '../../shared/api/foreign-kinds.ts';
+import { stableHash } from '../../shared/base/hash.ts';
+import { inParallel } from '../../shared/base/parallel.ts';
+import { type GangRecords, nextRecord, recordKey } from '../../shared/domain/demand/batch/gang-records.ts';
+import type { GangOutcome } from '../../shared/domain/demand/batch/plan-gang.ts';
+import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
+import type { Services } from '../../shared/services/services.ts';
+import { writeGangRecords } from '../../shared/state/gang-records.ts';
+
+const PARALLEL_WRITES = 16;
+
+/** Gives up the nodes of gangs that cannot be completed. True when it did, which asks for another plan. */
+export async function reviewGangs(
+  services: Services,
+  gangs: readonly GangOutcome[],
+  before: GangRecords,
+  now: number,
+): Promise<boolean> {
+  const records: GangRecords = {};
+  for (const outcome of gangs) {
+    const record = nextRecord(before[recordKey(outcome.gang)], outcome, now);
+    if (record) records[recordKey(outcome.gang)] = record;
+  }
+  const released = gangs.filter(({ state }) => state === 'released');
+  // The record is stored first, so that no crash lets the gang be bought again without its pause.
+  if (stableHash(records) !== stableHash(before)) await writeGangRecords(services, records);
+  for (const { gang, own, why } of released) {
+    const message = `${gang.title} gives up its ${own.length === 1 ? 'node' : `${own.length} nodes`}: ${why}`;
+    await inParallel(own, PARALLEL_WRITES, ({ name }) =>
+      terminateClaim(services, name, { reason: 'GangIncomplete', message }),
+    );
+    services.log.warn({ event: 'gang-released', gang: gang.title }, message);
+    const about = { kind: ForeignKinds[gang.source], namespace: gang.namespace, name: gang.name, uid: gang.uid };
+    await services.recordEvent({ about, type: 'Warning', reason: 'NodesReleased', message });
+  }
+  return released.length > 0;
+}

@@ -14,7 +14,7 @@ export interface ImportFlags {
 const NAME_LENGTH = 50;
 
 function titleOf({ displayName, name, sku }: Benefit): string {
-  return displayName ?? name ?? sku.name;
+  return displayName || name || sku.name;
 }
 
 function expiryOf({ expiryDateTime, expiryDate }: Benefit): number | undefined {
@@ -60,6 +60,8 @@ function regionOf(benefit: Benefit): string | undefined {
 function nameOf(benefit: Benefit, index: number): string {
   const words =
     titleOf(benefit)
+      .normalize('NFKD')
+      .replace(/\p{M}/gu, '')
       .toLowerCase()
       .slice(0, NAME_LENGTH)
       .match(/[a-z0-9]+/g) ?? [];

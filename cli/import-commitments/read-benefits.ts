@@ -10,9 +10,11 @@ import { isRecord, itemsOf, partOf, placeOf, type Source, valueAt } from '../inp
 
 const EXPECTED = 'expected the JSON of reservations or savings plans, such as `az reservations list -o json` prints';
 
-const text = z.string().optional();
+const text = z.string().trim().optional();
 const time = z
-  .union([z.iso.datetime({ offset: true }), z.iso.date()], 'must be a date such as 2028-06-30')
+  .string()
+  .transform((written) => written.trim().replace(' ', 'T'))
+  .pipe(z.union([z.iso.datetime({ offset: true }), z.iso.date()], 'must be a date such as 2028-06-30'))
   .transform(Date.parse)
   .optional();
 

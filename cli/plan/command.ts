@@ -31,7 +31,7 @@ export function register(program: Command, context: Context): void {
   addOutputFlag(command, 'html')
     .option(
       '--node-fixed-price <usd>',
-      'what each node costs an hour beyond its VM',
+      'what each node costs an hour beyond its VM, disk and address',
       parsePrice,
       DEFAULT_SETTINGS.nodeFixedPrice,
     )

@@ -29,7 +29,10 @@ async function fetchSizes(services: CatalogueServices, location: string): Promis
 
 async function fetchPrices(services: CatalogueServices, location: string): Promise<Parts> {
   const reading = readPrices(await services.prices.listPrices(location), location, services.clock.now());
-  return { prices: usable(services, 'prices', reading, hasPrices) };
+  const prices = usable(services, 'prices', reading, hasPrices);
+  if (Object.keys(prices.extras ?? {}).length === 0)
+    services.log.warn('Azure listed no prices of disks, so they are estimated');
+  return { prices };
 }
 
 /** The first catalogue needs both parts: with no prices at all, a plan could not tell a cheap size from a dear one. */

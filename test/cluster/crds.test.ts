@@ -9,6 +9,7 @@ import { writePoolStatus } from '../../shared/cluster/pool-status.ts';
 import { type ControlPlane, startControlPlane } from '../support/control-plane.ts';
 import { toolsOrSkip } from '../support/tools.ts';
 import { aksClass, CLASS_REF, oneOf, overlay, pool, SUBNET, vmClass } from '../unit/api/records.ts';
+import { reserved, savingsPlan } from '../unit/costs/records.ts';
 import { createRig } from '../unit/offerings/rig.ts';
 
 const FOLDER = new URL('../../infra/chart/crds/', import.meta.url);
@@ -72,10 +73,17 @@ describe.runIf(toolsOrSkip('control-plane'))("the chart's CRDs on a real API ser
       aksClass({ kubelet: { imageGCHighThresholdPercent: 1, imageGCLowThresholdPercent: 2 } }),
     ],
     ['exactly one of talos and cloudInit', Kinds.vmNodeClass, vmClass({ bootstrap: {} })],
+    ['exactly one of reservation and savingsPlan', Kinds.commitment, { ...reserved('D8s_v5', 1), spec: {} }],
+    ['spec.expires', Kinds.commitment, reserved('D8s_v5', 1, true, { expires: 'soon' })],
     ['cannot both be set', Kinds.nodeOverlay, overlay('a', { price: '1', priceAdjustment: '+1' })],
     ['extended resources only', Kinds.nodeOverlay, overlay('a', { capacity: { cpu: 1 } })],
   ])('refuse with "%s"', async (message, kind, object) => {
     await expect(plane.admin.create(kind, named('bad', object))).rejects.toThrow(message);
+  });
+
+  it('take both kinds of commitment as they are written', async () => {
+    for (const object of [reserved('D8s_v5', 4, true, { expires: '2028-06-30T00:00:00Z' }), savingsPlan(5.25)])
+      expect((await plane.admin.create(Kinds.commitment, object)).spec).toEqual(object.spec);
   });
 
   it('refuse a misspelt field from kubectl', async () => {

@@ -93,8 +93,9 @@ function bestFilling(
 /** Buys nodes on one commitment, and takes their pods out of the items. */
 function fill(worth: ReadonlyMap<Item, number>, allowance: Allowance, headroom: Headroom, work: Work): Bin[] {
   const origins = new Map<Item, Item>();
+  const affordable = allowance.offers.where((offer) => headroom.affords(offer));
   for (const item of worth.keys()) {
-    const offers = item.offers.and(allowance.offers).where((offer) => headroom.affords(offer));
+    const offers = item.offers.and(affordable);
     if (item.count > 0 && offers.holds(item.size)) origins.set({ ...item, offers }, item);
   }
   const bins: Bin[] = [];

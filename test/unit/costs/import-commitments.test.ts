@@ -18,7 +18,7 @@ const savingsPlan = {
   id: '/providers/Microsoft.BillingBenefits/savingsPlanOrders/order/savingsPlans/one',
   sku: { name: 'Compute_Savings_Plan' },
   properties: {
-    ...{ ...common, displayName: 'Plan: "all"\n# of it', expiryDateTime: '2099-01-02T03:04:05.1234567Z' },
+    ...{ ...common, displayName: 'Plán: "all"\n# of it', expiryDateTime: '2099-01-02 03:04:05.1234567+00:00' },
     commitment: { grain: 'Hourly', currencyCode: 'USD', amount: 5 },
   },
 };

@@ -24,7 +24,8 @@ const sized = (cpus: number, pods = {}, rest: Partial<NodeSketch> = {}) => ({
   pods,
   ...rest,
 });
-const facts = (nodes: NodeSketch[], view: Partial<ClusterView> = {}) => factsOf(nodes, { shapes, ...view });
+const facts = (nodes: NodeSketch[], view: Partial<ClusterView> = {}, classes = undefined) =>
+  factsOf(nodes, { shapes, ...view }, classes);
 const proposalFor = (given: DisruptionFacts) => decide(new Fleet(given)).proposal;
 const withDisruption = (disruption: object) => ({ pools: [aPool({ spec: { disruption } })] });
 const pdb = (disruptionsAllowed: number, name = 'web') => ({

@@ -5,6 +5,7 @@ import { type Claim, isStarting } from '../../shared/domain/claims/claim.ts';
 import { parseVmName, vmNameOf } from '../../shared/domain/claims/names.ts';
 import { usageOf } from '../../shared/domain/claims/usage.ts';
 import { planningInputsOf } from '../../shared/domain/demand/growable-pools.ts';
+import { prepaidLeft } from '../../shared/domain/demand/prepaid-left.ts';
 import type { DisruptionFacts } from '../../shared/domain/disruption/fleet.ts';
 import { whatKeeps } from '../../shared/domain/disruption/what-keeps.ts';
 import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
@@ -47,8 +48,9 @@ async function disruptionFacts({ deployment, claims, controls }: Records, view: 
   const { classes, quota } = supply;
   const [now, active] = [clock.now(), claims.filter(({ phase, settled }) => phase !== 'open' || !settled)];
   const { planning, limits: ceilings } = options;
+  const prepaid = prepaidLeft(view, active, supply.prices, now);
   const prospects = planningInputsOf(
-    { view, classes, quota, active, usage: usageOf(claims), ...troubles, ceilings, now },
+    { view, classes, quota, active, usage: usageOf(claims), ...troubles, ceilings, prepaid, now },
     planning,
   );
   const kubeletIdentity = settings.nodes.kubeletIdentityClientId;

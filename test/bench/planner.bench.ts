@@ -32,6 +32,15 @@ function filesOf(dataDir: string, workload: string) {
   return { filename: [join(dataDir, 'workloads', `${workload}.json`)], skus, prices, location: 'westeurope' };
 }
 
+/** The reference costs are of VMs alone. */
+function withoutExtras(input: PlanInput): PlanInput {
+  const pools = input.pools.map((pool) => ({
+    ...pool,
+    instanceTypes: pool.instanceTypes.map((type) => ({ ...type, extras: [] })),
+  }));
+  return { ...input, pools };
+}
+
 function costRow(input: PlanInput, reference: Reference[string] | undefined) {
   const result = plan(input);
   const { costPerHour: cost } = result;
@@ -180,8 +189,10 @@ export async function run({ dataDir }: { dataDir?: string }) {
   for (const name of [...Object.keys(reference), 'constrained-20k']) {
     inputs.set(name, (await readPlanInput(filesOf(dataDir, name))).input);
   }
-  console.log('Cost, in USD per hour');
-  console.table(Object.fromEntries([...inputs].map(([name, input]) => [name, costRow(input, reference[name])])));
+  console.log('Cost of the VMs alone, in USD per hour');
+  console.table(
+    Object.fromEntries([...inputs].map(([name, input]) => [name, costRow(withoutExtras(input), reference[name])])),
+  );
   console.log('The planner alone, warm, as the median of several runs');
   console.table(speedRows(inputs.get('services-100k') as PlanInput, inputs.get('constrained-20k') as PlanInput));
   if (!existsSync(CLI)) return console.log('Run `npm run build` to time the whole process too.');

@@ -107,11 +107,11 @@ export function startRig(objects: readonly object[], settings: VirtualWorldSetti
     events,
     vms: () => azure.inventory().vms.map(({ name }) => name),
     moves: async () => (await readMoves(world.services)).moves,
-    /** USD per hour for the VMs that exist. */
+    /** USD per hour for the VMs that exist, with their disks. */
     async cost() {
       const held = new Set(azure.inventory().vms.map(({ name }) => name));
       const running = (await claims.listLive()).filter((claim) => held.has(vmNameOf(claim) ?? ''));
-      return running.reduce((sum, { choice }) => sum + choice.price, 0);
+      return running.reduce((sum, { choice }) => sum + choice.price + (choice.extras ?? 0), 0);
     },
     async pods(labelSelector?: string) {
       const pods = await listAll(cluster.api, Kinds.pod, { namespace: 'default', labelSelector });

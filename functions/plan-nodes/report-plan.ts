@@ -82,7 +82,7 @@ export class PlanReporter {
       await recordEvent({
         about: { kind: Kinds.daemonSet, namespace, name },
         type: 'Warning',
-        reason: 'FitsNoSize',
+        reason: 'SetAside',
         message,
       });
     }

@@ -9,14 +9,14 @@ import type { NodeOffer } from './offers/offer.ts';
 import { cheapestOffer } from './offers/sizing.ts';
 import { binOf } from './placing/bin.ts';
 import { placesAmong, wideGroupsOf } from './placing/domains.ts';
-import { type Draft, startDraft } from './placing/draft.ts';
+import { type Draft, startDraft, type Turn } from './placing/draft.ts';
 import { Placer } from './placing/placer.ts';
 import type { TopologyGroup } from './placing/topology.ts';
 import type { PodVariant } from './placing/variant.ts';
 import type { PlanInput } from './types.ts';
 
 /** At most this many additions of nodes are tried, and fewer when the plan is large. */
-const MAX_TRIALS = 200;
+const MAX_TRIALS = 80;
 const TRIAL_WORK = 30_000;
 
 /** Whether a pod's rule counts the daemons of other nodes than its own. */
@@ -32,34 +32,34 @@ export function countsDaemons({ pending, input }: Draft): boolean {
   );
 }
 
-/** Puts each pod back on the node that it had in an earlier draft, as far as the rules still allow. */
-function replay(draft: Draft, { openNodes, bins }: Draft): void {
-  const placements = [
-    ...openNodes.map(({ placed }) => placed),
-    ...bins.map(({ parts }) => new Map(parts.map(({ variant, count }) => [variant.shape.id, count]))),
-  ];
-  const steps = draft.pending.flatMap((pods) =>
-    placements.flatMap((placed, i) => (placed?.has(pods.id) ? { pods, i, left: placed.get(pods.id) ?? 0 } : [])),
-  );
-  for (let hasPlaced = true; hasPlaced; ) {
-    hasPlaced = false;
-    for (const step of steps.filter(({ left }) => left > 0)) {
-      const placer = new Placer({ ...draft, openNodes: [at(draft.openNodes, step.i)] }, step.pods.strict);
-      for (; step.left > 0 && placer.placeOnExisting(step.pods.id); step.left--) {
-        step.pods.left--;
-        hasPlaced = true;
-      }
-    }
+/** Puts each pod back on the node that it had in an earlier draft, in the same order, where the rules still allow. */
+function replay(draft: Draft, turns: readonly Turn[]): void {
+  const byId = new Map(draft.pending.map((pods) => [pods.id, pods]));
+  const byName = new Map(draft.openNodes.map((open) => [open.node.name, open]));
+  for (const { id, node } of turns) {
+    const [pods, open] = [byId.get(id), byName.get(node)];
+    if (pods && open && new Placer({ ...draft, openNodes: [open] }, pods.strict).placeOnExisting(id)) pods.left--;
   }
 }
 
+function nameOf(index: number): string {
+  return `(new node ${index})`;
+}
+
 /** Places the pods as if these nodes were there already, and buys no others. Those left empty are dropped. */
-function placeOn(offers: readonly NodeOffer[], input: PlanInput, promoted: readonly string[], earlier?: Draft): Draft {
-  const added = offers.map((offer, i) => asExistingNode(offer, `(new node ${i})`));
+function placeOn(
+  offers: readonly NodeOffer[],
+  input: PlanInput,
+  promoted: readonly string[],
+  earlier: Turn[] = [],
+): Draft {
+  const added = offers.map((offer, i) => asExistingNode(offer, nameOf(i)));
   const draft = startDraft({ ...input, nodes: [...input.nodes, ...added] }, promoted);
   for (const offer of offers) draft.headroom.exchange(undefined, offer);
   draft.mostBins = 0;
-  if (earlier) replay(draft, earlier);
+  const turns: Turn[] = [];
+  draft.turns = turns;
+  replay(draft, earlier);
   placePending(draft, draft.pending);
   placeDespiteEmptyDomains(draft, draft.pending);
   fillAboveFloors(draft);
@@ -78,10 +78,16 @@ function placeOn(offers: readonly NodeOffer[], input: PlanInput, promoted: reado
       counts.filter(({ count }) => count > 0),
     );
   });
-  const used = bins.filter(({ podCount }) => podCount > 0).map(({ offer }) => offer);
-  return used.length < offers.length
-    ? placeOn(used, input, promoted, earlier && { ...draft, bins: bins.filter(({ podCount }) => podCount > 0) })
-    : { ...draft, bins };
+  const used = [...bins.keys()].filter((i) => at(bins, i).podCount > 0);
+  if (used.length === offers.length) return { ...draft, bins };
+  const renamed = new Map(used.map((before, i) => [nameOf(before), nameOf(i)]));
+  const kept = turns.map(({ id, node }) => ({ id, node: renamed.get(node) ?? node }));
+  return placeOn(
+    used.map((i) => at(offers, i)),
+    input,
+    promoted,
+    kept,
+  );
 }
 
 /** Nodes that might take the pods left over: in each domain that they can use, enough for all of them, or else one. */
@@ -115,7 +121,7 @@ export function recount(input: PlanInput, first: Draft): Draft {
       const added = affordable(offers, draft);
       // The others stay where they are, or are all placed again, or make way for the pods left over.
       const attempts = [
-        () => placeOn([...offersOf(draft), ...added], input, draft.promoted, draft),
+        () => placeOn([...offersOf(draft), ...added], input, draft.promoted, draft.turns),
         () => placeOn([...offersOf(draft), ...added], input, draft.promoted),
         () => placeOn([...added, ...offersOf(draft)], input, [...new Set([id, ...draft.promoted])]),
       ];

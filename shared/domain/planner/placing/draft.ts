@@ -24,6 +24,12 @@ export interface PendingShape {
   strict: PodVariant;
 }
 
+/** One pod of a shape, placed on an existing node. */
+export interface Turn {
+  id: string;
+  node: string;
+}
+
 /** A plan in the making. */
 export interface Draft extends VariantContext {
   pending: PendingShape[];
@@ -40,6 +46,8 @@ export interface Draft extends VariantContext {
   /** What may not be bought because of a hostname spread, to which a new node is an empty domain. */
   mostBins: number;
   forbidden: OfferSet;
+  /** Kept, in order, only where someone has asked for it. */
+  turns?: Turn[];
 }
 
 interface WantedShape {

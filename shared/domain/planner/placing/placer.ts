@@ -106,6 +106,7 @@ export class Placer {
   private settle(open: OpenNode, place: Domains, id: string): true {
     addTo(open.room, this.variant.size, -1);
     if (this.variant.hasHostnameRules) hostnameCountsOf(open).add(this.variant, 1);
+    this.draft.turns?.push({ id, node: open.node.name });
     open.placed ??= new Map();
     open.placed.set(id, (open.placed.get(id) ?? 0) + 1);
     recordPod(place, this.variant);

@@ -77,11 +77,13 @@ async function createNic(services: Services, machine: Machine, refresh = false):
   }
 }
 
-function securityOf({ spec }: NodeClass): Pick<VmSpec, 'encryptionAtHost' | 'trustedLaunch'> {
+function securityOf({ spec }: NodeClass, needsTrustedLaunch = false): Pick<VmSpec, 'encryptionAtHost' | 'trustedLaunch'> {
+  // Secure Boot stops unsigned drivers, so an image alone never turns it on.
+  const forImage = needsTrustedLaunch ? { secureBoot: false, vtpm: true } : undefined;
   const { secureBoot = false, vtpm = false } = spec.security?.trustedLaunch ?? {};
   return {
     encryptionAtHost: spec.security?.encryptionAtHost,
-    trustedLaunch: usesTrustedLaunch(spec) ? { secureBoot, vtpm } : undefined,
+    trustedLaunch: usesTrustedLaunch(spec) ? { secureBoot, vtpm } : forImage,
   };
 }
 
@@ -136,6 +138,6 @@ export async function requestVm(
     customData,
     ultraSsd: claim.ultraSsd,
     capacityReservationGroupId: nodeClass.spec.capacityReservationGroupID,
-    ...securityOf(nodeClass),
+    ...securityOf(nodeClass, type.needsTrustedLaunch),
   });
 }

@@ -21,5 +21,6 @@ export async function withFeatures(
     // Azure takes an image that declares no controller for SCSI alone.
     diskControllers: features.diskControllers ?? ['SCSI'],
     plan: image.plan ?? features.plan,
+    needsTrustedLaunch: features.securityType?.toLowerCase() === 'trustedlaunch' || undefined,
   };
 }

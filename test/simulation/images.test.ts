@@ -95,6 +95,14 @@ describe('a VM', () => {
     expect(await start(image, { features: { plan: PLAN } }).runs()).toBe(true);
   });
 
+  it('has trusted launch when its image boots in no other way, on a size that has it', async () => {
+    const features = { securityType: 'TrustedLaunch', architecture: 'amd64' };
+    const rig = start({ id: GALLERY }, { features });
+    expect([await rig.runs(), rig.sizes]).toEqual([true, ['Standard_F2s_v2']]);
+    const withNone = start({ id: GALLERY }, { features: { ...features, architecture: 'arm64' } });
+    expect([await withNone.runs(), withNone.sizes]).toEqual([false, []]);
+  });
+
   it('forwards packets when its class asks', async () => {
     const rig = start({ id: GALLERY }, { spec: { ipForwarding: true } });
     await rig.runs();

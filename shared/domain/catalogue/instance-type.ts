@@ -50,6 +50,8 @@ export interface InstanceType {
   /** The first of the class's images that this size can boot. */
   image: ImageReference;
   plan?: PurchasePlan;
+  /** That image's. */
+  needsTrustedLaunch?: boolean;
   /** The size's, where Azure lists them. */
   diskControllers?: readonly string[];
   acceleratedNetworking: boolean;

@@ -13,8 +13,14 @@ function sharesController(sku: Sku, image: ResolvedImage): boolean {
   return !controllers || !sku.diskControllers || controllers.some((name) => sku.diskControllers?.includes(name));
 }
 
+function obstacleTo(sku: Sku, image: ResolvedImage): string | undefined {
+  if (image.needsTrustedLaunch && !sku.trustedLaunch) return "it lacks trusted launch, which the class's image needs";
+  if (sharesController(sku, image)) return undefined;
+  return `it boots only from ${sku.diskControllers?.join(' or ')} disks, which the class's image does not declare`;
+}
+
 /**
- * The first image that the size can boot. When only its disk controller is in the way, the size stays known with
+ * The first image that the size can boot. When only a feature is in the way, the size stays known with
  * the `obstacle`, so that a pod that asks for it is told why it waits.
  */
 export function chooseImage(
@@ -22,9 +28,6 @@ export function chooseImage(
   sku: Sku,
 ): { image: ResolvedImage; obstacle?: string } | undefined {
   const suited = images.filter(({ arch, generation }) => arch === sku.arch && sku.generations.includes(generation));
-  const image = suited.find((candidate) => sharesController(sku, candidate));
-  if (image) return { image };
-  if (!suited[0]) return undefined;
-  const needed = sku.diskControllers?.join(' or ');
-  return { image: suited[0], obstacle: `it boots only from ${needed} disks, which the class's image does not declare` };
+  const image = suited.find((candidate) => !obstacleTo(sku, candidate)) ?? suited[0];
+  return image && { image, obstacle: obstacleTo(sku, image) };
 }

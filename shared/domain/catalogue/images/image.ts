@@ -22,6 +22,8 @@ export const resolvedImageSchema = z.object({
   /** Absent when it is not known. */
   diskControllers: z.array(z.enum(DISK_CONTROLLERS)).optional(),
   plan: purchasePlanSchema.optional(),
+  /** It boots in no other way, as one captured from such a VM does. */
+  needsTrustedLaunch: z.literal(true).optional(),
 });
 export type ResolvedImage = z.infer<typeof resolvedImageSchema>;
 

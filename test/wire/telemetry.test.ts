@@ -36,14 +36,14 @@ it('sends metrics over TLS and logs to the host from the built bundle, whose rou
   const folder = folderOf({ 'package.json': { type: 'module' } });
   await promisify(execFile)(process.execPath, ['scripts/build.mjs', '--out', folder, 'functions']);
   const { received, cert, insights } = await serveInsights();
-  const { world, deployment, app, run } = started();
+  const { world, app, run } = started();
   await run([], MINUTE);
   onTestFinished(() => metrics.disable());
 
   const told = [];
   const load = async () => {
     const { registerFunctions } = await import(pathToFileURL(join(folder, 'functions', 'register.js')).href);
-    const [{ options, clock }, { credential }] = [deployment, app];
+    const [{ options, clock }, { credential }] = [world, app];
     const transports = { ...world.services, publisher: world.broker };
     const endpoints = { clientOptions: { tlsOptions: { ca: cert } } };
     registerFunctions({ options, clock, credential, insights, transports, endpoints });

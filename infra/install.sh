@@ -60,8 +60,19 @@ fi
 for crd in chart/crds/*.yaml; do
   if [[ -f $crd ]]; then kubectl apply --server-side --force-conflicts --field-manager joiner --filename "$crd"; fi
 done
-helm upgrade joiner chart --install --namespace "$NAMESPACE" --create-namespace --skip-crds \
-  --values values.json --values generated-values.json
+install_chart() {
+  helm upgrade joiner chart --install --namespace "$NAMESPACE" --create-namespace --skip-crds \
+    --values values.json --values generated-values.json "$@"
+}
+# A forwarder keeps its image until step 8, since the old functions may not read what a new one sends.
+running=$(kubectl get deployment/joiner-forwarder --namespace "$NAMESPACE" --ignore-not-found \
+  --output 'jsonpath={.spec.template.spec.containers[0].image}')
+if [[ $running ]]; then
+  printf '{ "image": { "reference": "%s" } }\n' "$running" >running-values.json
+  install_chart --values running-values.json
+else
+  install_chart
+fi
 
 # 6. On a cluster without Entra, the functions' token. It goes through a file, so that it is in no command line.
 if [[ $TOKEN ]]; then
@@ -77,5 +88,8 @@ fi
 # 7. The functions.
 patiently az functionapp deployment source config-zip --subscription "$SUBSCRIPTION" --resource-group "$GROUP" \
   --name "$name" --src functions.zip --build-remote false
+
+# 8. After an upgrade, the new forwarder.
+if [[ $running ]]; then install_chart; fi
 
 echo 'Joiner is installed. Check it with joiner doctor.'

@@ -397,6 +397,16 @@ describe.runIf(tools)('the Bicep template', () => {
     });
     expect(await stateOf(manual, join(folder, 'joiner.settings.json'))).toEqual(await stateOf(direct, direct.settings));
     expect(manual.azure.parameters).toMatchObject(direct.azure.parameters);
+
+    // As an upgrade, they change the forwarder last.
+    manual.cluster.values.image.reference = 'example.com/earlier:1';
+    const zip = manual.azure.commands['az functionapp deployment source config-zip'];
+    let meanwhile: string;
+    zip.run = () => {
+      meanwhile = manual.cluster.values.image.reference;
+    };
+    await manual.install(folder);
+    expect([meanwhile, manual.cluster.values]).toEqual(['example.com/earlier:1', direct.cluster.values]);
   });
 
   it.each([

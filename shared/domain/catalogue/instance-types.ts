@@ -109,10 +109,10 @@ function offeringsOf(sku: Sku, prices: PriceTable, location: string): Offering[]
   });
 }
 
-function ephemeralPlacement({ spec }: NodeClass, sku: Sku): InstanceType['ephemeralOsDisk'] {
+function ephemeralPlacement({ spec }: NodeClass, sku: Sku, image: ResolvedImage): InstanceType['ephemeralOsDisk'] {
   if (spec.osDiskType === 'Managed' || spec.osDiskSizeGB > MAX_EPHEMERAL_GIB) return undefined;
   // Trusted launch keeps the VM's guest state there too.
-  const needed = (spec.osDiskSizeGB + (usesTrustedLaunch(spec) ? 1 : 0)) * GIB;
+  const needed = (spec.osDiskSizeGB + (usesTrustedLaunch(spec) || image.needsTrustedLaunch ? 1 : 0)) * GIB;
   return sku.osDiskPlacements.find(({ bytes }) => bytes >= needed)?.placement;
 }
 
@@ -150,7 +150,7 @@ export function buildInstanceTypes(
     // Without a zone it would still land in one of those, and be refused.
     const isBarred = sku.zones.length === 0 && sku.restrictions.zones.length > 0;
     const unavailable = obstacle ?? (isBarred ? 'the subscription may use it in none of its zones' : undefined);
-    const ephemeralOsDisk = ephemeralPlacement(nodeClass, sku);
+    const ephemeralOsDisk = ephemeralPlacement(nodeClass, sku, image);
     const osDiskType = diskTypeFor(sku);
     const managedDisk = ephemeralOsDisk ? undefined : { gib: osDiskSizeGB, type: osDiskType };
     return {
@@ -165,6 +165,7 @@ export function buildInstanceTypes(
       offerings: unavailable ? offerings.map((offering) => ({ ...offering, unavailable })) : offerings,
       image: image.reference,
       plan: image.plan,
+      needsTrustedLaunch: image.needsTrustedLaunch,
       diskControllers: sku.diskControllers,
       acceleratedNetworking: sku.acceleratedNetworking,
       ephemeralOsDisk,

@@ -72,6 +72,10 @@ class FakeCluster {
       run: () =>
         (this.values?.functions.tokens ?? []).map((name) => `secret/joiner-functions-token-${name}\n`).join(''),
     },
+    'kubectl get deployment/joiner-forwarder': {
+      flags: `${KUBECTL} namespace ignore-not-found! output`,
+      run: () => this.values?.image.reference ?? '',
+    },
     'kubectl get': { flags: `${KUBECTL} namespace output`, operands: 1, run: (_, [name]) => btoa(`stub-of-${name}`) },
     'kubectl diff': { flags: `${KUBECTL} filename`, run: () => '' },
     'kubectl wait': { flags: `${KUBECTL} namespace for timeout`, operands: 1, run: () => '' },

@@ -77,7 +77,10 @@ async function createNic(services: Services, machine: Machine, refresh = false):
   }
 }
 
-function securityOf({ spec }: NodeClass, needsTrustedLaunch = false): Pick<VmSpec, 'encryptionAtHost' | 'trustedLaunch'> {
+function securityOf(
+  { spec }: NodeClass,
+  needsTrustedLaunch = false,
+): Pick<VmSpec, 'encryptionAtHost' | 'trustedLaunch'> {
   // Secure Boot stops unsigned drivers, so an image alone never turns it on.
   const forImage = needsTrustedLaunch ? { secureBoot: false, vtpm: true } : undefined;
   const { secureBoot = false, vtpm = false } = spec.security?.trustedLaunch ?? {};

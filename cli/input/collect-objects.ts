@@ -44,6 +44,12 @@ function isFamiliar(group: string): boolean {
   return !group.includes('.') || KNOWN_KINDS.some((kind) => kind.group === group);
 }
 
+function knownKindOf({ apiVersion, kind }: z.infer<typeof typeSchema>): KnownKind | undefined {
+  // Several schedulers have a kind of this name.
+  if (kind === Known.podGroup.kind) return Known.podGroup.apiVersions.includes(apiVersion) ? Known.podGroup : undefined;
+  return isFamiliar(groupOf(apiVersion)) ? KNOWN_KINDS.find((known) => known.kind === kind) : undefined;
+}
+
 /** Helm runs these only for `helm test`, a rollback or an uninstall. */
 function isIdleHook(object: unknown): boolean {
   const hooks = valueAt(object, ['metadata', 'annotations', 'helm.sh/hook']);
@@ -128,7 +134,7 @@ export class ObjectCollector {
     const type = conform(typeSchema, source, this.problems);
     if (!type) return;
     const group = groupOf(type.apiVersion);
-    const kind = isFamiliar(group) ? KNOWN_KINDS.find((known) => known.kind === type.kind) : undefined;
+    const kind = knownKindOf(type);
     if (isIdleHook(object)) countIn(this.skipped, 'Helm hook');
     else if (kind === Known.nodeClaim && isBought(object)) this.boughtNodeClaims++;
     else if (kind) this.#addKnown(source, object, kind);

@@ -1,5 +1,6 @@
 import type { z } from 'zod';
 import { aksNodeClassSchema } from '../../shared/api/aks-node-class.ts';
+import { capacityBufferSchema } from '../../shared/api/capacity-buffer.ts';
 import { commitmentSchema } from '../../shared/api/commitment.ts';
 import * as devices from '../../shared/api/core/devices.ts';
 import { nodeSchema } from '../../shared/api/core/node.ts';
@@ -7,6 +8,7 @@ import { podSchema } from '../../shared/api/core/pod.ts';
 import * as storage from '../../shared/api/core/storage.ts';
 import { daemonSetSchema, namespaceSchema, podDisruptionBudgetSchema } from '../../shared/api/core/workloads.ts';
 import { ForeignKinds } from '../../shared/api/foreign-kinds.ts';
+import { podGroupSchema, provisioningRequestSchema } from '../../shared/api/gangs.ts';
 import { apiVersionOf, Kinds, type ResourceKind } from '../../shared/api/kinds.ts';
 import { nodeClaimSchema } from '../../shared/api/node-claim.ts';
 import { nodeOverlaySchema } from '../../shared/api/node-overlay.ts';
@@ -56,6 +58,13 @@ const Settings = {
     'v1beta1',
   ),
   resourceSlice: known(ForeignKinds.resourceSlice, devices.resourceSliceSchema, 'v1beta2', 'v1beta1'),
+  podTemplate: known(ForeignKinds.podTemplate, own.podTemplateObjectSchema),
+  capacityBuffer: known(ForeignKinds.capacityBuffer, capacityBufferSchema, 'v1alpha1'),
+  provisioningRequest: known(ForeignKinds.provisioningRequest, provisioningRequestSchema, 'v1beta1'),
+  podGroup: {
+    ...known(ForeignKinds.podGroup, podGroupSchema),
+    apiVersions: [ForeignKinds.podGroup, ForeignKinds.volcanoPodGroup].map(apiVersionOf),
+  },
   node: known(Kinds.node, nodeSchema),
   csiNode: known(Kinds.csiNode, storage.csiNodeSchema),
 };

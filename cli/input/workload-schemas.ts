@@ -18,6 +18,8 @@ export const replicatedSchema = z.object({
   }),
 });
 
+export const podTemplateObjectSchema = z.object({ metadata: objectMetaSchema, template: podTemplateSchema });
+
 const jobSpecSchema = z.object({
   parallelism: count.default(1),
   completions: z.int().nonnegative().optional(),

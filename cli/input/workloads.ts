@@ -1,4 +1,5 @@
 import type { ObjectMeta } from '../../shared/api/core/meta.ts';
+import { QUEUE_LABEL } from '../../shared/api/gangs.ts';
 import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import { countOf } from '../output.ts';
 import type { Admission, RawPodSpec } from './admission.ts';
@@ -47,6 +48,17 @@ function podsOfJob({ suspend, parallelism, completions }: JobSpec, succeeded = 0
   return suspend ? 0 : Math.max(0, Math.min(parallelism, (completions ?? Number.POSITIVE_INFINITY) - succeeded));
 }
 
+/** A manifest for Kueue is suspended only until it is admitted. One from a cluster, which has a status, still waits. */
+function isSubmittedToQueue({
+  metadata,
+  status,
+}: {
+  metadata: ObjectMeta;
+  status?: { conditions?: unknown };
+}): boolean {
+  return metadata.labels?.[QUEUE_LABEL] !== undefined && !status?.conditions;
+}
+
 function controllersIn(objects: ObjectSet): Map<string, Controller> {
   const autoscalers = new Map(
     objects.all(Known.autoscaler).map((entry) => {
@@ -73,7 +85,9 @@ function controllersIn(objects: ObjectSet): Map<string, Controller> {
       entry,
       specPath: ['spec'],
       countField: 'parallelism',
-      wanted: isOver ? 0 : podsOfJob(spec, status?.succeeded),
+      wanted: isOver
+        ? 0
+        : podsOfJob({ ...spec, suspend: spec.suspend && !isSubmittedToQueue(entry.data) }, status?.succeeded),
     };
   });
   const cronJobs = objects.all(Known.cronJob).map((entry) => {
@@ -177,7 +191,7 @@ export function settleWorkloads(objects: ObjectSet, admission: Admission): Settl
     if (parent?.entry.kind.kind === Known.cronJob.kind) parent.wanted = Math.max(parent.wanted, controller.wanted);
   }
   settlePods(objects, controllers, admission, settled);
-  const suspended = objects.all(Known.job).filter(({ data }) => data.spec.suspend);
+  const suspended = objects.all(Known.job).filter(({ data }) => data.spec.suspend && !isSubmittedToQueue(data));
   if (suspended.length > 0) {
     const names = suspended.map(({ data }) => titleOf(Known.job.kind, data.metadata)).join(', ');
     settled.notices.push(`What is suspended counts for no pods: ${names}. To price one, remove its suspend.`);

@@ -40,6 +40,7 @@ const TELLINGS: Record<string, (line: Line, currency: string) => string> = {
   'node-open': ({ node }) => `${node} is ready and open`,
   unschedulable: ({ workload, count, msg }) => `${workload}: no node for ${countOf(count, 'pod')}. ${msg}`,
   disruption: ({ msg }) => msg,
+  provisioned: ({ msg }) => msg,
   'node-closed': ({ msg }) => msg,
   'claim-terminating': ({ msg }) => msg,
   'claim-gone': ({ msg }) => msg,

@@ -1,4 +1,5 @@
 import { objectMetaSchema } from '../../shared/api/core/meta.ts';
+import { QUEUE_LABEL } from '../../shared/api/gangs.ts';
 import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import { titleOf } from '../input/object-set.ts';
 import type { Manifests } from '../input/read-manifests.ts';
@@ -16,11 +17,13 @@ function fromNothing(
       object,
       kind === 'Job' ? ['spec', 'completions'] : ['spec', 'jobTemplate', 'spec', 'completions'],
     );
+    const queue = valueAt(object, ['metadata', 'labels', QUEUE_LABEL]);
+    const isQueued = queue !== undefined && pods > 0;
     return {
       apiVersion: 'batch/v1',
       kind: 'Job',
-      metadata: { name, namespace },
-      spec: { parallelism: pods, completions, template },
+      metadata: { name, namespace, ...(isQueued && { labels: { [QUEUE_LABEL]: queue } }) },
+      spec: { parallelism: pods, completions, template, ...(isQueued && { suspend: true }) },
     };
   }
   return { ...object, spec: { ...(object.spec as object), replicas: pods }, status: undefined };

@@ -3,6 +3,7 @@ import { Kinds } from '../../shared/api/kinds.ts';
 import type { ViewBuilder } from '../../shared/domain/view/view-builder.ts';
 import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import { kindOf } from '../input/known-kinds.ts';
+import { titleOf } from '../input/object-set.ts';
 import type { Manifests } from '../input/read-manifests.ts';
 import type { Workload } from '../input/workloads.ts';
 
@@ -43,8 +44,24 @@ export function addManifests(builder: ViewBuilder, { objects, services, workload
     if (object.kind === Kinds.persistentVolumeClaim.kind) names.claims.add(qualifiedName(object.metadata));
     builder.set(kindOf(object), object, now, { pending: true });
   }
+  const isScalable = ({ kind }: KubeObject): boolean =>
+    kind === Kinds.deployment.kind || kind === Kinds.statefulSet.kind;
+  const scalables = new Map(
+    objects.filter(isScalable).map((object) => [titleOf(object.kind ?? '', object.metadata), object]),
+  );
   for (const workload of workloads) {
     const { kind, namespace, name, template, count, claimTemplates } = workload;
+    const scalable = scalables.get(titleOf(kind, workload));
+    // A buffer's percentage is of all its replicas, and the object now counts only those that are still to be made.
+    if (scalable)
+      builder.set(
+        kindOf(scalable),
+        {
+          ...scalable,
+          spec: { ...(scalable.spec as object), replicas: count + workload.runningPods.length },
+        } as KubeObject,
+        now,
+      );
     const pods = podsWithClaims(workload, names);
     for (const pod of pods) builder.set(Kinds.pod, pod, now, { pending: true });
     builder.addTemplate({

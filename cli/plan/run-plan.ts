@@ -3,7 +3,6 @@ import { estimateNote } from '../../shared/domain/catalogue/extras.ts';
 import { whySetAside } from '../../shared/domain/planner/explain.ts';
 import { firstFitCost } from '../../shared/domain/planner/first-fit.ts';
 import { lowerBound } from '../../shared/domain/planner/lower-bound.ts';
-import { plan } from '../../shared/domain/planner/plan.ts';
 import type { PlanInput, PlanSettings } from '../../shared/domain/planner/types.ts';
 import { type Context, ExitCode } from '../context.ts';
 import { billOf } from '../cost/bill.ts';
@@ -16,6 +15,7 @@ import type { OutputFlags } from '../output.ts';
 import { colorsFor, countOf, writeJson, writeNotices } from '../output.ts';
 import { renderConsolidation, toConsolidationReport } from './consolidation.ts';
 import { readPlanInput } from './plan-input.ts';
+import { planWhole } from './plan-whole.ts';
 import { renderReport } from './render.ts';
 import { byWorkload, type PlanReport, toReport } from './report.ts';
 import { StandingNodes } from './standing-nodes.ts';
@@ -54,17 +54,18 @@ export async function runPlan(flags: PlanFlags, context: Context): Promise<void>
   const { catalogue, subject } = prepared;
   const notices = [...prepared.notices, ...standing.notices];
   writeNotices(context.stderr, notices);
-  const result = plan(input);
+  const { plan: result, served, notices: unresolved } = planWhole(input, subject.view);
   const [wholeInput, wholePlan] = standing.addTo(result);
   const report = toReport(
     wholeInput,
     wholePlan,
-    { lowerBound: lowerBound(input, result) + netCost, firstFit: firstFitCost(input) + netCost },
+    { lowerBound: lowerBound(served, result) + netCost, firstFit: firstFitCost(served) + netCost },
     catalogue.currency,
   );
   const savings = subject.view.nodes.length > 0 ? findSavings({ ...prepared, input }, result) : undefined;
   const warnings = [
     ...new Set([
+      ...unresolved,
       ...cautions(wholeInput, report),
       ...(result.setAside ?? []).map(whySetAside),
       ...(savings ? cautionsAbout(savings, catalogue.currency) : []),

@@ -15,6 +15,7 @@ import type { Autoscaler } from '../input/workload-schemas.ts';
 import { countOf, formatMoney } from '../output.ts';
 import { toConsolidationReport } from '../plan/consolidation.ts';
 import type { Prepared } from '../plan/plan-input.ts';
+import { planWhole } from '../plan/plan-whole.ts';
 import { StandingNodes } from '../plan/standing-nodes.ts';
 import { type BlockerCost, blockerCosts } from './blocker-costs.ts';
 import { growthOf } from './peak.ts';
@@ -126,7 +127,7 @@ export function toCostReport(prepared: Prepared, autoscalers: readonly Autoscale
   const { input } = standing;
   const { view } = subject;
   const { currency, location } = catalogue;
-  const result = plan(input);
+  const result = planWhole(input, view).plan;
   const [wholeInput, whole] = standing.addTo(result);
   const savings = findSavings(
     { ...prepared, input },

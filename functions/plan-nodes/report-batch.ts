@@ -78,6 +78,8 @@ export class BatchReporter {
       const object = served && (await kubernetes.get(served, { namespace, name }));
       if (!object || object.metadata.uid !== uid || contradicts(object, status)) return;
       await writeStatus(this.#services, served, object, status.verdicts, status.fields);
+      if (status.verdicts.some((verdict) => verdict.type === 'Provisioned' && verdict.status === 'True'))
+        this.#services.log.info({ event: 'provisioned' }, `${kind.kind} ${namespace}/${name} is provisioned`);
     });
   }
 

@@ -1,6 +1,8 @@
 import type { z } from 'zod';
 import { aksNodeClassSchema } from './aks-node-class.ts';
+import { capacityBufferSchema } from './capacity-buffer.ts';
 import { commitmentSchema } from './commitment.ts';
+import { ForeignKinds } from './foreign-kinds.ts';
 import { Kinds, type ResourceKind } from './kinds.ts';
 import { Label } from './labels.ts';
 import { nodeClaimSchema } from './node-claim.ts';
@@ -95,6 +97,18 @@ const DEFINITIONS: readonly Definition[] = [
     ],
   },
   {
+    kind: ForeignKinds.capacityBuffer,
+    schema: capacityBufferSchema,
+    shortNames: ['cb'],
+    deprecatedVersion: 'v1alpha1',
+    columns: [
+      column('Replicas', '.status.replicas', 'integer'),
+      column('Room', '.status.conditions[?(@.type=="Provisioning")].reason'),
+      AGE,
+      wide(column('Message', '.status.conditions[?(@.type=="Provisioning")].message')),
+    ],
+  },
+  {
     kind: Kinds.aksNodeClass,
     schema: aksNodeClassSchema,
     shortNames: ['aksnc', 'aksncs'],
@@ -122,7 +136,7 @@ function toCrd({ kind, schema, columns, shortNames, deprecatedVersion, scale }: 
     metadata: { name: `${kind.plural}.${kind.group}` },
     spec: {
       group: kind.group,
-      scope: 'Cluster',
+      scope: kind.namespaced ? 'Namespaced' : 'Cluster',
       names: {
         kind: kind.kind,
         listKind: `${kind.kind}List`,

@@ -14,6 +14,8 @@ import { Annotation } from './labels.ts';
 
 export const CHECK_CAPACITY = 'check-capacity.autoscaling.x-k8s.io';
 export const ATOMIC_SCALE_UP = 'best-effort-atomic-scale-up.autoscaling.x-k8s.io';
+/** On a Job that Kueue admits. */
+export const QUEUE_LABEL = 'kueue.x-k8s.io/queue-name';
 const POD_GROUP_LABEL = 'scheduling.x-k8s.io/pod-group';
 
 /** Of scheduler-plugins or of Volcano. */

@@ -26,7 +26,10 @@ function missingFrom(paths, names) {
 }
 
 describe('each scheduling rule', () => {
-  const NOT_RULES = 'id workload role uncontrolled finishes safeToEvict successor deletionCost blocked'.split(' ');
+  const NOT_RULES =
+    'id workload role uncontrolled finishes safeToEvict successor scheduler gang placeholder deletionCost blocked'.split(
+      ' ',
+    );
   const PREFERENCES = ['preferredNodeTerms', 'priority'];
   const rules = Object.keys(podShapeSchema.shape).filter((name) => ![...NOT_RULES, ...PREFERENCES].includes(name));
   // The binder and the stand-in scheduler read volumes from the cluster.

@@ -1,12 +1,10 @@
 // Kueue as it is with ample quota and one admission check: each queued Job waits for a ProvisioningRequest.
 import type { Condition } from '../../../shared/api/core/meta.ts';
 import { ForeignKinds } from '../../../shared/api/foreign-kinds.ts';
+import { ATOMIC_SCALE_UP, QUEUE_LABEL } from '../../../shared/api/gangs.ts';
 import { apiVersionOf, type ResourceKind } from '../../../shared/api/kinds.ts';
 import { ClusterKinds, controllerOf, type Stored, type Workload } from '../objects.ts';
 import type { Context } from './context.ts';
-
-export const QUEUE_LABEL = 'kueue.x-k8s.io/queue-name';
-const CLASS_NAME = 'best-effort-atomic-scale-up.autoscaling.x-k8s.io';
 
 type Request = Stored<unknown, { conditions?: Condition[] }>;
 
@@ -25,11 +23,11 @@ function reconcile({ store }: Context, job: Workload): void {
       store.insert(kind, { apiVersion: apiVersionOf(kind), kind: kind.kind, metadata, spec: undefined, ...fields });
     create(ForeignKinds.podTemplate, { template });
     const podSets = [{ podTemplateRef: { name: ref.name }, count: Math.max(1, Math.min(parallelism, completions)) }];
-    create(ForeignKinds.provisioningRequest, { spec: { provisioningClassName: CLASS_NAME, podSets } });
+    create(ForeignKinds.provisioningRequest, { spec: { provisioningClassName: ATOMIC_SCALE_UP, podSets } });
   } else if (request.status?.conditions?.some(({ type, status }) => type === 'Provisioned' && status === 'True')) {
     const annotations = {
       'autoscaling.x-k8s.io/consume-provisioning-request': ref.name,
-      'autoscaling.x-k8s.io/provisioning-class-name': CLASS_NAME,
+      'autoscaling.x-k8s.io/provisioning-class-name': ATOMIC_SCALE_UP,
     };
     store.merge(ClusterKinds.job, job, { spec: { suspend: false, template: { metadata: { annotations } } } });
   }

@@ -45,7 +45,7 @@ describe('a first installation', () => {
       image: { reference: `joinerabc.azurecr.invalid/${image}` },
       functions: { principalId: 'functions-principal', tokens: [] },
     });
-    expect(cluster.crds.size).toBe(6);
+    expect(cluster.crds.size).toBe(7);
     expect(Object.keys(azure.zip).sort()).toEqual(['host.json', 'main.js', 'package.json']);
     expect((await readDeployment({ settings }, {})).options.limits).toEqual({ maxVcpus: 400, maxHourlyCost: 25.5 });
     expect(stdout).toContain('Alerts go to nobody');

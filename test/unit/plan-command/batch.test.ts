@@ -1,0 +1,76 @@
+import { fileURLToPath } from 'node:url';
+import { describe, expect, it } from 'vitest';
+import { register as local } from '../../../cli/local/command.ts';
+import { buffer, gang, podTemplate, request } from '../../support/batch-objects.ts';
+import { nodeClass, pool } from '../../support/claim-world.ts';
+import { joiner } from '../input/harness.ts';
+
+const example = (path) => ['-f', fileURLToPath(new URL(`../../../examples/${path}.yaml`, import.meta.url))];
+const planOf = (items) =>
+  joiner(['plan', '-f', '-', '-o', 'json'], JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
+
+describe('joiner plan', () => {
+  it.each([false, true])(
+    'puts a gang in one zone, and buys no part of one that would pass a limit (Volcano: %s)',
+    async (volcano) => {
+      const whole = (await planOf([nodeClass(), pool(), ...gang('train', 4, { volcano })])).json();
+      expect(whole.nodes.map(({ zone }) => zone)).toEqual(Array(4).fill(whole.nodes[0].zone));
+
+      const { code, json } = await planOf([
+        nodeClass(),
+        pool({ limits: { cpu: 8 } }),
+        ...gang('train', 4, { volcano }),
+      ]);
+      expect([code, json().nodes, json().firstFitCostPerHour]).toEqual([3, [], 0]);
+      expect(json().unschedulable[0]).toMatchObject({
+        count: 4,
+        reason: expect.stringContaining('room for only 2 of the 4'),
+      });
+    },
+  );
+
+  it('gives a request its nodes before a buffer', async () => {
+    const spare = buffer({ podTemplateRef: { name: 'job' }, replicas: 2 });
+    const { json } = await planOf([
+      nodeClass(),
+      pool({ limits: { cpu: 12 } }),
+      podTemplate('job', '3'),
+      request('job', 2),
+      spare,
+    ]);
+    const [ofRequest, ofBuffer] = ['ProvisioningRequest default/job', 'CapacityBuffer default/spare'];
+    expect(json().nodes.map(({ pods }) => pods[0].workload)).toEqual([ofRequest, ofRequest, ofBuffer]);
+    expect(json().unschedulable).toMatchObject([{ workload: ofBuffer, count: 1 }]);
+  });
+
+  it.each([
+    [{ replicas: 2, percentage: 25 }, 3],
+    [{ replicas: 5, percentage: 25 }, 5],
+    [{ replicas: 5, limits: { cpu: 2, memory: '100Gi' } }, 4],
+    [{ limits: { memory: '6Gi' } }, 6],
+  ])('counts a buffer of %j on ten replicas as %i pods', async (spec, pods) => {
+    const { template } = podTemplate('', '500m');
+    const web = {
+      apiVersion: 'apps/v1',
+      kind: 'Deployment',
+      metadata: { name: 'web' },
+      spec: { replicas: 10, template },
+    };
+    const { json } = await planOf([web, buffer({ scalableRef: { kind: 'Deployment', name: 'web' }, ...spec })]);
+    expect(json().pods.onNewNodes).toBe(10 + pods);
+  });
+
+  it('names a buffer that it cannot resolve', async () => {
+    const { stderr } = await planOf([buffer({ podTemplateRef: { name: 'absent' }, replicas: 1 })]);
+    expect(stderr).toContain('CapacityBuffer default/spare gets no nodes: there is no PodTemplate default/absent.');
+  });
+});
+
+it('runs the examples of a buffer and a Kueue job', async () => {
+  const files = ['quickstart/pool', 'aks/gpu', 'batch/buffer', 'batch/kueue-job'].flatMap(example);
+  const { code, stderr, json } = await joiner(['local', ...files, '-o', 'json'], '', [local]);
+  expect([code, json().pods], stderr).toEqual([0, { running: 10, pending: 0 }]);
+  const gpus = json().nodes.filter(({ nodePool }) => nodePool === 'gpu');
+  expect(new Set(gpus.map(({ zone }) => zone)).size).toBe(1);
+  expect(stderr).toContain('ProvisioningRequest default/job-train is provisioned');
+});

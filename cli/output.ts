@@ -3,6 +3,7 @@ import Table from 'cli-table3';
 import { type Command, Option } from 'commander';
 import picocolors from 'picocolors';
 import { escapeControls } from '../shared/base/escape-controls.ts';
+import { HOURS_PER_MONTH } from '../shared/base/time.ts';
 import type { Context } from './context.ts';
 
 export interface OutputFlags<More extends string = never> {
@@ -10,9 +11,6 @@ export interface OutputFlags<More extends string = never> {
 }
 
 export type Colors = ReturnType<typeof picocolors.createColors>;
-
-/** The month of Azure's pricing calculator. */
-export const HOURS_PER_MONTH = 730;
 
 export function addOutputFlag(command: Command, ...more: string[]): Command {
   return command.addOption(

@@ -1,5 +1,6 @@
 import { normalizeLocation } from '../shared/base/location.ts';
-import { extrasOf, HOURS_A_MONTH, totalOf } from '../shared/domain/catalogue/extras.ts';
+import { HOURS_PER_MONTH } from '../shared/base/time.ts';
+import { extrasOf, totalOf } from '../shared/domain/catalogue/extras.ts';
 
 /** Sizes that differ only in scale. `#` in the name stands for the number of vCPUs. */
 interface Series {
@@ -89,7 +90,7 @@ function extraPrices(location: string): unknown[] {
     .flatMap((gib) => extrasOf({ managedDisk: { gib, type: 'Premium_LRS' } }, {}))
     .map(({ name, perHour }) => ({
       ...shared,
-      retailPrice: Number((perHour * HOURS_A_MONTH).toFixed(2)),
+      retailPrice: Number((perHour * HOURS_PER_MONTH).toFixed(2)),
       meterName: `${name} LRS Disk`,
       productName: 'Premium SSD Managed Disks',
       serviceName: 'Storage',

@@ -1,6 +1,6 @@
 // Rounded amounts that still add up.
 
-import { HOURS_PER_MONTH } from '../output.ts';
+import { HOURS_PER_MONTH } from '../../shared/base/time.ts';
 
 export interface Amount {
   /** To a millionth. */

@@ -1,9 +1,10 @@
+import { HOURS_PER_MONTH } from '../../shared/base/time.ts';
 import type { CommitmentUse } from '../../shared/domain/catalogue/commitments.ts';
 import type { InstanceType } from '../../shared/domain/catalogue/instance-type.ts';
 import type { CapacityType } from '../../shared/domain/model/capacity-types.ts';
 import { type ShapeCounts, totalCount } from '../../shared/domain/model/resources.ts';
 import type { Plan, PlanInput, PlannedNode } from '../../shared/domain/planner/types.ts';
-import { HOURS_PER_MONTH, roundMoney } from '../output.ts';
+import { roundMoney } from '../output.ts';
 import { roundedUses } from './commitments.ts';
 
 export interface WorkloadCount {

@@ -10,3 +10,6 @@ export const NEVER = Number.MAX_SAFE_INTEGER;
 export function toTimestamp(time: number): string {
   return new Date(time).toISOString().replace(/\.\d+Z$/, 'Z');
 }
+
+/** The month of Azure's prices. */
+export const HOURS_PER_MONTH = 730;

@@ -29,7 +29,7 @@ export interface Balance {
   usedBy(vm: BilledVm): number;
 }
 
-export interface VmCover {
+interface VmCover {
   /** The part of `price` times `count` that is not billed, because commitments cover it. */
   prepaidPerHour: number;
   /** How much it uses of each commitment, and what that much of the commitment costs. */

@@ -1,9 +1,7 @@
 // What Azure bills for a node beside its VM: a managed OS disk, and a public IP.
 
+import { HOURS_PER_MONTH } from '../../base/time.ts';
 import type { PriceTable } from './prices.ts';
-
-/** Azure prices a disk by the month, and bills it by the hour. */
-export const HOURS_A_MONTH = 730;
 
 export type DiskType = 'Premium_LRS' | 'StandardSSD_LRS';
 
@@ -23,7 +21,7 @@ const ESTIMATED_PUBLIC_IP = 0.005;
 /** The key of a public IP's price in `PriceTable.extras`. A disk's is its tier. */
 export const PUBLIC_IP = 'public IP';
 
-export interface NodeParts {
+interface NodeParts {
   /** Absent for an ephemeral disk, which is free. */
   managedDisk?: { gib: number; type: DiskType };
   publicIp?: boolean;
@@ -50,7 +48,7 @@ export function extrasOf({ managedDisk, publicIp }: NodeParts, prices: Pick<Pric
   if (managedDisk) {
     const { number, estimate } = TIERS.find(({ gib }) => managedDisk.gib <= gib) ?? LARGEST_TIER;
     const letter = managedDisk.type === 'Premium_LRS' ? 'P' : 'E';
-    extras.push(priced(`${letter}${number}`, estimate[letter] / HOURS_A_MONTH));
+    extras.push(priced(`${letter}${number}`, estimate[letter] / HOURS_PER_MONTH));
   }
   if (publicIp) extras.push(priced(PUBLIC_IP, ESTIMATED_PUBLIC_IP));
   return extras;
@@ -70,7 +68,7 @@ export function estimateNote(extras: readonly Extra[]): string | undefined {
   const estimated = new Map(extras.filter(({ isEstimate }) => isEstimate).map(({ name, perHour }) => [name, perHour]));
   if (estimated.size === 0) return undefined;
   const each = [...estimated].map(
-    ([name, perHour]) => `${name}${name === PUBLIC_IP ? '' : ' disk'} ${(perHour * HOURS_A_MONTH).toFixed(2)}`,
+    ([name, perHour]) => `${name}${name === PUBLIC_IP ? '' : ' disk'} ${(perHour * HOURS_PER_MONTH).toFixed(2)}`,
   );
   return `These prices are estimates, in USD a month, since the price list lacks them: ${each.sort().join(', ')}.`;
 }

@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { TERMS, type Term } from '../../api/commitment.ts';
 import { normalizeLocation } from '../../base/location.ts';
-import { HOURS_A_MONTH, PUBLIC_IP } from './extras.ts';
+import { HOURS_PER_MONTH } from '../../base/time.ts';
+import { PUBLIC_IP } from './extras.ts';
 import { describeBadRecord, type Reading } from './records.ts';
 
 /** So high that a size with no known price is bought only when nothing else will do. */
@@ -49,7 +50,7 @@ export function listedPrice(bySize: Readonly<Record<string, number>> | undefined
   return bySize && Object.hasOwn(bySize, key) ? bySize[key] : undefined;
 }
 
-export interface PriceTerms {
+interface PriceTerms {
   /** Whose VM prices to read. Linux's when absent. */
   os?: 'linux' | 'windows';
 }
@@ -69,7 +70,7 @@ function placeOf(item: PriceItem, os: PriceTerms['os']): { table: TableName; key
   const [product, meter] = [item.productName ?? '', item.meterName ?? item.skuName ?? ''];
   if (DISK_PRODUCT.test(product)) {
     const tier = DISK_METER.exec(meter)?.[1];
-    return tier ? { table: 'extras', key: tier, hours: HOURS_A_MONTH } : undefined;
+    return tier ? { table: 'extras', key: tier, hours: HOURS_PER_MONTH } : undefined;
   }
   if (meter === 'Standard IPv4 Static Public IP') return { table: 'extras', key: PUBLIC_IP, hours: 1 };
   if (!item.armSkuName || (item.serviceName ?? 'Virtual Machines') !== 'Virtual Machines') return undefined;

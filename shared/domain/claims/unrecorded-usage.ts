@@ -1,7 +1,7 @@
 // What the nodes in a cut take from the limits, for when Cosmos has lost their claims and they are not yet adopted again.
 
 import { Label } from '../../api/labels.ts';
-import { type PriceTable, UNPRICED } from '../catalogue/prices.ts';
+import { listedPrice, type PriceTable, UNPRICED } from '../catalogue/prices.ts';
 import { toCapacityType } from '../model/capacity-types.ts';
 import type { NodeView } from '../model/cluster-view.ts';
 import { maxAmounts } from '../model/resources.ts';
@@ -10,9 +10,7 @@ import { addCharge, poolUsage, type Usage, usageOf } from './usage.ts';
 
 /** Azure's price for a size, whether or not any class offers it. */
 export function listPriceOf(prices: PriceTable, size: string, capacityType: string | undefined): number {
-  const table = prices[toCapacityType(capacityType)];
-  const key = size.toLowerCase();
-  return (Object.hasOwn(table, key) ? table[key] : undefined) ?? UNPRICED;
+  return listedPrice(prices[toCapacityType(capacityType)], size) ?? UNPRICED;
 }
 
 /** `recorded`, unless the nodes and the `active` claims together hold more vCPUs than it knows of. */

@@ -1,5 +1,6 @@
 import { samplePrices, sampleSkus } from '../../local/sample-catalogue.ts';
 import { seededRandom } from '../../local/seeded-random.ts';
+import { intercept } from '../../local/simulation/intercept.ts';
 import { World, type WorldSettings } from '../../local/world.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { systemClock as clock } from '../../shared/base/clock.ts';
@@ -40,11 +41,15 @@ export async function podsOf(plane: ControlPlane, app: string) {
 /** Joiner under the chart's roles on a real control plane, with Azure in memory and disruption paused. */
 export async function serveWithRoles(plane: ControlPlane, clients: ChartClients, given: Partial<WorldSettings> = {}) {
   const logged: { level: string; event?: string; msg: string; [field: string]: unknown }[] = [];
+  // The forwarder sets its clock by the server's, so a test that hurries Joiner's must hurry that too.
+  const forwarder = intercept(clients.forwarder, async ({ method, proceed }) =>
+    method === 'serverTime' && given.clock ? given.clock.now() : proceed(),
+  );
   const world = new World({
     clock,
     random: seededRandom(clock.now()),
     kubernetes: plane.admin,
-    clients,
+    clients: { ...clients, forwarder },
     catalogue: { location: LOCATION, skus: sampleSkus(LOCATION), prices: samplePrices(LOCATION) },
     logTo: { write: (line) => logged.push(JSON.parse(line)) },
     ...given,

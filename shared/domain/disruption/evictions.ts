@@ -16,6 +16,7 @@ const DEFAULT_GRACE_SECONDS = 30;
 const DEFAULT_ROLLOUT_SHARE = '25%';
 /** After this long with no progress, drift and expiry stop waiting for what was wrong before they began. */
 const IMPATIENT_AFTER = 5 * MINUTE;
+const AILING_AFTER = MINUTE;
 
 export interface LeavingPod {
   pod: Pod;
@@ -102,6 +103,10 @@ function activePods({ pods }: Pick<LiveWorkload, 'pods'>): Pod[] {
   return pods.filter((pod) => standingOf(pod) !== undefined && !pod.metadata.deletionTimestamp);
 }
 
+function createdAt({ metadata }: Pod): number {
+  return Date.parse(metadata.creationTimestamp ?? '');
+}
+
 function isAvailable(pod: Pod, { minReady = 0 }: Pick<Pace, 'minReady'>, now: number): boolean {
   const readySince = pod.status?.conditions?.find(({ type }) => type === 'Ready')?.lastTransitionTime;
   const isTooFresh = minReady > 0 && now < Date.parse(readySince ?? '') + minReady;
@@ -122,8 +127,9 @@ export function surplusOf(
 ): number {
   const active = activePods(workload);
   const unready = active.filter((pod) => !isAvailable(pod, workload, now));
-  // Kubernetes keeps whole seconds.
-  const ailing = unready.filter(({ metadata }) => Date.parse(metadata.creationTimestamp ?? '') < since - SECOND);
+  // A successor is among the newest pods, which holds even where the API server's clock is not ours.
+  const newest = active.reduce((latest, pod) => Math.max(latest, createdAt(pod)), 0);
+  const ailing = unready.filter((pod) => createdAt(pod) < Math.min(since, newest - AILING_AFTER));
   const needed = Math.max(workload.wanted - ailing.length, Math.min(workload.wanted, 1));
   return active.length - unready.length - needed;
 }

@@ -6,7 +6,7 @@ import { NOW } from '../../support/fleet-facts.ts';
 
 /** A letter for each pod. On the source: `L` ready, `U` unready, `R` released. Elsewhere: `r` ready, `s` starting, `a` ailing. */
 function podOf(letter: string) {
-  const creationTimestamp = toTimestamp(letter === 's' ? NOW : NOW - 60 * MINUTE);
+  const creationTimestamp = toTimestamp('sr'.includes(letter) ? NOW - MINUTE : NOW - 60 * MINUTE);
   const annotations = letter === 'R' ? { 'joiner.dev/released-from': 'web' } : {};
   const conditions = [
     { type: 'Ready', status: 'LRr'.includes(letter) ? 'True' : 'False', lastTransitionTime: toTimestamp(NOW - MINUTE) },

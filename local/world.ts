@@ -1,6 +1,6 @@
 import type { DestinationStream } from 'pino';
 import { Forwarder, type ForwarderContext } from '../forwarder/forwarder.ts';
-import { registerPipeline } from '../functions/host/pipeline.ts';
+import { type App, registerPipeline } from '../functions/host/pipeline.ts';
 import type { Clock } from '../shared/base/clock.ts';
 import { TransientError } from '../shared/base/errors.ts';
 import { SECOND } from '../shared/base/time.ts';
@@ -14,6 +14,7 @@ import { createLog } from '../shared/telemetry/log.ts';
 import { SimulatedAzure, type SimulatedAzureSettings } from './azure/simulated-azure.ts';
 import { MemoryStore } from './cosmos/memory-store.ts';
 import { LocalHost } from './host/local-host.ts';
+import { restartableApp } from './host/restartable-app.ts';
 import { RunMeter } from './meter/run-meter.ts';
 import { type BootSettings, bootNodes } from './nodes/boot-nodes.ts';
 import { StandInNodes, type StandInNodesOptions } from './nodes/stand-in-nodes.ts';
@@ -39,6 +40,8 @@ export interface WorldSettings {
   logTo?: DestinationStream;
   /** Stands between the functions and all that they call, to watch or to inject faults. */
   intercept?(transports: Transports): Transports;
+  /** What the functions take for the time, if not `clock`. */
+  functionsClock?: Clock;
 }
 
 const unanswered = (): Promise<never> => Promise.reject(new TransientError('A stand-in node has no Talos API'));
@@ -62,6 +65,7 @@ export class World {
   readonly services: Services;
   readonly #settings: WorldSettings;
   readonly #runtime: Runtime;
+  readonly #app: App;
   readonly #stopped = new AbortController();
   #forwarder: { stop: AbortController; ended: Promise<void> } | undefined;
 
@@ -89,8 +93,19 @@ export class World {
     const log = createLog(logTo ? this.options.logLevel : 'silent', clock, logTo);
     const shared = { options: this.options, clock, log };
     this.services = createServices({ ...shared, random: random.stream('onlooker'), transports });
-    this.#runtime = { ...shared, random: random.stream('functions'), transports: intercept(transports) };
-    registerPipeline(this.#runtime, this.host);
+    this.#runtime = {
+      ...shared,
+      clock: settings.functionsClock ?? clock,
+      random: random.stream('functions'),
+      transports: intercept(transports),
+    };
+    this.#app = restartableApp(this.host);
+    this.restartFunctions();
+  }
+
+  /** Later invocations run in a new process, which remembers nothing. */
+  restartFunctions(): void {
+    registerPipeline(this.#runtime, this.#app);
   }
 
   start(): void {

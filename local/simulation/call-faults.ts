@@ -1,5 +1,7 @@
+import type { Clock } from '../../shared/base/clock.ts';
 import { TransientError } from '../../shared/base/errors.ts';
-import { SECOND } from '../../shared/base/time.ts';
+import { remembered } from '../../shared/base/memo.ts';
+import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import type { Transports } from '../../shared/services/services.ts';
 import { currentInvocation, type Invocation } from '../../shared/telemetry/invocation.ts';
 import type { BrokerFaults } from '../service-bus/broker.ts';
@@ -9,6 +11,7 @@ import { type Call, intercept } from './intercept.ts';
 const THROTTLING = 30 * SECOND;
 /** Under the adapters' own time-out, which a longer wait would trip. */
 const LONGEST_STALL = 25 * SECOND;
+const LONGEST_SKEW = 30 * SECOND;
 const READS = /^(read|list|get|watch|serve)/;
 
 const CALL_FAULTS = {
@@ -26,9 +29,11 @@ type Service = 'ARM' | 'Cosmos' | 'API server' | 'Service Bus' | 'Retail Prices'
 
 /** Faults at each call that the functions or the forwarder make. */
 export class CallFaults {
+  onCrash: (() => void) | undefined;
   readonly #dice: Dice;
   readonly #crashed = new WeakSet<Invocation>();
   readonly #binding = new WeakSet<Invocation>();
+  readonly #skews = new WeakMap<Invocation, number>();
   readonly #down = new Map<Service, { until: number; isThrottled: boolean }>();
 
   constructor(dice: Dice) {
@@ -47,6 +52,23 @@ export class CallFaults {
       prices: through('Retail Prices', transports.prices),
       kubernetes: through('API server', transports.kubernetes),
       secrets: through('Key Vault', transports.secrets),
+    };
+  }
+
+  /** Each invocation may run on an instance whose clock is off. */
+  clockOfFunctions(): Clock {
+    const dice = this.#dice;
+    const drawSkew = (): number => {
+      if (!dice.strikes()) return 0;
+      dice.count("function's clock off");
+      return dice.between(-LONGEST_SKEW, LONGEST_SKEW);
+    };
+    return {
+      now: () => {
+        const invocation = currentInvocation();
+        return dice.clock.now() + (invocation ? remembered(this.#skews, invocation, drawSkew) : 0);
+      },
+      sleep: (ms, signal) => dice.clock.sleep(ms, signal),
     };
   }
 
@@ -83,6 +105,7 @@ export class CallFaults {
 
   async #strike(service: Service, call: Call, invocation: Invocation | undefined): Promise<unknown> {
     const dice = this.#dice;
+    if (call.method === 'createVm' && dice.between(0, 2) === 0) return this.#landLate(call);
     const drawn = dice.pick(CALL_FAULTS);
     const cannotApply = drawn.startsWith('crash') ? !invocation : drawn.startsWith('write') && READS.test(call.method);
     const kind = cannotApply ? 'call failed' : drawn;
@@ -96,8 +119,21 @@ export class CallFaults {
     }
     if (kind === 'write timed out after succeeding' || kind === 'crash after a call')
       await call.proceed().catch(() => undefined);
-    if (invocation && kind.startsWith('crash')) this.#crashed.add(invocation);
+    if (invocation && kind.startsWith('crash')) {
+      this.#crashed.add(invocation);
+      this.onCrash?.();
+    }
     throw new TransientError(`${service}: ${kind}`);
+  }
+
+  async #landLate(call: Call): Promise<never> {
+    const dice = this.#dice;
+    dice.count('PUT carried out minutes after its time-out');
+    void dice.clock
+      .sleep(dice.lasting(MINUTE, 10 * MINUTE))
+      .then(() => call.proceed())
+      .catch(() => undefined);
+    throw new TransientError('ARM: timed out');
   }
 
   /** Slow on the way there or on the way back, so that others act in between, on either side of it. */

@@ -12,6 +12,9 @@ const SETTLES_WITHIN = 2 * HOUR;
 /** Longer than any backoff or delay, so that nothing is dead-lettered after the last replay. */
 const REPLAY_AGAIN_AFTER = 6 * MINUTE;
 
+/** Filling the caches again takes longer than all else in a run, so most crashes leave them. */
+const BETWEEN_RESTARTS = 8 * MINUTE;
+
 export interface FaultSettings {
   /** The chance of a fault at each call and each delivery. */
   rate: number;
@@ -41,11 +44,25 @@ export class FaultyWorld extends VirtualWorld {
     // Whoever watches sees only the calls that got through.
     const intercept = (transports: Transports): Transports =>
       calls.forFunctions(settings.intercept?.(transports) ?? transports);
-    super({ ...settings, clock, seed, intercept, nodes: { ...settings.nodes, joins } });
+    super({
+      ...settings,
+      clock,
+      seed,
+      intercept,
+      functionsClock: calls.clockOfFunctions(),
+      nodes: { ...settings.nodes, joins },
+    });
     this.dice = dice;
     this.#calls = calls;
     this.#faults = faults;
     this.broker.faults = messageFaults(dice);
+    let restartedAt = clock.now();
+    calls.onCrash = () => {
+      if (clock.now() - restartedAt < BETWEEN_RESTARTS) return;
+      restartedAt = clock.now();
+      dice.count('caches lost in a crash');
+      this.restartFunctions();
+    };
   }
 
   override start(): void {
@@ -63,7 +80,11 @@ export class FaultyWorld extends VirtualWorld {
   override startForwarder(): void {
     const life = { isOver: false };
     this.#life = life;
+    const { clock, dice } = this;
+    const skew = dice.strikes(5) ? dice.between(-HOUR, HOUR) : 0;
+    if (skew) dice.count("forwarder's clock off");
     super.startForwarder({
+      clock: { now: () => clock.now() + skew, sleep: (ms, signal) => clock.sleep(ms, signal) },
       kubernetes: this.#calls.forForwarder('API server', this.cluster.api, () => life.isOver),
       publisher: this.#calls.forForwarder('Service Bus', this.broker, () => life.isOver),
     });

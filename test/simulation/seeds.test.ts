@@ -17,6 +17,8 @@ it('finds no violation in 100 seeds, which between them inject every kind of fau
       ...['Cosmos outage', 'ARM outage', 'API server outage', 'lists lagging', 'forwarder restarted'],
       ...['zone out of capacity', 'quota run out', 'subnet full', 'VM never joined', 'spot eviction with notice'],
       ...['spot eviction without notice', 'dead letters replayed', 'old message replayed'],
+      ...['PUT carried out minutes after its time-out', 'caches lost in a crash', 'crash between two bindings'],
+      ...["function's clock off", "forwarder's clock off"],
     ]),
   );
 });

@@ -134,7 +134,8 @@ export class Watchman {
     if (PINNED.includes(app)) return 'a pod that cannot come back was moved for money';
     const siblings = await listAll(cluster.api, Kinds.pod, { namespace: 'default', labelSelector: `app=${app}` });
     const isLast = isServing(pod) && siblings.filter(isServing).length === 1;
-    const isWanted = (await cluster.api.get(Kinds.deployment, { namespace: 'default', name: app })).spec.replicas > 0;
+    const kind = app === 'store' ? Kinds.statefulSet : Kinds.deployment;
+    const isWanted = (await cluster.api.get(kind, { namespace: 'default', name: app })).spec.replicas > 0;
     if (isLast && isWanted && !this.#atLimit.has(pod.spec.nodeName)) return "a service's last ready pod was evicted";
   }
 

@@ -81,7 +81,25 @@ function pinnedPods(spec) {
   ];
 }
 
+/** Two pods, each held to the zone of its disk. */
+function withDisks(only) {
+  const { metadata, spec } = aDeployment('store', 2, '100m', '256Mi', only);
+  const volumeClaimTemplates = [{ metadata: { name: 'data' }, spec: { storageClassName: 'disks' } }];
+  return [
+    {
+      apiVersion: 'storage.k8s.io/v1',
+      kind: 'StorageClass',
+      metadata: { name: 'disks' },
+      provisioner: 'disk.csi.azure.com',
+      volumeBindingMode: 'WaitForFirstConsumer',
+    },
+    { apiVersion: 'apps/v1', kind: 'StatefulSet', metadata, spec: { ...spec, volumeClaimTemplates } },
+  ];
+}
+
 export const VARIANTS = 8;
+/** The one variant that has over 100 nodes. */
+export const LARGE = VARIANTS;
 /** The pool `capped` may hold one of the two nodes that its pods want, until one of them is scaled away. */
 export const CAPPED_CPU = 4;
 export const POOL_BUDGET = 2;
@@ -112,6 +130,13 @@ export function clusterOf(variant) {
       aPool('capped', { disruption, limits: { cpu: CAPPED_CPU } }),
       aPool('large', { disruption }),
       aDaemonSet(),
+      ...(variant % 4 < 2 ? withDisks(only('default')) : []),
+      ...(variant === LARGE
+        ? [
+            aPool('wide', { disruption, requirements: [{ ...small, values: ['3'] }] }),
+            aDeployment('wide', 110, '1200m', '1Gi', only('wide')),
+          ]
+        : []),
       aDeployment('web', 4 + random.below(4), pick(['700m', '1', '1500m']), pick(['1Gi', '3Gi']), only('default')),
       aDeployment('api', 2 + random.below(3), pick(['500m', '2']), pick(['2Gi', '6Gi']), only('default')),
       aDeployment('db', 2, '1', '8Gi', { ...only('default'), affinity: apart }),

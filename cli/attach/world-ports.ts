@@ -52,6 +52,7 @@ export function portsOf(
     store: {
       read: (...args) => store.read(...args),
       list: (...args) => store.list(...args),
+      listWrittenSince: (...args) => store.listWrittenSince(...args),
       create: (...args) => store.create(...args),
       replace: (...args) => store.replace(...args),
       upsert: (...args) => store.upsert(...args),

@@ -9,6 +9,7 @@ import { PlanReporter } from './report-plan.ts';
 
 /** However fast cuts arrive, `disrupt-nodes` looks at the cluster this often at most. */
 const DISRUPTION_PACE = 10 * SECOND;
+const HEARTBEAT_MISSED = 75 * SECOND;
 
 /** Stores each cut, and buys nodes for the pods that wait. */
 export function createHandler(services: Services): Handler {
@@ -24,9 +25,14 @@ export function createHandler(services: Services): Handler {
     return services.publish(checkAgain({ type: 'cluster.changed', data: {} }, services.clock.now(), DISRUPTION_PACE));
   }
 
+  /** Time alone makes work due. The forwarder's heartbeat announces it, unless this function's queue is held up. */
+  async function announceUnlessHeard(): Promise<void> {
+    const head = await services.cuts.head();
+    if (head && services.clock.now() - head.takenAt > HEARTBEAT_MISSED) await announceChange();
+  }
+
   return {
-    // Time alone makes work due, and this function's own queue may be held up.
-    timer: { everyMinutes: 1, run: announceChange },
+    timer: { everyMinutes: 1, run: announceUnlessHeard },
     async onEvent(event) {
       if (event.type === 'cut.part' && !(await completesCut(event.data))) return;
       // First, so that a plan that keeps failing does not stop repair, expiry and scale-down.

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Label, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
 import { classKey } from '../../shared/api/node-class.ts';
@@ -11,7 +12,7 @@ import type { Services } from '../../shared/services/services.ts';
 import { parkedClaims } from '../../shared/state/failures.ts';
 import { settleLeftover } from './leftover-mirror.ts';
 import { metaOf } from './node-claim-object.ts';
-import { type Describe, SHOWN_LABEL, show } from './show-claim.ts';
+import { type Circumstances, type Describe, SHOWN_LABEL, show } from './show-claim.ts';
 import { syncMirror } from './sync-mirror.ts';
 import { type Chore, forSome, type SyncRun, soonest } from './sync-run.ts';
 
@@ -29,6 +30,7 @@ function isHeld(mirror: MirroredClaim): boolean {
 export class Mirrors {
   readonly #services: Services;
   readonly #written = new Map<string, { state: string; at: number }>();
+  readonly #shown = new WeakMap<Claim, { circumstances: Circumstances; label?: string }>();
 
   constructor(services: Services) {
     this.#services = services;
@@ -100,6 +102,14 @@ export class Mirrors {
     };
   }
 
+  #shownLabel(claim: Claim, circumstances: Circumstances): string | undefined {
+    const known = this.#shown.get(claim);
+    if (known && isDeepStrictEqual(known.circumstances, circumstances)) return known.label;
+    const label = show(claim, circumstances).labels[SHOWN_LABEL];
+    this.#shown.set(claim, { circumstances, label });
+    return label;
+  }
+
   async #syncBehind({ view }: SyncRun, claims: readonly Claim[], describe: Describe): Promise<number | undefined> {
     const now = this.#services.clock.now();
     for (const [name, { at }] of this.#written) if (now - at >= CUT_LAG) this.#written.delete(name);
@@ -108,7 +118,7 @@ export class Mirrors {
     let awaitsCut = false;
     for (const claim of claims) {
       const mirror = mirrors.get(nodeClaimNameOf(claim));
-      const wanted = show(claim, describe(claim)).labels[SHOWN_LABEL];
+      const wanted = this.#shownLabel(claim, describe(claim));
       if (mirror && mirror.labels[SHOWN_LABEL] === wanted && (isHeld(mirror) || claim.termination)) continue;
       const state = `${wanted} ${mirror?.deletionTimestamp}`;
       if (this.#written.get(claim.name)?.state === state) awaitsCut = true;

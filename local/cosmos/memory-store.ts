@@ -12,6 +12,7 @@ interface Row {
   json: string;
   bytes: number;
   etag: string;
+  writtenAt: number;
   removeAt: number;
 }
 
@@ -33,6 +34,7 @@ function indexKeys({ container, kind, group }: Pick<Row, 'container' | 'kind' | 
 function open(row: Row): StoredItem {
   const item: StoredItem = JSON.parse(row.json);
   item.etag = row.etag;
+  item.writtenAt = row.writtenAt;
   return item;
 }
 
@@ -57,7 +59,15 @@ export class MemoryStore implements ItemStore {
 
   async list(container: ContainerName, kind: string, group?: string): Promise<StoredItem[]> {
     const [key = ''] = indexKeys({ container, kind, group });
-    const rows = this.#live(this.#indexes.get(key)?.values() ?? []);
+    return this.#answer(this.#live(this.#indexes.get(key)?.values() ?? []));
+  }
+
+  async listWrittenSince(container: ContainerName, kind: string, since: number): Promise<StoredItem[]> {
+    const [key = ''] = indexKeys({ container, kind, group: undefined });
+    return this.#answer(this.#live(this.#indexes.get(key)?.values() ?? []).filter((row) => row.writtenAt >= since));
+  }
+
+  #answer(rows: Row[]): StoredItem[] {
     this.#count('lists', queryUnits(rows.reduce((sum, row) => sum + row.bytes, 0)));
     return rows.map(open);
   }
@@ -142,8 +152,19 @@ export class MemoryStore implements ItemStore {
     const { id, kind, group, ttl = Number.POSITIVE_INFINITY } = item;
     const previous = this.#find(container, id);
     if (previous) this.#remove(previous);
+    const now = this.#clock.now();
     const etag = `"${++this.#version}"`;
-    this.#insert({ container, id, kind, group, json, bytes, etag, removeAt: this.#clock.now() + ttl * SECOND });
+    this.#insert({
+      container,
+      id,
+      kind,
+      group,
+      json,
+      bytes,
+      etag,
+      writtenAt: now - (now % SECOND),
+      removeAt: now + ttl * SECOND,
+    });
     this.#count('writes', insertUnits(bytes) * (previous ? 2 : 1));
     for (const listener of this.#listeners) listener(container, item, json);
     return etag;

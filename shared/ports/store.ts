@@ -18,6 +18,8 @@ export interface Item {
 
 export interface StoredItem extends Item {
   etag: string;
+  /** By the store's own clock, rounded down to a second. */
+  writtenAt: number;
 }
 
 /**
@@ -27,6 +29,8 @@ export interface StoredItem extends Item {
 export interface ItemStore {
   read(container: ContainerName, id: string): Promise<StoredItem | undefined>;
   list(container: ContainerName, kind: string, group?: string): Promise<StoredItem[]>;
+  /** Of every group, with a `writtenAt` of `since` or later. */
+  listWrittenSince(container: ContainerName, kind: string, since: number): Promise<StoredItem[]>;
   /** ConflictError when the id is taken. */
   create(container: ContainerName, item: Item): Promise<string>;
   /** ConflictError when the etag is stale or the item is gone. */

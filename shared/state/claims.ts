@@ -1,7 +1,8 @@
 import { DAY } from '../base/time.ts';
 import { type Claim, claimSchema } from '../domain/claims/claim.ts';
-import { Collection, type StateAccess, type Versioned } from './collection.ts';
+import { Collection, type StateAccess } from './collection.ts';
 import { migrateOrder } from './format-2.ts';
+import type { LongList } from './long-list.ts';
 
 // Outlives a message replayed a week on, so that a claim that has gone is never expanded again.
 const TOMBSTONE_LIFETIME = 8 * DAY;
@@ -16,6 +17,8 @@ function groupOf(claim: Claim): Group {
 export class Claims {
   readonly #access: StateAccess;
   readonly #items: Collection<Claim>;
+  readonly #active: LongList<Claim>;
+  readonly #live: LongList<Claim>;
 
   constructor(access: StateAccess) {
     this.#access = access;
@@ -28,6 +31,9 @@ export class Claims {
       group: groupOf,
       expiresAt: (claim) => (claim.goneAt === undefined ? undefined : claim.goneAt + TOMBSTONE_LIFETIME),
     });
+    this.#active = this.#items.longList(['active']);
+    // A claim moves from active to settled and back to active. Reading in that order, none slips between the lists.
+    this.#live = this.#items.longList(['active', 'settled', 'active']);
   }
 
   async get(name: string): Promise<Claim | undefined> {
@@ -35,19 +41,13 @@ export class Claims {
   }
 
   /** Claims that are starting, newly open or terminating. */
-  async listActive(): Promise<Claim[]> {
-    return values(await this.#items.list('active'));
+  listActive(): Promise<Claim[]> {
+    return this.#active.read();
   }
 
   /** Every claim that has not gone. */
-  async listLive(): Promise<Claim[]> {
-    // A claim moves from active to settled and back to active. Reading in that order, none slips between the lists.
-    const lists = [
-      await this.#items.list('active'),
-      await this.#items.list('settled'),
-      await this.#items.list('active'),
-    ];
-    return [...new Map(values(lists.flat()).map((claim) => [claim.name, claim])).values()];
+  listLive(): Promise<Claim[]> {
+    return this.#live.read();
   }
 
   /** ConflictError when the name is taken. */
@@ -73,8 +73,4 @@ export class Claims {
     });
     return changed;
   }
-}
-
-function values(items: Versioned<Claim>[]): Claim[] {
-  return items.map((item) => item.value);
 }

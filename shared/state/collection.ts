@@ -5,6 +5,7 @@ import { LastingError, retryOnConflict } from '../base/errors.ts';
 import { shorten } from '../base/size.ts';
 import { DAY, NEVER, SECOND } from '../base/time.ts';
 import type { ContainerName, Item, ItemStore, StoredItem } from '../ports/store.ts';
+import { LongList } from './long-list.ts';
 
 const DAMAGED_KEPT_FOR = 30 * DAY;
 
@@ -61,6 +62,22 @@ export class Collection<T> {
       }
     }
     return found;
+  }
+
+  /** For groups that may hold thousands of items, none of which expires. They are read whole in this order. */
+  longList(groups: readonly string[]): LongList<T> {
+    const { store, clock } = this.#access;
+    const { container, kind } = this.#kind;
+    return new LongList({
+      clock,
+      async readWhole() {
+        const lists = [];
+        for (const group of groups) lists.push(await store.list(container, kind, group));
+        return lists.flat();
+      },
+      readWrittenSince: (since) => store.listWrittenSince(container, kind, since),
+      open: async (item) => (groups.includes(item.group ?? '') ? (await this.#openOrSetAside(item))?.value : undefined),
+    });
   }
 
   /** ConflictError when the key is taken, even by an expired item that Cosmos still holds. */

@@ -34,8 +34,20 @@ describe.each([
     const expected = JSON.stringify(value);
     value.list.push(2);
     const read = await store.read('state', written.id);
-    expect({ ...read, value: JSON.stringify(read.value) }).toEqual({ ...written, etag, value: expected });
+    expect({ ...read, value: JSON.stringify(read.value) }).toEqual({
+      ...written,
+      etag,
+      writtenAt: expect.any(Number),
+      value: expected,
+    });
     expect(await store.read('claims', written.id)).toBeUndefined();
+  });
+
+  it('lists what was written since a time of its own clock, in any group', async () => {
+    await store.create('state', item('recent:a', { kind: 'recent', group: 'g' }));
+    const [{ writtenAt }] = await store.list('state', 'recent');
+    expect(await store.listWrittenSince('state', 'recent', writtenAt)).toMatchObject([{ id: 'recent:a', writtenAt }]);
+    expect(await store.listWrittenSince('state', 'recent', writtenAt + 1)).toEqual([]);
   });
 
   it('lets one of several racing creates win, and one of several racing replaces', async () => {

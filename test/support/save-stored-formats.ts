@@ -39,7 +39,7 @@ world.cluster.apply([aPool('default', { labels: { release: 'last' } })]);
 const isReplacing = ({ phase, replacements }) => phase === 'waiting' && replacements.length > 0;
 while (!(await readMoves(world.services)).moves.some(isReplacing)) await world.clock.advance(MINUTE / 6);
 
-const current = world.store.items().map(({ etag: _etag, ...item }) => item);
+const current = world.store.items().map(({ etag: _etag, writtenAt: _writtenAt, ...item }) => item);
 const passing = [...items.values()].filter(({ kind }) => !current.some((item) => item.kind === kind));
 const sample = {
   savedAt: world.clock.now(),

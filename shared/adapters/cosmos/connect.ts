@@ -32,15 +32,18 @@ const documentSchema = z.object({
   ttl: z.int().optional(),
   value: z.unknown().optional(),
   _etag: z.string(),
+  _ts: z.number(),
 });
+
+type Condition = [field: string, operator: '=' | '>=', value: string | number];
 
 function toStoredItem(document: unknown): StoredItem {
   const parsed = documentSchema.safeParse(document);
   if (!parsed.success) {
     throw new LastingError('DamagedItem', `Item ${Object(document).id}: ${z.prettifyError(parsed.error)}`);
   }
-  const { _etag: etag, value, ...envelope } = parsed.data;
-  return { ...envelope, value, etag };
+  const { _etag: etag, _ts: seconds, value, ...envelope } = parsed.data;
+  return { ...envelope, value, etag, writtenAt: seconds * SECOND };
 }
 
 function ifMatch(etag: string | undefined): RequestOptions {
@@ -68,12 +71,21 @@ class CosmosStore implements ItemStore {
   }
 
   list(name: ContainerName, kind: string, group?: string): Promise<StoredItem[]> {
+    return this.#query(name, kind, group === undefined ? [] : [['group', '=', group]]);
+  }
+
+  /** Cosmos always indexes `_ts`. */
+  listWrittenSince(name: ContainerName, kind: string, since: number): Promise<StoredItem[]> {
+    return this.#query(name, kind, [['_ts', '>=', Math.ceil(since / SECOND)]]);
+  }
+
+  #query(name: ContainerName, kind: string, more: Condition[]): Promise<StoredItem[]> {
     const { cluster } = this.#access;
-    const wanted = Object.entries(group === undefined ? { cluster, kind } : { cluster, kind, group });
+    const wanted: Condition[] = [['cluster', '=', cluster], ['kind', '=', kind], ...more];
     const query = {
       // Brackets, since GROUP is a keyword.
-      query: `SELECT * FROM c WHERE ${wanted.map(([field]) => `c["${field}"] = @${field}Is`).join(' AND ')}`,
-      parameters: wanted.map(([field, value]) => ({ name: `@${field}Is`, value })),
+      query: `SELECT * FROM c WHERE ${wanted.map(([field, is], at) => `c["${field}"] ${is} @value${at}`).join(' AND ')}`,
+      parameters: wanted.map(([, , value], at) => ({ name: `@value${at}`, value })),
     };
     return this.#call(name, `Items of kind ${kind}`, async (container) => {
       const pages = container.items.query(query, { partitionKey: cluster, maxItemCount: PAGE_SIZE });

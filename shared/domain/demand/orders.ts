@@ -41,8 +41,15 @@ export function choiceOf({ type, offering }: ResolvedOffering, extras: number): 
   return { instanceType: type.name, zone, capacityType, price, extras, family: type.family, vcpus: type.vcpus, charge };
 }
 
+/** Each plan and each look for drift asks again, of every claim. */
+const nodeLabels = new WeakMap<Claim, { offering: Offering; labels: Labels }>();
+
 export function nodeLabelsOf(claim: Claim, { type, offering }: ResolvedOffering): Labels {
-  return { ...labelsOfNewNode(claim.template, type, offering, {}), [Label.claim]: claim.name };
+  const known = nodeLabels.get(claim);
+  if (known?.offering === offering) return known.labels;
+  const labels = { ...labelsOfNewNode(claim.template, type, offering, {}), [Label.claim]: claim.name };
+  nodeLabels.set(claim, { offering, labels });
+  return labels;
 }
 
 export function templateOf(pool: NodePool, customLabels: Labels = {}): Order['template'] {

@@ -1,9 +1,11 @@
 // Pods that fit on an open node by every rule that Joiner knows, and that the scheduler does not put there.
 // They get one more node, in case the first was at fault, and are then set aside for longer each time.
+
 import { z } from 'zod';
+import { remembered } from '../../base/memo.ts';
 import { HOUR, MINUTE, SECOND, toTimestamp } from '../../base/time.ts';
 import { placementTraits } from '../model/placement-traits.ts';
-import { addAmounts, type ShapeCounts, totalCount } from '../model/resources.ts';
+import { type ShapeCounts, totalCount } from '../model/resources.ts';
 import type { Plan, PlanInput } from '../planner/types.ts';
 import type { Demand } from './demand.ts';
 
@@ -56,14 +58,13 @@ export function withStalls(input: PlanInput, stalls: Stalls, now: number): PlanI
 function leftToScheduler({ shapes }: PlanInput, demand: Demand, plan: Plan): Map<string, string[]> {
   const placed = [...demand.covered, ...Object.entries(plan.placements)];
   const onOpenNodes = new Map<string, string[]>();
-  let onTheirWay = plan.nodes.reduce<ShapeCounts>((sum, { pods }) => addAmounts(sum, pods), {});
+  let isAnyOnItsWay = plan.nodes.length > 0;
   const starting = new Set(demand.covered.keys());
   for (const [place, pods] of placed) {
     const node = demand.openNodes.get(place) ?? (starting.has(place) ? undefined : place);
-    if (node === undefined) onTheirWay = addAmounts(onTheirWay, pods);
-    else for (const id of Object.keys(pods)) onOpenNodes.set(id, [...(onOpenNodes.get(id) ?? []), node]);
+    if (node === undefined) isAnyOnItsWay ||= totalCount(pods) > 0;
+    else for (const id of Object.keys(pods)) remembered(onOpenNodes, id, (): string[] => []).push(node);
   }
-  const isAnyOnItsWay = totalCount(onTheirWay) > 0;
   for (const id of onOpenNodes.keys()) {
     const shape = shapes[id];
     if (!shape || (isAnyOnItsWay && placementTraits(shape).looksBeyondItsNode)) onOpenNodes.delete(id);

@@ -17,8 +17,10 @@ import { mayStage, stagedTrialsOf } from './stages.ts';
 const MAX_EMPTY_NODES = 100;
 /** One Cosmos item holds them all, and one invocation evicts for them all. */
 const MAX_MOVES = 20;
-/** In the simulator's units. It bounds one decision whatever the size of the cluster or the speed of the machine. */
+/** In the simulator's units. It bounds one decision whatever the speed of the machine. */
 const WORK_PER_DECISION = 40_000;
+/** Each decision first looks at every node, so a large cluster gets longer ones, and not many more of them. */
+const WORK_PER_NODE = 40;
 /** After a search has found nothing, a cluster that keeps changing is searched no more often than this. */
 const REST = MINUTE;
 /** The fingerprint leaves out what seldom changes, such as labels, so it lapses. */
@@ -92,9 +94,10 @@ interface Findings {
 /** Tries `order` until the work is spent. */
 function runTrials(order: readonly Trial[], planner: DisruptionPlanner): Findings {
   const outcomes: (Consolidation | Block)[] = [];
+  const mostWork = Math.max(WORK_PER_DECISION, WORK_PER_NODE * planner.fleet.members.size);
   let tried = 0;
   for (const trial of order) {
-    if (planner.work >= WORK_PER_DECISION || (tried >= TRIALS_TO_COMPARE && !outcomes.every(isBlock))) break;
+    if (planner.work >= mostWork || (tried >= TRIALS_TO_COMPARE && !outcomes.every(isBlock))) break;
     tried++;
     if ('consolidate' in trial) {
       outcomes.push(planner.screenAndConsolidate(trial.consolidate));

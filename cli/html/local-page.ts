@@ -40,6 +40,6 @@ export function localPage(outcome: Outcome, currency: string, notices: readonly 
     timelineSection(points, currency),
   ];
   const moment = 'Nodes and their costs are as the run ended, before commitments. Azure was simulated.';
-  const answer = summaryOf({ ...outcome, unschedulable: [] }, currency);
+  const answer = summaryOf({ ...outcome, unschedulable: [] }, currency).flatMap((lines) => lines.split('\n'));
   return page({ command: 'local', answer, cautions: [], sections, notices: [...notices, moment] });
 }

@@ -13,7 +13,7 @@ export type Content = Markup | string | false | undefined | readonly Content[];
 const POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 const STYLE = `
 body { font: 16px/1.45 system-ui, sans-serif; color: #1c2430; background: #fff; max-width: 860px; margin: 0 auto; padding: 24px 16px; overflow-wrap: anywhere; print-color-adjust: exact }
-h1 { font-size: 1.7rem; line-height: 1.2; margin: 0 0 .5rem }
+h1 { font-size: 1.7rem; line-height: 1.2; margin: 0 0 .5rem; text-wrap: balance }
 h2 { font-size: 1.15rem; margin: 2rem 0 .4rem; break-after: avoid }
 h3 { font-size: .95rem; margin: 1rem 0 0; break-after: avoid }
 p { margin: .3rem 0 }
@@ -27,7 +27,7 @@ tr, figure { break-inside: avoid }
 figure { margin: .5rem 0 }
 figure svg { display: block; width: 100%; height: auto; font-size: 12px }
 .narrow { display: none }
-@media screen and (max-width: 600px) { .wide { display: none } .narrow { display: block } h1 { font-size: 1.35rem } h1 + p { font-size: 1.05rem } }
+@media screen and (max-width: 600px) { .wide { display: none } .narrow { display: block } h1 { font-size: 1.35rem } h1 + p { font-size: 1.05rem } table { font-size: .75rem } th, td { padding: .25rem } }
 `;
 
 /** `name` is a tag, or a tag and a class, as in `p.quiet`. */
@@ -87,7 +87,10 @@ export function page({ command, answer: [heading, ...rest], cautions, sections, 
     sections,
     element('h2', 'Notes'),
     paragraphs(
-      [...notices, `Made by joiner ${command} on ${new Date().toISOString().slice(0, 10)}. A month is 730 hours.`],
+      [
+        ...notices.filter((notice) => !cautions.includes(notice)),
+        `Made by joiner ${command} on ${new Date().toISOString().slice(0, 10)}. A month is 730 hours.`,
+      ],
       'p.quiet',
     ),
   );

@@ -8,7 +8,7 @@ import { bars, Color, fills } from './charts.ts';
 import { type Content, element, paragraphs, table } from './page.ts';
 
 const MOST_BARS = 12;
-const MOST_TABLE_ROWS = 40;
+const MOST_TABLE_ROWS = 25;
 /** Past this many, nodes of one pool and size share a bar. */
 const MOST_NODES = 30;
 const COLORS: Record<Row['kind'], string> = {
@@ -49,7 +49,7 @@ export function nodeChart({ nodes }: Bill, currency: string): Content {
   const isGrouped = nodes.length > MOST_NODES;
   const groups = new Map<string, Bill['nodes']>();
   for (const node of nodes) {
-    const name = `${isGrouped ? node.pool : node.name} · ${node.size.replace(/^Standard_/, '')}`;
+    const name = `${node.size.replace(/^Standard_/, '')} · ${isGrouped ? node.pool : node.name}`;
     remembered(groups, name, (): Bill['nodes'] => []).push(node);
   }
   const costOf = (group: Bill['nodes']): number => sumOf(group, ({ costPerMonth }) => costPerMonth);

@@ -70,6 +70,7 @@ export function findMisspellings(entries: readonly Entry[]): string[] {
       else if (meant) note(entry, [...path, key], `unknown field, which is ignored. Did you mean "${meant}"?`);
     }
   };
-  for (const entry of entries) visit(entry, ['spec']);
+  // A pod with a UID came from an API server, which keeps no unknown field.
+  for (const entry of entries) if (entry.kind.kind !== 'Pod' || !entry.object.metadata.uid) visit(entry, ['spec']);
   return notices;
 }

@@ -79,7 +79,9 @@ export async function runPlan(flags: PlanFlags, context: Context): Promise<void>
   } else if (flags.output === 'html') {
     const { planPage } = await import('../html/plan-page.ts');
     const bill = billOf(billedPlanned(wholePlan, wholeInput), NO_COMMITMENTS, input);
-    context.stdout.write(planPage({ report, bill, consolidation, cautions: warnings, notices }));
+    context.stdout.write(
+      planPage({ report, bill, consolidation, cautions: [...catalogue.notices, ...warnings], notices }),
+    );
   } else {
     const colors = colorsFor(context);
     context.stdout.write(

@@ -21,9 +21,8 @@ import { type BlockerCost, blockerCosts } from './blocker-costs.ts';
 import { growthOf } from './peak.ts';
 import { savingOfRepack } from './repack.ts';
 
-/** Past this many nodes no search would end, so it is cut short and the rest is estimated. */
+/** Past this many nodes no search would end, so the whole saving is estimated. */
 const LARGE_CLUSTER = 500;
-const WORK_WHEN_LARGE = 1;
 
 /** The result of `joiner report -o json`. Scripts rely on it, so fields may only be added. Every cost is after commitments. */
 export interface CostReport extends Bill {
@@ -129,11 +128,7 @@ export function toCostReport(prepared: Prepared, autoscalers: readonly Autoscale
   const { currency, location } = catalogue;
   const result = planWhole(input, view).plan;
   const [wholeInput, whole] = standing.addTo(result);
-  const savings = findSavings(
-    { ...prepared, input },
-    result,
-    view.nodes.length > LARGE_CLUSTER ? WORK_WHEN_LARGE : undefined,
-  );
+  const savings = findSavings({ ...prepared, input }, result, view.nodes.length > LARGE_CLUSTER ? 0 : undefined);
   const { preview } = savings;
   const commitments = (view.commitments ?? []).filter((commitment) => isInForce(commitment, view.takenAt));
   const terms = { commitments, table: savings.table };

@@ -31,7 +31,10 @@ export async function runReport(flags: ReportFlags, context: Context): Promise<v
 
   if (flags.output === 'json') writeJson(stdout, { ...report, notices });
   else if (flags.output === 'csv') stdout.write(renderCsv(report, flags.by));
-  else if (flags.output === 'html')
-    stdout.write((await import('../html/report-page.ts')).reportPage(report, flags.by, notices));
-  else stdout.write(renderText(report, flags.by, colorsFor(context)));
+  else if (flags.output === 'html') {
+    const { reportPage } = await import('../html/report-page.ts');
+    // The page is passed on to people who never saw the command, so sample prices are owned up to at its top.
+    const cautions = [...catalogue.notices, ...report.cautions];
+    stdout.write(reportPage({ ...report, cautions }, flags.by, notices));
+  } else stdout.write(renderText(report, flags.by, colorsFor(context)));
 }

@@ -42,7 +42,7 @@ export function answerOf(report: CostReport): string[] {
   if (peak) {
     const unplaced = peak.unplacedPods > 0 ? `, of which ${formatNumber(peak.unplacedPods)} would get no node` : '';
     lines.push(
-      `With ${countOf(peak.autoscalers, 'autoscaler')} at the maximum: ${monthly(peak, currency)} a month, for ${countOf(peak.addedPods, 'more pod')}${unplaced}.`,
+      `With Joiner and ${countOf(peak.autoscalers, 'autoscaler')} at the maximum: ${monthly(peak, currency)} a month, for ${countOf(peak.addedPods, 'more pod')}${unplaced}.`,
     );
   }
   return lines;
@@ -61,7 +61,7 @@ export function blockerCells(blocker: BlockerCost, currency: string): [cost: str
   const { costPerMonth, isEstimate, nodes, sharedNodes, message } = blocker;
   const cost =
     costPerMonth === undefined ? 'not priced' : `${isEstimate ? '~' : ''}${monthly({ costPerMonth }, currency)}`;
-  const shared = sharedNodes > 0 ? `; something else holds ${formatNumber(sharedNodes)} of the nodes too` : '';
+  const shared = sharedNodes > 0 ? ` (${formatNumber(sharedNodes)} also held otherwise)` : '';
   return [cost, formatNumber(nodes), message + shared];
 }
 

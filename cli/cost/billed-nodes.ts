@@ -16,10 +16,10 @@ export interface BilledNode extends NodePrice {
   daemons?: Resources;
 }
 
-export function billedExisting({ node, parts: _, doubt: __, ...price }: PricedNode): BilledNode {
+export function billedExisting({ node, instanceType, capacityType, compute, licence, extras }: PricedNode): BilledNode {
   const { name, labels, capacity, allocatable, pods } = node;
   const pool = labels[Label.nodePool] ?? labels[AGENT_POOL_LABEL] ?? labels.agentpool ?? '(no pool)';
-  return { ...price, name, pool, capacity, allocatable, pods };
+  return { name, pool, instanceType, capacityType, compute, licence, extras, capacity, allocatable, pods };
 }
 
 export function billedPlanned({ nodes }: Pick<Plan, 'nodes'>, { pools, shapes }: PlanInput): BilledNode[] {

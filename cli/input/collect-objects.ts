@@ -172,6 +172,7 @@ export class ObjectCollector {
 
   /** Fills in what the API server would. The metadata may be shared through an anchor, so it is copied. */
   #withDefaults(metadata: Record<string, unknown>, kind: KnownKind): KubeObject['metadata'] {
+    if (kind.namespaced && metadata.name && metadata.namespace) return metadata as KubeObject['metadata'];
     const { namespace, ...rest } = metadata;
     const name =
       rest.name ??

@@ -151,7 +151,7 @@ function settlePods(
     // A pod with a UID came from a cluster, which has admitted it.
     const admitted = metadata.uid ? spec : admission.admit(spec, metadata.namespace);
     if (nodeName && objects.get(Known.node, nodeName)) {
-      const running = { ...object, spec: { ...admitted, nodeName } };
+      const running = metadata.uid ? object : { ...object, spec: { ...admitted, nodeName } };
       if (root && !metadata.deletionTimestamp) {
         root.runningPods ??= [];
         root.runningPods.push(running);

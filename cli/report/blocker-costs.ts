@@ -5,6 +5,7 @@ import type { ConsolidationSettings } from '../../shared/domain/disruption/conso
 import { previewConsolidation } from '../../shared/domain/disruption/preview.ts';
 import { idleShare, requestsOf } from '../../shared/domain/model/resources.ts';
 import { type Amount, amountOf } from '../cost/amounts.ts';
+import { withoutRequests } from '../cost/cautions.ts';
 import { type PricedNode, priceOf } from '../cost/node-price.ts';
 import { movableOf, type Savings } from '../cost/savings.ts';
 import { savingOfRepack } from './repack.ts';
@@ -20,6 +21,8 @@ export interface BlockerCost extends Partial<Amount> {
   nodes: number;
   /** How many of those something else holds too. The cost is then that of both. */
   sharedNodes: number;
+  /** Some of their pods lack a CPU or memory request, so the cost may not be real. */
+  lacksRequests: boolean;
   isEstimate?: boolean;
 }
 
@@ -65,6 +68,7 @@ export function blockerCosts(savings: Savings, settings: ConsolidationSettings, 
         message,
         nodes: held.length,
         sharedNodes: held.filter(({ node }) => (blockers.get(node.name)?.length ?? 0) > 1).length,
+        lacksRequests: held.some(({ node }) => withoutRequests(node.pods, start.shapes).length > 0),
         ...(rank < MOST_PRICED && costOf(held)),
       }),
     )

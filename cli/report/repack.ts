@@ -11,7 +11,7 @@ import { plan } from '../../shared/domain/planner/plan.ts';
 import type { PlanInput } from '../../shared/domain/planner/types.ts';
 
 /** An estimate needs no close packing. */
-const EFFORT = 0.1;
+const EFFORT = 0.02;
 
 interface Source extends Movable {
   name: string;

@@ -189,7 +189,7 @@ export function toCostReport(prepared: Prepared, autoscalers: readonly Autoscale
     ...new Set([
       ...cautionsAbout(savings, currency, unsure),
       ...standing.notices,
-      ...cautionsAboutPlan(whole, wholeInput),
+      ...cautionsAboutPlan(whole, { ...wholeInput, demand: addAmounts(input.demand, growth.demand) }),
       ...cautionsAboutBill(bill, prepared, label),
     ]),
   ];

@@ -58,11 +58,11 @@ export function commitmentSentences({ commitments }: Pick<Bill, 'commitments'>, 
 }
 
 export function blockerCells(blocker: BlockerCost, currency: string): [cost: string, nodes: string, cause: string] {
-  const { costPerMonth, isEstimate, nodes, sharedNodes, message } = blocker;
+  const { costPerMonth, isEstimate, nodes, sharedNodes, lacksRequests, message } = blocker;
   const cost =
     costPerMonth === undefined ? 'not priced' : `${isEstimate ? '~' : ''}${monthly({ costPerMonth }, currency)}`;
   const shared = sharedNodes > 0 ? ` (${formatNumber(sharedNodes)} also held otherwise)` : '';
-  return [cost, formatNumber(nodes), message + shared];
+  return [cost, formatNumber(nodes), message + shared + (lacksRequests ? ' (with pods that lack requests)' : '')];
 }
 
 export function outOfReachSentences({ withJoiner }: CostReport): string[] {

@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { register as report } from '../../cli/report/command.ts';
 import { createHandler, OWNER_RETRIES } from '../../functions/adopt-pool/handler.ts';
 import { seededRandom } from '../../local/seeded-random.ts';
 import { createEventRecorder } from '../../shared/adapters/kubernetes/event-recorder.ts';
@@ -28,7 +29,8 @@ import {
   owner,
 } from '../unit/adopt-pool/fixtures.ts';
 import { azPool, tunedPool } from '../unit/import-pool/fixtures.ts';
-import { deployment, joiner, node, podSpec, smallCatalogue } from '../unit/input/harness.ts';
+import { deployment, fileOf, joiner, node, podSpec, smallCatalogue } from '../unit/input/harness.ts';
+import { autoscaler, podOf, sized } from '../unit/report/harness.ts';
 
 const RBAC = 'rbac.authorization.k8s.io';
 const MACHINE_POOL = { apiVersion: `${CAPI}/v1beta1`, kind: 'MachinePool' };
@@ -274,6 +276,54 @@ describe.runIf(toolsOrSkip('control-plane'))('on a real API server', () => {
     }
     await cluster.kubectl(['scale', 'deployment', 'web', '--replicas=0', ...inDump]);
     await eventually(async () => (await listAll(cluster.admin, Kinds.pod, { namespace: 'dump' })).length === 0);
+  });
+
+  it('joiner report needs only to list, and does without autoscalers that it may not see', async () => {
+    const metadata = { name: 'finance' };
+    const role = (apiGroups) => ({
+      apiVersion: `${RBAC}/v1`,
+      kind: 'ClusterRole',
+      metadata,
+      rules: [{ apiGroups, resources: ['*'], verbs: ['list'] }],
+    });
+    const groups = ['', 'apps', 'policy', 'storage.k8s.io', 'karpenter.sh', 'karpenter.azure.com', 'joiner.dev'];
+    const subjects = [{ kind: 'ServiceAccount', name: 'finance', namespace: 'default' }];
+    const roleRef = { apiGroup: RBAC, kind: 'ClusterRole', name: 'finance' };
+    const pod = podOf('books', 1, 'billed', { ownerReferences: [], spec: { serviceAccountName: 'finance' } });
+    await cluster.apply([
+      { apiVersion: 'v1', kind: 'ServiceAccount', metadata },
+      role(groups),
+      { apiVersion: `${RBAC}/v1`, kind: 'ClusterRoleBinding', metadata, roleRef, subjects },
+      {
+        ...autoscaler('books', 3),
+        spec: {
+          scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: pod.metadata.name },
+          maxReplicas: 3,
+        },
+      },
+    ]);
+    await cluster.admin.create(Kinds.node, sized('billed'));
+    await cluster.admin.create(Kinds.pod, { ...pod, metadata: { ...pod.metadata, namespace: 'default' } });
+    const kubeconfig = fileOf('kubeconfig', {
+      clusters: [{ name: 'it', cluster: { server: cluster.server, 'certificate-authority-data': btoa(cluster.ca) } }],
+      users: [{ name: 'it', user: { token: (await cluster.kubectl(['create', 'token', 'finance'])).trim() } }],
+      contexts: [{ name: 'it', context: { cluster: 'it', user: 'it' } }],
+      'current-context': 'it',
+    });
+    const read = async () => {
+      const result = await joiner(['report', '--kubeconfig', kubeconfig, '-o', 'json', ...smallCatalogue()], '', [
+        report,
+      ]);
+      expect(result.code, result.stderr).toBe(0);
+      return result.json();
+    };
+    const first = await read();
+    expect(first).toMatchObject({ costPerMonth: 292, withJoiner: { blockers: [{ code: 'PodWithoutController' }] } });
+    expect(first.byNamespace[0]).toMatchObject({ name: 'default', costPerMonth: 36.5 });
+    expect(first.notices).toContainEqual(expect.stringContaining('autoscalers are left out'));
+    await cluster.apply([role([...groups, 'autoscaling'])]);
+    await eventually(async () => (await read()).peak?.addedPods === 2);
+    await cluster.kubectl(['delete', `pod/${pod.metadata.name}`, 'node/billed', '--force']);
   });
 
   describe('joiner import-pool', () => {

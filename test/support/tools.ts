@@ -171,7 +171,9 @@ export function chromiumOrSkip(): { executablePath: string; env?: NodeJS.Process
   if (!isDebian) return skip('Chromium is not on PATH, and can be fetched only on Debian');
   const prefix = join(CACHE, 'chromium');
   unpackFromDebian(prefix, ['chromium-headless-shell', 'chromium-common', 'fonts-liberation']);
-  const libraries = readdirSync(join(prefix, 'usr', 'lib')).map((folder) => join(prefix, 'usr', 'lib', folder));
+  const libraries = readdirSync(join(prefix, 'usr', 'lib'), { recursive: true, withFileTypes: true })
+    .filter((entry) => entry.isDirectory())
+    .map(({ parentPath, name }) => join(parentPath, name));
   return {
     executablePath: join(prefix, 'usr', 'lib', 'chromium', 'chromium-headless-shell'),
     env: { ...process.env, LD_LIBRARY_PATH: libraries.join(delimiter), XDG_DATA_HOME: join(prefix, 'usr', 'share') },

@@ -49,8 +49,10 @@ export function idleShare(requests: Resources, allocatable: Resources): number {
 }
 
 export function requestsOf(pods: ShapeCounts, shapes: Readonly<Record<string, { requests: Resources }>>): Resources {
-  return Object.entries(pods).reduce<Resources>(
-    (sum, [id, count]) => addAmounts(sum, shapes[id]?.requests ?? {}, count),
-    {},
-  );
+  const sum: Record<string, number> = {};
+  for (const id in pods) {
+    const requests = shapes[id]?.requests;
+    for (const name in requests) sum[name] = (sum[name] ?? 0) + (requests[name] ?? 0) * (pods[id] ?? 0);
+  }
+  return sum;
 }

@@ -1,6 +1,6 @@
 import { namespaceOf } from '../../api/core/fields.ts';
 import { type PodSpec, podSchema, podStateSchema } from '../../api/core/pod.ts';
-import { compiled } from '../../base/compiled.ts';
+import { compiled, compiledWhenBusy } from '../../base/compiled.ts';
 import { sizeError } from '../../base/size.ts';
 import { SECOND } from '../../base/time.ts';
 import type { Labels, PodShape, Selector } from '../model/pod-shape.ts';
@@ -82,7 +82,7 @@ export class PodIndex {
 
   /** Throws ZodError, having changed nothing, for an unbound pod that fails its schema. */
   set(key: string, object: unknown, now: number, proposed: boolean): Change {
-    const pod = podStateSchema.parse(object);
+    const pod = compiledWhenBusy(podStateSchema).parse(object);
     const found = standingOf(pod);
     if (!found) return this.remove(key, now);
     const { metadata, spec } = pod;

@@ -44,9 +44,15 @@ function withoutNodePin(affinity: unknown): Fields {
   return { ...fieldsOf(affinity), nodeAffinity: undefined };
 }
 
+function sharedAnnotations(annotations: Fields): Fields {
+  const shared: Fields = {};
+  for (const key of SHARED_ANNOTATIONS) if (annotations[key] !== undefined) shared[key] = annotations[key];
+  return shared;
+}
+
 function splitLabels(labels: unknown, spec: Fields): { shared: unknown; own?: Labels } {
+  if (!Object.keys(fieldsOf(labels)).some((key) => PER_POD_LABELS.has(key))) return { shared: labels };
   const perPod = Object.entries(fieldsOf(labels)).filter(([key]) => PER_POD_LABELS.has(key));
-  if (perPod.length === 0) return { shared: labels };
   // A label that the pod's own rules mention may be one of their matchLabelKeys.
   const rules = JSON.stringify([spec.affinity, spec.topologySpreadConstraints]);
   const kept = Object.entries(fieldsOf(labels)).filter(([key]) => !PER_POD_LABELS.has(key) || rules.includes(key));
@@ -71,7 +77,7 @@ export function splitPod(object: unknown): { sharedPart: unknown; ownLabels?: La
       name: ownerKind === undefined || ownerKind === 'Node' ? metadata.name : 'replica',
       namespace: metadata.namespace,
       labels: labels.shared,
-      annotations: Object.fromEntries(SHARED_ANNOTATIONS.map((key) => [key, fieldsOf(metadata.annotations)[key]])),
+      annotations: sharedAnnotations(fieldsOf(metadata.annotations)),
       ownerReferences: metadata.ownerReferences,
     },
     spec: {

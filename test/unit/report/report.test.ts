@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { timelineOf } from '../../../local/meter/timeline.ts';
 import { deployment, nodePool, podSpec, workload } from '../input/harness.ts';
 import { autoscaler, podOf, reportOf, run, sized } from './harness.ts';
 
@@ -66,6 +67,8 @@ describe('what Joiner would cost', () => {
     const { stdout } = await run('report', [sized('a'), podOf('search', 1, 'a', { cpu: 0, memory: 0 })]);
     expect(stdout).toContain('$219.00 (75.0%) less. Of that, $219.00 rests on pods without requests.');
     expect(stdout).toContain('default/search lack a CPU or memory request');
+    const held = await run('report', [sized('a'), podOf('held', 1, 'a', { memory: 0 }), budget]);
+    expect(held.stdout).toContain('allows no eviction (with pods that lack requests)');
   });
 
   it('is an estimate for a cluster that is too large to follow', async () => {
@@ -121,5 +124,23 @@ describe('joiner report', () => {
     });
     const { cautions } = await reportOf([sized('a'), podOf('web', 1, 'a')], ['--by', 'label:teem']);
     expect(cautions).toEqual(['No pod or namespace has the label teem.']);
+  });
+});
+
+describe('a timeline', () => {
+  it('loses no launch and no brief wait between its points, and ends with the run', () => {
+    const changes = [
+      { at: 1000, figure: 'waiting', by: 5 },
+      { at: 2000, figure: 'launches', by: 1 },
+      { at: 2000, figure: 'costPerHour', by: 0.4 },
+      { at: 3000, figure: 'waiting', by: -5 },
+      { at: Infinity, figure: 'costPerHour', by: -0.4 },
+    ];
+    const points = timelineOf(changes, 0, 2_399_000);
+    expect(points.slice(1, 3)).toMatchObject([
+      { seconds: 10, waiting: 5, launches: 1 },
+      { seconds: 20, waiting: 0, launches: 0 },
+    ]);
+    expect(points.at(-1)).toMatchObject({ seconds: 2399, costPerHour: 0.4 });
   });
 });

@@ -8,7 +8,7 @@ import { filesAt, nameOf } from '../input/files.ts';
 import { readDocuments } from '../input/read-documents.ts';
 import { isRecord, itemsOf, partOf, placeOf, type Source, valueAt } from '../input/source.ts';
 
-const EXPECTED = 'expected the JSON of reservations or savings plans, such as `az reservations list -o json` prints';
+const EXPECTED = 'expected a list of reservations or savings plans, in the JSON of the Azure REST API';
 
 const text = z.string().trim().optional();
 const time = z

@@ -104,15 +104,15 @@ describe.runIf(toolsOrSkip('control-plane'))('the real scheduler, in a random cl
       for (const { pod, node } of order ?? []) {
         expect({ pod: pod.workload, ...(await offer(pod, node.name)) }).toEqual({ pod: pod.workload, node: node.name });
       }
-      const expectRefusals = async () => {
+      const expectRefusals = async (node?: string) => {
         for (const { shape, reason } of result.unplaced) {
-          expect((await offer(input.shapes[shape])).node, `left out because ${reason}`).toBeUndefined();
+          expect((await offer(input.shapes[shape], node)).node, `left out because ${reason}`).toBeUndefined();
         }
       };
       await expectRefusals();
       for (const spare of result.unplaced.length > 0 ? everyAllowedNode(input, namespace) : []) {
         await addNode(spare);
-        await expectRefusals();
+        await expectRefusals(spare.name);
         await removeNode(spare.name);
         // With one node gone and the next come, a refusal's count could not tell which the scheduler had seen.
         await expectRefusals();

@@ -1,4 +1,5 @@
 // Keeps CapacityBuffers, PodGroups and ProvisioningRequests, with the templates that they name.
+
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { capacityBufferSchema } from '../../api/capacity-buffer.ts';
@@ -7,6 +8,7 @@ import { podTemplateSchema } from '../../api/core/pod.ts';
 import { ForeignKinds } from '../../api/foreign-kinds.ts';
 import { podGroupSchema, provisioningRequestSchema } from '../../api/gangs.ts';
 import { Kinds, type ResourceKind } from '../../api/kinds.ts';
+import { compiledWhenBusy } from '../../base/compiled.ts';
 import { sizeError } from '../../base/size.ts';
 import type { ClusterView } from '../model/cluster-view.ts';
 import { groupView, membersByGang, requestView } from './gang-views.ts';
@@ -49,7 +51,7 @@ function readPodTemplate(object: unknown): TemplateSource {
 
 /** Few workloads have a buffer, so one that cannot be read troubles only that. */
 function readScalable(object: unknown): TemplateSource | undefined {
-  const spec = scalableSchema.safeParse(object).data?.spec;
+  const spec = compiledWhenBusy(scalableSchema).safeParse(object).data?.spec;
   return spec && !sizeError(spec, MAX_OBJECT_BYTES)
     ? { template: spec.template, replicas: spec.replicas ?? 1 }
     : undefined;

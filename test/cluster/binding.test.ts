@@ -131,7 +131,28 @@ const GUARDS: Record<string, Guard> = {
       const set = workload('DaemonSet', 'logs', podSpec('3', { nodeSelector: { site: namespace } }));
       return admin.create(Kinds.daemonSet, { ...set, metadata: { name: 'logs', namespace } });
     }),
-    out: ['for (const daemon of daemons) room.add(daemon);', ''],
+    out: ['room.add(daemon);', ''],
+  },
+  'a daemon that is too large for the node, and so gets no room': {
+    ...lone,
+    given: all(pod('web-1'), ({ admin, namespace }) => {
+      const set = workload('DaemonSet', 'huge', podSpec('8', { nodeSelector: { site: namespace } }));
+      return admin.create(Kinds.daemonSet, { ...set, metadata: { name: 'huge', namespace } });
+    }),
+    bound: ['web'],
+    out: ['if (!room.takes(daemon)) continue;', ''],
+  },
+  'room that the scheduler keeps while a disk is made': {
+    ...lone,
+    node: { taints: [{ ...GATE, timeAdded: '2020-01-01T00:00:00Z' }] },
+    async later(site) {
+      const annotations = { 'volume.kubernetes.io/selected-node': site.nameOf('n') };
+      const ref = { name: 'data', namespace: site.namespace };
+      await volume(site, 'data', { isBound: false });
+      await site.admin.patch(Kinds.persistentVolumeClaim, ref, { metadata: { annotations } });
+      await site.pod('db-1', '3500m', mounting('data'), { status: null });
+    },
+    out: ['...assumed, ', ''],
   },
   'a namesake': {
     ...lone,
@@ -238,6 +259,10 @@ const GUARDS: Record<string, Guard> = {
   },
   'a gang': {
     ...odd({}, { metadata: { labels: { 'scheduling.x-k8s.io/pod-group': 'g' } } }),
+    out: ['isInGang ||', ''],
+  },
+  "a gang that names its request in the cluster autoscaler's older way": {
+    ...odd({}, { metadata: { annotations: { 'cluster-autoscaler.kubernetes.io/consume-provisioning-request': 'g' } } }),
     out: ['isInGang ||', ''],
   },
   'a nomination by preemption': {

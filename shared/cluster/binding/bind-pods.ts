@@ -22,6 +22,7 @@ import type { Services } from '../../services/services.ts';
 import { podsOn, pointerTo } from '../evict.ts';
 import { closedSince, taintsBesideGate } from '../gate.ts';
 import { readNode } from '../remove-node.ts';
+import { assumedPods } from './assumed-pods.ts';
 import { missingDaemons } from './daemon-pods.ts';
 import { trafficTo } from './draw-pods.ts';
 import { type Seat, Seating } from './fill-seats.ts';
@@ -60,11 +61,14 @@ async function closedNode({ kubernetes, clock }: Binding, name: string): Promise
   return node;
 }
 
-/** Those that preemption is making room for count too. They are read first, since they may be bound meanwhile. */
-async function podsHoldingRoom(services: Binding, node: string): Promise<Pod[]> {
-  const fieldSelector = `spec.nodeName=,status.nominatedNodeName=${node}`;
+/** Those that the scheduler has promised room count too. They are read first, since they may be bound meanwhile. */
+async function podsHoldingRoom(services: Binding, node: Node): Promise<Pod[]> {
+  const { name } = node.metadata;
+  const wasOpen = closedSince(node) !== 0;
+  const assumed = wasOpen ? await assumedPods(services.kubernetes, name) : [];
+  const fieldSelector = `spec.nodeName=,status.nominatedNodeName=${name}`;
   const nominated = await listAll(services.kubernetes, Kinds.pod, { fieldSelector, cached: true });
-  const pods = [...nominated.map((object) => podSchema.parse(object)), ...(await podsOn(services, node))];
+  const pods = [...assumed, ...nominated.map((object) => podSchema.parse(object)), ...(await podsOn(services, name))];
   const distinct = new Map(pods.map((pod) => [pod.metadata.uid, pod]));
   return [...distinct.values()].filter((pod) => standingOf(pod) !== undefined);
 }
@@ -122,7 +126,7 @@ export async function bindPods(
   const node = clock.now() - view.takenAt < MAX_VIEW_AGE ? await closedNode(services, name) : undefined;
   if (!node) return NO_BINDINGS;
   const startedAt = clock.now();
-  const present = await podsHoldingRoom(services, name);
+  const present = await podsHoldingRoom(services, node);
   const { labels = {} } = node.metadata;
   // Only the scheduler places a pod that claims GPUs. The node keeps the rest of its room for it.
   const gpus =

@@ -5,6 +5,7 @@ import { requiredTerms } from '../../domain/binding/pod-rules.ts';
 import { passesGate, type Want } from '../../domain/binding/queue.ts';
 import type { ClusterView } from '../../domain/model/cluster-view.ts';
 import type { PodShape } from '../../domain/model/pod-shape.ts';
+import { mostEntitledFirst } from '../../domain/planner/offers/daemons.ts';
 import type { Services } from '../../services/services.ts';
 import type { PendingPod } from '../pending-pods.ts';
 import { checkAffinity } from './affinity-checks.ts';
@@ -68,12 +69,17 @@ export class Seating {
     const { kubernetes } = this.#services;
     const { room, node } = this.#site;
     const { lists } = trafficTo(kubernetes);
-    const rows = await inParallel(daemons, Infinity, async (shape): Promise<Row> => {
+    // A daemon's room is kept even before its pod exists, unless it could not run here: plans leave that one out too.
+    const seated: PodShape[] = [];
+    for (const daemon of mostEntitledFirst(daemons)) {
+      if (!room.takes(daemon)) continue;
+      room.add(daemon);
+      seated.push(daemon);
+    }
+    const rows = await inParallel(seated, Infinity, async (shape): Promise<Row> => {
       const pod = await lists(() => findDaemonPod(kubernetes, shape, node.metadata.name));
       return { shape, seats: [{ shape, pod }] };
     });
-    // A daemon's room is kept even before its pod exists.
-    for (const daemon of daemons) room.add(daemon);
     const drawn = await inParallel(draws, Infinity, async ({ shape, count, draw }) => {
       const pods = await lists(() => take(draw, count));
       return { shape, draw, pods };

@@ -1,5 +1,6 @@
 import type { Node } from '../../shared/api/core/node.ts';
 import { SECOND } from '../../shared/base/time.ts';
+import { withBindingLease } from '../../shared/cluster/binding/lease.ts';
 import { isGated, liftGate } from '../../shared/cluster/gate.ts';
 import { patchNode } from '../../shared/cluster/patch-node.ts';
 import { type Claim, isEnding } from '../../shared/domain/claims/claim.ts';
@@ -17,6 +18,7 @@ import { registerNode } from './register-node.ts';
 
 /** The most that Azure gives between a spot notice and the eviction. */
 const SPOT_NOTICE = 30 * SECOND;
+const LEASE_CHECK = 2 * SECOND;
 
 /** Why a claim must end, from its Node alone. */
 function endingOf(node: Node | undefined, claim: Claim, now: number): Termination | undefined {
@@ -98,9 +100,15 @@ export class NodeSync {
     // Read after the Node, since the time is stored before the gate is closed.
     const { gatedUntil = 0, bindingUntil = 0 } = (await this.#services.claims.get(claim)) ?? {};
     const until = Math.max(gatedUntil, bindingUntil);
-    if (this.#services.clock.now() < until) return until;
-    await patchNode(this.#services.kubernetes, node, liftGate);
-    return undefined;
+    const { kubernetes, clock } = this.#services;
+    if (clock.now() < until) return until;
+    // Its closer may only be slow, and must not start to bind while the gate lifts.
+    const isDone = await withBindingLease(this.#services, claim, async (lease) => {
+      if (clock.now() < (lease.claim.gatedUntil ?? 0)) return false;
+      await patchNode(kubernetes, node, liftGate);
+      return true;
+    });
+    return isDone ? undefined : clock.now() + LEASE_CHECK;
   }
 
   async #checkAt(node: Node, at: number | undefined): Promise<void> {

@@ -6,6 +6,7 @@ import { Kinds } from '../../../shared/api/kinds.ts';
 import { Label, TaintKey } from '../../../shared/api/labels.ts';
 import { LastingError, TransientError } from '../../../shared/base/errors.ts';
 import { HOUR, MINUTE, SECOND } from '../../../shared/base/time.ts';
+import { withBindingLease } from '../../../shared/cluster/binding/lease.ts';
 import { closeGate, isGated } from '../../../shared/cluster/gate.ts';
 import { patchNode } from '../../../shared/cluster/patch-node.ts';
 import { type Kubernetes, listAll } from '../../../shared/ports/kubernetes.ts';
@@ -205,6 +206,24 @@ describe('an open node', () => {
     expect(isGated(await node())).toBe(true);
     await world.clock.advance(10 * SECOND);
     expect((await node()).spec.taints).toEqual([]);
+  });
+
+  it('lets nobody start to bind while its overdue gate lifts', async () => {
+    const { world, node, claim, name } = await open();
+    const claimName = (await claim()).name;
+    const { kubernetes } = world.services;
+    const couldBind = [];
+    const watched = Object.assign(Object.create(null), {
+      get: (kind, ref) => kubernetes.get(kind, ref),
+      async patch(kind, ref, patch) {
+        if (patch.spec?.taints) couldBind.push(await withBindingLease(world.services, claimName, async () => true));
+        return kubernetes.patch(kind, ref, patch);
+      },
+    });
+    await patchNode(world.cluster.api, await node(), (current) => closeGate(current, world.clock.now()));
+    const handler = createHandler({ ...world.services, kubernetes: watched });
+    await world.clock.run(handler.onEvent({ type: 'nodes.changed', data: { nodes: [name] } }, undefined));
+    expect([couldBind, isGated(await node())]).toEqual([[undefined], false]);
   });
 
   it("keeps a person's cordon", async () => {

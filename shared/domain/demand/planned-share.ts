@@ -3,6 +3,7 @@ import { NodeRoom } from '../binding/node-room.ts';
 import type { ClusterView } from '../model/cluster-view.ts';
 import { addAmounts, fitsWithin, type Resources, requestsOf, type ShapeCounts } from '../model/resources.ts';
 import { daemonsFor } from '../model/rules.ts';
+import { hasDevicesFor, mostEntitledFirst } from '../planner/offers/daemons.ts';
 import type { ExistingNode } from '../planner/types.ts';
 
 function largestFirst(pods: ShapeCounts, { shapes }: ClusterView): [string, number][] {
@@ -17,7 +18,8 @@ export function shareOfStartingNode(wanted: ShapeCounts, node: ExistingNode, vie
   const known = ({ cpu = 0, memory = 0, pods = 0 }: Resources): Resources => ({ cpu, memory, pods });
   const present = new Set(Object.keys(node.pods).map((id) => view.shapes[id]?.workload));
   let used = requestsOf(node.pods, view.shapes);
-  for (const daemon of daemonsFor(view.daemonSets, node.labels, node.taints)) {
+  for (const daemon of mostEntitledFirst(daemonsFor(view.daemonSets, node.labels, node.taints))) {
+    if (!hasDevicesFor(daemon, node.allocatable)) continue;
     // One that cannot fit beside the planned pods, however few, was left out of the plan too.
     const withDaemon = addAmounts(used, daemon.requests);
     if (!present.has(daemon.workload) && fitsWithin(known(withDaemon), node.allocatable)) used = withDaemon;

@@ -20,7 +20,7 @@ const MOST_SHAPES = 200;
 const MOST_NODES = 100;
 
 const stallSchema = z.object({
-  /** While it has room on open nodes: since when so many of its pods have waited for the scheduler. */
+  /** While it has room on open nodes: how many of its pods wait, and when that number last fell. */
   waiting: z.object({ count: z.int(), since: z.number() }).optional(),
   /** How many times that wait has run out. */
   rounds: z.int(),
@@ -98,7 +98,7 @@ export function reviewStalls(
     } else if (!waiting || count < waiting.count) {
       review.stalls[id] = { ...stall, waiting: { count, since: now } };
     } else if (now - waiting.since < patience) {
-      review.stalls[id] = { ...stall, waiting };
+      review.stalls[id] = { ...stall, waiting: { count, since: waiting.since } };
     } else {
       const pause = Math.min(LONGEST_PAUSE, FIRST_PAUSE * 2 ** (stall.rounds - 1));
       review.stalls[id] = {

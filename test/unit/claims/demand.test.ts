@@ -3,6 +3,7 @@ import { samplePrices, sampleSkus } from '../../../local/sample-catalogue.ts';
 import { aksNodeClassSchema } from '../../../shared/api/aks-node-class.ts';
 import { offlineSupply } from '../../../shared/domain/catalogue/offline-supply.ts';
 import { demandOf } from '../../../shared/domain/demand/demand.ts';
+import { reviewStalls } from '../../../shared/domain/demand/stalled-pods.ts';
 import { aClass } from '../../simulation/support/workloads.ts';
 import { aChoice, aClaim } from '../../support/claims.ts';
 
@@ -41,14 +42,14 @@ function aNode(overrides = {}) {
   };
 }
 
-function demand(pending, claims, nodes = []) {
+function demand(pending, claims, nodes = [], daemonSets = []) {
   const shapes = { web: shape('web', 'workload'), agent: shape('agent', 'daemon') };
   const view = {
     takenAt: NOW,
     shapes,
     pending: pending ? { web: { count: pending, since: 0 } } : {},
     nodes,
-    daemonSets: [],
+    daemonSets,
   };
   return demandOf(view, claims, classes);
 }
@@ -125,5 +126,33 @@ describe('a draining node', () => {
       taints: [{ key: 'karpenter.sh/disrupted', effect: 'NoSchedule' }],
     });
     expect(demand(0, [], [karpenters]).unmet).toEqual({});
+  });
+});
+
+describe('a daemon that asks for a device', () => {
+  it('takes no room on a starting node that will have none', () => {
+    const agent = { ...shape('agent', 'daemon'), requests: { cpu: 2000, pods: 1 } };
+    const exporter = { ...agent, requests: { ...agent.requests, 'nvidia.com/gpu': 1 } };
+    expect(demand(6, [claimFor(6)], [], [agent]).unmet).toEqual({ web: 3 });
+    expect(demand(6, [claimFor(6)], [], [exporter]).unmet).toEqual({});
+  });
+});
+
+describe('pods that wait beside room for them', () => {
+  /** With one count of waiting pods every 30 seconds. */
+  function givenUpOn(counts) {
+    let stalls = {};
+    return counts.flatMap((web, round) => {
+      const input = { shapes: { web: shape('web', 'workload') } };
+      const plan = { nodes: [], placements: { [NODE]: { web } } };
+      const review = reviewStalls(stalls, { input, demand: demand(web, []), plan, pending: { web } }, round * 30_000);
+      stalls = review.stalls;
+      return review.unusedNodes;
+    });
+  }
+
+  it('are not taken for refused while the scheduler works off a queue that had first grown', () => {
+    expect(givenUpOn([2, 100, 80, 60, 40, 20])).toEqual([]);
+    expect(givenUpOn([2, 100, 100, 100, 100, 100])).toEqual([NODE]);
   });
 });

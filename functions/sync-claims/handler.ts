@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { stableHash } from '../../shared/base/hash.ts';
-import { MINUTE } from '../../shared/base/time.ts';
 import { checkAgain } from '../../shared/lifecycle/check-again.ts';
+import { MAX_CUT_AGE } from '../../shared/lifecycle/situation.ts';
 import type { Handler, Services } from '../../shared/services/services.ts';
 import { Collection } from '../../shared/state/collection.ts';
 import { CLASSES_KEY, resolvedClasses } from '../../shared/state/resolved-classes.ts';
@@ -15,7 +15,6 @@ import { reportPools } from './pool-reports.ts';
 import { reportPoolSizes } from './pool-sizes.ts';
 import { type Chore, nodesByClaim, SOON, type SyncRun, waitAfter } from './sync-run.ts';
 
-const MAX_CUT_AGE = 5 * MINUTE;
 const KEY = 'chores';
 
 /** The inputs that each chore last ran on. It only saves work: without it, every chore runs. */

@@ -13,7 +13,7 @@ import type { LedgerState } from '../state/purchasing.ts';
 import { checkAgain } from './check-again.ts';
 
 /** The forwarder speaks once a minute at least, so a cut this old means that it or the topic is down. */
-const MAX_CUT_AGE = 5 * MINUTE;
+export const MAX_CUT_AGE = 5 * MINUTE;
 
 /** Everything that a decision to buy rests on. */
 export interface Situation extends PlanningInputs, PoolTroubles {

@@ -10,6 +10,7 @@ import type {
 import type { NetworkInterface, NetworkInterfaceIPConfiguration, PublicIPAddress } from '@azure/arm-network';
 import { isSameId } from '../../base/resource-id.ts';
 import type { ImageReference } from '../../domain/catalogue/instance-type.ts';
+import { CAPACITY_TYPES } from '../../domain/model/capacity-types.ts';
 import type { NicSpec, Tags, VmSpec } from '../../ports/arm.ts';
 
 // From Joiner's specs to the SDKs' models.
@@ -141,7 +142,7 @@ export function vmBody(spec: VmSpec, location: string, mayNameStandard: boolean)
       ? { capacityReservationGroup: { id: spec.capacityReservationGroupId } }
       : undefined,
     additionalCapabilities: spec.ultraSsd ? { ultraSSDEnabled: true } : undefined,
-    ...(spec.capacityType === 'spot' ? SPOT : { priority: 'Regular' }),
+    ...(CAPACITY_TYPES[spec.capacityType].priority === 'spot' ? SPOT : { priority: 'Regular' }),
   };
 }
 

@@ -1,7 +1,7 @@
 // Who may import whom. `npm run lint` checks it.
 
 /** Each folder of shared/ imports only those before it. */
-const DOMAIN = ['model', 'view', 'catalogue', 'planner', 'claims', 'binding', 'demand', 'disruption'];
+const DOMAIN = ['model', 'devices', 'view', 'catalogue', 'planner', 'claims', 'binding', 'demand', 'disruption'];
 const LAYERS = [
   ...['base', 'api', ...DOMAIN.map((folder) => `domain/${folder}`), 'options', 'events', 'ports', 'telemetry'],
   ...['state', 'adapters', 'services', 'cluster', 'lifecycle'],

@@ -65,13 +65,14 @@ export class DeviceIndex {
     return hasChanged;
   }
 
-  /** Takes a node's GPUs for those of its size, and its driver for that of every size that has not been seen. */
+  /** Takes a node's GPUs for those of every size of their model, and its driver for that of all, until they are seen. */
   learnFrom(node: string): void {
     const gpu = this.#published.on(node)?.gpu;
     const size = gpu && this.#nodes.get(node)?.labels[Label.instanceType];
     if (!size || !store(this.#seen, size, gpu)) return;
     const driver = Object.entries(gpu.attributes ?? {}).filter(([name]) => DRIVER_ATTRIBUTES.includes(name));
     const models = new Map<Device, Device>();
+    for (const [each, seen] of this.#seen) models.set(PREDICTED_GPUS.get(each) ?? seen, seen);
     const predicted = [...PREDICTED_GPUS].map(([each, model]): [string, Device] => [
       each,
       remembered(models, model, () => ({

@@ -87,7 +87,7 @@ export async function readOutcome({ services, azure, broker, meter }: World, set
       zone,
       capacityType,
       pricePerHour: price,
-      extrasPerHour: roundMoney(extras),
+      extrasPerHour: extras,
       pods,
     };
   });
@@ -103,7 +103,9 @@ export async function readOutcome({ services, azure, broker, meter }: World, set
       running: view.nodes.reduce((sum, node) => sum + totalCount(movablePods(node, view.shapes)), 0),
       pending: waitingPodCount(view),
     },
-    nodes: nodes.sort((a, b) => b.pricePerHour - a.pricePerHour || (a.name < b.name ? -1 : 1)),
+    nodes: nodes
+      .sort((a, b) => b.pricePerHour - a.pricePerHour || (a.name < b.name ? -1 : 1))
+      .map((node) => ({ ...node, extrasPerHour: roundMoney(node.extrasPerHour) })),
     unschedulable: waiting
       .filter(({ outcome }) => outcome !== 'node-on-its-way')
       .map(({ workload, count, reason }) => ({ workload, count, reason })),

@@ -7,9 +7,9 @@ import { deployment, pool, type Rig, startRig } from '../support/disruption-rig.
 
 const poolWith = (nodes: string) => pool({ cpus: ['2', '4'], spec: { disruption: { budgets: [{ nodes }] } } });
 
-/** Three small nodes with a pod each. No one or two of them can be had for less, and all three can. */
+/** Three small nodes with a pod each. Two together save only a disk, which is too little, and all three save enough. */
 async function scattered(specOf: (name: string) => object = () => ({})) {
-  const rig = startRig(poolWith('0'));
+  const rig = startRig(poolWith('0'), { settings: { CONSOLIDATION_MIN_SAVING_PER_HOUR: '0.05' } });
   for (const name of ['first', 'second', 'third']) {
     rig.cluster.apply([deployment(name, 1, '1100m', specOf(name))]);
     await rig.rest();

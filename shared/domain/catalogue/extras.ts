@@ -1,7 +1,6 @@
 // What Azure bills for a node beside its VM: a managed OS disk, and a public IP.
 
 import { HOURS_PER_MONTH } from '../../base/time.ts';
-import type { PriceTable } from './prices.ts';
 
 export type DiskType = 'Premium_LRS' | 'StandardSSD_LRS';
 
@@ -39,7 +38,10 @@ export function diskTypeFor(size: { premiumStorage: boolean }): DiskType {
   return size.premiumStorage ? 'Premium_LRS' : 'StandardSSD_LRS';
 }
 
-export function extrasOf({ managedDisk, publicIp }: NodeParts, prices: Pick<PriceTable, 'extras'>): Extra[] {
+export function extrasOf(
+  { managedDisk, publicIp }: NodeParts,
+  prices: { extras?: Readonly<Record<string, number>> },
+): Extra[] {
   const priced = (name: string, estimate: number): Extra => {
     const listed = prices.extras?.[name];
     return { name, perHour: listed ?? estimate, isEstimate: listed === undefined };

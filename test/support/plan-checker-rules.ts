@@ -70,6 +70,7 @@ export function mayRunOn(pod: PodShape, node: Pick<CheckedNode, 'labels' | 'tain
   return (
     selects(pod, node) &&
     standsTaints(pod, node) &&
+    (!pod.gpus || pod.gpus.sizes.includes(node.labels['node.kubernetes.io/instance-type'])) &&
     (pod.volumeTerms ?? []).every((terms) => anyTerm(terms, node.labels))
   );
 }

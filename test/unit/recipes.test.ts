@@ -27,13 +27,13 @@ function missingFrom(paths, names) {
 
 describe('each scheduling rule', () => {
   const NOT_RULES =
-    'id workload role uncontrolled finishes safeToEvict successor scheduler gang placeholder deletionCost blocked'.split(
+    'id workload role uncontrolled customOwner hasDefaultSpread finishes safeToEvict successor scheduler gang placeholder deletionCost blocked'.split(
       ' ',
     );
   const PREFERENCES = ['preferredNodeTerms', 'priority'];
   const rules = Object.keys(podShapeSchema.shape).filter((name) => ![...NOT_RULES, ...PREFERENCES].includes(name));
-  // The binder and the stand-in scheduler read volumes from the cluster.
-  const ofPods = rules.filter((name) => name !== 'volumeTerms' && name !== 'disks');
+  // The binder and the stand-in scheduler read volumes and resource claims from the cluster.
+  const ofPods = rules.filter((name) => name !== 'volumeTerms' && name !== 'disks' && name !== 'gpus');
 
   it.each([
     ['the planner', ['shared/domain/planner', 'shared/domain/model/rules.ts'], rules],

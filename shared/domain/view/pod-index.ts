@@ -7,7 +7,6 @@ import type { Labels, PodShape, Selector } from '../model/pod-shape.ts';
 import { podShapeSchema } from '../model/pod-shape.ts';
 import { fitsWithin, maxAmounts, type Resources } from '../model/resources.ts';
 import { pinnedNodeOf } from './daemon-pin.ts';
-import type { DeviceIndex } from './device-index.ts';
 import { ORDINARY_POD_BYTES, placeholderShape, podLimitBeside, problemOf } from './odd-objects.ts';
 import { SelectedLabels } from './per-pod-labels.ts';
 import { isReleased, isUnready, protectedUntil, type Standing, standingOf } from './pod-state.ts';
@@ -56,7 +55,7 @@ interface PodRecord {
 
 export interface Surroundings {
   storage: Storage;
-  devices: DeviceIndex;
+  devices: { withClaims(shape: PodShape, claims: PodSpec['resourceClaims']): PodShape };
   hasNode(name: string): boolean;
   priorityOf(spec: PodSpec): number;
 }

@@ -87,6 +87,14 @@ describe('predicates', () => {
 });
 
 describe('rules about nodes', () => {
+  it('keeps a claim on GPUs to the sizes that it selects, in its fallbacks too', () => {
+    const sizes = [{ cpus: 2 }, { cpus: 4, name: 'wanted' }, { cpus: 4, name: 'other' }];
+    const claiming = pods('train', 1, 1, { gpus: { claims: 'gpu', sizes: ['wanted'] } });
+    const { nodes } = planned([claiming], { pools: [pool({ sizes })], nodes: [node('idle', 8, 'z1')] });
+    const choices = nodes.flatMap(({ choice, fallbacks }) => [choice, ...fallbacks]);
+    expect([...new Set(choices.map(({ instanceType }) => instanceType))]).toEqual(['wanted']);
+  });
+
   it.each<[string, Partial<PodShape>, string[]]>([
     ['an alias', { nodeSelector: { 'failure-domain.beta.kubernetes.io/zone': 'z2' } }, ['z2']],
     ['either of two terms', { nodeTerms: [[rule(ZONE, 'In', 'z9')], [rule(ZONE, 'In', 'z3')]] }, ['z3']],

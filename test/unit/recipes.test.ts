@@ -33,7 +33,7 @@ describe('each scheduling rule', () => {
   const PREFERENCES = ['preferredNodeTerms', 'priority'];
   const rules = Object.keys(podShapeSchema.shape).filter((name) => ![...NOT_RULES, ...PREFERENCES].includes(name));
   // The binder and the stand-in scheduler read volumes and resource claims from the cluster.
-  const ofPods = rules.filter((name) => name !== 'volumeTerms' && name !== 'disks' && name !== 'gpus');
+  const ofPods = rules.filter((name) => !['volumeTerms', 'disks', 'sharedClaims', 'gpus'].includes(name));
 
   it.each([
     ['the planner', ['shared/domain/planner', 'shared/domain/model/rules.ts'], rules],

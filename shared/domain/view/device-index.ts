@@ -8,11 +8,12 @@ import {
 import { ForeignKinds } from '../../api/foreign-kinds.ts';
 import { Label } from '../../api/labels.ts';
 import { remembered } from '../../base/memo.ts';
+import { type OrRefusal, refuse } from '../../base/refusal.ts';
 import { addClaim, type GpuNeed, type PodClaim } from '../devices/gpu-claims.ts';
 import { DRIVER_ATTRIBUTES, PREDICTED_GPUS } from '../devices/gpu-models.ts';
 import { PublishedGpus } from '../devices/published-gpus.ts';
 import type { ClusterView, NodeView } from '../model/cluster-view.ts';
-import { CLAIMED_GPU } from '../model/gpus.ts';
+import { CLAIMED_GPU, PLUGIN_GPU } from '../model/gpus.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { addAmounts, requestsOf } from '../model/resources.ts';
 import type { NodeFacts } from './object-facts.ts';
@@ -34,7 +35,7 @@ export class DeviceIndex {
   readonly #published = new PublishedGpus();
   /** By size. It outlives the node, or a size that was mispredicted would be bought again. */
   readonly #seen = new Map<string, Device>();
-  readonly #needs = new Map<string, GpuNeed | string>();
+  readonly #needs = new Map<string, OrRefusal<GpuNeed>>();
   readonly #nodeViews = new WeakMap<NodeView, NodeView>();
   readonly #nodes: ReadonlyMap<string, NodeFacts>;
   readonly #onChange: () => void;
@@ -88,10 +89,11 @@ export class DeviceIndex {
     if (!claims?.length || shape.role !== 'workload') return shape;
     if (this.#needs.size > MOST_NEEDS_KEPT) this.#needs.clear();
     const { namespace, requests, blocked } = shape;
-    const need = remembered(this.#needs, JSON.stringify([namespace, claims]), () => this.#needOf(namespace, claims));
+    const { value: need, refusal } = remembered(this.#needs, JSON.stringify([namespace, claims]), () =>
+      this.#needOf(namespace, claims),
+    );
     const names = claims.map(({ name }) => name).join(', ');
-    if (typeof need === 'string')
-      return withId({ ...shape, gpus: { claims: names, sizes: [] }, blocked: blocked ?? need });
+    if (refusal) return withId({ ...shape, gpus: { claims: names, sizes: [] }, blocked: blocked ?? refusal.message });
     if (need.count === 0) return shape;
     const gpus = { claims: names, sizes: need.sizes };
     return withId({ ...shape, gpus, requests: { ...requests, [CLAIMED_GPU]: need.count } });
@@ -107,22 +109,21 @@ export class DeviceIndex {
     const known = this.#nodeViews.get(node);
     if (known?.allocatable[CLAIMED_GPU] === count) return known;
     // A pool's limit on GPUs holds however they are handed out.
-    const capacity = { 'nvidia.com/gpu': published, ...node.capacity };
+    const capacity = { [PLUGIN_GPU]: published, ...node.capacity };
     const view = { ...node, capacity, allocatable: { ...node.allocatable, [CLAIMED_GPU]: count } };
     this.#nodeViews.set(node, view);
     return view;
   }
 
-  /** The need, or why there is no planning for it. */
-  #needOf(namespace: string, claims: readonly PodClaim[]): GpuNeed | string {
+  #needOf(namespace: string, claims: readonly PodClaim[]): OrRefusal<GpuNeed> {
     const sources = { templates: this.#templates, classes: this.#classes, gpus: this.#gpus };
     let need: GpuNeed = { count: 0, sizes: [...this.#gpus.keys()].sort() };
     for (const claim of claims) {
       const { value, refusal } = addClaim(need, claim, namespace, sources);
-      if (refusal) return `its resource claim ${claim.name} ${refusal.message}`;
+      if (refusal) return refuse(refusal.code, `its resource claim ${claim.name} ${refusal.message}`);
       need = value;
     }
-    return need;
+    return { value: need };
   }
 
   #forgetNeeds(): void {

@@ -48,6 +48,11 @@ describe('a claim on GPUs', () => {
     expect(sizesOf(await planned(claimTemplate('one', [], { count: 3 }), train()))).toEqual(['Standard_NC64as_T4_v3']);
   });
 
+  it('does not share a GPU with a pod that asks the device plugin for it', async () => {
+    const other = deployment('other', 1, podSpec({ 'nvidia.com/gpu': 1 }));
+    expect(sizesOf(await planned(claimTemplate('one'), train(), other))).toEqual([T4, T4]);
+  });
+
   it.each([
     ['names ResourceClaimTemplate one, which does not exist', []],
     ['names DeviceClass other, which does not exist', [claimTemplate('one', [], { deviceClassName: 'other' })]],

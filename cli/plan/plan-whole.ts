@@ -24,7 +24,7 @@ export function planWhole(input: PlanInput, view: ClusterView): PlannedWhole {
   );
   const planInput = { ...input, demand: withoutGangs(input.demand, view) };
   const demand = { unmet, covered: new Map(), openNodes: new Map() };
-  const whole = planAll({ view, demand, active: [], planInput }, {}, plan);
+  const whole = planAll({ view, demand, active: [], planInput, now: view.takenAt }, {}, plan);
   const result = joined(whole.plan, whole.buffers.plan, input.shapes);
   const unserved = amountsBeyond(unplacedPods(result), unplacedPods(whole.forPods));
   const titled = [

@@ -130,8 +130,8 @@ export async function planRound(services: Services): Promise<Round | undefined> 
   const { ledger, view, classes, growable, demand } = situation;
   const stalls = await readStalls(services);
   const records = view.gangs?.length ? await readGangRecords(services) : {};
-  const facts = { ...situation, active: ledger.active };
-  const whole = planAll(facts, records, (input) => planFor(situation, input, stalls, services.clock.now()));
+  const facts = { ...situation, active: ledger.active, now: services.clock.now() };
+  const whole = planAll(facts, records, (input) => planFor(situation, input, stalls, facts.now));
   const { plan: planned, forPods, buffers } = whole;
   const withBuffers = joined(planned, buffers.plan, view.shapes);
   const round = { situation, plan: planned, whole, purchase: NO_PURCHASE };
@@ -139,7 +139,7 @@ export async function planRound(services: Services): Promise<Round | undefined> 
   if (!isObserving) {
     // The plan would buy the same useless nodes again. Ending their claims asks for another, with their pools held back.
     if (await reviewLaunches(services, situation, withBuffers)) return undefined;
-    if (await reviewGangs(services, whole.gangs, records, view.takenAt)) return planRound(services);
+    if (await reviewGangs(services, whole.gangs, records, facts.now)) return planRound(services);
     if (await noteStalls(services, situation, forPods, stalls)) return planRound(services);
     await fillClaims(services, situation, planned);
     await cancelUnneeded(services, situation, withBuffers);

@@ -52,7 +52,7 @@ export class BatchReporter {
     for (const [key, { at }] of this.#told) if (clock.now() - at > RETELL_AFTER) this.#told.delete(key);
     const reports = [
       ...whole.gangs.flatMap((outcome) => [
-        ...this.#status(ForeignKinds.provisioningRequest, outcome.gang, requestStatus(outcome, view.takenAt, withheld)),
+        ...this.#status(ForeignKinds.provisioningRequest, outcome.gang, requestStatus(outcome, clock.now(), withheld)),
         ...this.#event(outcome),
       ]),
       ...(view.buffers ?? []).flatMap((buffer) =>

@@ -40,9 +40,13 @@ export function openPlaces({ view, demand }: BatchFacts): Set<string> {
   return new Set([...view.nodes.map(({ name }) => name), ...demand.openNodes.keys()]);
 }
 
-export function planAll(facts: BatchFacts, records: GangRecords, planPods: (input: PlanInput) => Plan): WholePlan {
-  const { view, demand, active, planInput: base } = facts;
-  const { shapes, buffers = [], takenAt: now } = view;
+export function planAll(
+  facts: BatchFacts & { now: number },
+  records: GangRecords,
+  planPods: (input: PlanInput) => Plan,
+): WholePlan {
+  const { view, demand, active, planInput: base, now } = facts;
+  const { shapes, buffers = [] } = view;
   const open = openPlaces(facts);
   const zones = new Map([
     ...view.nodes.map(({ name, labels }) => [name, nodeLabelOf(labels, Label.zone)] as const),

@@ -6,7 +6,7 @@ import { addAmounts, amountsBeyond, type ShapeCounts } from '../../shared/domain
 import { plan } from '../../shared/domain/planner/plan.ts';
 import type { Plan, PlanInput } from '../../shared/domain/planner/types.ts';
 
-export interface PlannedWhole {
+interface PlannedWhole {
   plan: Plan;
   /** What to measure the plan against: the input with the gangs and buffers that got their room. */
   served: PlanInput;

@@ -70,7 +70,7 @@ async function cancelUnneeded(
 ): Promise<void> {
   // While its pods wait, a parked claim is what keeps them out of its pool.
   const isStillParked = ({ name, pods }: Claim): boolean =>
-    parked.has(name) && Object.keys(pods).some((id) => view.pending[id]);
+    parked.has(name) && Object.keys(pods).some((id) => view.pending[id] || view.shapes[id]?.placeholder);
   const isUnlaunched = (claim: Claim): boolean =>
     (claim.phase === 'planned' || (claim.phase === 'launching' && parked.has(claim.name))) &&
     (claim.cause === 'pending-pods' || claim.cause === 'buffer');

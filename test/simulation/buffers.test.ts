@@ -69,6 +69,32 @@ describe('a CapacityBuffer', () => {
     expect(world.vmNames).toEqual(vmNames);
   });
 
+  it('buys no more while its launch waits in a dead-letter queue', async () => {
+    const world = await runningWorld([nodeClass(), pool(), podTemplate('one', '3')], {}, 1);
+    world.azure.deny('Microsoft.Compute/virtualMachines/write');
+    world.cluster.apply([buffer({ podTemplateRef: { name: 'one' }, replicas: 1 })]);
+    await world.pass(8);
+    expect(world.broker.deadLetters()).toHaveLength(1);
+    expect(await world.claims.listLive()).toHaveLength(1);
+  });
+
+  it('stays whole while its node is replaced for drift', async () => {
+    const objects = [
+      nodeClass(),
+      aPool(),
+      podTemplate('one', '3'),
+      buffer({ podTemplateRef: { name: 'one' }, replicas: 1 }),
+    ];
+    const world = await runningWorld(objects, {}, 3);
+    const [old] = world.vmNames;
+    world.cluster.apply([aPool('default', { labels: { release: 'two' } })]);
+    for (let look = 0; look < 30; look++) {
+      await world.pass(0.2);
+      expect(await reasonOf(world, 'Provisioning')).toBe('FitsExistingCapacity');
+    }
+    expect(world.vmNames).toEqual([expect.not.stringContaining(old)]);
+  });
+
   it('says what it cannot resolve, until that appears', async () => {
     const world = await runningWorld(
       [nodeClass(), pool(), buffer({ podTemplateRef: { name: 'one' }, replicas: 0 })],

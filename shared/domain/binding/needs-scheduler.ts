@@ -10,6 +10,7 @@ const GANG_MARKERS = [
   'gang.scheduling.koordinator.sh/name',
   'autoscaling.x-k8s.io/consume-provisioning-request',
   'cluster-autoscaler.kubernetes.io/consume-provisioning-request',
+  'cluster-autoscaler.kubernetes.io/consume-provisioning-request',
 ];
 
 /** Volumes that the scheduler does not look at, and the two kinds of claim, which are checked one by one. */

@@ -41,6 +41,12 @@ describe('admission', () => {
     expect(refused.map((each) => each.limit)).toEqual([words]);
   });
 
+  it('refuses a gang as a whole, and gives its room to the orders behind it', () => {
+    const wanted = [...orders(3, { gang: 'PodGroup ml/train' }), ...orders(2)];
+    const { admitted, refused } = admit(wanted, NO_USAGE, { ...NO_LIMITS, maxVcpus: 10 });
+    expect([admitted, refused.length]).toEqual([orders(2), 3]);
+  });
+
   it('charges the list price, whatever an overlay says', () => {
     const free = anOrder({ choice: aChoice(4, { price: 0 }) });
     expect(admit([free], NO_USAGE, { ...NO_LIMITS, maxHourlyCost: 0.1 }).admitted).toEqual([]);

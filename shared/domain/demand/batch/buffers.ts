@@ -21,7 +21,7 @@ import {
 /** The oldest. Each costs a plan. */
 const GANGS_WEIGHED = 10;
 
-export interface BufferFacts {
+interface BufferFacts {
   buffers: readonly BufferView[];
   /** The nodes that take pods now. */
   open: ReadonlySet<string>;

@@ -41,7 +41,7 @@ export function openPlaces({ view, demand }: BatchFacts): Set<string> {
 }
 
 export function planAll(
-  facts: BatchFacts & { now: number },
+  facts: BatchFacts & { parked?: { has(claim: string): boolean }; now: number },
   records: GangRecords,
   planPods: (input: PlanInput) => Plan,
 ): WholePlan {
@@ -88,5 +88,9 @@ export function planAll(
 
   if (buffers.length === 0) return { plan, forPods, gangs, buffers: { plan: NO_PLAN, limited: new Set() }, open };
   const yielding = plan.unplaced.length > 0 ? yieldingNodes(base, demands) : new Set<string>();
-  return { plan, forPods, gangs, buffers: planBuffers(input(), { buffers, open, yielding }), open };
+  // Another launch in the pool of a parked claim would most likely end as one more dead letter.
+  const pools = input().pools.filter(
+    (pool) => !active.some((claim) => claim.pool === pool.name && facts.parked?.has(claim.name)),
+  );
+  return { plan, forPods, gangs, buffers: planBuffers({ ...input(), pools }, { buffers, open, yielding }), open };
 }

@@ -10,7 +10,7 @@ import type { GangRecord } from './gang-records.ts';
 import { charged, NO_PLAN, placedCount } from './stages.ts';
 
 /** From its first VM. Deleting takes a few minutes more, and no part is to be billed for over 20 without the rest. */
-const ASSEMBLY_TIME = 16 * MINUTE;
+const ASSEMBLY_TIME = 15 * MINUTE;
 /** Twice the longest that kube-scheduler leaves a pod untried. */
 const SCHEDULER_PATIENCE = 10 * MINUTE;
 
@@ -27,7 +27,7 @@ export interface GangOutcome extends GangDemand {
   zone?: string;
 }
 
-export interface GangFacts {
+interface GangFacts {
   /** The nodes and claims that take pods now, by name. */
   open: ReadonlySet<string>;
   /** The zone of each node and claim. */

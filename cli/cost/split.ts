@@ -1,17 +1,28 @@
 // Splits a node's cost as OpenCost's specification does: base rates are scaled by one factor until the node's
 // resources add up to its cost, and a pod pays for what it requests.
 
+import { remembered } from '../../shared/base/memo.ts';
+import { CLAIMED_GPU } from '../../shared/domain/model/gpus.ts';
+import type { PodShape } from '../../shared/domain/model/pod-shape.ts';
 import type { Resources } from '../../shared/domain/model/resources.ts';
 import type { PlanInput } from '../../shared/domain/planner/types.ts';
 import type { BilledNode } from './billed-nodes.ts';
 
+interface Rate {
+  base: number;
+  amountIn(resources: Resources): number;
+}
+
 /** OpenCost's for Azure, in USD an hour for a core, a GiB and a GPU. Only their proportions count. */
-const BASE_RATES = [
-  ['cpu', 0.031611 / 1000],
-  ['memory', 0.004237 / 2 ** 30],
-  ['nvidia.com/gpu', 0.95],
-  ['amd.com/gpu', 0.95],
-] as const;
+const RATES: readonly Rate[] = [
+  { base: 0.031611 / 1000, amountIn: ({ cpu = 0 }) => cpu },
+  { base: 0.004237 / 2 ** 30, amountIn: ({ memory = 0 }) => memory },
+  // A node's GPUs may be listed twice: for the device plugin, and for resource claims.
+  {
+    base: 0.95,
+    amountIn: (all) => Math.max(all['nvidia.com/gpu'] ?? 0, all['amd.com/gpu'] ?? 0, all[CLAIMED_GPU] ?? 0),
+  },
+];
 
 export interface Split {
   /** By shape id, for workload pods. */
@@ -25,41 +36,40 @@ export interface Split {
 }
 
 function addNode(split: Split, node: BilledNode, cost: number, shapes: PlanInput['shapes']): void {
-  const pods = Object.entries(node.pods).flatMap(([id, count]) => (shapes[id] ? { shape: shapes[id], count } : []));
-  const resources = BASE_RATES.map(([name, rate]) => {
-    const allocatable = node.allocatable[name] ?? 0;
-    const capacity = Math.max(allocatable, node.capacity[name] ?? 0);
-    const requested = pods.reduce(
-      (sum, { shape, count }) => sum + (shape.requests[name] ?? 0) * count,
-      node.daemons?.[name] ?? 0,
-    );
-    return { name, rate, allocatable, capacity, requested };
+  const pods: [PodShape, number][] = [];
+  for (const id in node.pods) {
+    const shape = shapes[id];
+    if (shape) pods.push([shape, node.pods[id] ?? 0]);
+  }
+  const resources = RATES.map(({ base, amountIn }) => {
+    const allocatable = amountIn(node.allocatable);
+    let requested = amountIn(node.daemons ?? {});
+    for (const [shape, count] of pods) requested += amountIn(shape.requests) * count;
+    return { base, amountIn, allocatable, requested, capacity: Math.max(allocatable, amountIn(node.capacity)) };
   });
   const [cpu = 0, memory = 0] = resources.map(({ requested, allocatable }) => requested / (allocatable || 1));
   split.fills.push({ cpu, memory });
-  const base = resources.reduce((sum, { rate, capacity }) => sum + rate * capacity, 0);
-  if (base === 0) {
+  const unscaled = resources.reduce((sum, { base, capacity }) => sum + base * capacity, 0);
+  if (unscaled === 0) {
     split.idle += cost;
     return;
   }
-  const scale = cost / base;
-  // Pods that ask for more than the node has share what it has.
-  const rates = resources.map(({ name, rate, allocatable, requested }) => ({
-    name,
-    rate: rate * scale * Math.min(1, allocatable / (requested || 1)),
-  }));
+  const charges = resources.map(({ base, amountIn, capacity, allocatable, requested }) => {
+    const rate = (base * cost) / unscaled;
+    split.system += rate * (capacity - allocatable);
+    split.idle += rate * Math.max(0, allocatable - requested);
+    // Pods that ask for more than the node has share what it has.
+    return { amountIn, rate: rate * Math.min(1, allocatable / (requested || 1)) };
+  });
   const costOf = (requests: Resources): number =>
-    rates.reduce((sum, { name, rate }) => sum + rate * (requests[name] ?? 0), 0);
+    charges.reduce((sum, { amountIn, rate }) => sum + rate * amountIn(requests), 0);
   split.daemons += costOf(node.daemons ?? {});
-  for (const { shape, count } of pods) {
-    const share = costOf(shape.requests) * count;
-    const sum = split.shapes.get(shape.id) ?? { cost: 0, pods: 0 };
-    if (shape.role === 'workload') split.shapes.set(shape.id, { cost: sum.cost + share, pods: sum.pods + count });
-    else split.daemons += share;
-  }
-  for (const { rate, capacity, allocatable, requested } of resources) {
-    split.system += rate * scale * (capacity - allocatable);
-    split.idle += rate * scale * Math.max(0, allocatable - requested);
+  for (const [{ id, role, requests }, count] of pods) {
+    if (role === 'workload') {
+      const sum = remembered(split.shapes, id, () => ({ cost: 0, pods: 0 }));
+      sum.cost += costOf(requests) * count;
+      sum.pods += count;
+    } else split.daemons += costOf(requests) * count;
   }
 }
 

@@ -39,8 +39,9 @@ function podsWithClaims(workload: Workload, names: Names): KubeObject[] {
 /** Workloads go in as templates with counts, so that 100,000 replicas cost no more than one. */
 export function addManifests(builder: ViewBuilder, { objects, services, workloads }: Manifests, now: number): void {
   const names: Names = { pods: new Set(), claims: new Set() };
+  const hasClaims = workloads.some(({ claimTemplates }) => claimTemplates);
   for (const object of [...objects, ...services]) {
-    if (object.kind === Kinds.pod.kind) names.pods.add(qualifiedName(object.metadata));
+    if (hasClaims && object.kind === Kinds.pod.kind) names.pods.add(qualifiedName(object.metadata));
     if (object.kind === Kinds.persistentVolumeClaim.kind) names.claims.add(qualifiedName(object.metadata));
     builder.set(kindOf(object), object, now, { pending: true });
   }

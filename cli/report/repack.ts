@@ -6,16 +6,17 @@ import type { ConsolidationSettings } from '../../shared/domain/disruption/conso
 import { billFor, billOf, leastSaving } from '../../shared/domain/disruption/consolidate.ts';
 import type { Movable } from '../../shared/domain/disruption/preview.ts';
 import { costOfMoving, waitUntilWorth } from '../../shared/domain/disruption/worth.ts';
-import { idleShare, requestsOf, type ShapeCounts, totalCount } from '../../shared/domain/model/resources.ts';
+import { idleShare, requestsOf } from '../../shared/domain/model/resources.ts';
 import { plan } from '../../shared/domain/planner/plan.ts';
 import type { PlanInput } from '../../shared/domain/planner/types.ts';
+import { sumOf } from '../cost/invoice.ts';
 
 /** An estimate needs no close packing. */
 const EFFORT = 0.02;
 
 interface Source extends Movable {
   name: string;
-  pods: ShapeCounts;
+  pods: [id: string, count: number][];
 }
 
 function wastefulNodes(
@@ -26,13 +27,13 @@ function wastefulNodes(
   return nodes.flatMap(({ name, pods: all, allocatable }) => {
     const facts = movable.get(name);
     if (!facts) return [];
-    const pods = Object.fromEntries(Object.entries(all).filter(([id]) => shapes[id]?.role === 'workload'));
+    const pods = Object.entries(all).filter(([id]) => shapes[id]?.role === 'workload');
     const waste = facts.price * idleShare(requestsOf(all, shapes), allocatable);
     const cost = costOfMoving(
-      { evictions: totalCount(pods), launches: 1, newCost: facts.price - waste },
+      { evictions: sumOf(pods, ([, count]) => count), launches: 1, newCost: facts.price - waste },
       evictionPrice,
     );
-    return waitUntilWorth(waste, cost, { idleFor: DAY, calmFor: DAY }) === 0 ? { ...facts, name, pods } : [];
+    return waitUntilWorth(waste, cost, { idleFor: DAY, calmFor: DAY }) === 0 ? { name, pods, ...facts } : [];
   });
 }
 
@@ -47,7 +48,7 @@ export function savingOfRepack(
   // The second try leaves out the nodes whose pods found no place in the first.
   for (let tries = 0; tries < 2 && sources.length > 0; tries++) {
     const pods: Record<string, number> = {};
-    for (const source of sources) for (const id in source.pods) pods[id] = (pods[id] ?? 0) + (source.pods[id] ?? 0);
+    for (const source of sources) for (const [id, count] of source.pods) pods[id] = (pods[id] ?? 0) + count;
     const result = plan({
       ...input,
       demand: successorsOf(pods, input.shapes),
@@ -64,7 +65,7 @@ export function savingOfRepack(
       return saving >= leastSaving(cost, false, settings) ? saving : 0;
     }
     const stuck = new Set(result.unplaced.map(({ shape }) => shape));
-    sources = sources.filter((source) => !Object.keys(source.pods).some((id) => stuck.has(id)));
+    sources = sources.filter((source) => !source.pods.some(([id]) => stuck.has(id)));
   }
   return 0;
 }

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { billOf } from '../../../cli/cost/bill.ts';
+import { NO_COMMITMENTS } from '../../../cli/cost/invoice.ts';
 import { ownedBy, price } from '../input/harness.ts';
 import { commitment, podOf, reportOf, sized } from './harness.ts';
 
@@ -98,6 +99,22 @@ describe('the split', () => {
       '(no label)': share(1, 1),
       ...apart,
     });
+  });
+
+  it.each(['nvidia.com/gpu', 'gpu.nvidia.com/device'])('charges a GPU to the pod that has it as %s', (gpu) => {
+    const capacity = { cpu: 4000, 'nvidia.com/gpu': 2 };
+    const node = {
+      name: 'a',
+      compute: 1,
+      licence: 0,
+      extras: 0,
+      capacity,
+      allocatable: { ...capacity, [gpu]: 2 },
+      pods: { train: 1 },
+    };
+    const shapes = { train: { id: 'train', namespace: 'ml', role: 'workload', requests: { [gpu]: 1 } } };
+    const [row] = billOf([node], NO_COMMITMENTS, { shapes, namespaces: {} }).byNamespace;
+    expect(row.costPerHour).toBeCloseTo(0.95 / (2 * 0.95 + 4 * 0.031611), 5);
   });
 
   const money = fc.integer({ min: 0, max: 5e6 }).map((millionths) => millionths / 1e6);

@@ -22,6 +22,9 @@ import { StandingNodes } from './standing-nodes.ts';
 
 export interface PlanFlags extends InputFlags, SetFlags, OutputFlags<'html'>, PlanSettings {}
 
+const BEFORE_COMMITMENTS =
+  "The nodes' cost is before commitments, and the saving after them. joiner report gives both after.";
+
 /** What would make the figures mislead. A misspelt `resources` shows here too. */
 function cautions({ demand, shapes, pools }: PlanInput, { nodes }: PlanReport): string[] {
   const notices: string[] = [];
@@ -69,6 +72,7 @@ export async function runPlan(flags: PlanFlags, context: Context): Promise<void>
       ...cautions(wholeInput, report),
       ...(result.setAside ?? []).map(whySetAside),
       ...(savings ? cautionsAbout(savings, catalogue.currency) : []),
+      ...(savings && input.prepaid ? [BEFORE_COMMITMENTS] : []),
     ]),
   ];
   writeNotices(context.stderr, warnings);

@@ -22,8 +22,7 @@ const MOST_LOOKS = 8;
 /** After this, `sync-node` lifts a gate, and another invocation may evict. */
 export const ROUND_TIME = 30 * SECOND;
 
-async function closeGates(services: Services, members: readonly ManagedNode[]): Promise<void> {
-  const until = services.clock.now() + ROUND_TIME;
+async function closeGates(services: Services, members: readonly ManagedNode[], until: number): Promise<void> {
   await inParallel(members, PARALLEL_CALLS, async (member) => {
     const claim = await services.claims.change(member.claim.name, (current) => gateUntil(current, until));
     const node = claim && (await readNode(services.kubernetes, member.node.name));
@@ -31,10 +30,15 @@ async function closeGates(services: Services, members: readonly ManagedNode[]): 
   });
 }
 
-async function liftGates({ kubernetes }: Services, members: readonly ManagedNode[]): Promise<void> {
+/** A round that has overrun leaves its gates to `sync-node`, since the next round may be binding behind them. */
+async function liftGates(
+  { kubernetes, clock }: Services,
+  members: readonly ManagedNode[],
+  until: number,
+): Promise<void> {
   await inParallel(members, PARALLEL_CALLS, async (member) => {
     const node = await readNode(kubernetes, member.node.name);
-    if (node) await patchNode(kubernetes, node, liftGate);
+    if (node && clock.now() < until) await patchNode(kubernetes, node, liftGate);
   });
 }
 
@@ -83,17 +87,18 @@ export async function steer(
 ): Promise<void> {
   const { services, fleet } = run;
   const { destinations, others } = nodesToGate(services.options.planning.nominatePods ? planned : [], fleet);
+  const until = services.clock.now() + ROUND_TIME;
   let closed = [...destinations, ...others];
   try {
-    await closeGates(services, closed);
+    await closeGates(services, closed, until);
     const begun = (await evict()).filter(({ isPrompt }) => isPrompt);
     if (closed.length === 0 || begun.length === 0) return;
     if (!(await bindSuccessors(run, begun)) || others.length === 0) return;
     // The scheduler places the rest, and for a moment has only the planned nodes to choose from.
-    await liftGates(services, destinations);
+    await liftGates(services, destinations, until);
     closed = others;
     await services.clock.sleep(2 * LOOK_EVERY);
   } finally {
-    await liftGates(services, closed);
+    await liftGates(services, closed, until);
   }
 }

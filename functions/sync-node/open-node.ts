@@ -169,8 +169,11 @@ export class NodeOpener {
 
   #unboundClaims(): Promise<Claim[]> {
     const { clock, claims } = this.#services;
+    // A launch that has stood still for longer, as when it is parked, will not bring a node in time.
+    const isMoving = ({ attempt, updatedAt, notBefore }: Claim): boolean =>
+      attempt?.vmId !== undefined || clock.now() - Math.max(updatedAt, notBefore) < LONGEST_HOLD;
     const isUnbound = (claim: Claim): boolean =>
-      isStarting(claim) && claim.cause === 'pending-pods' && claim.boundAt === undefined;
+      isStarting(claim) && claim.cause === 'pending-pods' && claim.boundAt === undefined && isMoving(claim);
     if (!this.#unbound || clock.now() - this.#unbound.at >= SECOND) {
       this.#unbound = { at: clock.now(), claims: claims.listActive().then((active) => active.filter(isUnbound)) };
     }

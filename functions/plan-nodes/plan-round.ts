@@ -116,7 +116,8 @@ async function noteStalls(services: Services, situation: Situation, planned: Pla
   const { planInput: input, demand, view } = situation;
   const counts = Object.fromEntries(Object.entries(view.pending).map(([id, { count }]) => [id, count]));
   // A gang's members rightly wait beside room until all of them have it.
-  const pending = withoutGangs(counts, view);
+  const single = withoutGangs(counts, view);
+  const pending = Object.fromEntries(Object.entries(view.pending).filter(([id]) => single[id]));
   const { stalls, unusedNodes } = reviewStalls(before, { input, demand, plan: planned, pending }, services.clock.now());
   if (stableHash(stalls) !== stableHash(before)) await writeStalls(services, stalls);
   await removeUnusedNodes(services, situation, unusedNodes);

@@ -4,8 +4,9 @@
 import { z } from 'zod';
 import { remembered } from '../../base/memo.ts';
 import { HOUR, MINUTE, SECOND, toTimestamp } from '../../base/time.ts';
+import type { ClusterView } from '../model/cluster-view.ts';
 import { placementTraits } from '../model/placement-traits.ts';
-import { type ShapeCounts, totalCount } from '../model/resources.ts';
+import { totalCount } from '../model/resources.ts';
 import type { Plan, PlanInput } from '../planner/types.ts';
 import type { Demand } from './demand.ts';
 
@@ -20,8 +21,8 @@ const MOST_SHAPES = 200;
 const MOST_NODES = 100;
 
 const stallSchema = z.object({
-  /** While it has room on open nodes: how many of its pods wait, and when that number last fell. */
-  waiting: z.object({ count: z.int(), since: z.number() }).optional(),
+  /** While it has room on open nodes: how many of its pods wait, when the oldest was made, and when one last left. */
+  waiting: z.object({ count: z.int(), oldest: z.number(), since: z.number() }).optional(),
   /** How many times that wait has run out. */
   rounds: z.int(),
   /** Where the scheduler did not put it. */
@@ -81,24 +82,25 @@ export interface StallReview {
 /** `pending` counts only pods that exist: those of a node that is being emptied have not met the scheduler yet. */
 export function reviewStalls(
   before: Stalls,
-  { input, demand, plan, pending }: { input: PlanInput; demand: Demand; plan: Plan; pending: ShapeCounts },
+  { input, demand, plan, pending }: { input: PlanInput; demand: Demand; plan: Plan; pending: ClusterView['pending'] },
   now: number,
 ): StallReview {
   const rooms = leftToScheduler(input, demand, plan);
-  const queueing = totalCount(pending) * PATIENCE_PER_POD;
+  const queueing = Object.values(pending).reduce((sum, { count }) => sum + count, 0) * PATIENCE_PER_POD;
   const ids = [...new Set([...Object.keys(before), ...rooms.keys()])].filter((id) => pending[id]);
   const review: StallReview = { stalls: {}, unusedNodes: [] };
   for (const id of ids.slice(0, MOST_SHAPES)) {
     const { waiting, ...stall } = before[id] ?? { rounds: 0, nodes: [] };
-    const [nodes, count] = [rooms.get(id), pending[id] ?? 0];
+    const nodes = rooms.get(id);
+    const { count = 0, since: oldest = 0 } = pending[id] ?? {};
     const { disks, volumeTerms } = input.shapes[id] ?? {};
     const patience = queueing + (disks || volumeTerms ? PATIENCE_WITH_VOLUMES : PATIENCE);
     if (!nodes) {
       if (stall.rounds > 0) review.stalls[id] = stall;
-    } else if (!waiting || count < waiting.count) {
-      review.stalls[id] = { ...stall, waiting: { count, since: now } };
+    } else if (!waiting || count < waiting.count || oldest > waiting.oldest) {
+      review.stalls[id] = { ...stall, waiting: { count, oldest, since: now } };
     } else if (now - waiting.since < patience) {
-      review.stalls[id] = { ...stall, waiting: { count, since: waiting.since } };
+      review.stalls[id] = { ...stall, waiting: { ...waiting, count } };
     } else {
       const pause = Math.min(LONGEST_PAUSE, FIRST_PAUSE * 2 ** (stall.rounds - 1));
       review.stalls[id] = {

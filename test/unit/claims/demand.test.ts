@@ -140,12 +140,13 @@ describe('a daemon that asks for a device', () => {
 
 describe('pods that wait beside room for them', () => {
   /** With one count of waiting pods every 30 seconds. */
-  function givenUpOn(counts) {
+  function givenUpOn(counts, oldestAt = (_round) => 0) {
     let stalls = {};
     return counts.flatMap((web, round) => {
       const input = { shapes: { web: shape('web', 'workload') } };
       const plan = { nodes: [], placements: { [NODE]: { web } } };
-      const review = reviewStalls(stalls, { input, demand: demand(web, []), plan, pending: { web } }, round * 30_000);
+      const pending = { web: { count: web, since: oldestAt(round) } };
+      const review = reviewStalls(stalls, { input, demand: demand(web, []), plan, pending }, round * 30_000);
       stalls = review.stalls;
       return review.unusedNodes;
     });
@@ -154,5 +155,9 @@ describe('pods that wait beside room for them', () => {
   it('are not taken for refused while the scheduler works off a queue that had first grown', () => {
     expect(givenUpOn([2, 100, 80, 60, 40, 20])).toEqual([]);
     expect(givenUpOn([2, 100, 100, 100, 100, 100])).toEqual([NODE]);
+  });
+
+  it('are not taken for refused while new ones come as fast as the old are placed', () => {
+    expect(givenUpOn([5, 5, 5, 5, 5, 5], (round) => round * 30_000)).toEqual([]);
   });
 });

@@ -69,8 +69,8 @@ export function annotationBlock({ doNotDisrupt }: NodeView): Block | undefined {
   return doNotDisrupt ? block('DoNotDisrupt', `it has ${Annotation.doNotDisrupt}`) : undefined;
 }
 
-/** What keeps a node from being consolidated, whoever made it. */
-export function savingBlocks(node: NodeView, view: ClusterView, now: number, { ownEvictions = false } = {}): Block[] {
+/** What a node and its pods have against a saving. */
+function savingBlocks(node: NodeView, view: ClusterView, now: number, { ownEvictions = false } = {}): Block[] {
   return present(
     annotationBlock(node),
     protectedPodBlock(node, now),

@@ -12,7 +12,7 @@ import type {
   WatchEvent,
 } from '../../ports/kubernetes.ts';
 import { toError } from './errors.ts';
-import { type Answer, ApiConnection, type Call, type ClusterAccess, type Refusal, type Timeouts } from './http.ts';
+import { type Answer, ApiConnection, type Call, type ClusterAccess, type RefusedCall, type Timeouts } from './http.ts';
 import { kubeObjectSchema, streamWatch } from './watch.ts';
 
 export type { ClusterAccess } from './http.ts';
@@ -61,7 +61,7 @@ function isGone(answer: Answer): boolean {
   return !answer.ok && answer.code === 404 && Boolean(answer.status.details?.name);
 }
 
-function isBudgetRefusal({ code, status }: Refusal): boolean {
+function isBudgetRefusal({ code, status }: RefusedCall): boolean {
   if (code === 429) return status.details?.causes?.some((cause) => cause.reason === 'DisruptionBudget') ?? false;
   // Two passing states of a budget are answered as if a right were missing.
   if (code === 403) return /pdb disruptions allowed is negative|DisruptedPods map too big/.test(status.message);
@@ -69,7 +69,7 @@ function isBudgetRefusal({ code, status }: Refusal): boolean {
 }
 
 /** A webhook or a policy may answer with any code, and a namespace that is being deleted takes no eviction. */
-function isAdmissionRefusal({ status }: Refusal): boolean {
+function isAdmissionRefusal({ status }: RefusedCall): boolean {
   if (status.details?.causes?.some((cause) => cause.reason === 'NamespaceTerminating')) return true;
   return /(admission|failed calling) webhook "|ValidatingAdmissionPolicy '/.test(status.message);
 }

@@ -35,13 +35,13 @@ export interface Call {
   body?: object;
 }
 
-export interface Refusal {
+export interface RefusedCall {
   ok: false;
   code: number;
   status: Status;
   error: Error;
 }
-export type Answer = { ok: true; body: unknown; date: string } | Refusal;
+export type Answer = { ok: true; body: unknown; date: string } | RefusedCall;
 
 const FLOW_CONTROL_TRIES = 3;
 const LONGEST_IN_CALL_WAIT_SECONDS = 2;
@@ -59,7 +59,7 @@ function statusOf(text: string): Status {
   }
 }
 
-export async function readRefusal(call: Call, response: Dispatcher.ResponseData): Promise<Refusal> {
+export async function readRefusal(call: Call, response: Dispatcher.ResponseData): Promise<RefusedCall> {
   const code = response.statusCode;
   const status = statusOf(await response.body.text());
   return { ok: false, code, status, error: toError(call.action, code, status.message, retryAfterOf(response)) };

@@ -99,7 +99,7 @@ function withDisks(only) {
 
 export const VARIANTS = 8;
 /** The one variant that has over 100 nodes. */
-export const LARGE = VARIANTS;
+export const LARGE = 8;
 /** The pool `capped` may hold one of the two nodes that its pods want, until one of them is scaled away. */
 export const CAPPED_CPU = 4;
 export const POOL_BUDGET = 2;

@@ -77,7 +77,9 @@ describe('joiner local', () => {
     const { code, out, err } = await localOn(join(folder, 'none.yaml'), ...flags, '-o', 'json');
     const { run, vms } = JSON.parse(out);
     expect({ code, vms, run }).toMatchObject({ code: 0, vms: 0, run: { hours: 0.5, launches: 1, evictions: 0 } });
-    const minutesBilled = (60 * run.vmCost) / Number(/planned 1 node for \$([\d.]+)/.exec(err)[1]);
+    // The plan's price holds a 128 GiB disk, and `vmCost` does not.
+    const vmPrice = Number(/planned 1 node for \$([\d.]+)/.exec(err)[1]) - 21.68 / 730;
+    const minutesBilled = (60 * run.vmCost) / vmPrice;
     expect(minutesBilled).toBeGreaterThan(12);
     expect(minutesBilled).toBeLessThan(20);
   });

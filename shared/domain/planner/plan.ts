@@ -28,7 +28,7 @@ import { countsDaemons, recount } from './recount.ts';
 import { dropSpareNodes } from './spare-nodes.ts';
 import type { LaunchChoice, Plan, PlanInput, PlannedNode, UnplacedPods } from './types.ts';
 import { usePrepaid } from './use-prepaid.ts';
-import { ANY_GPU, amountOf, DISKS } from './vector.ts';
+import { amountOf, DISKS } from './vector.ts';
 
 /** No plan costs more than this times first-fit. */
 const FIRST_FIT_MARGIN = 1.005;
@@ -137,9 +137,7 @@ function describeBin(draft: Draft, bin: Bin, fallbacks: LaunchChoice[], prepaidP
     fallbacks,
     labels: offer.custom,
     pods: Object.fromEntries(pods),
-    requests: Object.fromEntries(
-      [...requests].filter(([name, amount]) => amount > 0 && name !== DISKS && name !== ANY_GPU),
-    ),
+    requests: Object.fromEntries([...requests].filter(([name, amount]) => amount > 0 && name !== DISKS)),
     reason: whyBought(draft, bin),
     ...(isRelaxed && { minValuesRelaxed: true }),
     ...(prepaidPerHour > 0 && { prepaidPerHour }),

@@ -1,4 +1,3 @@
-import { CLAIMED_GPU, PLUGIN_GPU } from '../model/gpus.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import type { Resources } from '../model/resources.ts';
 
@@ -8,9 +7,6 @@ export type Vector = number[];
 /** Data disks are packed like any resource. No real resource name holds a space. */
 export const DISKS = 'data disks';
 
-/** A size's GPUs can be had by claim or from the device plugin, but each only once. */
-export const ANY_GPU = 'whole GPUs';
-
 /** The resources that the pods ask for: no other can decide a fit. */
 export function dimensionsOf(shapes: readonly PodShape[]): string[] {
   const names = new Set(['cpu', 'memory', 'pods']);
@@ -18,7 +14,6 @@ export function dimensionsOf(shapes: readonly PodShape[]): string[] {
     for (const name in requests) if (amountOf(requests, name) > 0) names.add(name);
     if (disks || sharedClaims) names.add(DISKS);
   }
-  if (names.has(CLAIMED_GPU) && names.has(PLUGIN_GPU)) names.add(ANY_GPU);
   return [...names].sort();
 }
 
@@ -28,10 +23,7 @@ export function amountOf(resources: Resources | undefined, name: string): number
 }
 
 export function toVector(dimensions: readonly string[], resources: Resources | undefined, disks = 0): Vector {
-  return dimensions.map((name) => {
-    if (name === ANY_GPU) return Math.max(amountOf(resources, CLAIMED_GPU), amountOf(resources, PLUGIN_GPU));
-    return name === DISKS ? disks : amountOf(resources, name);
-  });
+  return dimensions.map((name) => (name === DISKS ? disks : amountOf(resources, name)));
 }
 
 export function fits(load: Vector, room: Vector): boolean {

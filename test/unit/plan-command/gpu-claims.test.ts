@@ -53,6 +53,13 @@ describe('a claim on GPUs', () => {
     expect(sizesOf(await planned(claimTemplate('one'), train(), other))).toEqual([T4, T4]);
   });
 
+  it('does not share a node with such a pod either, though the node has GPUs for both', async () => {
+    const large = { nodeSelector: { 'node.kubernetes.io/instance-type': 'Standard_NC64as_T4_v3' } };
+    const other = deployment('other', 2, podSpec({ 'nvidia.com/gpu': 1 }, large));
+    const { nodes } = await planned(claimTemplate('one'), train(2, { ...claiming('one'), ...large }), other);
+    expect(nodes.map(({ pods }) => pods.map(({ count }) => count))).toEqual([[2], [2]]);
+  });
+
   it.each([
     ['names ResourceClaimTemplate one, which does not exist', []],
     ['names DeviceClass other, which does not exist', [claimTemplate('one', [], { deviceClassName: 'other' })]],

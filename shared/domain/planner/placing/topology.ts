@@ -1,5 +1,6 @@
 import { Label } from '../../../api/labels.ts';
 import { remembered } from '../../../base/memo.ts';
+import { CLAIMED_GPU, PLUGIN_GPU } from '../../model/gpus.ts';
 import type { HostPort, PodAffinityTerm, PodShape, SharedClaim, SpreadConstraint } from '../../model/pod-shape.ts';
 import { matchesSelector, portsClash } from '../../model/rules.ts';
 import type { OfferIndex } from '../offers/offer-index.ts';
@@ -104,6 +105,7 @@ export class Topology {
       const affinity = required(shape.affinity);
       const groups = [
         ...this.#portGroups(shape.hostPorts ?? []),
+        ...this.#gpuGroups(shape),
         ...spread.map((constraint) => this.#spreadGroup(shape, constraint, spread)),
         // The scheduler counts only pods that match all of the required terms.
         ...keysOf(affinity).map((key) => this.#affinityGroup(key, affinity)),
@@ -193,6 +195,20 @@ export class Topology {
         clues: [clues.ports(ports)],
       }),
     );
+  }
+
+  /** A size is predicted to offer its GPUs by claim and by the device plugin, and a node runs only one of the two. */
+  #gpuGroups({ requests }: PodShape): TopologyGroup[] {
+    if (!requests[CLAIMED_GPU] && !requests[PLUGIN_GPU]) return [];
+    const other = requests[CLAIMED_GPU] ? PLUGIN_GPU : CLAIMED_GPU;
+    const group = this.#group(other, {
+      kind: 'anti-affinity',
+      key: Label.hostname,
+      title: 'the way that it gets its GPUs',
+      selects: (shape) => Boolean(shape.requests[other]),
+      clues: [],
+    });
+    return group.members.size > 0 ? [group] : [];
   }
 
   #claimGroups(claim: SharedClaim): TopologyGroup[] {

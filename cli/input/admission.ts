@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { ResourceList } from '../../shared/api/quantity.ts';
+import { deviceTolerations } from '../../shared/domain/view/requests.ts';
 import { Known, type KnownKind } from './known-kinds.ts';
 import type { ObjectSet } from './object-set.ts';
 
@@ -24,15 +25,13 @@ export interface RawPodSpec {
 /** Every cluster has these, so their values are known wherever pods are read. */
 const SYSTEM_CLASSES = ['system-cluster-critical', 'system-node-critical'];
 
-/** AKS turns on ExtendedResourceToleration: a pod that asks for a device tolerates the taint of that name. */
 function withDeviceTolerations(spec: RawPodSpec): RawPodSpec {
   const names = [...(spec.containers ?? []), ...(spec.initContainers ?? [])].flatMap(({ resources }) =>
     Object.keys({ ...resources?.limits, ...resources?.requests }),
   );
-  const added = [...new Set(names)]
-    .filter((name) => name.includes('/') && !name.includes('kubernetes.io/'))
-    .map((key) => ({ key, operator: 'Exists', effect: 'NoSchedule' }))
-    .filter((toleration) => !spec.tolerations?.some((own) => isDeepStrictEqual(own, toleration)));
+  const added = deviceTolerations(names).filter(
+    (toleration) => !spec.tolerations?.some((own) => isDeepStrictEqual(own, toleration)),
+  );
   return added.length > 0 ? { ...spec, tolerations: [...(spec.tolerations ?? []), ...added] } : spec;
 }
 

@@ -1,7 +1,7 @@
 const container = (cpu: string) => ({ name: 'main', image: 'pause', resources: { requests: { cpu, memory: '1Gi' } } });
 const named = (name: string) => ({ name, namespace: 'default' });
 
-export const ATOMIC = 'best-effort-atomic-scale-up.autoscaling.x-k8s.io';
+const ATOMIC = 'best-effort-atomic-scale-up.autoscaling.x-k8s.io';
 export const CHECK = 'check-capacity.autoscaling.x-k8s.io';
 
 export function podTemplate(name: string, cpu: string, spec = {}) {

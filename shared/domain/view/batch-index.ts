@@ -8,6 +8,7 @@ import { podTemplateSchema } from '../../api/core/pod.ts';
 import { ForeignKinds } from '../../api/foreign-kinds.ts';
 import { podGroupSchema, provisioningRequestSchema } from '../../api/gangs.ts';
 import { Kinds, type ResourceKind } from '../../api/kinds.ts';
+import { traitsOf } from '../../api/node-class.ts';
 import { compiledWhenBusy } from '../../base/compiled.ts';
 import { sizeError } from '../../base/size.ts';
 import type { ClusterView } from '../model/cluster-view.ts';
@@ -78,12 +79,13 @@ export class BatchIndex {
 
   /** Adds the shapes of placeholder pods to `shapes`. */
   build(
-    { shapes, pending }: Pick<ClusterView, 'shapes' | 'pending'>,
+    { shapes, pending, pools }: Pick<ClusterView, 'shapes' | 'pending' | 'pools'>,
     tallies: readonly ShapeTally[],
     around: Surroundings,
     now: number,
   ): Required<Pick<ClusterView, 'buffers' | 'gangs'>> {
-    const placeholders = new Placeholders(this.#templates, tallies, around);
+    const isAks = pools.some(({ spec }) => traitsOf(spec.template.spec.nodeClassRef)?.joinsAks);
+    const placeholders = new Placeholders(this.#templates, tallies, around, isAks);
     const members = membersByGang(tallies, pending, shapes);
     const buffers = [...this.#buffers.values()].flatMap((buffer) => bufferView(buffer, placeholders) ?? []);
     const gangs = [

@@ -6,6 +6,7 @@ import type { BufferView } from '../model/batch.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import type { Resources } from '../model/resources.ts';
 import type { Surroundings } from './pod-index.ts';
+import { deviceTolerations, effectiveRequests } from './requests.ts';
 import { withoutAbsent } from './selectors.ts';
 import { withId } from './shape-of.ts';
 import type { ShapeTally } from './tallies.ts';
@@ -27,11 +28,18 @@ export class Placeholders {
   readonly #templates: ReadonlyMap<string, TemplateSource>;
   readonly #tallies: readonly ShapeTally[];
   readonly #around: Surroundings;
+  readonly #isAks: boolean;
 
-  constructor(templates: ReadonlyMap<string, TemplateSource>, tallies: readonly ShapeTally[], around: Surroundings) {
+  constructor(
+    templates: ReadonlyMap<string, TemplateSource>,
+    tallies: readonly ShapeTally[],
+    around: Surroundings,
+    isAks: boolean,
+  ) {
     this.#templates = templates;
     this.#tallies = tallies;
     this.#around = around;
+    this.#isAks = isAks;
   }
 
   find(kind: string, namespace: string, name: string): TemplateSource | undefined {
@@ -50,7 +58,10 @@ export class Placeholders {
     { metadata, spec }: Workload['template'],
     fields: Partial<PodShape>,
   ): PodShape {
-    const template = { metadata, spec: { ...spec, schedulingGates: undefined, schedulerName: undefined } };
+    // Admission changes the pods that will come, and never their template.
+    const added = this.#isAks ? deviceTolerations(Object.keys(effectiveRequests(spec))) : [];
+    const tolerations = [...(spec.tolerations ?? []), ...added];
+    const template = { metadata, spec: { ...spec, tolerations, schedulingGates: undefined, schedulerName: undefined } };
     const shape = withId({
       ...workloadShape({ ...owner, template, replicas: 0 }, this.#around),
       ...fields,

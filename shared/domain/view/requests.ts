@@ -47,3 +47,12 @@ export function effectiveRequests(spec: PodSpec, status?: PodStatus): Resources 
   const total = addAmounts({ ...ofContainers, ...podLevelRequests(spec, ofContainers) }, toResources(spec.overhead));
   return { ...amountsBeyond(total, {}), pods: 1 };
 }
+
+/** What the admission plugin ExtendedResourceToleration, which AKS turns on, gives a pod that asks for these. */
+export function deviceTolerations(
+  names: readonly string[],
+): { key: string; operator: 'Exists'; effect: 'NoSchedule' }[] {
+  return [...new Set(names)]
+    .filter((name) => name.includes('/') && !name.includes('kubernetes.io/'))
+    .map((key) => ({ key, operator: 'Exists', effect: 'NoSchedule' }));
+}

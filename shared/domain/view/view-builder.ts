@@ -186,15 +186,16 @@ export class ViewBuilder {
     const tables = this.#tables;
     const tallies = [...this.#pods.settle(now)];
     const { shapes, pending, untried } = this.#demand(tallies, now);
+    const pools = tables.NodePool.sorted();
     return {
       takenAt: now,
       shapes,
       pending,
       untried,
-      ...this.#batch.build({ shapes, pending }, tallies, this.#around, now),
+      ...this.#batch.build({ shapes, pending, pools }, tallies, this.#around, now),
       nodes: tables.Node.sorted().map((node) => this.#devices.withGpus(this.#nodeView(node, shapes, now), shapes)),
       daemonSets: this.#daemonSets(tallies),
-      pools: tables.NodePool.sorted(),
+      pools,
       overlays: tables.NodeOverlay.sorted(),
       commitments: tables.Commitment.sorted(),
       nodeClaims: tables.NodeClaim.sorted(),

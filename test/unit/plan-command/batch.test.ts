@@ -3,6 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { register as local } from '../../../cli/local/command.ts';
 import { buffer, gang, podTemplate, request } from '../../support/batch-objects.ts';
 import { nodeClass, pool } from '../../support/claim-world.ts';
+import { gpuPool } from '../../support/devices.ts';
 import { joiner } from '../input/harness.ts';
 
 const example = (path) => ['-f', fileURLToPath(new URL(`../../../examples/${path}.yaml`, import.meta.url))];
@@ -59,6 +60,17 @@ describe('joiner plan', () => {
     const { json } = await planOf([web, buffer({ scalableRef: { kind: 'Deployment', name: 'web' }, ...spec })]);
     expect(json().pods.onNewNodes).toBe(10 + pods);
   });
+
+  it.each([request('job', 2), buffer({ podTemplateRef: { name: 'job' }, replicas: 2 })])(
+    'buys tainted GPU nodes for a $kind whose pods AKS will let tolerate them',
+    async (asker) => {
+      const [gpuClass, tainted] = gpuPool();
+      tainted.spec.template.spec.taints = [{ key: 'nvidia.com/gpu', effect: 'NoSchedule' }];
+      const containers = [{ name: 'main', image: 'pause', resources: { limits: { 'nvidia.com/gpu': 1 } } }];
+      const { json } = await planOf([gpuClass, tainted, podTemplate('job', '', { containers }), asker]);
+      expect(json().pods).toMatchObject({ onNewNodes: 2, unschedulable: 0 });
+    },
+  );
 
   it('names a buffer that it cannot resolve', async () => {
     const { stderr } = await planOf([buffer({ podTemplateRef: { name: 'absent' }, replicas: 1 })]);

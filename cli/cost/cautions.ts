@@ -1,9 +1,11 @@
 // What would make a cost or a saving mislead, if it went unsaid.
 
 import { estimateNote } from '../../shared/domain/catalogue/extras.ts';
+import { listedPrice } from '../../shared/domain/catalogue/prices.ts';
 import type { ShapeCounts } from '../../shared/domain/model/resources.ts';
 import type { PlanInput } from '../../shared/domain/planner/types.ts';
 import { countOf, formatCost } from '../output.ts';
+import { sumOf } from './invoice.ts';
 import type { PricedNode } from './node-price.ts';
 import type { Savings } from './savings.ts';
 
@@ -34,6 +36,21 @@ export function restingOnNoRequests({ preview }: Savings): { workloads: string[]
   return { workloads: [...workloads].sort(), savingPerHour };
 }
 
+/** A spot node is cheaper for being less, which the saving alone does not show. */
+function spotCautions({ nodes, preview, table }: Savings, currency: string): string[] {
+  const removed = new Set(preview.removed);
+  const spot = preview.added.map(({ choice }) => choice).filter(({ capacityType }) => capacityType === 'spot');
+  const losesOnDemand = nodes.some(({ node, capacityType }) => capacityType !== 'spot' && removed.has(node.name));
+  if (spot.length === 0 || !losesOnDemand) return [];
+  const more = sumOf(
+    spot,
+    ({ instanceType, price }) => (listedPrice(table['on-demand'], instanceType) ?? price) - price,
+  );
+  return [
+    `The saving removes on-demand nodes and adds ${countOf(spot.length, 'spot node')}, which Azure may take back at any time. On demand, the same would cost more by ${formatCost(more, currency)}.`,
+  ];
+}
+
 function priceCautions(nodes: readonly PricedNode[]): string[] {
   const about = (doubt: PricedNode['doubt'], say: (count: string, sizes: string) => string): string[] => {
     const sizes = nodes.filter((node) => node.doubt === doubt).map((node) => node.instanceType || 'no size label');
@@ -57,5 +74,9 @@ export function cautionsAbout(
   { workloads, savingPerHour } = restingOnNoRequests(savings),
 ): string[] {
   const unsure = `Of the saving, ${formatCost(savingPerHour, currency)} may not be real: the pods of ${someOf(workloads)} lack a CPU or memory request, so they seem to need no room. Give them requests before Joiner moves them.`;
-  return [...(workloads.length > 0 ? [unsure] : []), ...priceCautions(savings.nodes)];
+  return [
+    ...(workloads.length > 0 ? [unsure] : []),
+    ...spotCautions(savings, currency),
+    ...priceCautions(savings.nodes),
+  ];
 }

@@ -7,7 +7,7 @@ import type { PlanInput, PlanSettings } from '../../shared/domain/planner/types.
 import { type Context, ExitCode } from '../context.ts';
 import { billOf } from '../cost/bill.ts';
 import { billedPlanned } from '../cost/billed-nodes.ts';
-import { cautionsAbout } from '../cost/cautions.ts';
+import { cautionsAbout, someOf } from '../cost/cautions.ts';
 import { NO_COMMITMENTS } from '../cost/invoice.ts';
 import { findSavings } from '../cost/savings.ts';
 import type { InputFlags, SetFlags } from '../input/flags.ts';
@@ -35,6 +35,10 @@ function cautions({ demand, shapes, pools }: PlanInput, { nodes }: PlanReport): 
       others.length > 0 ? `${first.workload} and ${countOf(others.length, 'other workload')}` : first.workload;
     notices.push(`The pods of ${subject} request no CPU or memory, so none is bought for them.`);
   }
+  const finishing = new Set(Object.values(shapes).flatMap(({ finishes, workload }) => (finishes ? workload : [])));
+  const jobs = nodes.flatMap(({ pods }) => pods.map(({ workload }) => workload)).filter((name) => finishing.has(name));
+  if (jobs.length > 0)
+    notices.push(`The cost a month counts Jobs and CronJobs as if they all ran all month: ${someOf(jobs)}.`);
   const unpriced = new Set(nodes.filter((node) => node.unpriced).map((node) => node.instanceType));
   if (unpriced.size > 0) {
     notices.push(

@@ -7,7 +7,8 @@ import { answerOf, blockerCells, commitmentSentences, monthly, outOfReachSentenc
 
 const MOST_ROWS = 20;
 /** Names that a spreadsheet would turn into a number, a date or a truth value, such as the cost centre 0042. */
-const NOT_TEXT = /^([\d.][\d.,:/e+-]*|true|false|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/]?\d+)$/i;
+const NOT_TEXT =
+  /^([\d.][\d.,:/e+-]*|true|false|(?=.*\d)(\d+[-/]?)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\d/-]*)$/i;
 
 function costTable(report: CostReport, breakdown: Breakdown): string {
   const { title, rows } = tableOf(report, breakdown);

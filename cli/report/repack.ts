@@ -1,5 +1,6 @@
 // For clusters that are too large to follow move by move.
 
+import { Label } from '../../shared/api/labels.ts';
 import { DAY } from '../../shared/base/time.ts';
 import { successorsOf } from '../../shared/domain/demand/existing-nodes.ts';
 import type { ConsolidationSettings } from '../../shared/domain/disruption/consolidate.ts';
@@ -7,6 +8,7 @@ import { billFor, billOf, leastSaving } from '../../shared/domain/disruption/con
 import type { Movable } from '../../shared/domain/disruption/preview.ts';
 import { costOfMoving, waitUntilWorth } from '../../shared/domain/disruption/worth.ts';
 import { idleShare, requestsOf } from '../../shared/domain/model/resources.ts';
+import { nodeValueMeets } from '../../shared/domain/model/rules.ts';
 import { plan } from '../../shared/domain/planner/plan.ts';
 import type { PlanInput } from '../../shared/domain/planner/types.ts';
 import { sumOf } from '../cost/invoice.ts';
@@ -35,6 +37,15 @@ function wastefulNodes(
     );
     return waitUntilWorth(waste, cost, { idleFor: DAY, calmFor: DAY }) === 0 ? { name, pods, ...facts } : [];
   });
+}
+
+/** Whether a repack could buy spot nodes. */
+export function offersSpot({ pools }: PlanInput): boolean {
+  return pools.some(
+    ({ requirements, instanceTypes }) =>
+      requirements.every((rule) => rule.key !== Label.capacityType || nodeValueMeets(rule, 'spot')) &&
+      instanceTypes.some(({ offerings }) => offerings.some((each) => each.capacityType === 'spot' && !each.unpriced)),
+  );
 }
 
 /** An estimate of the saving per hour: every node whose idle room is worth its evictions is replaced, all at once. */

@@ -19,7 +19,7 @@ import { planWhole } from '../plan/plan-whole.ts';
 import { StandingNodes } from '../plan/standing-nodes.ts';
 import { type BlockerCost, blockerCosts } from './blocker-costs.ts';
 import { growthOf } from './peak.ts';
-import { savingOfRepack } from './repack.ts';
+import { offersSpot, savingOfRepack } from './repack.ts';
 
 /** Past this many nodes no search would end, so the whole saving is estimated. */
 const LARGE_CLUSTER = 500;
@@ -193,6 +193,10 @@ export function toCostReport(prepared: Prepared, autoscalers: readonly Autoscale
       ...cautionsAboutBill(bill, prepared, label),
     ]),
   ];
+  if (rest.saving > 0 && offersSpot(input))
+    report.cautions.push(
+      'The estimate buys spot nodes wherever a NodePool allows them, and Azure may take those back at any time.',
+    );
   if (growth.isTooLarge)
     report.cautions.push(
       `The autoscalers allow ${countOf(totalCount(growth.demand), 'more pod')}, which is too many to price.`,

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { timelineOf } from '../../../local/meter/timeline.ts';
-import { deployment, nodePool, podSpec, workload } from '../input/harness.ts';
+import { deployment, nodePool, podSpec, price, workload } from '../input/harness.ts';
 import { autoscaler, podOf, reportOf, run, sized } from './harness.ts';
 
 describe('what Joiner would cost', () => {
@@ -71,6 +71,19 @@ describe('what Joiner would cost', () => {
     expect(held.stdout).toContain('allows no eviction (with pods that lack requests)');
   });
 
+  it('says what rests on spot, also in an estimate', async () => {
+    const prices = [price(2), price(8), { ...price(2), retailPrice: 0.02, skuName: 'Standard_D2s_v5 Spot' }];
+    const pool = nodePool({}, [{ key: 'karpenter.sh/capacity-type', operator: 'In', values: ['spot', 'on-demand'] }]);
+    const cautionsFor = async (count, ...pools) => {
+      const nodes = Array.from({ length: count }, (_, at) => [sized(`n${at}`), podOf('web', at, `n${at}`)]);
+      return (await reportOf([...pools, ...nodes.flat()], [], prices)).cautions.join();
+    };
+    expect(await cautionsFor(1, pool)).toMatch(/adds 1 spot node, .* more by \$0.080 an hour/);
+    expect(await cautionsFor(501, pool)).toContain('The estimate buys spot nodes');
+    pool.spec.template.spec.requirements[0].values = ['on-demand'];
+    expect(await cautionsFor(501, pool)).not.toContain('spot');
+  });
+
   it('is an estimate for a cluster that is too large to follow', async () => {
     const names = Array.from({ length: 600 }, (_, at) => `n${at}`);
     const { withJoiner } = await reportOf(
@@ -104,15 +117,25 @@ describe('joiner report', () => {
     });
   });
 
+  it('says in a plan too that a CronJob does not run all month', async () => {
+    const jobTemplate = workload('Job', 'backup', {}, podSpec(undefined, { restartPolicy: 'OnFailure' }));
+    const spec = { schedule: '0 3 * * *', jobTemplate };
+    const cronJob = { apiVersion: 'batch/v1', kind: 'CronJob', metadata: { name: 'backup' }, spec };
+    const { stderr } = await run('plan', [cronJob, deployment('web', 1)]);
+    expect(stderr).toContain('as if they all ran all month: default/backup.');
+  });
+
   it('writes a spreadsheet in which names stay text', async () => {
-    const teams = ['=cmd|"/c calc"!A1', '0042', '-1+2', 'a,b', '@x'];
+    const teams = ['=cmd|"/c calc"!A1', '0042', '-1+2', 'a,b', '@x', '1-mar', 'marketing'];
     const pods = teams.map((team, at) => podOf(`w${at}`, 1, 'a', { labels: { team } }));
     const { stdout } = await run('report', [sized('a'), ...pods], ['-o', 'csv', '--by', 'label:team']);
     const share = ',workloads,1,0.050000,36.50,USD';
     expect(stdout.split('\n')).toEqual([
       '\uFEFFteam,kind,count,costPerHour,costPerMonth,currency',
-      ...["'-1+2", "'0042", `"'=cmd|""/c calc""!A1"`, "'@x", '"a,b"'].map((name) => name + share),
-      '(idle),idle,,0.150000,109.50,USD',
+      ...["'-1+2", "'0042", "'1-mar", `"'=cmd|""/c calc""!A1"`, "'@x", '"a,b"', 'marketing'].map(
+        (name) => name + share,
+      ),
+      '(idle),idle,,0.050000,36.50,USD',
       '',
     ]);
   });

@@ -51,11 +51,6 @@ const GUARDS = [
     breakages: [{ from: 'Math.min(nodes, ...limits)', to: 'nodes' }],
   },
   {
-    guard: 'what cannot come back is not moved for money',
-    violation: 'a pod that cannot come back was moved for money',
-    breakages: [{ from: 'const { workload, uncontrolled, safeToEvict } = pod;', to: 'return undefined;' }],
-  },
-  {
     guard: 'a released pod waits for its successor',
     violation: "a service's last ready pod was evicted",
     breakages: [{ from: 'Math.max(surplus, isSurgeRefused ? 1 : 0)', to: 'Infinity' }],

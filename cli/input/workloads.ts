@@ -25,6 +25,8 @@ export interface Workload {
   /** After admission. */
   template: RawPodTemplate;
   /** A StatefulSet's, with the ordinal of its first pod. */
+  /** A Job that waits for Kueue to admit it. */
+  isQueued?: true;
   claimTemplates?: { templates: KubeObject[]; firstOrdinal: number };
 }
 
@@ -192,6 +194,9 @@ export function settleWorkloads(objects: ObjectSet, admission: Admission): Settl
   }
   settlePods(objects, controllers, admission, settled);
   const suspended = objects.all(Known.job).filter(({ data }) => data.spec.suspend && !isSubmittedToQueue(data));
+  const queued = new Set<unknown>(
+    objects.all(Known.job).filter(({ data }) => data.spec.suspend && isSubmittedToQueue(data)),
+  );
   if (suspended.length > 0) {
     const names = suspended.map(({ data }) => titleOf(Known.job.kind, data.metadata)).join(', ');
     settled.notices.push(`What is suspended counts for no pods: ${names}. To price one, remove its suspend.`);
@@ -212,6 +217,7 @@ export function settleWorkloads(objects: ObjectSet, admission: Admission): Settl
       count,
       runningPods,
       template,
+      ...(queued.has(entry) && { isQueued: true }),
       ...(templates && { claimTemplates: { templates, firstOrdinal } }),
     });
     settled.objects.push(withFieldsAt(object, specPath, { template, [countField]: count }) as KubeObject);

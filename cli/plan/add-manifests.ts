@@ -1,4 +1,6 @@
 import { qualifiedName } from '../../shared/api/core/fields.ts';
+import { ForeignKinds } from '../../shared/api/foreign-kinds.ts';
+import { ATOMIC_SCALE_UP } from '../../shared/api/gangs.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import type { ViewBuilder } from '../../shared/domain/view/view-builder.ts';
 import type { KubeObject } from '../../shared/ports/kubernetes.ts';
@@ -36,6 +38,16 @@ function podsWithClaims(workload: Workload, names: Names): KubeObject[] {
   return pods;
 }
 
+/** Kueue's admission check asks for all of a Job's pods at once, as it does in `joiner local`. */
+function addRequestFor(builder: ViewBuilder, { namespace, name, template, count }: Workload, now: number): void {
+  const metadata = { namespace, name: `job-${name}` };
+  const podSets = [{ podTemplateRef: { name: metadata.name }, count }];
+  const podTemplate: KubeObject = { metadata, template };
+  const request: KubeObject = { metadata, spec: { provisioningClassName: ATOMIC_SCALE_UP, podSets } };
+  builder.set(ForeignKinds.podTemplate, podTemplate, now);
+  builder.set(ForeignKinds.provisioningRequest, request, now);
+}
+
 /** Workloads go in as templates with counts, so that 100,000 replicas cost no more than one. */
 export function addManifests(builder: ViewBuilder, { objects, services, workloads }: Manifests, now: number): void {
   const names: Names = { pods: new Set(), claims: new Set() };
@@ -52,6 +64,10 @@ export function addManifests(builder: ViewBuilder, { objects, services, workload
   );
   for (const workload of workloads) {
     const { kind, namespace, name, template, count, claimTemplates } = workload;
+    if (workload.isQueued && count > 1) {
+      addRequestFor(builder, workload, now);
+      continue;
+    }
     const scalable = scalables.get(titleOf(kind, workload));
     // A buffer's percentage is of all its replicas, and the object now counts only those that are still to be made.
     if (scalable)

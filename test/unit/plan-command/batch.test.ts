@@ -30,6 +30,19 @@ describe('joiner plan', () => {
     },
   );
 
+  it('buys no part of a Job that Kueue admits', async () => {
+    const [, job] = gang('train', 4);
+    job.metadata.labels = { 'kueue.x-k8s.io/queue-name': 'training' };
+    job.spec.suspend = true;
+    job.spec.template.metadata = {};
+    const whole = (await planOf([nodeClass(), pool(), job])).json();
+    expect(whole.nodes.map(({ zone }) => zone)).toEqual(Array(4).fill(whole.nodes[0].zone));
+    expect((await planOf([nodeClass(), pool({ limits: { cpu: 8 } }), job])).json()).toMatchObject({
+      nodes: [],
+      unschedulable: [{ count: 4, reason: expect.stringContaining('room for only 2 of the 4') }],
+    });
+  });
+
   it('gives a request its nodes before a buffer', async () => {
     const spare = buffer({ podTemplateRef: { name: 'job' }, replicas: 2 });
     const { json } = await planOf([

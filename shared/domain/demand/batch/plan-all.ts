@@ -73,7 +73,7 @@ export function planAll(
   let turns = GANGS_PER_ROUND;
   const serve = (each: GangDemand): void => {
     if (totalCount(each.unmet) > 0 && each.own.length === 0 && turns-- <= 0) {
-      gangs.push(without(each, 'queued', `waits behind ${GANGS_PER_ROUND} others`));
+      gangs.push(without(each, 'queued', `it waits behind ${GANGS_PER_ROUND} others`));
     } else {
       gangs.push(planGang(each, input(), { open, zones, now, record: records[recordKey(each.gang)] }));
     }

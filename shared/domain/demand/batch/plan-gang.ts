@@ -1,5 +1,6 @@
 // All of a gang's nodes or none, in one zone where one has them all.
 import { Label, ZONELESS } from '../../../api/labels.ts';
+import { type OrRefusal, refuse } from '../../../base/refusal.ts';
 import { MINUTE, toTimestamp } from '../../../base/time.ts';
 import { type ShapeCounts, totalCount } from '../../model/resources.ts';
 import { nodeLabelOf } from '../../model/rules.ts';
@@ -92,28 +93,29 @@ function asksForZones(pods: ShapeCounts, { shapes }: PlanInput): boolean {
   return rules.some(({ topologyKey }) => topologyKey === Label.zone);
 }
 
-function whyShort({ gang, missing }: GangDemand, attempt: Plan): string {
+function ifEnough({ gang, missing }: GangDemand, attempt: Plan): OrRefusal<Plan> {
+  if (placedCount(attempt) >= missing) return { value: attempt };
   const placed = gang.needed - missing + placedCount(attempt);
-  return `there is room for only ${placed} of the ${gang.needed} pods that it needs: ${attempt.unplaced[0]?.reason}`;
+  const message = `there is room for only ${placed} of the ${gang.needed} pods that it needs: ${attempt.unplaced[0]?.reason}`;
+  return refuse('TooLittleRoom', message);
 }
 
-/** The plan for the pods that it lacks, or why there is none. */
-function complete(demand: GangDemand, input: PlanInput): Plan | string {
+/** The plan for the pods that it lacks. */
+function complete(demand: GangDemand, input: PlanInput): OrRefusal<Plan> {
   const { unmet, missing, own } = demand;
-  if (totalCount(unmet) === 0) return NO_PLAN;
+  if (totalCount(unmet) === 0) return { value: NO_PLAN };
   const anywhere = plan({ ...input, demand: unmet });
-  if (asksForZones(unmet, input)) return placedCount(anywhere) < missing ? whyShort(demand, anywhere) : anywhere;
+  if (asksForZones(unmet, input)) return ifEnough(demand, anywhere);
   const most = Math.max(missing, placedCount(anywhere));
   const [zone, ...otherZones] = new Set(own.map(({ choice }) => choice.zone));
   if (zone !== undefined && otherZones.length === 0) {
     const beside = planIn(zone, input, unmet);
-    if (placedCount(beside) >= most) return beside;
+    if (placedCount(beside) >= most) return { value: beside };
     if (placedCount(beside) < missing && fitsElsewhere(demand, zone, input))
-      return `zone ${zone} cannot supply the rest, so it moves to another as a whole`;
+      return refuse('ZoneExhausted', `zone ${zone} cannot supply the rest, so it moves to another as a whole`);
   }
-  if (placedCount(anywhere) < missing) return whyShort(demand, anywhere);
-  if (own.length > 0 || anywhere.nodes.length === 0) return anywhere;
-  return inBestZone(input, unmet, most) ?? anywhere;
+  const choosesZone = own.length === 0 && anywhere.nodes.length > 0 && placedCount(anywhere) >= missing;
+  return ifEnough(demand, (choosesZone && inBestZone(input, unmet, most)) || anywhere);
 }
 
 function assess(demand: GangDemand, planned: Plan, { open, zones }: GangFacts): GangOutcome {
@@ -153,12 +155,10 @@ export function planGang(demand: GangDemand, input: PlanInput, facts: GangFacts)
 
   const { pausedUntil = 0, readySince = now } = record ?? {};
   const isPaused = now < pausedUntil;
-  const planned = complete(demand, isPaused ? { ...input, pools: [] } : input);
-  if (typeof planned === 'string')
-    return giveUp(
-      demand,
-      isPaused ? `is tried again at ${toTimestamp(pausedUntil)}. Last time, ${record?.why}` : planned,
-    );
+  const { value: planned, refusal } = complete(demand, isPaused ? { ...input, pools: [] } : input);
+  if (refusal && isPaused)
+    return giveUp(demand, `it is tried again at ${toTimestamp(pausedUntil)}. Last time, ${record?.why}`);
+  if (refusal) return giveUp(demand, refusal.message);
   const outcome = assess(demand, planned, facts);
   if (own.length === 0) return outcome;
   if (outcome.state === 'ready') {

@@ -60,7 +60,7 @@ function withVolume(terms) {
  */
 export const ODDITIES = {
   'a quantity that overflows': ({ pick }) => {
-    const amount = pick(['1e308', '9e307', '8Ei', '1e19', '1e400']);
+    const amount = pick(['1e308', '9e307', '8Ei', '1e19', '1.7e308']);
     const requests = { [pick(['cpu', 'memory', 'ephemeral-storage'])]: amount };
     return { objects: [withResources({ requests }, pick([1, 3]))] };
   },

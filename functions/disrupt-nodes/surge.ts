@@ -1,12 +1,12 @@
 // A move's view of the workloads whose pods it releases, and the way back when it is undone.
 import { z } from 'zod';
 import { namespaceOf } from '../../shared/api/core/fields.ts';
-import { type Pod, podSchema } from '../../shared/api/core/pod.ts';
+import type { Pod } from '../../shared/api/core/pod.ts';
 import { replicaSpecSchema } from '../../shared/api/core/workloads.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Annotation, Label } from '../../shared/api/labels.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
-import { evictPod, podsOn } from '../../shared/cluster/evict.ts';
+import { evictPod, podsOn, readLivePod } from '../../shared/cluster/evict.ts';
 import { relabel, workloadNameOf } from '../../shared/cluster/release-pod.ts';
 import { type LiveWorkload, type Pace, paceOf, surplusOf } from '../../shared/domain/disruption/evictions.ts';
 import { isReleased } from '../../shared/domain/view/pod-state.ts';
@@ -37,9 +37,7 @@ export async function readWorkload(
   const labels = Object.entries(spec?.selector?.matchLabels ?? {}).map(([key, value]) => `${key}=${value}`);
   const items = await listAll(kubernetes, Kinds.pod, { namespace, labelSelector: labels.join(',') || undefined });
   const { workload } = ownerOf(pod.metadata);
-  const pods = items
-    .flatMap((item) => podSchema.safeParse(item).data ?? [])
-    .filter(({ metadata }) => ownerOf(metadata).workload === workload);
+  const pods = items.map(readLivePod).filter(({ metadata }) => ownerOf(metadata).workload === workload);
   return { pace: kind && spec && paceOf(kind, spec), pods };
 }
 

@@ -1,8 +1,32 @@
+import { z } from 'zod';
 import { namespaceOf } from '../api/core/fields.ts';
-import { type Pod, podSchema } from '../api/core/pod.ts';
+import { type Pod, podSchema, podSpecSchema, podStateSchema } from '../api/core/pod.ts';
 import { Kinds } from '../api/kinds.ts';
 import { listAll } from '../ports/kubernetes.ts';
 import type { Services } from '../services/services.ts';
+
+/** So that no pod is bound into room that it may hold. */
+const WHOLE_NODE = { resources: { requests: { cpu: '1M' } } };
+
+/** What decides how a pod is stopped. One pod with a field that Joiner cannot read must not hold up a drain or a move. */
+const oddPodSchema = z.object({
+  metadata: podSchema.shape.metadata,
+  spec: podSpecSchema
+    .pick({
+      nodeName: true,
+      restartPolicy: true,
+      tolerations: true,
+      priorityClassName: true,
+      terminationGracePeriodSeconds: true,
+    })
+    .extend({ affinity: podSpecSchema.shape.affinity.catch(undefined) })
+    .transform((spec) => ({ ...spec, containers: [WHOLE_NODE] })),
+  status: podStateSchema.shape.status,
+});
+
+export function readLivePod(object: unknown): Pod {
+  return podSchema.safeParse(object).data ?? oddPodSchema.parse(object);
+}
 
 export function pointerTo({ metadata }: Pod): { name: string; namespace: string; uid: string } {
   return { name: metadata.name, namespace: namespaceOf(metadata), uid: metadata.uid ?? '' };
@@ -15,7 +39,7 @@ export async function podsOn(
   namespace?: string,
 ): Promise<Pod[]> {
   const items = await listAll(kubernetes, Kinds.pod, { namespace, fieldSelector: `spec.nodeName=${node}` });
-  return items.map((item) => podSchema.parse(item));
+  return items.map(readLivePod);
 }
 
 export async function evictPod(

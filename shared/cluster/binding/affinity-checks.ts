@@ -1,6 +1,6 @@
 // Required pod affinity. No race can take a target away from a domain, so a pod that has one there may be bound.
 // The first pod of a group that keeps together has none, and decides the domain for all the rest.
-import { podSchema } from '../../api/core/pod.ts';
+
 import { Kinds } from '../../api/kinds.ts';
 import { TaintKey } from '../../api/labels.ts';
 import { requiredTerms, termSelects } from '../../domain/binding/pod-rules.ts';
@@ -11,6 +11,7 @@ import { admitsNode, isEphemeralTaint, labelOf } from '../../domain/model/rules.
 import { standingOf } from '../../domain/view/pod-state.ts';
 import { liveShapeOf, schedulingKey } from '../../domain/view/shape-of.ts';
 import { type Kubernetes, listAll } from '../../ports/kubernetes.ts';
+import { readLivePod } from '../evict.ts';
 import { asPending, type PendingPod } from '../pending-pods.ts';
 import { readNode } from '../remove-node.ts';
 
@@ -74,7 +75,7 @@ export async function checkAffinity(
   const lists = lead.namespaces.map((namespace) => listAll(kubernetes, Kinds.pod, { namespace, labelSelector }));
   const targets = (await Promise.all(lists))
     .flat()
-    .map((object) => ({ object, pod: podSchema.parse(object) }))
+    .map((object) => ({ object, pod: readLivePod(object) }))
     .filter(({ pod }) => standingOf(pod) !== undefined && isTarget(liveShapeOf(pod)));
 
   const hosts = new Set(targets.flatMap(({ pod }) => (standingOf(pod) === 'running' && pod.spec.nodeName) || []));

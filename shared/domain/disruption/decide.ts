@@ -12,6 +12,7 @@ import { bestOf, type Candidate, type Consolidation, TRIALS_TO_COMPARE, takeWith
 import { DisruptionPlanner, sourceOf } from './disruption-planner.ts';
 import type { Fleet, ManagedNode } from './fleet.ts';
 import type { Proposal, Search } from './move.ts';
+import { awaitsSibling } from './pod-blocks.ts';
 import { mayStage, stagedTrialsOf } from './stages.ts';
 
 const MAX_EMPTY_NODES = 100;
@@ -47,7 +48,10 @@ function emptyNodes(free: readonly ManagedNode[], fleet: Fleet): ManagedNode[] {
 
 /** Closed nodes first, then empty ones, then the oldest. As many as may go together, which packs better, and then each alone. */
 function renewalsOf(outdated: readonly ManagedNode[], fleet: Fleet): Trial[] {
-  const rankOf = ({ closedAt, pods }: ManagedNode): number => (closedAt ? -1 : Math.sign(totalCount(pods)));
+  // A move of one of these may stall and be undone. If it always came first, its pool would never rotate.
+  const doubtful = new Set(outdated.filter(({ node, closedAt }) => !closedAt && awaitsSibling(node, fleet.facts.view)));
+  const rankOf = (member: ManagedNode): number =>
+    member.closedAt ? -1 : Math.sign(totalCount(member.pods)) + Number(doubtful.has(member));
   const ordered = outdated.toSorted((a, b) => rankOf(a) - rankOf(b) || a.claim.createdAt - b.claim.createdAt);
   const alone = ordered.map((member): Trial => ({ renew: [member] }));
   const [first] = ordered;
@@ -56,7 +60,10 @@ function renewalsOf(outdated: readonly ManagedNode[], fleet: Fleet): Trial[] {
   if (!first || isOneForOne(first)) return alone;
   const kindOf = ({ poolName, outdated, claim }: ManagedNode): string =>
     `${poolName} ${outdated?.why} ${claim.template.terminationGracePeriod}`;
-  const alike = ordered.filter((member) => kindOf(member) === kindOf(first) && !isOneForOne(member));
+  const alike = ordered.filter(
+    (member) =>
+      kindOf(member) === kindOf(first) && !isOneForOne(member) && doubtful.has(member) === doubtful.has(first),
+  );
   const sources = alike.map((member) => ({ ...sourceOf(member), member }));
   const [, ...others] = takeWithin(sources, (pool) => fleet.allowance(pool, 'Drifted')).map(({ member }) => member);
   return others.length > 0 ? [{ renew: [first, ...others] }, ...alone] : alone;

@@ -175,7 +175,7 @@ export function stepAfterEvicting(move: Move, left: SourcePods, fleet: Fleet): S
     kind: 'hand-over',
     move: { ...enter(move, 'draining', now), deadline },
   });
-  const { movable, held, longestGrace } = left;
+  const { movable, held } = left;
   if (movable.length === 0 && !held) return handOver();
   if (held && (isConsolidation(move.reason) || move.deadline === undefined))
     return undo(move, held, fleet, { isSetback: move.reason !== 'Empty' });
@@ -185,6 +185,9 @@ export function stepAfterEvicting(move: Move, left: SourcePods, fleet: Fleet): S
   // Successors cannot start before the node has gone, so there is nothing to wait for.
   if (move.atLimit && !held && (isStalled || !hasRoomLeft(move))) return handOver(move.deadline);
   if (move.deadline !== undefined) {
+    // The node's grace period is the most that any of its pods gets.
+    const allowed = stayingSources(move, fleet).map(({ claim }) => claim.template.terminationGracePeriod ?? Infinity);
+    const longestGrace = Math.min(left.longestGrace, ...allowed);
     const isOverdue = isStalled && now + longestGrace >= move.deadline;
     return isOverdue ? handOver(Math.max(move.deadline, now + longestGrace)) : undefined;
   }

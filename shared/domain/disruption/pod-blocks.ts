@@ -133,6 +133,13 @@ export function downtimeBlock(node: NodeView, view: ClusterView): Block | undefi
   return undefined;
 }
 
+/** Whether one of its ready pods cannot be surged, and may have to wait for a sibling that is not ready. */
+export function awaitsSibling(node: NodeView, view: ClusterView): boolean {
+  return workloadShapesIn(readyPodsOn(node), view).some(
+    (shape) => podCountOf(shape.workload, view).unready > 0 && !canSurge(shape, view),
+  );
+}
+
 function undrainable(pods: ShapeCounts, view: ClusterView): [PodShape, number][] {
   return shapesIn(pods, view)
     .filter(staysToTheEnd)

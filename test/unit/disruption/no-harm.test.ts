@@ -4,7 +4,8 @@ import { demandOf } from '../../../shared/domain/demand/demand.ts';
 import { closuresOf } from '../../../shared/domain/disruption/closing.ts';
 import { decide } from '../../../shared/domain/disruption/decide.ts';
 import { Fleet } from '../../../shared/domain/disruption/fleet.ts';
-import { NO_MOVES } from '../../../shared/domain/disruption/move.ts';
+import { NO_MOVES, newMove } from '../../../shared/domain/disruption/move.ts';
+import { stepAfterEvicting } from '../../../shared/domain/disruption/next-step.ts';
 import { whatKeeps } from '../../../shared/domain/disruption/what-keeps.ts';
 import { IdleHistory } from '../../../shared/domain/view/node-history.ts';
 import { aPool, aShape, factsOf, NOW, nodeName } from '../../support/fleet-facts.ts';
@@ -81,6 +82,26 @@ describe('what is right', () => {
     expect(proposalFor(given(true))).toBeDefined();
     expect(whatKeeps(nodeName(0), given(false))).toEqual([expect.stringContaining('SPOT_TO_SPOT_CONSOLIDATION')]);
   });
+});
+
+it.each(['1', '100%'])(
+  'renews other nodes before one whose workload can spare no pod, with a budget of %s',
+  (nodes) => {
+    const pools = [aPool({ template: { expireAfter: '30m' }, spec: { disruption: { budgets: [{ nodes }] } } })];
+    const view = { pools, shapes: { ...shapes, db: aShape('db', 500, { labels: {} }) } };
+    const ailing = sized(2, { db: 2 }, { node: { unreadyPods: { db: 1 } } });
+    const { sources } = proposalFor(facts([ailing, sized(2, { web: 1 })], view));
+    expect(sources.map(({ node }) => node)).toEqual([nodeName(1)]);
+    expect(proposalFor(facts([ailing], view)).reason).toBe('Expired');
+  },
+);
+
+it("gives a pod no more grace than its node's terminationGracePeriod", () => {
+  const pools = [aPool({ template: { expireAfter: '30m', terminationGracePeriod: '10m' } })];
+  const fleet = new Fleet(facts([sized(2, { web: 1 })], { pools }));
+  const move = { ...newMove(decide(fleet).proposal, 'id', NOW), deadline: NOW };
+  const left = { movable: [], held: { code: 'PodProtected', message: '' }, longestGrace: 365 * DAY };
+  expect(stepAfterEvicting(move, left, fleet).move.deadline).toBe(NOW + 10 * MINUTE);
 });
 
 it('closes expired nodes in their turn, and none waits more than an hour for another', () => {

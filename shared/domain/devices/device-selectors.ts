@@ -74,6 +74,23 @@ function inDriversDomain<T>(fields: Record<string, T> = {}, read: (field: T) => 
   });
 }
 
+const LOOPS = /\b(all|exists|exists_one|map|filter)\s*\(/g;
+/** More than a GPU has. */
+const ATTRIBUTES = 16;
+
+/**
+ * Roughly the most characters that evaluating it goes through. The library has no limit on cost, and Kubernetes allows
+ * a million steps for each selector. Every loop is taken to be inside the others, and over the longest possible list.
+ */
+export function workOf(expression: string): number {
+  const count = (pattern: RegExp): number => expression.match(pattern)?.length ?? 0;
+  const loops = count(LOOPS);
+  // A value that has a name can be added to itself.
+  const growth = (count(/\+|\bjoin\b/g) + 1) ** (loops + count(/\bbind\b/g));
+  const items = count(/\b(split|join)\b/g) > 0 ? expression.length : count(/,/g) + 1;
+  return expression.length * growth * (Math.max(ATTRIBUTES, items) * growth) ** loops;
+}
+
 /** Whether one of the NVIDIA driver's devices meets a selector. */
 export function selects(expression: string, { attributes, capacity }: Device): OrRefusal<boolean> {
   environment ??= createEnvironment();

@@ -2,8 +2,9 @@
 import type { Device, DeviceClaimSpec, ExactRequest } from '../../api/core/devices.ts';
 import type { PodSpec } from '../../api/core/pod.ts';
 import { type OrRefusal, refuse } from '../../base/refusal.ts';
+import { shorten } from '../../base/size.ts';
 import { GPU_DRIVER } from '../model/gpus.ts';
-import { selects } from './device-selectors.ts';
+import { selects, workOf } from './device-selectors.ts';
 import { COMMON_ATTRIBUTES, DRIVER_ATTRIBUTES } from './gpu-models.ts';
 
 export type PodClaim = NonNullable<PodSpec['resourceClaims']>[number];
@@ -20,7 +21,14 @@ export interface ClaimSources {
 export interface GpuNeed {
   count: number;
   sizes: string[];
+  /** What its selectors have taken, in the units of `workOf`. */
+  work: number;
 }
+
+/** For all of a pod's claims. The forwarder does nothing else while it evaluates them. */
+const MOST_WORK = 50_000;
+/** Going through the sizes takes time even with no selector. */
+const WORK_PER_REQUEST = 200;
 
 function unplanned(what: string): OrRefusal<never> {
   return refuse('NotPlanned', `${what}, which Joiner does not plan for`);
@@ -48,22 +56,28 @@ function sizesMeeting(expressions: readonly string[], sizes: string[], { gpus }:
   return refuse('SelectorFailed', `has a selector that Joiner cannot evaluate for a new node: ${failure}`);
 }
 
-function needOfRequest(request: ExactRequest, sizes: string[], sources: ClaimSources): OrRefusal<GpuNeed> {
+function needWith(request: ExactRequest, need: GpuNeed, sources: ClaimSources): OrRefusal<GpuNeed> {
   const { deviceClassName: name = '', selectors = [], allocationMode, count, adminAccess, capacity } = request;
   if (allocationMode && allocationMode !== 'ExactCount') return unplanned(`has allocationMode ${allocationMode}`);
   if (adminAccess) return unplanned('has adminAccess');
   if (capacity) return unplanned("asks for a share of a device's capacity");
   const ofClass = sources.classes.get(name);
-  if (!ofClass) return refuse('ClassNotFound', `names DeviceClass ${name}, which does not exist`);
+  if (!ofClass) return refuse('ClassNotFound', `names DeviceClass ${shorten(name, 253)}, which does not exist`);
+  const expressions = [...ofClass, ...selectors.map(({ cel }) => cel.expression)];
+  const work = expressions.reduce((sum, each) => sum + workOf(each), need.work + WORK_PER_REQUEST);
+  if (work > MOST_WORK)
+    return refuse(
+      'TooComplex',
+      'has selectors that are too many, too long or too deeply looped for Joiner to evaluate',
+    );
   const inClass = sizesMeeting(ofClass, [...sources.gpus.keys()], sources);
   if (inClass.refusal) return inClass;
   if (inClass.value.length === 0)
     return unplanned(`names DeviceClass ${name}, of devices other than whole NVIDIA GPUs`);
-  const expressions = [...ofClass, ...selectors.map(({ cel }) => cel.expression)];
-  const { value, refusal } = sizesMeeting(expressions, sizes, sources);
+  const { value, refusal } = sizesMeeting(expressions, need.sizes, sources);
   if (refusal) return { refusal };
   if (value.length === 0) return refuse('NoSuchGpu', 'has selectors that the GPUs of no size meet');
-  return { value: { count: count || 1, sizes: value } };
+  return { value: { count: need.count + (count || 1), sizes: value, work } };
 }
 
 /** `need` is that of the pod's earlier claims. A node's GPUs are all alike, so one size must suit them all. */
@@ -76,9 +90,9 @@ export function addClaim(need: GpuNeed, claim: PodClaim, namespace: string, sour
   let total = need;
   for (const request of requests) {
     if (request.firstAvailable?.length) return unplanned('has firstAvailable');
-    const { value, refusal } = needOfRequest(request.exactly ?? request, total.sizes, sources);
+    const { value, refusal } = needWith(request.exactly ?? request, total, sources);
     if (refusal) return { refusal };
-    total = { count: total.count + value.count, sizes: value.sizes };
+    total = value;
   }
   const odd = constraints.find(
     ({ matchAttribute }) => !COMMON_ATTRIBUTES.some((common) => matchAttribute === `${GPU_DRIVER}/${common}`),

@@ -117,7 +117,7 @@ export class DeviceIndex {
 
   #needOf(namespace: string, claims: readonly PodClaim[]): OrRefusal<GpuNeed> {
     const sources = { templates: this.#templates, classes: this.#classes, gpus: this.#gpus };
-    let need: GpuNeed = { count: 0, sizes: [...this.#gpus.keys()].sort() };
+    let need: GpuNeed = { count: 0, sizes: [...this.#gpus.keys()].sort(), work: 0 };
     for (const claim of claims) {
       const { value, refusal } = addClaim(need, claim, namespace, sources);
       if (refusal) return refuse(refusal.code, `its resource claim ${claim.name} ${refusal.message}`);

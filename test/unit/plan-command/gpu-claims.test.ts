@@ -48,6 +48,14 @@ describe('a claim on GPUs', () => {
     expect(sizesOf(await planned(claimTemplate('one', [], { count: 3 }), train()))).toEqual(['Standard_NC64as_T4_v3']);
   });
 
+  it('may have selectors that loop', async () => {
+    const loops = [
+      `['Turing', 'Ampere'].exists(a, ${ATTRIBUTES}.exists(key, key == 'architecture'))`,
+      memoryOver('1Gi'),
+    ];
+    expect(sizesOf(await planned(claimTemplate('one', loops), train()))).toEqual([T4]);
+  });
+
   it('does not share a GPU with a pod that asks the device plugin for it', async () => {
     const other = deployment('other', 1, podSpec({ 'nvidia.com/gpu': 1 }));
     expect(sizesOf(await planned(claimTemplate('one'), train(), other))).toEqual([T4, T4]);
@@ -65,6 +73,12 @@ describe('a claim on GPUs', () => {
     ['names DeviceClass other, which does not exist', [claimTemplate('one', [], { deviceClassName: 'other' })]],
     ['other than whole NVIDIA GPUs', [claimTemplate('one', [], { deviceClassName: 'mig' }), deviceClass('mig', 'mig')]],
     ['has allocationMode All', [claimTemplate('one', [], { allocationMode: 'All' })]],
+    ['too deeply looped', [claimTemplate('one', [`${`[${Array(40).fill(1)}].all(x, `.repeat(3)}true)))`])]],
+    [
+      'too deeply looped',
+      [claimTemplate('one', [`cel.bind(a, [1], ${'cel.bind(a, a + a, '.repeat(12)}true${')'.repeat(13)}`])],
+    ],
+    ['too many, too long', [claimTemplate('one', Array(32).fill(`'${'a'.repeat(5000)}' != ''`))]],
     ['the GPUs of no size meet', [claimTemplate('one', [memoryOver('1Ti')])]],
     ['cannot evaluate for a new node: .*uuid', [claimTemplate('one', [`${ATTRIBUTES}.uuid == 'GPU-1'`])]],
     ['needs one of Standard_ND96isr_H200_v5, and no NodePool', [claimTemplate('one', [memoryOver('100Gi')])]],

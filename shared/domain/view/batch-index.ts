@@ -11,6 +11,7 @@ import { Kinds, type ResourceKind } from '../../api/kinds.ts';
 import { traitsOf } from '../../api/node-class.ts';
 import { compiledWhenBusy } from '../../base/compiled.ts';
 import { sizeError } from '../../base/size.ts';
+import { fairShare } from '../model/batch.ts';
 import type { ClusterView } from '../model/cluster-view.ts';
 import { groupView, membersByGang, requestView } from './gang-views.ts';
 import { trimmed } from './object-facts.ts';
@@ -19,7 +20,7 @@ import { bufferView, Placeholders, type TemplateSource } from './placeholders.ts
 import type { Change, Surroundings } from './pod-index.ts';
 import type { ShapeTally } from './tallies.ts';
 
-/** Of buffers, and of gangs, oldest first. They are sent whole when one changes. */
+/** Of buffers, and of gangs. They are sent whole when one changes. */
 const MOST_IN_A_VIEW = 1000;
 
 const metadataSchema = z.object({ generation: optional(z.int()) });
@@ -96,7 +97,7 @@ export class BatchIndex {
     ].filter((gang) => gang !== undefined);
     gangs.sort((a, b) => a.since - b.since || (a.title < b.title ? -1 : 1));
     buffers.sort((a, b) => (qualifiedName(a) < qualifiedName(b) ? -1 : 1));
-    const shown = { buffers: buffers.slice(0, MOST_IN_A_VIEW), gangs: gangs.slice(0, MOST_IN_A_VIEW) };
+    const shown = { buffers: fairShare(buffers, MOST_IN_A_VIEW), gangs: fairShare(gangs, MOST_IN_A_VIEW) };
     for (const { pods } of [...shown.buffers, ...shown.gangs]) {
       for (const shape of Object.keys(pods).flatMap((id) => placeholders.made.get(id) ?? [])) shapes[shape.id] = shape;
     }

@@ -8,11 +8,12 @@ import {
   type podGroupSchema,
 } from '../../api/gangs.ts';
 import { remembered } from '../../base/memo.ts';
+import { shorten } from '../../base/size.ts';
 import { DAY, MINUTE, SECOND } from '../../base/time.ts';
 import type { GangView } from '../model/batch.ts';
 import type { ClusterView } from '../model/cluster-view.ts';
 import { totalCount } from '../model/resources.ts';
-import type { Placeholders } from './placeholders.ts';
+import { LONGEST_NAME, type Placeholders, tooManyPods } from './placeholders.ts';
 import { withoutAbsent } from './selectors.ts';
 import type { ShapeTally } from './tallies.ts';
 
@@ -102,17 +103,25 @@ export function requestView(
   });
   const gang = { ...identity, title, source: 'provisioningRequest' as const, request, pods: {}, needed: 0 };
 
+  const sets = [];
+  for (const { podTemplateRef, count } of spec.podSets) {
+    const source = placeholders.find('PodTemplate', identity.namespace, podTemplateRef.name);
+    if (!source) {
+      const message = `there is no PodTemplate ${shorten(podTemplateRef.name, LONGEST_NAME)}`;
+      return { ...gang, problem: { code: 'PodTemplateNotFound', message } };
+    }
+    sets.push({ source, count });
+  }
+  const tooLarge =
+    tooManyPods(sets.reduce((sum, { count }) => sum + count, 0)) ??
+    placeholders.takeAllowance(sets.map(({ source }) => source));
+  if (tooLarge) return { ...gang, problem: { code: 'TooLarge', message: tooLarge } };
+
   // The pods that have come for its room take the place of as many placeholders.
   const { bound, unbound, pending } = members.get(title) ?? noMembers();
   let arrived = bound + Math.max(unbound, totalCount(pending));
   const pods: Record<string, number> = {};
-  for (const { podTemplateRef, count } of spec.podSets) {
-    const source = placeholders.find('PodTemplate', identity.namespace, podTemplateRef.name);
-    if (!source)
-      return {
-        ...gang,
-        problem: { code: 'PodTemplateNotFound', message: `there is no PodTemplate ${podTemplateRef.name}` },
-      };
+  for (const { source, count } of sets) {
     const left = Math.max(0, count - arrived);
     arrived -= count - left;
     if (left === 0) continue;

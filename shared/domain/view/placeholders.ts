@@ -2,9 +2,12 @@
 import { ACTIVE_CAPACITY, type CapacityBuffer } from '../../api/capacity-buffer.ts';
 import { namespaceOf } from '../../api/core/fields.ts';
 import { toResources } from '../../api/quantity.ts';
+import { remembered } from '../../base/memo.ts';
+import { bytesOf, KIB, shorten } from '../../base/size.ts';
 import type { BufferView } from '../model/batch.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import type { Resources } from '../model/resources.ts';
+import { ORDINARY_POD_BYTES, podLimitBeside } from './odd-objects.ts';
 import type { Surroundings } from './pod-index.ts';
 import { deviceTolerations, effectiveRequests } from './requests.ts';
 import { withoutAbsent } from './selectors.ts';
@@ -14,6 +17,8 @@ import { type Workload, workloadShape } from './templates.ts';
 
 const LOWEST_PRIORITY = -(2 ** 31);
 const MOST_PODS = 100_000;
+/** No object has a longer name, but a reference to one may. */
+export const LONGEST_NAME = 253;
 const SCALABLE_KINDS = ['Deployment', 'StatefulSet'];
 
 /** A PodTemplate, a Deployment or a StatefulSet. */
@@ -23,12 +28,19 @@ export interface TemplateSource {
   replicas?: number;
 }
 
+const templateBytes = new WeakMap<TemplateSource, number>();
+
+export function tooManyPods(count: number): string | undefined {
+  return count > MOST_PODS ? `it asks for room for ${count} pods, and the most is ${MOST_PODS}` : undefined;
+}
+
 export class Placeholders {
   readonly made = new Map<string, PodShape>();
   readonly #templates: ReadonlyMap<string, TemplateSource>;
   readonly #tallies: readonly ShapeTally[];
   readonly #around: Surroundings;
   readonly #isAks: boolean;
+  #largeBytes = 0;
 
   constructor(
     templates: ReadonlyMap<string, TemplateSource>,
@@ -44,6 +56,19 @@ export class Placeholders {
 
   find(kind: string, namespace: string, name: string): TemplateSource | undefined {
     return this.#templates.get(`${kind} ${namespace}/${name}`);
+  }
+
+  /**
+   * Each object that names a template gets its own copy in the view, so large ones share an allowance, as large pods do.
+   * Takes one object's part of it, or says why it cannot.
+   */
+  takeAllowance(sources: readonly TemplateSource[]): string | undefined {
+    const bytes = sources.reduce((sum, each) => sum + remembered(templateBytes, each, () => bytesOf(each.template)), 0);
+    const limit = podLimitBeside(this.#largeBytes);
+    if (bytes > limit)
+      return `its pod templates have ${Math.ceil(bytes / KIB)} KiB that Joiner reads, and may have ${Math.floor(limit / KIB)}`;
+    if (bytes > ORDINARY_POD_BYTES) this.#largeBytes += bytes;
+    return undefined;
   }
 
   /** A live pod's requests show what admission adds to the template, such as a sidecar. */
@@ -105,8 +130,10 @@ export function bufferView({ metadata, spec }: CapacityBuffer, placeholders: Pla
   if (!source)
     return failing(
       scalableRef ? 'ScalableRefNotFound' : 'PodTemplateNotFound',
-      `there is no ${kind} ${owner.namespace}/${name}`,
+      `there is no ${kind} ${owner.namespace}/${shorten(name, LONGEST_NAME)}`,
     );
+  const tooLarge = placeholders.takeAllowance([source]);
+  if (tooLarge) return failing('ResolutionFailed', tooLarge);
 
   // Claims belong to the pods that exist.
   const volumes = source.template.spec.volumes?.filter(({ persistentVolumeClaim }) => !persistentVolumeClaim);
@@ -121,8 +148,8 @@ export function bufferView({ metadata, spec }: CapacityBuffer, placeholders: Pla
   const count = countOf(spec, source, shape.requests);
   if (count === undefined)
     return failing('ResolutionFailed', 'it needs replicas, a percentage, or limits on something that the pod requests');
-  if (count > MOST_PODS)
-    return failing('ResolutionFailed', `it asks for room for ${count} pods, and the most is ${MOST_PODS}`);
+  const tooMany = tooManyPods(count);
+  if (tooMany) return failing('ResolutionFailed', tooMany);
   return {
     ...view,
     pods: count > 0 ? { [shape.id]: count } : {},

@@ -43,6 +43,19 @@ describe('joiner plan', () => {
     });
   });
 
+  it.each([
+    ['lack pods', 'default', (name) => gang(name, 2, { pods: 1 })],
+    ['fit nowhere, in another namespace', 'z', (name) => [request(name, 1), podTemplate(name, '9999')]],
+  ])('serves a request behind a hundred gangs that %s', async (_title, namespace, gangOf) => {
+    const hopeless = Array.from({ length: 100 }, (_, at) => gangOf(`a${at}`));
+    const own = [podTemplate('job', '3'), request('job', 1)].map((it) => ({
+      ...it,
+      metadata: { name: 'job', namespace },
+    }));
+    const { json } = await planOf([nodeClass(), pool(), ...hopeless.flat(), ...own]);
+    expect(json().nodes.map(({ pods }) => pods[0].workload)).toEqual([`ProvisioningRequest ${namespace}/job`]);
+  });
+
   it('gives a request its nodes before a buffer', async () => {
     const spare = buffer({ podTemplateRef: { name: 'job' }, replicas: 2 });
     const { json } = await planOf([

@@ -1,6 +1,7 @@
 // The whole of a plan: gangs and other pods by priority, and buffers last.
 import { Label } from '../../../api/labels.ts';
 import type { Claim } from '../../claims/claim.ts';
+import { fairShare } from '../../model/batch.ts';
 import type { ClusterView } from '../../model/cluster-view.ts';
 import { type ShapeCounts, totalCount } from '../../model/resources.ts';
 import { nodeLabelOf } from '../../model/rules.ts';
@@ -70,9 +71,13 @@ export function planAll(
     if (next.nodes.length + Object.keys(next.placements).length > 0) left = undefined;
   };
   const gangs: GangOutcome[] = [];
-  let turns = GANGS_PER_ROUND;
+  const inLine = demands
+    .filter(({ gang, unmet, own }) => !gang.problem && totalCount(unmet) > 0 && own.length === 0)
+    .map(({ gang }) => gang);
+  const queued = new Set(inLine);
+  for (const gang of fairShare(inLine, GANGS_PER_ROUND)) queued.delete(gang);
   const serve = (each: GangDemand): void => {
-    if (totalCount(each.unmet) > 0 && each.own.length === 0 && turns-- <= 0) {
+    if (queued.has(each.gang)) {
       gangs.push(without(each, 'queued', `it waits behind ${GANGS_PER_ROUND} others`));
     } else {
       gangs.push(planGang(each, input(), { open, zones, now, record: records[recordKey(each.gang)] }));

@@ -3,11 +3,14 @@ import { objectMetaSchema } from '../../shared/api/core/meta.ts';
 import { type Node, nodeSchema } from '../../shared/api/core/node.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Annotation, Label, TaintKey, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
-import { retryOnConflict } from '../../shared/base/errors.ts';
+import { ConflictError, retryOnConflict } from '../../shared/base/errors.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
 import { listBootstrapTokens, removeBootstrapToken } from '../../shared/cluster/bootstrap-tokens.ts';
+import { readLivePod } from '../../shared/cluster/evict.ts';
 import { liftGate } from '../../shared/cluster/gate.ts';
 import { type NodeChange, patchNode } from '../../shared/cluster/patch-node.ts';
+import { returnPod } from '../../shared/cluster/release-pod.ts';
+import { isReleased } from '../../shared/domain/view/pod-state.ts';
 import { type KubeObject, type Kubernetes, listAll } from '../../shared/ports/kubernetes.ts';
 import { type Access, PARALLEL_CALLS } from './retire-nodes.ts';
 
@@ -24,7 +27,8 @@ function othersFinalizers({ finalizers = [] }: Metadata): string[] {
 function released(node: Node): NodeChange {
   const { taints = node.spec.taints, unschedulable } = liftGate(node);
   // A disruption that was being prepared will never be carried out.
-  const kept = taints.filter(({ key }) => key !== TaintKey.disrupted && key !== TaintKey.poolDeleted);
+  const ours: string[] = [TaintKey.disrupted, TaintKey.poolDeleted, TaintKey.outdated];
+  const kept = taints.filter(({ key }) => !ours.includes(key));
   const isDraining = node.metadata.labels?.[Label.excludeFromLoadBalancers] === 'joiner';
   const labels = isDraining ? { [Label.excludeFromLoadBalancers]: null } : undefined;
   const annotations = { [Annotation.drainingSince]: null, [Annotation.emptySince]: null };
@@ -44,6 +48,15 @@ function releaseNodeClaim(kubernetes: Kubernetes, { metadata: { name } }: KubeOb
   });
 }
 
+/** A pod that was released for a surge would run on for ever with no controller. */
+function returnReleasedPods(kubernetes: Kubernetes): Promise<void> {
+  return retryOnConflict(async () => {
+    const pods = (await listAll(kubernetes, Kinds.pod, { labelSelector: Label.releasedHash })).map(readLivePod);
+    const returned = await inParallel(pods.filter(isReleased), PARALLEL_CALLS, (pod) => returnPod({ kubernetes }, pod));
+    if (returned.includes(false)) throw new ConflictError('A pod changed while it was handed back to its ReplicaSet');
+  });
+}
+
 /** Removes what Joiner wrote outside its chart. The functions must be gone, or they would take this for a deletion. */
 export async function releaseCluster({ kubernetes, options }: Access): Promise<void> {
   await kubernetes.delete(Kinds.lease, { name: FORWARDER_LEASE, namespace: options.cluster.namespace });
@@ -52,6 +65,7 @@ export async function releaseCluster({ kubernetes, options }: Access): Promise<v
   const nodes = (await listAll(kubernetes, Kinds.node)).map((object) => nodeSchema.parse(object));
   const ourNodes = nodes.filter(({ metadata }) => isOurs(metadata));
   await inParallel(ourNodes, PARALLEL_CALLS, (node) => patchNode(kubernetes, node, released));
+  await returnReleasedPods(kubernetes);
 
   const isServed = (await kubernetes.servedVersions(Kinds.nodeClaim.group, Kinds.nodeClaim.plural)).length > 0;
   const nodeClaims = isServed ? await listAll(kubernetes, Kinds.nodeClaim) : [];

@@ -4,10 +4,10 @@ import { namespaceOf } from '../../shared/api/core/fields.ts';
 import type { Pod } from '../../shared/api/core/pod.ts';
 import { replicaSpecSchema } from '../../shared/api/core/workloads.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
-import { Annotation, Label } from '../../shared/api/labels.ts';
+import { Label } from '../../shared/api/labels.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
 import { evictPod, podsOn, readLivePod } from '../../shared/cluster/evict.ts';
-import { relabel, workloadNameOf } from '../../shared/cluster/release-pod.ts';
+import { returnPod, workloadNameOf } from '../../shared/cluster/release-pod.ts';
 import { type LiveWorkload, type Pace, paceOf, surplusOf } from '../../shared/domain/disruption/evictions.ts';
 import { isReleased } from '../../shared/domain/view/pod-state.ts';
 import { ownerOf } from '../../shared/domain/view/shape-of.ts';
@@ -17,7 +17,7 @@ import { PARALLEL_CALLS } from './run.ts';
 
 const scaledSchema = z.object({ spec: replicaSpecSchema });
 
-function workloadKindOf(pod: Pod): 'Deployment' | 'StatefulSet' | undefined {
+export function workloadKindOf(pod: Pod): 'Deployment' | 'StatefulSet' | undefined {
   const { labels = {}, ownerReferences } = pod.metadata;
   const owner = ownerReferences?.find(({ controller }) => controller)?.kind;
   if (isReleased(pod) || (owner === 'ReplicaSet' && Object.hasOwn(labels, Label.podTemplateHash))) return 'Deployment';
@@ -48,8 +48,7 @@ async function handBack(services: Services, pod: Pod): Promise<void> {
   if (!isNeeded && (await evictPod(services, pod, 'its Deployment no longer needs it')) !== 'blocked') return;
   // With its Deployment gone, only the mark lets it be found and evicted later.
   if (!pace) return;
-  const labels = { [Label.podTemplateHash]: pod.metadata.labels?.[Label.releasedHash], [Label.releasedHash]: null };
-  await relabel(services, pod, { labels, annotations: { [Annotation.releasedFrom]: null } });
+  await returnPod(services, pod);
 }
 
 /** For nodes that are to stay after all. One pod at a time, since each changes what its workload can spare. */

@@ -15,7 +15,7 @@ export function workloadNameOf({ metadata }: Pod): string {
 }
 
 /** Through `pods/status`, which can change labels but no image. False when the pod has changed since it was read. */
-export async function relabel({ kubernetes }: Services, pod: Pod, change: object): Promise<boolean> {
+async function relabel({ kubernetes }: Pick<Services, 'kubernetes'>, pod: Pod, change: object): Promise<boolean> {
   const patch = { metadata: { ...change, resourceVersion: pod.metadata.resourceVersion } };
   try {
     return (await kubernetes.patch(Kinds.pod, pointerTo(pod), patch, 'status')) !== undefined;
@@ -33,4 +33,10 @@ export async function releasePod(services: Services, pod: Pod, reason: string): 
   const about = { kind: Kinds.pod, ...pointerTo(pod) };
   await services.recordEvent({ about, type: 'Normal', reason: 'DisruptionWaitingReadiness', message });
   return true;
+}
+
+/** Its ReplicaSet adopts it again, and deletes whichever pod is then one too many. */
+export function returnPod(services: Pick<Services, 'kubernetes'>, pod: Pod): Promise<boolean> {
+  const labels = { [Label.podTemplateHash]: pod.metadata.labels?.[Label.releasedHash], [Label.releasedHash]: null };
+  return relabel(services, pod, { labels, annotations: { [Annotation.releasedFrom]: null } });
 }

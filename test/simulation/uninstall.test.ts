@@ -6,6 +6,8 @@ import { Kinds } from '../../shared/api/kinds.ts';
 import { Label, TaintKey, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
 import { HOUR, SECOND } from '../../shared/base/time.ts';
 import { ensureBootstrapToken, listBootstrapTokens } from '../../shared/cluster/bootstrap-tokens.ts';
+import { podsOn } from '../../shared/cluster/evict.ts';
+import { releasePod } from '../../shared/cluster/release-pod.ts';
 import { listAll } from '../../shared/ports/kubernetes.ts';
 import { readControls } from '../../shared/state/controls.ts';
 import { budget, podSpec, workload } from '../support/cluster-objects.ts';
@@ -106,7 +108,10 @@ describe('joiner uninstall', () => {
       const taints = [
         { key: TaintKey.gate, effect: 'PreferNoSchedule' },
         { key: TaintKey.disrupted, effect: 'NoSchedule' },
+        { key: TaintKey.outdated, effect: 'PreferNoSchedule' },
       ];
+      const web = (await podsOn(world.services, names[0])).find(({ metadata }) => metadata.labels.app === 'web');
+      expect(await releasePod(world.services, web, 'a move')).toBe(true);
       const finalizers = [TERMINATION_FINALIZER, 'example.com/own'];
       await api.patch(
         Kinds.node,
@@ -133,6 +138,8 @@ describe('joiner uninstall', () => {
     expect(nodes.filter(({ spec }) => spec.unschedulable || spec.taints?.length)).toEqual([]);
     expect(nodes.filter(({ metadata }) => metadata.labels[Label.excludeFromLoadBalancers])).toEqual([]);
     expect(await list(Kinds.nodeClaim)).toEqual([theirs]);
+    const webs = (await list(Kinds.pod)).filter(({ metadata }) => metadata.labels.app === 'web');
+    expect(webs.map(({ metadata }) => metadata.ownerReferences?.[0]?.kind)).toEqual(Array(4).fill('ReplicaSet'));
     expect([await listBootstrapTokens(api), world.cluster.podCounts().running]).toEqual([[], 3]);
   });
 

@@ -13,7 +13,7 @@ import { isReleased } from '../../shared/domain/view/pod-state.ts';
 import { withId } from '../../shared/domain/view/shape-of.ts';
 import { type DisruptionRun, PARALLEL_CALLS } from './run.ts';
 import { ROUND_TIME, steer } from './steer.ts';
-import { readWorkload } from './surge.ts';
+import { readWorkload, workloadKindOf } from './surge.ts';
 import { takeStep } from './take-step.ts';
 
 /** The controller manager makes about 20 pods a second, so this many wait five seconds at most. */
@@ -42,7 +42,8 @@ async function batchOf({ services, fleet }: DisruptionRun, leaving: readonly Lea
 async function nextRound(run: DisruptionRun, leaving: readonly LeavingPod[]): Promise<Batch> {
   const byWorkload = new Map<string, LeavingPod[]>();
   for (const each of leaving) {
-    const kind = each.shape.uncontrolled || each.shape.finishes ? 'once' : 'service';
+    // A Deployment and a StatefulSet may have one name.
+    const kind = each.shape.uncontrolled || each.shape.finishes ? 'once' : workloadKindOf(each.pod);
     remembered(byWorkload, `${kind} ${each.shape.workload}`, (): LeavingPod[] => []).push(each);
   }
   const round: Batch = { evict: [], release: [] };

@@ -95,6 +95,20 @@ describe('a saving', () => {
     expect(rig.cluster.podCounts()).toEqual({ running: 8, pending: 0 });
   });
 
+  it('paces a StatefulSet apart from a Deployment of the same name', async () => {
+    const set = workload('StatefulSet', 'db', podSpec(), { replicas: 2, podManagementPolicy: 'Parallel' });
+    set.spec.selector = { matchLabels: { app: 'set' } };
+    set.spec.template.metadata = { labels: { app: 'set' } };
+    const { rig, large } = await afterBurst([deployment('db', 4, '100m'), set]);
+    for (let second = 0; second < 8 * 60; second += 10) {
+      await rig.clock.advance(10 * SECOND);
+      const pods = await rig.pods('app=set');
+      expect(pods.some(({ metadata, status }) => !metadata.deletionTimestamp && status.phase === 'Running')).toBe(true);
+      expect(pods.filter(({ metadata }) => metadata.annotations?.['joiner.dev/released-from'])).toEqual([]);
+    }
+    expect(rig.vms()).not.toContain(large);
+  });
+
   it('leaves a pod whose PDB forbids every eviction', async () => {
     const { rig, large } = await afterBurst([
       deployment('web', 1, '100m'),

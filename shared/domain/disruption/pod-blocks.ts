@@ -130,6 +130,13 @@ export function downtimeBlock(node: NodeView, view: ClusterView): Block | undefi
     if (unready > 0 && budgetsOver(shape, view).length === 0)
       return block('WorkloadDegraded', `${workload} has a pod that is not ready, and cannot spare another`);
   }
+  // It may be part-way through a long start, such as a database's recovery.
+  for (const shape of workloadShapesIn(node.unreadyPods ?? {}, view)) {
+    if (shape.safeToEvict || lostWorkBlock(shape) || canSurge(shape, view)) continue;
+    const { ready, unready } = podCountOf(shape.workload, view);
+    if (ready + unready === 1 && !budgetsOver(shape, view)[0]?.allowsUnready)
+      return block('LastReadyPod', `${shape.workload} has only one pod, and a second cannot start beside it`);
+  }
   return undefined;
 }
 

@@ -54,6 +54,15 @@ describe('what is right', () => {
     expect([sources.map(({ node }) => node), orders.map(({ choice }) => choice.vcpus)]).toEqual([[nodeName(1)], [2]]);
   });
 
+  it('leaves the only pod of a StatefulSet while it starts, unless its owner opts in', () => {
+    const starting = (rest) =>
+      facts([sized(16, { db: 1 }, { node: { unreadyPods: { db: 1 } } })], {
+        shapes: { db: aShape('db', 500, { labels: {}, ...rest }) },
+      });
+    expect(proposalFor(starting({}))).toBeUndefined();
+    expect(proposalFor(starting({ safeToEvict: true }))).toBeDefined();
+  });
+
   it('keeps steady pods off a node that holds only jobs', () => {
     expect(proposalFor(facts([sized(4, { job: 1 }), sized(2, { web: 1 })]))).toBeUndefined();
     expect(proposalFor(facts([sized(4, { job: 1, web: 1 }), sized(2, { web: 1 })]))).toBeDefined();

@@ -30,7 +30,7 @@ export async function checkForwarder(deployment: Deployment): Promise<Finding> {
   const fix = `Run kubectl logs --namespace ${cluster.namespace} deployment/joiner-forwarder, and see the runbook.`;
   if (!head) return failed('Nothing from the forwarder has been stored.', fix);
   const age = deployment.clock.now() - head.takenAt;
-  const detail = `Its last word is ${formatDuration(age)} old.`;
+  const detail = `Its last report is ${formatDuration(age)} old.`;
   return age > FORWARDER_SILENCE ? failed(detail, fix) : ok(detail);
 }
 
@@ -38,7 +38,7 @@ async function checkDeadLetters({ deadLetters }: Deployment): Promise<Finding> {
   const held = (await deadLetters.depths()).filter((queue) => queue.deadLetters > 0);
   if (held.length === 0) return ok('There are none.');
   const counts = held.map((queue) => `${queue.subscription} has ${countOf(queue.deadLetters, 'dead letter')}`);
-  return failed(`${counts.join(', ')}.`, 'Run joiner dlq list, mend the cause, and run joiner dlq replay.');
+  return failed(`${counts.join(', ')}.`, 'Run joiner dlq list, fix the cause, and run joiner dlq replay.');
 }
 
 async function checkBrake(deployment: Deployment): Promise<Finding> {

@@ -74,7 +74,7 @@ async function keptBy(node: string, claim: Claim | undefined, records: Records):
   const isOpen = claim?.phase === 'open';
   return [
     ...(isOpen && deployment.options.mode === 'observe' ? ['Joiner only observes.'] : []),
-    ...(isOpen && controls?.disruptionPaused ? ['Disruption is paused. Without the brake:'] : []),
+    ...(isOpen && controls?.disruptionPaused ? ['Disruption is paused. Otherwise:'] : []),
     ...(facts ? whatKeeps(node, facts) : []),
   ];
 }

@@ -24,7 +24,7 @@ export async function readRecords(deployment: Deployment): Promise<Records> {
   const [view, plan, controls, claims = []] = await Promise.all([
     sources.read('the view of the cluster', new Cuts(deployment).latest()),
     sources.read('the last plan', readLastPlan(deployment)),
-    sources.read('the brake', readControls(deployment)),
+    sources.read('the pause', readControls(deployment)),
     sources.read('the claims', new Claims(deployment).listLive()),
   ]);
   const parked = (await sources.read('the parked claims', parkedClaims(deployment, claims))) ?? new Map();

@@ -90,8 +90,8 @@ export async function readStatus(deployment: Deployment): Promise<Status> {
   const [sources, cuts] = [new Sources(), new Cuts(deployment)];
   const classList = resolvedClasses(deployment).get(CLASSES_KEY);
   const [brake, head, view, claims, classes, health, marks, queues, plan, moves] = await Promise.all([
-    sources.read('the brake', readControls(deployment)),
-    sources.read("the forwarder's last word", orNull(cuts.head())),
+    sources.read('the pause', readControls(deployment)),
+    sources.read("the forwarder's last report", orNull(cuts.head())),
     sources.read('the pools', cuts.latest()),
     sources.read('the claims', new Claims(deployment).listLive()),
     sources.read(

@@ -121,7 +121,7 @@ export function renderStatus(status: Status): string {
     formatFields({
       Cluster: cluster,
       Mode: MODES[mode],
-      Brake: brakeOf(status),
+      Pause: brakeOf(status),
       Forwarder: forwarderOf(status),
       Cost: cost ? `${formatCost(cost.perHour)}, at list prices` : UNKNOWN,
       Ceilings: ceilingsOf(status),

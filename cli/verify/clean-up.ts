@@ -64,7 +64,7 @@ export async function cleanUp(trial: Trial, signals: StopSignals, say: (text: st
     const remains = await findRemains(trial);
     if (remains.length === 0) return [];
     const advice = (await isVmStuck(trial))
-      ? 'Mend the cause that joiner dlq list gives, and run joiner dlq replay.'
+      ? 'Fix the cause that joiner dlq list gives, and run joiner dlq replay.'
       : 'Joiner goes on removing it: check with joiner status.';
     return [`Still there: ${remains.join(', ')}. ${advice}`];
   } catch (error) {

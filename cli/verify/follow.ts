@@ -31,7 +31,7 @@ const BOOT_LOG_MARGIN = MINUTE;
 const QUOTA_CODES = ['OperationNotAllowed', 'QuotaExceeded'];
 const UNUSABLE_IMAGE = ['ImagePullBackOff', 'InvalidImageName', 'CreateContainerConfigError'];
 const SEE_LOGS = "Run joiner doctor, and read the functions' logs in Application Insights.";
-const MEND_CAUSE = 'Mend the cause that is named, and run joiner verify again. A new role can take ten minutes.';
+const FIX_CAUSE = 'Fix the cause that is named, and run joiner verify again. A new role can take ten minutes.';
 const JOIN_FIX =
   "Check that the node's subnet can resolve and reach the API server, and that the class's image and bootstrap suit " +
   'the cluster. See docs/nodes.md.';
@@ -41,7 +41,7 @@ const eventSchema = z.object({ message: z.string() });
 function endOf(claim: Claim): StageFailure {
   const { reason, message = 'it has gone' } = claim.termination ?? {};
   const cause = `Joiner gave up ${claim.name}: ${message}`;
-  if (reason !== 'InsufficientCapacity') return new StageFailure(cause, MEND_CAUSE);
+  if (reason !== 'InsufficientCapacity') return new StageFailure(cause, FIX_CAUSE);
   if (claim.refusals.some(({ code }) => QUOTA_CODES.includes(code)))
     return new StageFailure(`${cause}. The subscription's vCPU quota is used up.`, QUOTA_FIX);
   return new StageFailure(cause, 'Let the pool use more sizes or zones, or try again later.');
@@ -165,18 +165,18 @@ export class Follower {
     const [last] = records
       .filter((failure) => failure.isFinal && (claim === undefined || failure.claim === claim))
       .sort((first, second) => second.at - first.at);
-    if (last) throw new StageFailure(`${functionName} gave up (${last.code}): ${last.message}`, MEND_CAUSE);
+    if (last) throw new StageFailure(`${functionName} gave up (${last.code}): ${last.message}`, FIX_CAUSE);
   }
 
   async #assertPlannable(): Promise<void> {
     const { deployment, name, namespace } = this.#trial;
     // A launch can fail, and its claim go, between two looks.
     const health = await poolHealth(deployment).get(name);
-    if (health) throw new StageFailure(`The launch failed: ${health.value.cause}`, MEND_CAUSE);
+    if (health) throw new StageFailure(`The launch failed: ${health.value.cause}`, FIX_CAUSE);
     const verdict = (await readLastPlan(deployment))?.waiting.find(
       ({ workload }) => workload === `${namespace}/${name}`,
     );
-    if (verdict?.outcome === 'unschedulable') throw new StageFailure(verdict.reason, MEND_CAUSE);
+    if (verdict?.outcome === 'unschedulable') throw new StageFailure(verdict.reason, FIX_CAUSE);
   }
 
   async #whyUnplanned(): Promise<StageFailure> {

@@ -13,7 +13,7 @@ import { readStored } from './stored.ts';
 const PATIENCE = 45 * SECOND;
 
 const REDEPLOY = 'Run joiner deploy again, and allow ten minutes for a new role to take effect.';
-const RETRY = 'Mend the failures above, or try again if Azure was only busy.';
+const RETRY = 'Fix the failures above, or try again if Azure was only busy.';
 const REACH =
   'A private API server needs joiner deploy --functions-subnet, and DNS for its name. Authorised IP ranges need ' +
   '--fixed-egress, with its address allowed. After a 401, check CLUSTER_AUTH and its credential.';

@@ -53,6 +53,6 @@ export class LeaseControls implements ControlsCopy {
     const annotations = { [LeaseAnnotation.paused]: format(controls) };
     await this.#kubernetes
       .patch(Kinds.lease, this.#lease, { metadata: { annotations } })
-      .catch((error: unknown) => this.#log.warn(`Could not copy the brake to the cluster: ${messageOf(error)}`));
+      .catch((error: unknown) => this.#log.warn(`Could not copy the pause to the cluster: ${messageOf(error)}`));
   }
 }

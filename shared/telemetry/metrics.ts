@@ -51,7 +51,7 @@ function instrumentsOf(meter: Meter): Metrics {
     lastingFailures: meter.createCounter('joiner.failures.lasting', {
       description: 'Messages dead-lettered, by function and cause',
     }),
-    cutAge: meter.createGauge('joiner.cut.age', { unit: 's', description: "The age of the forwarder's last word" }),
+    cutAge: meter.createGauge('joiner.cut.age', { unit: 's', description: "The age of the forwarder's last report" }),
   };
 }
 

@@ -154,7 +154,7 @@ describe('joiner doctor', () => {
     await rig.cli('pause', 'launches');
     expect(await troubles(rig)).toEqual({
       ...only('dead-letters', /create-vm has 1 dead letter\./),
-      ...only('forwarder', /^failed: Its last word is [67]m old/),
+      ...only('forwarder', /^failed: Its last report is [67]m old/),
       ...only('brake', /^warning: Paused: launches/),
     });
   });

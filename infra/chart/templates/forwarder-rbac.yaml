@@ -40,7 +40,10 @@ rules:
   - apiGroups: [autoscaling.x-k8s.io]
     resources: [capacitybuffers, provisioningrequests]
     verbs: [list, watch]
-  - apiGroups: [scheduling.x-k8s.io, scheduling.volcano.sh]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
+  - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]
     verbs: [list, watch]
   {{- end }}

@@ -36,9 +36,12 @@ describe('the price of an eviction', () => {
     const given = idle(4, { tiny: 10 }, 10 * HOUR);
     const { search } = decide(new Fleet(given));
     expect(whatKeeps(nodeName(0), given)).toEqual([expect.stringContaining('not worth evicting 10 pods')]);
-    const at = (now: number) => decide(new Fleet({ ...given, now, state: { ...NO_MOVES, search } }));
+    const at = (now: number, last = search) =>
+      decide(new Fleet({ ...given, now, state: { ...NO_MOVES, search: last } }));
     expect(at(search.worthAt - 1)).toEqual({});
-    expect(at(search.worthAt).proposal).toBeDefined();
+    // The first time comes from a bound on the saving, and the second from a plan.
+    const planned = at(search.worthAt).search;
+    expect(at(planned.worthAt, planned).proposal).toBeDefined();
   });
 
   it('counts idle room from when most of it appeared', () => {

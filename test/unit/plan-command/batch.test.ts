@@ -98,6 +98,14 @@ describe('joiner plan', () => {
     },
   );
 
+  it('plans buffers of two million pods only as far as a limit', async () => {
+    const huge = Array.from({ length: 20 }, (_, at) =>
+      buffer({ podTemplateRef: { name: 'job' }, replicas: 100_000 }, `b${at}`),
+    );
+    const { json } = await planOf([nodeClass(), pool({ limits: { cpu: 1000 } }), podTemplate('job', '3'), ...huge]);
+    expect(json().nodes).toHaveLength(250);
+  });
+
   it('names a buffer that it cannot resolve', async () => {
     const { stderr } = await planOf([buffer({ podTemplateRef: { name: 'absent' }, replicas: 1 })]);
     expect(stderr).toContain('CapacityBuffer default/spare gets no nodes: there is no PodTemplate default/absent.');

@@ -103,11 +103,17 @@ export function planBuffers(input: PlanInput, facts: BufferFacts): BufferPlan {
   const bought = plan(rest);
   const short = unplacedPods(bought);
   const pools = rest.pools.map((pool) => ({ ...pool, remaining: {} }));
+  // One more pod of each tells as much as all of them, which with no limit could be planned onto a million nodes.
+  const oneMore = Object.fromEntries(
+    Object.entries(demand).map(([id, count]) => [id, Math.min(count, count - (short[id] ?? 0) + 1)]),
+  );
   const unlimited =
-    totalCount(short) > 0 ? plan({ ...rest, pools, headroom: {}, settings: { ...rest.settings, effort: 0 } }) : bought;
+    totalCount(short) > 0
+      ? plan({ ...rest, demand: oneMore, pools, headroom: {}, settings: { ...rest.settings, effort: 0 } })
+      : bought;
   const stillShort = unplacedPods(unlimited);
   return {
     plan: joined({ ...placed, unplaced: [] }, bought, input.shapes),
-    limited: new Set(Object.keys(short).filter((id) => (stillShort[id] ?? 0) < (short[id] ?? 0))),
+    limited: new Set(Object.keys(short).filter((id) => !stillShort[id])),
   };
 }

@@ -75,12 +75,17 @@ export function launchedNode(input: PlanInput, node: PlannedNode, choice: Launch
   };
 }
 
+/** False when either is not a number, so that a missing figure is a fault. */
+const isNear = (a: number, b: number) => Math.abs(a - b) <= 1e-6;
+
 function faultsOfChoice(input: PlanInput, node: PlannedNode, choice: LaunchChoice, name: string) {
   const launched = launchedNode(input, node, choice, name);
-  const { pool, offering } = lookUp(input, node.pool, choice) ?? {};
+  const { pool, type, offering } = lookUp(input, node.pool, choice) ?? {};
   const faults = faultsOfNode(launched);
   if (offering?.unavailable) faults.push(`${name}: unavailable`);
   if (offering?.price !== choice.price) faults.push(`${name}: wrong price`);
+  const extras = (type?.extras ?? []).reduce((sum, { perHour }) => sum + perHour, input.settings.nodeFixedPrice);
+  if (!isNear(choice.extras, extras)) faults.push(`${name}: wrong extras`);
   if (!pool?.requirements.every((rule) => holds(rule, launched.labels))) faults.push(`${name}: outside its pool`);
   return faults;
 }
@@ -142,7 +147,7 @@ function faultsOfSums(input: PlanInput, plan: Plan) {
   }
   const faults = [...counted].filter(([, rest]) => rest !== 0).map(([id, rest]) => `${id} is miscounted by ${rest}`);
   const cost = plan.nodes.reduce((sum, { choice }) => sum + choice.price + choice.extras, 0);
-  if (Math.abs(cost - plan.costPerHour) > 1e-6) faults.push('the cost is not the sum of the nodes');
+  if (!isNear(cost, plan.costPerHour)) faults.push('the cost is not the sum of the nodes');
   if (plan.nodes.some(({ pods }) => Object.keys(pods).length === 0)) faults.push('a node is empty');
   for (const name in plan.placements) {
     if (!input.nodes.some((node) => node.name === name && !node.closed)) faults.push(`${name} is not open`);

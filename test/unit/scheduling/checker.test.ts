@@ -17,7 +17,7 @@ import {
   ZONE,
 } from './records.ts';
 
-const c2 = { instanceType: 'c2', zone: 'z1', capacityType: 'on-demand' as const, price: 2 };
+const c2 = { instanceType: 'c2', zone: 'z1', capacityType: 'on-demand' as const, price: 2, extras: 0 };
 
 /** The faults of a plan that puts two pods of one CPU on a node of two. */
 function faultsWith(fields: Partial<PodShape>, surroundings: Surroundings, changes: Partial<PlannedNode>) {
@@ -39,6 +39,13 @@ describe('the plan checker', () => {
     expect(faultsWith({}, {}, {})).toEqual([]);
   });
 
+  it('reports a choice without extras, and the cost that then has no sum', () => {
+    expect(faultsWith({}, {}, { choice: { ...c2, extras: undefined } })).toEqual([
+      'the cost is not the sum of the nodes',
+      'new-0: wrong extras',
+    ]);
+  });
+
   it.each<[string, Partial<PodShape>, Surroundings, Partial<PlannedNode>]>([
     ['miscounted', {}, {}, { pods: { web: 1 } }],
     ['too little cpu', {}, { daemonSets: [daemon('agent', 0.1)] }, {}],
@@ -50,6 +57,8 @@ describe('the plan checker', () => {
     ['unavailable', {}, { pools: [pool({ sizes: [{ cpus: 2, unavailableIn: ['z1'] }] })] }, {}],
     ['too few values', {}, { pools: [pool({ requirements: [{ ...rule(SIZE, 'Exists'), minValues: 2 }] })] }, {}],
     ['too dear', {}, {}, { fallbacks: [{ ...c2, instanceType: 'c4', price: 4 }] }],
+    ['wrong extras', {}, {}, { fallbacks: [{ ...c2, zone: 'z2', extras: 0.1 }] }],
+    ['wrong extras', {}, {}, { fallbacks: [{ ...c2, instanceType: 'c4', price: 4, extras: undefined }] }],
     ['over the nodes limit', {}, { pools: [pool({ remaining: { nodes: 0 } })] }, {}],
     ['over the quota', {}, { headroom: { quota: { families: { general: 1 } } } }, {}],
     ['would refuse', { antiAffinity: [term('web', HOSTNAME)] }, {}, {}],

@@ -88,12 +88,18 @@ describe('joiner doctor', () => {
   });
 
   it('names every ARM action that is taken away', async () => {
-    const identity = `${APP_ID.split('/providers')[0]}/providers/Microsoft.ManagedIdentity/userAssignedIdentities/node`;
-    const rig = await running({ settings: { NODE_IDENTITIES: identity } });
+    const idOf = (rest) => `${APP_ID.split('/providers')[0]}/providers/Microsoft.${rest}`;
+    const [nodeClass, pool] = poolAndClass();
+    const spec = { ...nodeClass.spec, capacityReservationGroupID: idOf('Compute/capacityReservationGroups/held') };
+    const rig = await running({
+      objects: [nodeClass, pool, { ...nodeClass, metadata: { name: 'reserved' }, spec }],
+      settings: { NODE_IDENTITIES: idOf('ManagedIdentity/userAssignedIdentities/node') },
+    });
+    expect(await troubles(rig)).not.toHaveProperty('azure-permissions');
     const unused = ['image', 'disk-encryption-set', 'instance-resource-group'];
     for (const { action } of requiredPermissions().filter(({ scope }) => !unused.includes(scope))) {
       rig.world.azure.deny(action);
-      expect((await troubles(rig))['azure-permissions']).toContain(action);
+      expect((await troubles(rig))['azure-permissions'], action).toContain(action);
       rig.world.azure.grant(action);
     }
   });

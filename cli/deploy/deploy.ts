@@ -16,7 +16,7 @@ import { preview } from './preview.ts';
 import { awaitFunctions } from './probe.ts';
 import { type Outputs, writeInstallation } from './record.ts';
 import { findDropped, revoke, revokeOldSender } from './revoke.ts';
-import { Shell } from './shell.ts';
+import { Shell, type StartProgram } from './shell.ts';
 import { settleRules } from './subscription-rules.ts';
 import { type Survey, survey } from './survey.ts';
 import type { Target } from './target.ts';
@@ -27,6 +27,8 @@ export interface DeploySurroundings {
   clock: Clock;
   /** The package's folder, which holds `dist` and `infra`. */
   root: URL;
+  /** Runs az, helm and kubectl. By default each call is a process. */
+  start?: StartProgram;
 }
 
 function* leftToDo({ choices, forwarderAuth, options, aks }: Blueprint, outputs: Outputs): Generator<string> {
@@ -114,9 +116,9 @@ function assertWritable(path: string): void {
 export async function deploy(
   flags: DeployFlags,
   context: Context,
-  { clock, root, connect }: DeploySurroundings,
+  { clock, root, connect, start }: DeploySurroundings,
 ): Promise<void> {
-  const shell = new Shell(context, clock, flags.dryRun);
+  const shell = new Shell(context, clock, flags.dryRun, start);
   const path = flags.settings ?? DEFAULT_SETTINGS_FILE;
   if (flags.export !== undefined) await assertExportable(flags.export);
   else if (!shell.isDry && !flags.whatIf) assertWritable(path);

@@ -1,4 +1,4 @@
-import { execFile } from 'node:child_process';
+import { type ExecFileException, execFile } from 'node:child_process';
 import { rmSync } from 'node:fs';
 import { mkdir, mkdtemp, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
@@ -48,6 +48,24 @@ export class CommandError extends Error {
   }
 }
 
+interface Exit {
+  /** The exit code, or the system's reason why there is none. Absent after a signal. */
+  code: ExecFileException['code'];
+  stdout: string;
+  stderr: string;
+}
+export type StartProgram = (command: Argv, env: Context['env']) => Promise<Exit>;
+
+function startProcess([tool, ...args]: Argv, env: Context['env']): Promise<Exit> {
+  return new Promise((resolve) => {
+    const child = execFile(tool, args, { env, maxBuffer: 2 ** 28 }, (error, stdout, stderr) =>
+      resolve({ code: error ? error.code : 0, stdout, stderr }),
+    );
+    // A prompt that nobody sees would wait for ever.
+    child.stdin?.end();
+  });
+}
+
 /** Runs other programs, never through a shell. In a dry run it prints each command and touches nothing. */
 export class Shell {
   readonly isDry: boolean;
@@ -55,11 +73,13 @@ export class Shell {
   /** Known once `requireTools` has run. */
   helmMajor = 3;
   readonly #context: Context;
+  readonly #start: StartProgram;
   #folder: Promise<string> | undefined;
   #removeFolder: (() => void) | undefined;
 
-  constructor(context: Context, clock: Clock, isDry = false) {
+  constructor(context: Context, clock: Clock, isDry = false, start: StartProgram = startProcess) {
     this.#context = context;
+    this.#start = start;
     this.clock = clock;
     this.isDry = isDry;
   }
@@ -104,23 +124,19 @@ export class Shell {
     this.#context.stdout.write(`${printable(text)}\n`);
   }
 
-  #execute(command: Argv, { assumed = '', showsLog = false, isDiff = false }): Promise<string> {
+  async #execute(command: Argv, { assumed = '', showsLog = false, isDiff = false }): Promise<string> {
     if (this.isDry) {
       this.#context.stdout.write(`${quote(command)}\n`);
-      return Promise.resolve(assumed);
+      return assumed;
     }
-    const [tool, ...args] = command;
-    return new Promise((resolve, reject) => {
-      const child = execFile(tool, args, { env: this.#context.env, maxBuffer: 2 ** 28 }, (error, stdout, stderr) => {
-        if (!error || (isDiff && error.code === 1 && stdout)) return resolve(stdout.trim());
-        const log = showsLog ? stdout.split('\n').slice(-LOG_LINES).join('\n') : '';
-        const said = log + (stderr || `exit code ${error.code}`);
-        if (error.code !== 'ENOENT') return reject(new CommandError(command, said));
-        reject(new LastingError('ToolMissing', `${tool} is not on PATH. Install it: ${INSTALL_PAGES[tool]}`));
-      });
-      // A prompt that nobody sees would wait for ever.
-      child.stdin?.end();
-    });
+    const [tool] = command;
+    const { code, stdout, stderr } = await this.#start(command, this.#context.env);
+    if (code === 0 || (isDiff && code === 1 && stdout)) return stdout.trim();
+    if (code === 'ENOENT') {
+      throw new LastingError('ToolMissing', `${tool} is not on PATH. Install it: ${INSTALL_PAGES[tool]}`);
+    }
+    const log = showsLog ? stdout.split('\n').slice(-LOG_LINES).join('\n') : '';
+    throw new CommandError(command, log + (stderr || `exit code ${code}`));
   }
 
   /** For a command that prints JSON. No output is `undefined`. */

@@ -25,7 +25,7 @@ const karpenter = (replicas) => ({
 
 describe('a first installation', () => {
   it('deploys the template, the image, the chart and the zip, and leaves the settings for other commands', async () => {
-    const { deploy, azure, cluster, tools, settings } = await deployRig();
+    const { deploy, azure, cluster, tools, settings } = await deployRig({ asProcesses: true });
     const { code, stdout, stderr } = await deploy(...AKS);
 
     expect(code, stderr).toBe(0);
@@ -368,7 +368,7 @@ describe('what cannot work', () => {
   });
 
   it.each(['az', 'helm', 'kubectl'])('says where to get %s', async (tool) => {
-    const { deploy, tools } = await deployRig();
+    const { deploy, tools } = await deployRig({ asProcesses: true });
     rmSync(join(tools.folder, tool));
     const { code, stderr } = await deploy(...AKS);
     expect([code, changes(tools)]).toEqual([1, []]);

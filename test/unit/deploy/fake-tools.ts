@@ -98,6 +98,12 @@ export async function fakeTools(commands: Record<string, FakeCommand>) {
   });
   return {
     folder,
+    /** Answers as the executables do, but with no process, which is most of a call's cost. */
+    start: (words: readonly string[]) =>
+      answer([...words], process.cwd()).then(
+        (stdout) => ({ code: 0, stdout, stderr: '' }),
+        (error) => ({ code: 1, stdout: '', stderr: `ERROR: ${error.message}` }),
+      ),
     calls,
     names: () => calls.map(({ name }) => name),
     fail: (name: string, message: string, times = 1) => failures.set(name, { message, times }),

@@ -110,13 +110,17 @@ function stubPackage(): string {
   return root;
 }
 
-/** With `realTools`, a PATH that holds helm and kubectl, only `az` is a fake. */
-export async function deployRig({ realTools = undefined as string | undefined } = {}) {
+/**
+ * With `realTools`, a PATH that holds helm and kubectl, only `az` is a fake.
+ * With that or `asProcesses`, `deploy` finds each tool on PATH and starts it.
+ */
+export async function deployRig({ realTools = undefined as string | undefined, asProcesses = false } = {}) {
   const [azure, cluster] = [new FakeAzure(), new FakeCluster()];
   const tools = await fakeTools({ ...azure.commands, ...(!realTools && cluster.commands) });
   const root = stubPackage();
   const settings = join(root, 'joiner.settings.json');
   const env = { PATH: [tools.folder, realTools].filter(Boolean).join(delimiter), HOME: root };
+  const start = realTools || asProcesses ? undefined : tools.start;
   let now = Date.now();
   const clock: Clock = {
     now: () => now,
@@ -150,7 +154,7 @@ export async function deployRig({ realTools = undefined as string | undefined } 
     },
     deploy: (...args: string[]) =>
       joiner(
-        (program, context) => deploy(program, context, { connect, clock, root: pathToFileURL(root) }),
+        (program, context) => deploy(program, context, { connect, clock, start, root: pathToFileURL(root) }),
         ['deploy', ...args],
       ),
     uninstall: (access, args: string[], answer?: string) =>

@@ -51,6 +51,17 @@ const GUARDS = [
     breakages: [{ from: 'Math.min(nodes, ...limits)', to: 'nodes' }],
   },
   {
+    guard: 'what cannot come back is not moved for money',
+    violation: 'a pod that cannot come back was moved for money',
+    // In few seeds is that pod's node worth replacing.
+    firstSeed: 42,
+    breakages: [
+      { from: 'return finishes && !safeToEvict', to: 'return false' },
+      { from: 'if (uncontrolled && !safeToEvict)', to: 'if (false)' },
+      { from: "if (safeToEvict === false) return block('PodProtected'", to: "if (false) return block('PodProtected'" },
+    ],
+  },
+  {
     guard: 'a released pod waits for its successor',
     violation: "a service's last ready pod was evicted",
     breakages: [{ from: 'Math.max(surplus, isSurgeRefused ? 1 : 0)', to: 'Infinity' }],
@@ -77,8 +88,8 @@ const GUARDS = [
   },
 ];
 
-it.each(GUARDS)('catches the loss of the guard that $guard', async ({ violation, breakages }) => {
-  const flags = ['--from', '3', '--seeds', '20', '--until', violation];
+it.each(GUARDS)('catches the loss of the guard that $guard', async ({ violation, breakages, firstSeed = 3 }) => {
+  const flags = ['--from', String(firstSeed), '--seeds', '20', '--until', violation];
   const { stdout } = await withRunner(breakages, (runner) =>
     promisify(execFile)(process.execPath, [runner, ...flags]).catch((failure) => failure),
   );

@@ -8,7 +8,7 @@ import { toResources } from '../../shared/api/quantity.ts';
 import { TransientError } from '../../shared/base/errors.ts';
 import { remembered } from '../../shared/base/memo.ts';
 import { MINUTE, NEVER } from '../../shared/base/time.ts';
-import { extrasPerHour } from '../../shared/domain/catalogue/extras.ts';
+import { diskTypeFor, type Extra, extrasOf, extrasPerHour, PUBLIC_IP } from '../../shared/domain/catalogue/extras.ts';
 import { imageId } from '../../shared/domain/catalogue/images/image.ts';
 import type { Catalogue, ClassSupply } from '../../shared/domain/catalogue/instance-types.ts';
 import type { Choice, Claim, Order } from '../../shared/domain/claims/claim.ts';
@@ -45,12 +45,25 @@ const BARE_TEMPLATE: Order['template'] = {
 };
 
 /** For a size that its class no longer offers. It still costs what Azure asks for it. */
-function unofferedChoice(wanted: Placement, node: Node | undefined, { sizes, prices }: Catalogue): Choice {
+function unofferedChoice(
+  wanted: Placement,
+  node: Node | undefined,
+  { sizes, prices }: Catalogue,
+  extras: number,
+): Choice {
   const sku = sizes.find(({ name }) => name.toLowerCase() === wanted.instanceType.toLowerCase());
   const capacity = { ...(sku && { cpu: sku.vcpus * 1000, memory: sku.memory }), ...toResources(node?.status.capacity) };
   const price = listPriceOf(prices, wanted.instanceType, wanted.capacityType);
-  const charge = { capacity: { ...capacity, nodes: 1 }, listPrice: price };
-  return { ...wanted, price, family: sku?.family ?? '', vcpus: (capacity.cpu ?? 0) / 1000, charge };
+  const charge = { capacity: { ...capacity, nodes: 1 }, listPrice: price + extras };
+  return { ...wanted, price, extras, family: sku?.family ?? '', vcpus: (capacity.cpu ?? 0) / 1000, charge };
+}
+
+/** The VM's own disk counts, since its class may be lost or edited, and a NodeClaim may have asked for a larger one. */
+function extrasOfVm({ managedDisk }: Vm, ofClass: readonly Extra[], { prices }: Catalogue): readonly Extra[] {
+  if (!managedDisk) return ofClass;
+  const type = diskTypeFor({ premiumStorage: managedDisk.isPremium });
+  const publicIp = ofClass.some(({ name }) => name === PUBLIC_IP);
+  return extrasOf({ managedDisk: { gib: managedDisk.gib, type }, publicIp }, prices);
 }
 
 function progressOf(node: Node | undefined, now: number): Pick<Claim, 'phase' | 'registeredAt' | 'openedAt'> {
@@ -101,13 +114,16 @@ export class VmRecovery {
     const zone = vm.zone ? `${(await discovery.settings()).location}-${vm.zone}` : ZONELESS;
     const wanted = { instanceType: vm.size, zone, capacityType: vm.capacityType };
     const offer = resolveOffering(supply, wanted);
+    const catalogue = await this.#readCatalogue();
+    const extras = extrasPerHour(
+      { extras: extrasOfVm(vm, offer?.type.extras ?? [], catalogue) },
+      options.planning.nodeFixedPrice,
+    );
     const order: Order = {
       ...(await this.#originOf(stray)),
       classRef,
       reason: "Adopted again from its VM's tags.",
-      choice: offer
-        ? choiceOf(offer, extrasPerHour(offer.type, options.planning.nodeFixedPrice))
-        : unofferedChoice(wanted, node, await this.#readCatalogue()),
+      choice: offer ? choiceOf(offer, extras) : unofferedChoice(wanted, node, catalogue, extras),
       fallbacks: [],
       pods: {},
       requests: {},

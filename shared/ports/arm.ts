@@ -91,6 +91,8 @@ export interface Vm extends AzureResource {
   zone?: string;
   capacityType: CapacityType;
   image?: ImageReference;
+  /** Absent for an ephemeral OS disk, and while the VM is deallocated. */
+  managedDisk?: { gib: number; isPremium: boolean };
   identityIds: string[];
   createdAt: number;
   /** From the instance view, which `getVm` reads and `listVms` does not. Such as `running` or `deallocated`. */

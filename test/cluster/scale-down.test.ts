@@ -62,7 +62,8 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))('scaling down on a real con
     await plane?.stop();
   });
 
-  const cost = async () => (await world.services.claims.listLive()).reduce((sum, { choice }) => sum + choice.price, 0);
+  const cost = async () =>
+    (await world.services.claims.listLive()).reduce((sum, { choice }) => sum + choice.price + choice.extras, 0);
   const scale = (replicas: number) => plane.kubectl(['scale', 'deployment/web', `--replicas=${replicas}`]);
   const until = (check: () => boolean | Promise<boolean>) => eventually(check, { timeoutMs: 120 * SECOND });
 

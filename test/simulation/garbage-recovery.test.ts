@@ -69,7 +69,7 @@ describe('after Cosmos is emptied', () => {
     await expectRecovered(world, vms, 3);
   });
 
-  it.each([{ MAX_VCPUS: '12' }, { MAX_HOURLY_COST: '0.65' }])(
+  it.each([{ MAX_VCPUS: '12' }, { MAX_HOURLY_COST: '0.75' }])(
     'holds %o before and after adoption',
     async (settings) => {
       const world = await runningWorld([nodeClass(), pool(), web(5)], { settings });
@@ -90,7 +90,10 @@ describe('after Cosmos is emptied', () => {
     world.store.clear();
     await world.pass(10);
     expect(await world.claims.listLive()).toMatchObject([
-      { phase: 'open', choice: { vcpus: 4, charge: { listPrice: 0.208, capacity: { cpu: 4000 } } } },
+      {
+        phase: 'open',
+        choice: { vcpus: 4, charge: { listPrice: expect.closeTo(0.208 + 21.68 / 730, 6), capacity: { cpu: 4000 } } },
+      },
     ]);
   });
 

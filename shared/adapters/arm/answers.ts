@@ -70,6 +70,12 @@ export function isSpot(priority: string | undefined): boolean {
   return priority === 'Spot' || priority === 'Low';
 }
 
+function managedDiskOf({ storageProfile }: VirtualMachine): Vm['managedDisk'] {
+  const { diffDiskSettings, diskSizeGB, managedDisk } = storageProfile?.osDisk ?? {};
+  if (diffDiskSettings || !diskSizeGB) return undefined;
+  return { gib: diskSizeGB, isPremium: managedDisk?.storageAccountType?.startsWith('Premium') ?? false };
+}
+
 export function toVm(vm: VirtualMachine): Vm {
   return {
     ...toResource(vm),
@@ -77,6 +83,7 @@ export function toVm(vm: VirtualMachine): Vm {
     zone: vm.zones?.[0],
     capacityType: isSpot(vm.priority) ? 'spot' : 'on-demand',
     image: toImage(vm.storageProfile?.imageReference ?? {}),
+    managedDisk: managedDiskOf(vm),
     identityIds: Object.keys(vm.identity?.userAssignedIdentities ?? {}),
     createdAt: parse(createdSchema, vm).timeCreated.getTime(),
     powerState: powerStateOf(vm.instanceView),

@@ -242,7 +242,9 @@ export function tryConsolidating(
   const kept = boughtAgain(sources, plan);
   if (kept.length > 0 && kept.length < sources.length) {
     const others = sources.filter((source) => !kept.includes(source));
-    return tryConsolidating(others, simulator, settings, now);
+    const smaller = tryConsolidating(others, simulator, settings, now);
+    // A node of the right size may hold the wrong pods, and then the saving needs it to go too.
+    if (!isBlock(smaller) || smaller.code !== 'SavingTooSmall') return smaller;
   }
   const cost = billFor(sources, simulator.input.prepaid);
   const isSpotForSpot =

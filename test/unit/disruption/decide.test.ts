@@ -99,6 +99,13 @@ describe('consolidation', () => {
     expect(proposal?.reason).toBe('Underutilized');
   });
 
+  it('replaces a node with one of its own size only when the saving needs its pods repacked', () => {
+    const halves = { shapes: { half: aShape('half', 1920), small: aShape('small', 900) } };
+    const mixed = facts([sized(4, { half: 1, small: 1 }), sized(4, { half: 1, small: 1 })], halves);
+    expect(bought(mixed)).toEqual([2, 4]);
+    expect(bought(facts([sized(4, { half: 2 }), sized(4, { small: 2 })], halves))).toEqual([2]);
+  });
+
   it('splits a node into two that cost less', () => {
     expect(bought(facts([sized(16, { web: 8 })]))).toEqual([2, 8]);
   });

@@ -28,7 +28,8 @@ const GUARDS = [
   {
     guard: 'the ceilings reach the ledger and the planner',
     violation: 'the vCPU ceiling is passed',
-    breakages: [{ from: 'ceilings: options.limits', to: 'ceilings: {}' }],
+    firstSeed: 4,
+    breakages: [{ from: 'ceilings: options.limits,\n    prepaid:', to: 'ceilings: {}, prepaid:' }],
   },
   {
     guard: 'a drain uses the Eviction API',
@@ -43,11 +44,16 @@ const GUARDS = [
   {
     guard: 'a VM is drained before it is deleted',
     violation: 'a VM was deleted under its pods',
-    breakages: [{ from: '!why.drained &&', to: 'false &&' }],
+    breakages: [
+      { from: '!why.drained &&', to: 'false &&' },
+      // A move empties its nodes first, which leaves the drain nothing to do.
+      { from: 'if (movable.length === 0 && !held) return handOver();', to: 'if (!held) return handOver();' },
+    ],
   },
   {
     guard: "a pool's budget bounds disruption",
     violation: 'the budget of pool default is broken',
+    firstSeed: 4,
     breakages: [{ from: 'Math.min(nodes, ...limits)', to: 'nodes' }],
   },
   {

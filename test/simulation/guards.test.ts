@@ -8,6 +8,7 @@ const GUARDS = [
   {
     guard: 'a launch that was cut short looks for its VM before it tries another',
     violation: 'a claim has two VMs',
+    firstSeed: 7,
     breakages: [
       {
         from: 'attempt: { ...claim.attempt, leaseUntil: now + LAUNCH_LEASE } };',

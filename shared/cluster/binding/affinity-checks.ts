@@ -65,6 +65,7 @@ export async function checkAffinity(
   shape: PodShape,
   labels: Labels,
   view: ClusterView,
+  cached: boolean,
 ): Promise<AffinityState> {
   const terms = requiredTerms(shape.affinity);
   const [lead] = terms;
@@ -72,7 +73,9 @@ export async function checkAffinity(
   if (terms.some(({ topologyKey }) => labelOf(labels, topologyKey) === undefined)) return 'unmet';
   const isTarget = (pod: PodShape): boolean => terms.every((term) => termSelects(term, pod, view.namespaces));
   const labelSelector = lead.selector.map(selectorText).join(',') || undefined;
-  const lists = lead.namespaces.map((namespace) => listAll(kubernetes, Kinds.pod, { namespace, labelSelector }));
+  const lists = lead.namespaces.map((namespace) =>
+    listAll(kubernetes, Kinds.pod, { namespace, labelSelector, cached }),
+  );
   const targets = (await Promise.all(lists))
     .flat()
     .map((object) => ({ object, pod: readLivePod(object) }))

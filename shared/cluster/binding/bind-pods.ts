@@ -19,7 +19,7 @@ import { standingOf } from '../../domain/view/pod-state.ts';
 import { liveShapeOf, schedulingKey } from '../../domain/view/shape-of.ts';
 import { listAll } from '../../ports/kubernetes.ts';
 import type { Services } from '../../services/services.ts';
-import { podsOn, pointerTo } from '../evict.ts';
+import { pointerTo, readLivePod } from '../evict.ts';
 import { closedSince, taintsBesideGate } from '../gate.ts';
 import { readNode } from '../remove-node.ts';
 import { assumedPods } from './assumed-pods.ts';
@@ -62,13 +62,17 @@ async function closedNode({ kubernetes, clock }: Binding, name: string): Promise
 }
 
 /** Those that the scheduler has promised room count too. They are read first, since they may be bound meanwhile. */
-async function podsHoldingRoom(services: Binding, node: Node): Promise<Pod[]> {
+async function podsHoldingRoom(services: Binding, node: Node, lease: BindingLease): Promise<Pod[]> {
   const { name } = node.metadata;
   const wasOpen = closedSince(node) !== 0;
   const assumed = wasOpen ? await assumedPods(services.kubernetes, name) : [];
   const fieldSelector = `spec.nodeName=,status.nominatedNodeName=${name}`;
   const nominated = await listAll(services.kubernetes, Kinds.pod, { fieldSelector, cached: true });
-  const pods = [...assumed, ...nominated.map((object) => podSchema.parse(object)), ...(await podsOn(services, name))];
+  // An exact list can cost the API server a scan of every pod. Its cache will do while the only pods that can have
+  // come lately are those that pass the gate, whose room is kept anyway.
+  const onNode = { fieldSelector: `spec.nodeName=${name}`, cached: lease.isFirst && !wasOpen };
+  const bound = await listAll(services.kubernetes, Kinds.pod, onNode);
+  const pods = [...assumed, ...nominated.map((object) => podSchema.parse(object)), ...bound.map(readLivePod)];
   const distinct = new Map(pods.map((pod) => [pod.metadata.uid, pod]));
   return [...distinct.values()].filter((pod) => standingOf(pod) !== undefined);
 }
@@ -126,7 +130,7 @@ export async function bindPods(
   const node = clock.now() - view.takenAt < MAX_VIEW_AGE ? await closedNode(services, name) : undefined;
   if (!node) return NO_BINDINGS;
   const startedAt = clock.now();
-  const present = await podsHoldingRoom(services, node);
+  const present = await podsHoldingRoom(services, node, lease);
   const { labels = {} } = node.metadata;
   // Only the scheduler places a pod that claims GPUs. The node keeps the rest of its room for it.
   const gpus =

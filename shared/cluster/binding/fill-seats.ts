@@ -115,17 +115,20 @@ export class Seating {
   async #fillBesideTarget(row: Row): Promise<void> {
     const { binder, node, view } = this.#site;
     const { shape, seats, draw } = row;
-    const check = (): ReturnType<typeof checkAffinity> =>
-      checkAffinity(this.#services.kubernetes, shape, node.metadata.labels ?? {}, view);
-    let state = await check();
+    const check = (cached: boolean): ReturnType<typeof checkAffinity> =>
+      checkAffinity(this.#services.kubernetes, shape, node.metadata.labels ?? {}, view, cached);
+    let state = await check(true);
     if (typeof state === 'object' && !passesGate(shape)) {
       const { first } = state;
       const seat = seats.find(({ pod }) => pod?.pod.metadata.uid === first.pod.metadata.uid) ?? seats[0];
       if (seat && (await binder.bind(shape, first)) === 'bound') {
         if (seat.pod) draw?.putBack(seat.pod);
         seat.outcome = 'bound';
+        state = 'met';
+      } else {
+        // Another invocation may just have bound it, which the API server's cache might not show yet.
+        state = await check(false);
       }
-      state = await check();
     }
     return state === 'met' ? this.#fillRow(row) : leave(seats, draw);
   }

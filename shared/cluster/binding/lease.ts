@@ -10,6 +10,8 @@ const TIME_TO_START = 25 * SECOND;
 /** The right to bind pods to one node. Two invocations that both counted its free room would overfill it. */
 export interface BindingLease {
   claim: Claim;
+  /** Nobody has held it before, so Joiner has bound nothing to the node. */
+  isFirst: boolean;
   /** No binding starts after it. */
   stopAt: number;
   /** Bindings that got no answer, and so may yet take effect. */
@@ -23,9 +25,13 @@ export async function withBindingLease<T>(
   work: (lease: BindingLease) => Promise<T>,
 ): Promise<T | undefined> {
   const now = clock.now();
-  const claim = await claims.change(claimName, (current) => takeBindingLease(current, now, now + LEASE));
+  let isFirst = false;
+  const claim = await claims.change(claimName, (current) => {
+    isFirst = current.bindingUntil === undefined;
+    return takeBindingLease(current, now, now + LEASE);
+  });
   if (!claim) return undefined;
-  const lease = { claim, stopAt: now + TIME_TO_START, unanswered: 0 };
+  const lease = { claim, isFirst, stopAt: now + TIME_TO_START, unanswered: 0 };
   try {
     return await work(lease);
   } finally {

@@ -133,7 +133,7 @@ export const claimSchema = orderSchema.extend({
   readyAt: z.number().optional(),
   /** DaemonSets, as `namespace/name`, that have had their chance to make a pod for the gated node. */
   admittedDaemons: z.array(z.string()).optional(),
-  /** Until then one invocation may be binding pods to the node, and no other may bind any or lift its gate. */
+  /** Until then one invocation may be binding pods to the node, and no other may bind any or lift its gate. 0 once given back. */
   bindingUntil: z.number().optional(),
   /** Its planned pods have been bound, and from this time the scheduler knows of them. */
   boundAt: z.number().optional(),

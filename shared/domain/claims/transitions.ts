@@ -125,7 +125,7 @@ export function takeBindingLease(claim: Claim, now: number, until: number): Clai
 }
 
 export function releaseBindingLease(claim: Claim, until: number): Claim | undefined {
-  return claim.bindingUntil === until ? { ...claim, bindingUntil: undefined } : undefined;
+  return claim.bindingUntil === until ? { ...claim, bindingUntil: 0 } : undefined;
 }
 
 export function markBound(claim: Claim, boundAt: number, gatedUntil: number | undefined): Claim | undefined {

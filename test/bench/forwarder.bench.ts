@@ -70,13 +70,13 @@ function podNumber(index: number, nodes: number) {
   );
 }
 
-function generatedApi(nodes: number) {
+function generatedApi(nodes: number, clock: VirtualClock) {
   const events = new PassThrough({ objectMode: true });
   const lists = { Node: [nodes, nodeNumber], Pod: [nodes * PODS_PER_NODE, (index) => podNumber(index, nodes)] };
   const overTheWire = (value) => JSON.parse(JSON.stringify(value));
   let lease: object | undefined;
   const api = {
-    serverTime: async () => Date.now(),
+    serverTime: async () => clock.now(),
     serverVersion: async () => '1.34.3',
     servedVersions: async () => [],
     get: async () => lease,
@@ -99,7 +99,7 @@ function generatedApi(nodes: number) {
 
 async function measure(nodes: number): Promise<void> {
   const clock = new VirtualClock(T0);
-  const { api, emit } = generatedApi(nodes);
+  const { api, emit } = generatedApi(nodes, clock);
   const sent = { messages: 0, bytes: 0 };
   const send = async (messages) => {
     sent.messages += messages.length;

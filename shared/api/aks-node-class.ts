@@ -3,6 +3,7 @@ import { linuxOsConfigSchema, localDnsSchema } from './aks-os-config.ts';
 import { conditionSchema } from './core/meta.ts';
 import { durationSchema } from './duration.ts';
 import { celRules, ignoringNulls, manifestMetaSchema, unquoted, userMap } from './manifest-fields.ts';
+import { vmSecuritySchema } from './vm-security.ts';
 
 /** Annotations and not fields, so that the class stays valid for Karpenter. */
 export const ImageAnnotation = {
@@ -107,19 +108,7 @@ const fieldsSchema = z.strictObject({
     .describe("FIPS takes an image with FIPS 140 cryptography, from AKS's shared galleries."),
   tags: tagsSchema.optional().describe('Azure tags for each VM. A change is patched onto running VMs.'),
   maxPods: z.int().min(10).max(250).optional().describe("Defaults by the cluster's network plugin."),
-  security: z
-    .strictObject({
-      encryptionAtHost: z.boolean().optional().describe('Encrypts temporary disks and disk caches on the host.'),
-      trustedLaunch: z
-        .strictObject({
-          vtpm: z.boolean().optional().describe('Gives the VM a virtual TPM.'),
-          secureBoot: z.boolean().optional().describe('Boots only signed kernels and drivers.'),
-        })
-        .optional()
-        .describe('Either of its fields makes the VM a trusted launch one.'),
-    })
-    .optional()
-    .describe('Only sizes that support what is switched on here are bought.'),
+  security: vmSecuritySchema,
   gpu: z
     .strictObject({
       mode: z.enum(['Driver', 'None']).default('Driver').describe('None installs no driver, and admits AMD sizes.'),

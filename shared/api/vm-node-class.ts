@@ -4,6 +4,7 @@ import { classStatusSchema, reservationGroupSchema } from './aks-node-class.ts';
 import { parseCloudConfig } from './cloud-config.ts';
 import { durationSchema } from './duration.ts';
 import { celRules, ignoringNulls, manifestMetaSchema, unquoted, userMap } from './manifest-fields.ts';
+import { vmSecuritySchema } from './vm-security.ts';
 
 /** ARM IDs ignore case, and a CRD's patterns cannot, so the check is not a pattern. */
 function armId(pattern: string, example: string): z.ZodString {
@@ -174,19 +175,7 @@ const specSchema = z.strictObject({
   osDiskType: z.enum(['Managed']).optional().describe('Without it, the OS disk is ephemeral where it fits.'),
   maxPods: z.int().min(10).max(250).optional().describe('The most pods on a node.'),
   tags: userMap(tagsSchema).optional().describe('Azure tags for each VM. A change is patched onto running VMs.'),
-  security: z
-    .strictObject({
-      encryptionAtHost: z.boolean().optional().describe('Encrypts temporary disks and disk caches on the host.'),
-      trustedLaunch: z
-        .strictObject({
-          vtpm: z.boolean().optional().describe('Gives the VM a virtual TPM.'),
-          secureBoot: z.boolean().optional().describe('Boots only signed kernels and drivers.'),
-        })
-        .optional()
-        .describe('Either of its fields makes the VM a trusted launch one.'),
-    })
-    .optional()
-    .describe('Only sizes that support what is switched on here are bought.'),
+  security: vmSecuritySchema,
   kubelet: kubeletSchema.optional().describe('Settings of the kubelet. What is left out stays as the cluster has it.'),
 });
 

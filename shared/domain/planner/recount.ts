@@ -112,28 +112,45 @@ function affordable(offers: readonly NodeOffer[], { headroom, bins }: Draft): No
   });
 }
 
+/** Each way to add nodes for one shape's pods: the others stay where they are, or are all placed again, or make way. */
+function* trialsAfter(draft: Draft, input: PlanInput): Generator<{ id: string; trial: Draft }> {
+  const held = offersOf(draft);
+  for (const { id, offers } of additionsFor(draft)) {
+    const added = affordable(offers, draft);
+    yield { id, trial: placeOn([...held, ...added], input, draft.promoted, draft.turns) };
+    yield { id, trial: placeOn([...held, ...added], input, draft.promoted) };
+    yield { id, trial: placeOn([...added, ...held], input, [...new Set([id, ...draft.promoted])]) };
+  }
+}
+
+function offersOf({ bins }: Draft): NodeOffer[] {
+  return bins.map(({ offer }) => offer);
+}
+
+function leftOf({ pending }: Draft, id: string): number {
+  return pending.find((pods) => pods.id === id)?.left ?? 0;
+}
+
 /** Places the pods again on a draft's nodes, and adds nodes for as long as that places more. */
 export function recount(input: PlanInput, first: Draft): Draft {
-  const offersOf = ({ bins }: Draft): NodeOffer[] => bins.map(({ offer }) => offer);
   let trials = Math.min(MAX_TRIALS, TRIAL_WORK / sizeOfInput(input));
   const improve = (draft: Draft): Draft | undefined => {
-    for (const { id, offers } of additionsFor(draft)) {
-      const added = affordable(offers, draft);
-      // The others stay where they are, or are all placed again, or make way for the pods left over.
-      const attempts = [
-        () => placeOn([...offersOf(draft), ...added], input, draft.promoted, draft.turns),
-        () => placeOn([...offersOf(draft), ...added], input, draft.promoted),
-        () => placeOn([...added, ...offersOf(draft)], input, [...new Set([id, ...draft.promoted])]),
-      ];
-      for (const attempt of attempts) {
-        if (trials-- <= 0) return undefined;
-        const trial = attempt();
+    // A node for one pod may put another out, which then wants a node of its own.
+    const starts = [draft];
+    for (const start of starts) {
+      for (const { id, trial } of trialsAfter(start, input)) {
         if (placesMore(trial, draft)) return trial;
+        if (--trials <= 0) return undefined;
+        if (start === draft && leftOf(trial, id) < leftOf(draft, id)) starts.push(trial);
       }
     }
     return undefined;
   };
   let best = placeOn(offersOf(first), input, first.promoted);
-  for (let better = improve(best); better; better = improve(best)) best = better;
+  while (trials-- > 0) {
+    const better = improve(best);
+    if (!better) break;
+    best = better;
+  }
   return best;
 }

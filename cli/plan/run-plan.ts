@@ -1,6 +1,6 @@
 import { InputError } from '../../shared/base/errors.ts';
 import { estimateNote } from '../../shared/domain/catalogue/extras.ts';
-import { whySetAside } from '../../shared/domain/planner/explain.ts';
+import { describeLargeDaemon } from '../../shared/domain/planner/explain.ts';
 import { firstFitCost } from '../../shared/domain/planner/first-fit.ts';
 import { lowerBound } from '../../shared/domain/planner/lower-bound.ts';
 import type { PlanInput, PlanSettings } from '../../shared/domain/planner/types.ts';
@@ -74,7 +74,7 @@ export async function runPlan(flags: PlanFlags, context: Context): Promise<void>
     ...new Set([
       ...unresolved,
       ...cautions(wholeInput, report),
-      ...(result.setAside ?? []).map(whySetAside),
+      ...(result.largeDaemons ?? []).map(describeLargeDaemon),
       ...(savings ? cautionsAbout(savings, catalogue.currency) : []),
       ...(savings && input.prepaid ? [BEFORE_COMMITMENTS] : []),
     ]),

@@ -7,7 +7,7 @@ import { pointerTo } from '../../shared/cluster/evict.ts';
 import { findPendingPods } from '../../shared/cluster/pending-pods.ts';
 import { poolUsage } from '../../shared/domain/claims/usage.ts';
 import type { ClusterView } from '../../shared/domain/model/cluster-view.ts';
-import { whySetAside } from '../../shared/domain/planner/explain.ts';
+import { describeLargeDaemon } from '../../shared/domain/planner/explain.ts';
 import type { Services } from '../../shared/services/services.ts';
 import { type LastPlan, readLastPlan, writeLastPlan } from '../../shared/state/last-plan.ts';
 import type { Round } from './plan-round.ts';
@@ -71,18 +71,18 @@ export class PlanReporter {
     }
   }
 
-  async #tellDaemonSets({ plan: { setAside = [] } }: Round, { at }: LastPlan): Promise<void> {
+  async #tellDaemonSets({ plan: { largeDaemons = [] } }: Round, { at }: LastPlan): Promise<void> {
     const { recordEvent, log } = this.#services;
-    const untold = setAside.filter((daemon) => !this.#told.has(whySetAside(daemon)));
+    const untold = largeDaemons.filter((daemon) => !this.#told.has(describeLargeDaemon(daemon)));
     for (const daemon of untold.slice(0, SHAPES_TOLD_PER_ROUND)) {
-      const message = whySetAside(daemon);
+      const message = describeLargeDaemon(daemon);
       const [namespace, name = ''] = daemon.workload.split('/');
       this.#told.set(message, at);
-      log.warn({ event: 'daemon-set-aside', workload: daemon.workload }, message);
+      log.warn({ event: 'large-daemon', workload: daemon.workload }, message);
       await recordEvent({
         about: { kind: Kinds.daemonSet, namespace, name },
         type: 'Warning',
-        reason: 'SetAside',
+        reason: daemon.effect === 'rules-out-sizes' ? 'LargeDaemonSet' : 'SetAside',
         message,
       });
     }

@@ -25,6 +25,11 @@ function fitsAlone({ requests }: PodShape, { allocatable }: Pick<ExistingNode, '
   return Object.entries(requests).every(([name, amount]) => amount <= (allocatable[name] ?? 0));
 }
 
+/** Any other daemon must fit on every new node of a pool in which it fits at all. */
+function mayGoWithout({ requests: { cpu = 0, memory = 0 }, priority }: PodShape) {
+  return priority < 2e9 && (cpu > 8000 || memory > 32 * 2 ** 30);
+}
+
 export function existingNode(input: PlanInput, plan: Plan, node: ExistingNode): CheckedNode {
   const running = podsOf(input, node.pods);
   const awaited = input.daemonSets.filter(
@@ -69,7 +74,9 @@ export function launchedNode(input: PlanInput, node: PlannedNode, choice: Launch
     allocatable: type.allocatable,
     diskLimit: type.maxDataDisks,
     running: input.daemonSets.filter(
-      (daemon) => mayRunOn(daemon, { labels, taints }) && pool.instanceTypes.some((size) => fitsAlone(daemon, size)),
+      (daemon) =>
+        mayRunOn(daemon, { labels, taints }) &&
+        (mayGoWithout(daemon) ? [type] : pool.instanceTypes).some((size) => fitsAlone(daemon, size)),
     ),
     planned: podsOf(input, node.pods),
   };

@@ -11,7 +11,7 @@ import { NO_PODS, obstacleIn, placesAmong, wideGroupsOf } from './placing/domain
 import type { Draft } from './placing/draft.ts';
 import type { TopologyGroup } from './placing/topology.ts';
 import { type PodVariant, wantsZoneless } from './placing/variant.ts';
-import type { SetAsideDaemon } from './types.ts';
+import type { LargeDaemon } from './types.ts';
 import { amountOf, DISKS, fits, toVector, type Vector } from './vector.ts';
 
 const VALUES_SHOWN = 5;
@@ -52,8 +52,16 @@ export function whyBought({ offerIndex }: Draft, { load, offer, podCount, isPrep
   return `${basis} for ${pods} ${Math.round(share * 100)}% of its room for ${offerIndex.dimensions[i]}.`;
 }
 
-export function whySetAside({ workload, pool, resource }: SetAsideDaemon): string {
-  return `DaemonSet ${workload} has a resources.requests.${resource} that fits on no size of NodePool ${pool}, so no room is kept for it there.`;
+export function describeLargeDaemon({ workload, pool, resource, effect }: LargeDaemon): string {
+  const subject = `DaemonSet ${workload} has a resources.requests.${resource} that`;
+  switch (effect) {
+    case 'runs-nowhere':
+      return `${subject} fits on no size of NodePool ${pool}, so no room is kept for it there.`;
+    case 'runs-on-some':
+      return `${subject} fits only the larger sizes of NodePool ${pool}, so its pod stays pending on the smaller ones. If the request is meant, keep the pool to sizes that hold it.`;
+    case 'rules-out-sizes':
+      return `${subject} rules out the smaller sizes of NodePool ${pool}, and every node there pays for it.`;
+  }
 }
 
 /** The requirement that leaves a pool nothing to buy, whatever the pods. Undefined when it has something. */

@@ -166,14 +166,14 @@ function describe(draft: Draft, unsafe = draft.offerIndex.sets.none): Plan {
     placed ? [[node.name, Object.fromEntries(placed)]] : [],
   );
   const relaxed = draft.pending.filter((pods) => pods.relaxed > 0).map((pods) => [pods.id, pods.relaxed]);
-  const { setAside } = draft.offerIndex;
+  const { largeDaemons } = draft.offerIndex;
   const covers = draft.input.prepaid?.coverOf(bins.map(({ bin }) => billedAs(bin.offer)));
   return {
     nodes: bins.map(({ bin }, i) => describeBin(draft, bin, fallbacksFor(bin), covers?.[i])),
     placements: Object.fromEntries(placements),
     unplaced: describeUnplaced(draft),
     ...(relaxed.length > 0 && { relaxed: Object.fromEntries(relaxed) }),
-    ...(setAside.length > 0 && { setAside }),
+    ...(largeDaemons.length > 0 && { largeDaemons }),
     costPerHour: costOf(draft.bins),
     ...(covers && { prepaidPerHour: covers.reduce((sum, cover) => sum + cover, 0) }),
   };

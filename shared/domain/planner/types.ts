@@ -102,11 +102,13 @@ export interface UnplacedPods {
   reason: string;
 }
 
-/** A DaemonSet that fits on none of a pool's sizes, for want of a resource. */
-export interface SetAsideDaemon {
+/** A DaemonSet that asks more of a resource than many of a pool's sizes have. */
+export interface LargeDaemon {
   workload: string;
   pool: string;
   resource: string;
+  /** Under the first two it is set aside: nodes are bought that have no room for it. */
+  effect: 'runs-nowhere' | 'runs-on-some' | 'rules-out-sizes';
 }
 
 export interface Plan {
@@ -116,7 +118,7 @@ export interface Plan {
   unplaced: UnplacedPods[];
   /** Pods that were placed only by giving up one of their preferences. */
   relaxed?: ShapeCounts;
-  setAside?: SetAsideDaemon[];
+  largeDaemons?: LargeDaemon[];
   /** New nodes only, with their extras, before commitments. */
   costPerHour: number;
   /** The part of that which commitments cover. */

@@ -5,6 +5,7 @@ import { startDraft } from '../../../shared/domain/planner/placing/draft.ts';
 import { plan } from '../../../shared/domain/planner/plan.ts';
 import {
   daemon,
+  GIB,
   HOSTNAME,
   inputOf,
   leftOver,
@@ -50,12 +51,40 @@ describe('a DaemonSet', () => {
   it('that fits on no size is named, and costs other pods nothing', () => {
     const result = planned([daemon('huge', 1000), { ...web, count: 2 }], { nodes: [node('old', 2, 'z1')] });
     expect(result).toMatchObject({ placements: { old: { web: 1 } }, costPerHour: 2 });
-    expect(result.setAside).toEqual([{ workload: 'default/huge', pool: 'default', resource: 'cpu' }]);
+    expect(result.largeDaemons).toEqual([
+      { workload: 'default/huge', pool: 'default', resource: 'cpu', effect: 'runs-nowhere' },
+    ]);
+  });
+
+  const wide = { pools: [pool({ sizes: [{ cpus: 2 }, { cpus: 8 }, { cpus: 128 }] })] };
+
+  it.each([
+    ['cpu', daemon('typo', 100)],
+    ['memory', daemon('typo', 0, { requests: { memory: 100 * GIB } })],
+  ])('whose %s fits only large sizes is named, and does not force them on other pods', (resource, typo) => {
+    const result = planned([typo, web], wide);
+    expect(sizesOf(result)).toEqual(['c2']);
+    expect(result.largeDaemons).toMatchObject([{ workload: 'default/typo', resource, effect: 'runs-on-some' }]);
+  });
+
+  it('that is set aside on small sizes keeps its room on those where the scheduler would place it', () => {
+    expect(sizesOf(planned([daemon('typo', 100), pods('large', 2, 20)], wide))).toEqual(['c128', 'c128']);
+  });
+
+  it.each([
+    ['of a likely size', daemon('storage', 4), 'c8'],
+    ['that nodes cannot do without', daemon('storage', 100, { priority: 2_000_001_000 }), 'c128'],
+  ])('%s gets its room on every node, and is named when that rules out many sizes', (_, agent, size) => {
+    const result = planned([agent, web], wide);
+    expect(sizesOf(result)).toEqual([size]);
+    expect(result.largeDaemons).toMatchObject([{ workload: 'default/storage', effect: 'rules-out-sizes' }]);
+    expect(planned([daemon('small', 0.5), web], wide).largeDaemons).toBeUndefined();
   });
 
   it('that fits only without another gives way to the one of higher priority', () => {
     const result = plan(inputOf([daemon('vital', 5, { priority: 9 }), daemon('extra', 4), web]));
-    expect([sizesOf(result), result.setAside?.map(({ workload }) => workload)]).toEqual([['c8'], ['default/extra']]);
+    const homeless = result.largeDaemons?.filter(({ effect }) => effect === 'runs-nowhere');
+    expect([sizesOf(result), homeless?.map(({ workload }) => workload)]).toEqual([['c8'], ['default/extra']]);
   });
 });
 

@@ -2,10 +2,17 @@ import { compareText, remembered } from '../../../base/memo.ts';
 import type { InstanceType } from '../../catalogue/instance-type.ts';
 import type { PodShape } from '../../model/pod-shape.ts';
 import { addAmounts, type Resources } from '../../model/resources.ts';
-import type { SetAsideDaemon } from '../types.ts';
+import type { LargeDaemon } from '../types.ts';
 import { amountOf, toVector } from '../vector.ts';
 import type { NodeOffer } from './offer.ts';
 import type { OfferSet } from './offer-set.ts';
+
+/** No agent needs more than this of every node. Such a request has most likely lost its unit, as 100 for 100m. */
+const LIKELY_REQUESTS: Resources = { cpu: 8000, memory: 32 * 2 ** 30 };
+/** That of `system-cluster-critical`. A node may not work without such a daemon, whatever it asks. */
+const CRITICAL_PRIORITY = 2_000_000_000;
+/** A daemon that rules out more of a pool's offers than this is worth a word. */
+const NOTABLE_SHARE = 0.25;
 
 /** A DaemonSet that asks for a device never runs on a node without one. */
 export function hasDevicesFor(daemon: PodShape, allocatable: Resources): boolean {
@@ -50,14 +57,37 @@ class Load {
 export interface DaemonRoom {
   /** The offers on which each DaemonSet runs, by its id. */
   running: Map<string, OfferSet>;
-  setAside: SetAsideDaemon[];
+  largeDaemons: LargeDaemon[];
   /** Offers that have room for their own daemons. */
   viable: OfferSet;
 }
 
+function isOutsize({ requests, priority }: PodShape): boolean {
+  const isOver = ([name, most]: [string, number]): boolean => amountOf(requests, name) > most;
+  return priority < CRITICAL_PRIORITY && Object.entries(LIKELY_REQUESTS).some(isOver);
+}
+
+/** What comes of a daemon in one pool, where that is worth telling. */
+function effectOn(
+  offers: readonly NodeOffer[],
+  daemon: PodShape,
+  loadOf: (offer: NodeOffer) => Load,
+): LargeDaemon | undefined {
+  const tooSmall = offers.filter((offer) => loadOf(offer).with(daemon).lacks);
+  const dearest = tooSmall.at(-1);
+  if (!dearest) return undefined;
+  const resource = loadOf(dearest).with(daemon).lacks ?? 'resources';
+  const about = { workload: daemon.workload, pool: dearest.pool.name, resource };
+  if (tooSmall.length === offers.length) return { ...about, effect: 'runs-nowhere' };
+  if (isOutsize(daemon)) return { ...about, effect: 'runs-on-some' };
+  const ruledOut = tooSmall.filter((offer) => !loadOf(offer).lacks);
+  return ruledOut.length > offers.length * NOTABLE_SHARE ? { ...about, effect: 'rules-out-sizes' } : undefined;
+}
+
 /**
  * Gives each offer its daemons and its room. The scheduler leaves a daemon pending where it does not fit, and places
- * other pods. So one that fits on none of a pool's sizes gets no room in that pool.
+ * other pods. So one that fits on none of a pool's sizes, or is outsize, gets room only where it fits. Any other rules
+ * out the sizes that are too small for it.
  */
 export function reserveForDaemons(
   all: OfferSet,
@@ -70,16 +100,15 @@ export function reserveForDaemons(
   const loadOf = ({ bit, type }: NodeOffer): Load =>
     loads[bit] ?? remembered(bare, type, () => new Load(type.allocatable));
   const running = new Map<string, OfferSet>();
-  const setAside: SetAsideDaemon[] = [];
+  const largeDaemons: LargeDaemon[] = [];
   for (const { daemon, selected } of daemons) {
     let offers = selected.where(({ type }) => hasDevicesFor(daemon, type.allocatable));
     for (const ofPool of pools) {
-      const { members } = offers.and(ofPool);
-      const largest = members.at(-1);
-      if (!largest || members.some((offer) => !loadOf(offer).with(daemon).lacks)) continue;
-      const resource = loadOf(largest).with(daemon).lacks ?? 'resources';
-      setAside.push({ workload: daemon.workload, pool: largest.pool.name, resource });
-      offers = offers.without(ofPool);
+      const large = effectOn(offers.and(ofPool).members, daemon, loadOf);
+      if (!large) continue;
+      largeDaemons.push(large);
+      if (large.effect === 'rules-out-sizes') continue;
+      offers = offers.without(ofPool.where((offer) => loadOf(offer).with(daemon).lacks !== undefined));
     }
     for (const offer of offers.members) loads[offer.bit] = loadOf(offer).with(daemon);
     running.set(daemon.id, offers);
@@ -93,5 +122,5 @@ export function reserveForDaemons(
       return toVector(dimensions, load.left, disksLeft).map((amount) => Math.max(0, amount));
     });
   }
-  return { running, setAside, viable: all.where((offer) => !loadOf(offer).lacks) };
+  return { running, largeDaemons, viable: all.where((offer) => !loadOf(offer).lacks) };
 }

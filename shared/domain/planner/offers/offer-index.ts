@@ -9,7 +9,7 @@ import { extrasPerHour } from '../../catalogue/extras.ts';
 import type { Labels, PodShape, Requirement, Selector } from '../../model/pod-shape.ts';
 import { asRequirements, barringTaint, canonicalKey, isZoneKey, labelOf, nodeValueMeets } from '../../model/rules.ts';
 import { JOINING_LABELS, learnedLabelsOf } from '../node-labels.ts';
-import type { PlanInput, SetAsideDaemon } from '../types.ts';
+import type { LargeDaemon, PlanInput } from '../types.ts';
 import { amountOf, dimensionsOf } from '../vector.ts';
 import { customLabellings } from './custom-labels.ts';
 import { mostEntitledFirst, reserveForDaemons } from './daemons.ts';
@@ -73,7 +73,7 @@ export class OfferIndex {
   /** In the order in which they are tried: by pool weight, and sizes with no price last. */
   readonly tiers: readonly OfferSet[];
   readonly hasMinValues: boolean;
-  readonly setAside: SetAsideDaemon[];
+  readonly largeDaemons: LargeDaemon[];
   private readonly byPool = new Map<PoolTemplate, OfferSet>();
   private readonly byKey = new Map<string, Map<string | undefined, OfferSet>>();
   private readonly byRequirement = new Map<string, OfferSet>();
@@ -111,7 +111,7 @@ export class OfferIndex {
     );
     this.viable = room.viable;
     this.byDaemon = room.running;
-    this.setAside = room.setAside;
+    this.largeDaemons = room.largeDaemons;
     const weights = [...new Set(this.pools.map(({ weight }) => weight))].sort((a, b) => b - a);
     const byWeight = weights.map((weight) => all.where(({ pool }) => pool.weight === weight));
     const unpriced = all.where(({ offering }) => offering.unpriced === true);

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { quantitySchema } from '../quantity.ts';
-import { nodeSelectorSchema } from './affinity.ts';
-import { identitySchema, optional, optionalList, textSchema } from './fields.ts';
+import { labelSelectorSchema, nodeSelectorSchema } from './affinity.ts';
+import { identitySchema, labelsSchema, optional, optionalList, textSchema } from './fields.ts';
 
 const sizeSchema = z.object({ storage: optional(quantitySchema) });
 
@@ -10,6 +10,8 @@ const claimSpecSchema = z.object({
   storageClassName: optional(textSchema),
   volumeName: optional(textSchema),
   accessModes: optionalList(z.string()),
+  volumeMode: optional(z.string()),
+  selector: optional(labelSelectorSchema),
   resources: optional(z.object({ requests: optional(sizeSchema) })),
 });
 export type ClaimSpec = z.infer<typeof claimSpecSchema>;
@@ -27,9 +29,10 @@ export const persistentVolumeClaimSchema = z.object({
 export type PersistentVolumeClaim = z.infer<typeof persistentVolumeClaimSchema>;
 
 export const persistentVolumeSchema = z.object({
-  metadata: identitySchema,
+  metadata: identitySchema.extend({ labels: optional(labelsSchema) }),
   spec: z.object({
     storageClassName: optional(textSchema),
+    volumeMode: optional(z.string()),
     accessModes: optionalList(z.string()),
     capacity: optional(sizeSchema),
     claimRef: optional(

@@ -7,13 +7,14 @@ import type { Labels, PodShape, Selector } from '../model/pod-shape.ts';
 import { podShapeSchema } from '../model/pod-shape.ts';
 import { fitsWithin, maxAmounts, type Resources } from '../model/resources.ts';
 import { pinnedNodeOf } from './daemon-pin.ts';
+import type { VolumeSeeker } from './free-volumes.ts';
 import { ORDINARY_POD_BYTES, placeholderShape, podLimitBeside, problemOf } from './odd-objects.ts';
 import { SelectedLabels } from './per-pod-labels.ts';
 import { isReleased, isUnready, protectedUntil, type Standing, standingOf } from './pod-state.ts';
 import { shapeFieldsOf, withId } from './shape-of.ts';
 import { splitPod } from './shared-part.ts';
 import { NodeTally, ShapeTally } from './tallies.ts';
-import { namedClaims, resolveVolumes, type Storage, type VolumeUse, volumeUses } from './volumes.ts';
+import { namedClaims, resolveVolumes, type Storage, type VolumeUse, volumeUses, wantedVolumes } from './volumes.ts';
 
 /** `urgent` bears on what should be bought. `routine` can wait for the next cut. */
 export type Change = 'none' | 'routine' | 'urgent';
@@ -131,6 +132,25 @@ export class PodIndex {
   reshapeUsersOf(claim: string, now: number): Change {
     const changes = [...(this.#podsByClaim.get(claim) ?? [])].map((key) => this.#reshape(key, now));
     return mostPressing(changes);
+  }
+
+  /** The unbound pods whose claims must take free volumes, the oldest first. */
+  volumeSeekers(): VolumeSeeker[] {
+    const { storage } = this.#around;
+    const keys = new Set<string>();
+    for (const [claim, pods] of this.#podsByClaim) {
+      if (!storage.claims.get(claim)?.volumeName) for (const key of pods) keys.add(key);
+    }
+    return [...keys]
+      .sort()
+      .flatMap((key) => this.#pods.get(key) ?? [])
+      .filter(({ node, template }) => !node && !template.shape.blocked)
+      .sort((a, b) => a.createdAt - b.createdAt)
+      .map(({ template, particulars }) => ({
+        rules: template.shape,
+        wanted: wantedVolumes(particulars?.volumes ?? [], storage, particulars?.proposed ?? false),
+      }))
+      .filter(({ wanted }) => wanted.length > 0);
   }
 
   isShared(claim: string): boolean {

@@ -4,9 +4,18 @@ import { type PodSpec, podTemplateSchema } from '../../api/core/pod.ts';
 import { claimTemplateSchema } from '../../api/core/storage.ts';
 import { TaintKey } from '../../api/labels.ts';
 import type { PodShape, Toleration } from '../model/pod-shape.ts';
+import type { VolumeSeeker } from './free-volumes.ts';
 import type { Surroundings } from './pod-index.ts';
 import { shapeFieldsOf, withId } from './shape-of.ts';
-import { resolveVolumes, volumeUses } from './volumes.ts';
+import {
+  freeVolumesIn,
+  resolveVolumes,
+  type Storage,
+  type VolumeUse,
+  volumeUses,
+  wantedVolume,
+  wantedVolumes,
+} from './volumes.ts';
 
 /** A workload that has no pods yet. The templates are as Kubernetes spells them. */
 export interface WorkloadTemplate {
@@ -27,22 +36,61 @@ export const workloadSchema = z.object({
 });
 export type Workload = z.infer<typeof workloadSchema>;
 
-export function workloadShape(workload: Workload, around: Surroundings, role: PodShape['role'] = 'workload'): PodShape {
-  const { name, namespace, template, volumeClaimTemplates = [] } = workload;
-  const pod = { metadata: Object.assign({}, template.metadata, { name, namespace }), spec: template.spec };
-  const fields = shapeFieldsOf(pod, { workload: qualifiedName(workload), role });
+/** With an ordinal, claims that are made for each pod have their names. */
+export function volumeUsesOf(workload: Workload, ordinal?: number): VolumeUse[] {
+  const { name, template, volumeClaimTemplates = [] } = workload;
+  const [namespace, pod] = [namespaceOf(workload), ordinal === undefined ? undefined : `${name}-${ordinal}`];
   // A StatefulSet's claim template replaces the pod's volume of the same name.
   const own = template.spec.volumes?.filter(
     (volume) => !volumeClaimTemplates.some(({ metadata }) => metadata?.name === volume.name),
   );
-  const uses = [
-    ...volumeUses(own, namespaceOf(workload)),
-    ...volumeClaimTemplates.map(({ spec }) => ({ template: spec ?? {} })),
+  return [
+    ...volumeUses(own, namespace, pod),
+    ...volumeClaimTemplates.map(({ metadata, spec = {} }) => ({
+      claim: pod && `${namespace}/${metadata?.name}-${pod}`,
+      template: spec,
+    })),
   ];
-  const volumes = resolveVolumes(uses, around.storage, true);
+}
+
+export function workloadShape(
+  workload: Workload,
+  around: Surroundings,
+  { role = 'workload', ordinal }: { role?: PodShape['role']; ordinal?: number } = {},
+): PodShape {
+  const { name, namespace, template } = workload;
+  const pod = { metadata: Object.assign({}, template.metadata, { name, namespace }), spec: template.spec };
+  const fields = shapeFieldsOf(pod, { workload: qualifiedName(workload), role });
+  const volumes = resolveVolumes(volumeUsesOf(workload, ordinal), around.storage, true);
   const priority = around.priorityOf(template.spec);
   const shape = withId(Object.assign(fields, volumes, { priority, blocked: fields.blocked ?? volumes.blocked }));
   return around.devices.withClaims(shape, template.spec.resourceClaims);
+}
+
+/** Replicas that are alike. They have an ordinal where each needs a free volume of its own. */
+export interface Replicas {
+  workload: Workload;
+  ordinal?: number;
+  count: number;
+}
+
+export function replicasOf(workload: Workload, storage: Storage): Replicas[] {
+  const { replicas } = workload;
+  if (!volumeUsesOf(workload).some((use) => use.template && wantedVolume(use, storage, true)))
+    return replicas > 0 ? [{ workload, count: replicas }] : [];
+  // The first that is sure to find none stands for the rest.
+  const length = Math.min(replicas, freeVolumesIn(storage).length + 1);
+  return Array.from({ length }, (_, ordinal) => ({
+    workload,
+    ordinal,
+    count: ordinal === length - 1 ? replicas - ordinal : 1,
+  }));
+}
+
+export function seekerOf({ workload, ordinal }: Replicas, storage: Storage): VolumeSeeker | undefined {
+  const wanted = wantedVolumes(volumeUsesOf(workload, ordinal), storage, true);
+  if (wanted.length === 0) return undefined;
+  return { wanted, rules: shapeFieldsOf({ metadata: workload, spec: workload.template.spec }) };
 }
 
 function controllerTolerations(spec: PodSpec): Toleration[] {
@@ -59,7 +107,7 @@ function controllerTolerations(spec: PodSpec): Toleration[] {
 
 /** A live pod's requests show what admission has added to the template, such as a LimitRange's defaults. */
 export function daemonShape(daemonSet: Workload, around: Surroundings, newestPod: PodShape | undefined): PodShape {
-  const shape = workloadShape(daemonSet, around, 'daemon');
+  const shape = workloadShape(daemonSet, around, { role: 'daemon' });
   return withId({
     ...shape,
     requests: newestPod?.requests ?? shape.requests,

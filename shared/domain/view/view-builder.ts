@@ -21,14 +21,24 @@ import { idleShare, requestsOf } from '../model/resources.ts';
 import { BatchIndex } from './batch-index.ts';
 import { readService, ServiceIndex } from './default-spread.ts';
 import { DeviceIndex } from './device-index.ts';
+import { matchFreeVolumes } from './free-volumes.ts';
 import { IdleHistory } from './node-history.ts';
 import * as facts from './object-facts.ts';
 import { MAX_OBJECT_BYTES, problemOf } from './odd-objects.ts';
 import { type Change, mostPressing, PodIndex, type Surroundings } from './pod-index.ts';
 import { withoutAbsent } from './selectors.ts';
 import type { NodeTally, NodeUsage, ShapeTally } from './tallies.ts';
-import { daemonShape, type Workload, type WorkloadTemplate, workloadSchema, workloadShape } from './templates.ts';
-import { claimFacts, classFacts, volumeFacts, volumeUses } from './volumes.ts';
+import {
+  daemonShape,
+  type Replicas,
+  replicasOf,
+  seekerOf,
+  type Workload,
+  type WorkloadTemplate,
+  workloadSchema,
+  workloadShape,
+} from './templates.ts';
+import { claimFacts, classFacts, freeVolumesIn, volumeFacts, volumeUses } from './volumes.ts';
 
 /** A scheduler with nothing queued reaches a pod sooner than this. */
 const SCHEDULER_LAG = 2 * SECOND;
@@ -129,6 +139,7 @@ export class ViewBuilder {
       claims: this.#tables.PersistentVolumeClaim,
       volumes: this.#tables.PersistentVolume,
       classes: this.#tables.StorageClass,
+      matches: new Map(),
       isShared: (claim) => this.#pods.isShared(claim),
     },
     hasNode: (name) => this.#tables.Node.has(name),
@@ -184,8 +195,10 @@ export class ViewBuilder {
 
   build(now: number): Required<ClusterView> {
     const tables = this.#tables;
+    const proposed = [...this.#workloads.values()].flatMap((workload) => replicasOf(workload, this.#around.storage));
+    this.#matchVolumes(proposed, now);
     const tallies = [...this.#pods.settle(now)];
-    const { shapes, pending, untried } = this.#demand(tallies, now);
+    const { shapes, pending, untried } = this.#demand(tallies, proposed, now);
     const pools = tables.NodePool.sorted();
     return {
       takenAt: now,
@@ -220,14 +233,20 @@ export class ViewBuilder {
 
   #updateVolume(key: string, object: unknown, now: number): Change {
     const volumes = this.#tables.PersistentVolume;
-    const classOfFree = (): string => volumes.get(key)?.free?.storageClassName ?? '';
-    const before = classOfFree();
+    const wasFree = volumes.get(key)?.free;
     if (volumes.update(key, object) === 'none') return 'none';
-    if (![before, classOfFree()].some((name) => this.#tables.StorageClass.get(name)?.isStatic)) {
-      return this.#pods.reshapeUsersOf(this.#claimByVolume.get(key) ?? '', now);
+    const change = this.#pods.reshapeUsersOf(this.#claimByVolume.get(key) ?? '', now);
+    return (wasFree || volumes.get(key)?.free) && this.#around.storage.matches.size > 0 ? 'urgent' : change;
+  }
+
+  #matchVolumes(proposed: readonly Replicas[], now: number): void {
+    const { storage } = this.#around;
+    const before = storage.matches;
+    const seekers = [...this.#pods.volumeSeekers(), ...proposed.flatMap((each) => seekerOf(each, storage) ?? [])];
+    storage.matches = matchFreeVolumes(seekers, seekers.length > 0 ? freeVolumesIn(storage) : []);
+    for (const [claim, volumes] of storage.matches) {
+      if (!isDeepStrictEqual(before.get(claim), volumes)) this.#pods.reshapeUsersOf(claim, now);
     }
-    this.#pods.noteStorageChange();
-    return 'urgent';
   }
 
   #guarded(object: Omit<SkippedObject, 'problem'>, step: () => Change): Change {
@@ -291,7 +310,11 @@ export class ViewBuilder {
     );
   }
 
-  #demand(tallies: ShapeTally[], now: number): Required<Pick<ClusterView, 'shapes' | 'pending' | 'untried'>> {
+  #demand(
+    tallies: ShapeTally[],
+    proposed: readonly Replicas[],
+    now: number,
+  ): Required<Pick<ClusterView, 'shapes' | 'pending' | 'untried'>> {
     const shapes: Record<string, PodShape> = {};
     const pending: Record<string, PendingPods> = {};
     const untried: Record<string, PendingPods> = {};
@@ -309,12 +332,11 @@ export class ViewBuilder {
       if (tally.isPending || isQueued || refusedGangs.has(gang)) pending[id] = tally.pending();
       else if (scheduler) untried[id] = tally.pending();
     }
-    for (const workload of this.#workloads.values()) {
-      if (workload.replicas === 0) continue;
-      const shape = workloadShape(workload, this.#around);
+    for (const { workload, ordinal, count: replicas } of proposed) {
+      const shape = workloadShape(workload, this.#around, { ordinal });
       const { count, since } = pending[shape.id] ?? { count: 0, since: now };
       shapes[shape.id] = shape;
-      pending[shape.id] = { count: count + workload.replicas, since };
+      pending[shape.id] = { count: count + replicas, since };
     }
     return { shapes, pending, untried };
   }

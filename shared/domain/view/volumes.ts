@@ -7,7 +7,9 @@ import {
   type StorageClass,
 } from '../../api/core/storage.ts';
 import { parseQuantity } from '../../api/quantity.ts';
+import { stableHash } from '../../base/hash.ts';
 import type { PodShape, Selector, SharedClaim } from '../model/pod-shape.ts';
+import { type FreeVolume, suitableVolumes, type VolumeSeeker, type WantedVolume } from './free-volumes.ts';
 import { toNodeTerms, toRequirements } from './selectors.ts';
 
 export const AZURE_DISK_DRIVER = 'disk.csi.azure.com';
@@ -46,13 +48,15 @@ export interface ClassFacts extends VolumeNeed {
 
 interface VolumeFacts extends VolumeNeed {
   /** Present until it is bound. */
-  free?: { storageClassName: string; accessModes: string[]; bytes: number; keptFor?: string };
+  free?: FreeVolume;
 }
 
 export interface Storage {
   claims: ReadonlyMap<string, ClaimFacts>;
   volumes: ReadonlyMap<string, VolumeFacts>;
   classes: ReadonlyMap<string, ClassFacts>;
+  /** By claim, what `matchFreeVolumes` last gave it. */
+  matches: ReadonlyMap<string, readonly FreeVolume[]>;
   /** Whether more than one pod mounts the claim. */
   isShared(claim: string): boolean;
 }
@@ -73,14 +77,18 @@ export function claimFacts({ metadata, spec, status }: PersistentVolumeClaim): C
   return status?.phase === 'Lost' ? { unusable: 'has lost its volume' } : { ...spec };
 }
 
-export function volumeFacts({ spec }: PersistentVolume): VolumeFacts {
-  const { storageClassName = '', accessModes = [], capacity, claimRef } = spec;
+export function volumeFacts({ metadata, spec }: PersistentVolume): VolumeFacts {
+  const { storageClassName = '', accessModes = [], volumeMode, capacity, claimRef } = spec;
   const bytes = parseQuantity(capacity?.storage ?? Number.MAX_SAFE_INTEGER) ?? 0;
   const keptFor = claimRef && `${claimRef.namespace}/${claimRef.name}`;
+  const terms = toNodeTerms(spec.nodeAffinity?.required);
+  const disk = spec.csi?.driver === AZURE_DISK_DRIVER || spec.azureDisk !== undefined;
+  if (claimRef?.uid || metadata.deletionTimestamp) return { terms, disk };
+  const [labels, place] = [metadata.labels ?? {}, stableHash(terms)];
   return {
-    terms: toNodeTerms(spec.nodeAffinity?.required),
-    disk: spec.csi?.driver === AZURE_DISK_DRIVER || spec.azureDisk !== undefined,
-    free: claimRef?.uid ? undefined : { storageClassName, accessModes, bytes, keptFor },
+    terms,
+    disk,
+    free: { storageClassName, accessModes, volumeMode, bytes, labels, keptFor, place, terms, disk },
   };
 }
 
@@ -110,42 +118,55 @@ export function assumedNeed({ storageClassName = '', accessModes = [] }: ClaimSp
   return { disk: !/^azure(file|blob)/.test(storageClassName) && !accessModes.some((mode) => mode.endsWith('Many')) };
 }
 
-/** Any free volume that suits the claim will do. Undefined when there is none. */
-function needOfFreeVolumes(
-  name: string | undefined,
-  claim: ClaimSpec,
-  className: string,
-  storage: Storage,
-): VolumeNeed | undefined {
-  const wanted = parseQuantity(claim.resources?.requests?.storage ?? 0) ?? 0;
-  const suitable = [...storage.volumes.values()].filter(
-    ({ free }) =>
-      free?.storageClassName === className &&
-      (free.keptFor ?? name) === name &&
-      free.bytes >= wanted &&
-      (claim.accessModes ?? []).every((mode) => free.accessModes.includes(mode)),
-  );
-  if (suitable.length === 0) return undefined;
-  const disk = suitable.some((volume) => volume.disk);
-  if (suitable.some(({ terms }) => !terms?.length)) return { disk };
-  const distinct = new Map(suitable.flatMap(({ terms = [] }) => terms).map((term) => [JSON.stringify(term), term]));
+/** Undefined when there is none. */
+function needOfFreeVolumes(volumes: readonly FreeVolume[]): VolumeNeed | undefined {
+  if (volumes.length === 0) return undefined;
+  const disk = volumes.some((volume) => volume.disk);
+  if (volumes.some(({ terms }) => terms.length === 0)) return { disk };
+  const distinct = new Map(volumes.flatMap(({ terms }) => terms).map((term) => [JSON.stringify(term), term]));
   return { disk, followsPod: true, terms: [...distinct.keys()].sort().flatMap((key) => [distinct.get(key) ?? []]) };
+}
+
+export function freeVolumesIn({ volumes }: Storage): FreeVolume[] {
+  return [...volumes.values()].flatMap(({ free }) => free ?? []);
+}
+
+/** Undefined unless the claim must take a free volume. No provisioner makes one for a claim that has a selector. */
+export function wantedVolume(
+  { claim, template }: VolumeUse,
+  storage: Storage,
+  proposed: boolean,
+): WantedVolume | undefined {
+  const spec: ClaimFacts | undefined = storage.claims.get(claim ?? '') ?? template;
+  if (!spec || spec.volumeName || spec.unusable) return undefined;
+  const storageClass = classOf(spec, storage);
+  if (!storageClass || !(proposed || storageClass.waitsForPod)) return undefined;
+  return storageClass.isStatic || spec.selector ? { claim, spec, className: storageClass.name } : undefined;
+}
+
+export function wantedVolumes(uses: readonly VolumeUse[], storage: Storage, proposed: boolean): VolumeSeeker['wanted'] {
+  return uses.flatMap((use) => {
+    const wanted = wantedVolume(use, storage, proposed);
+    return wanted && use.claim ? { ...wanted, claim: use.claim } : [];
+  });
 }
 
 function needOf(use: VolumeUse, storage: Storage, proposed: boolean): VolumeNeed {
   if (use.claim === undefined && !use.template) return { disk: true };
   const claim: ClaimFacts | undefined = storage.claims.get(use.claim ?? '') ?? use.template;
-  const subject = use.claim === undefined ? 'its volume claim' : `volume claim ${use.claim}`;
+  const subject = use.template ? 'its volume claim' : `volume claim ${use.claim}`;
   const blocked = (problem: string): VolumeNeed => ({ blocked: `${subject} ${problem}` });
   if (!claim) return blocked('does not exist');
   if (claim.unusable) return blocked(claim.unusable);
   const volume = storage.volumes.get(claim.volumeName ?? '');
   if (volume) return volume;
-  const storageClass = classOf(claim, storage);
-  if (storageClass?.isStatic && !claim.volumeName && (proposed || storageClass.waitsForPod)) {
-    const problem = `has no free volume to bind, and its storage class ${storageClass.name} makes none`;
-    return needOfFreeVolumes(use.claim, claim, storageClass.name, storage) ?? blocked(problem);
+  const wanted = wantedVolume(use, storage, proposed);
+  if (wanted) {
+    const volumes = storage.matches.get(use.claim ?? '') ?? suitableVolumes(wanted, freeVolumesIn(storage));
+    const problem = `has no free volume to bind, and its storage class ${wanted.className} makes none for it`;
+    return needOfFreeVolumes(volumes) ?? blocked(problem);
   }
+  const storageClass = classOf(claim, storage);
   if (proposed) return storageClass ?? assumedNeed(claim);
   if (claim.volumeName) return blocked(`is bound to volume ${claim.volumeName}, which does not exist`);
   if (!storageClass) return blocked('is unbound, and has no storage class that exists');

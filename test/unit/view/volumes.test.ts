@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { Kinds } from '../../../shared/api/kinds.ts';
 import { Label } from '../../../shared/api/labels.ts';
+import { meetsClaims } from '../../../shared/domain/model/rules.ts';
 import { builderOf, object, pendingShapes, pod, T0, viewOf } from './objects.ts';
 
 const inZone = (zone) => [{ key: Label.diskZone, operator: 'In', values: [zone] }];
@@ -118,5 +119,85 @@ describe('volumes', () => {
     ];
     for (const spec of unsuitable) expect(withVolume(spec)).toContain('its storage class disks makes none');
     expect(withVolume({})).toEqual([[inZone('westeurope-2')]]);
+  });
+});
+
+describe('volumes that someone has made', () => {
+  const made = storageClass({ provisioner: 'kubernetes.io/no-provisioner' });
+  const wants = { storageClassName: 'disks' };
+  const free = (name, zone, { metadata = {}, ...spec } = {}) =>
+    object('PersistentVolume', name, {
+      metadata,
+      spec: {
+        ...wants,
+        nodeAffinity: { required: { nodeSelectorTerms: [{ matchExpressions: inZone(zone) }] } },
+        ...spec,
+      },
+    });
+  const mounting = (name, claims = { [name]: {} }, spec = {}) => [
+    ...Object.entries(claims).map(([key, more]) =>
+      object('PersistentVolumeClaim', key, { spec: { ...wants, ...more } }),
+    ),
+    pod(name, {
+      spec: {
+        volumes: Object.keys(claims).map((claimName) => ({ name: claimName, persistentVolumeClaim: { claimName } })),
+        ...spec,
+      },
+    }),
+  ];
+  /** For each pod, the zones that every one of its volumes allows. */
+  const zonesIn = ({ pending, shapes }) =>
+    Object.entries(pending)
+      .flatMap(([id, { count }]) => {
+        const allowed = ['z1', 'z2'].filter((zone) => meetsClaims(shapes[id], { [Label.diskZone]: zone }));
+        return Array(count).fill(shapes[id].blocked ? 'none' : allowed.join('|'));
+      })
+      .sort();
+  const oneEach = [made, free('one', 'z1'), free('two', 'z2')];
+
+  it('go to one claim each, and to the next when a pod leaves', () => {
+    const builder = builderOf(...oneEach, ...mounting('a'), ...mounting('b'), ...mounting('c'));
+    expect(zonesIn(builder.build(T0))).toEqual(['none', 'z1', 'z2']);
+    builder.remove(Kinds.pod, pod('a'), T0);
+    expect(zonesIn(builder.build(T0))).toEqual(['z1', 'z2']);
+  });
+
+  it('leave the zone open where each has enough for all', () => {
+    const view = viewOf(...oneEach, free('three', 'z1'), free('four', 'z2'), ...mounting('a'), ...mounting('b'));
+    expect(zonesIn(view)).toEqual(['z1|z2', 'z1|z2']);
+  });
+
+  it("are counted against a manifest's replicas", () => {
+    const builder = builderOf(...oneEach);
+    const volumeClaimTemplates = [{ metadata: { name: 'data' }, spec: wants }];
+    builder.addTemplate({ kind: 'StatefulSet', name: 'db', template: pod('a'), replicas: 5, volumeClaimTemplates });
+    expect(zonesIn(builder.build(T0))).toEqual(['none', 'none', 'none', 'z1', 'z2']);
+  });
+
+  it.each([
+    ['labels', made, { selector: { matchLabels: { tier: 'fast' } } }, { metadata: { labels: { tier: 'fast' } } }],
+    [
+      'labels, whatever its class could make',
+      storageClass(),
+      { selector: { matchLabels: { tier: 'fast' } } },
+      { metadata: { labels: { tier: 'fast' } } },
+    ],
+    ['volume mode', made, { volumeMode: 'Block' }, { volumeMode: 'Block' }],
+  ])("must have a claim's %s", (_, itsClass, asked, had) => {
+    const builder = builderOf(itsClass, free('one', 'z1'), ...mounting('a', { a: asked }));
+    expect(zonesIn(builder.build(T0))).toEqual(['none']);
+    expect(builder.set(Kinds.persistentVolume, free('two', 'z2', had), T0)).toBe('urgent');
+    expect(zonesIn(builder.build(T0))).toEqual(['z2']);
+  });
+
+  it('go first to the pod that can use no other', () => {
+    const pinned = mounting('b', { b: {} }, { nodeSelector: { [Label.zone]: 'z1' } });
+    const { shapes } = viewOf(...oneEach, ...mounting('a'), ...pinned);
+    expect(Object.values(shapes).find(({ nodeSelector }) => nodeSelector).volumeTerms).toEqual([[inZone('z1')]]);
+  });
+
+  it('are found in one zone for a pod that has two claims', () => {
+    const view = viewOf(...oneEach, free('three', 'z2'), ...mounting('a', { data: {}, logs: {} }));
+    expect(zonesIn(view)).toEqual(['z2']);
   });
 });

@@ -132,6 +132,13 @@ function fillExistingNodes(draft: Draft, pods: PendingShape): void {
   }
 }
 
+/** Only once the pods that it follows are somewhere: with daemons on the way, it cannot be the first of its group. */
+function placeWithoutDaemons(draft: Draft, pods: PendingShape, { withoutDaemons, metByDaemons }: PodVariant): void {
+  if (!withoutDaemons || metByDaemons.some(({ total }) => total === 0)) return;
+  const placer = new Placer(draft, withoutDaemons);
+  while (pods.left > 0 && placer.placeOne(pods.id)) notePlaced(pods, withoutDaemons);
+}
+
 function placeLap(draft: Draft, pending: readonly PendingShape[]): boolean {
   const prefersInVain = draft.input.purpose === undefined && draft.openNodes.length > 0;
   let placer: Placer | undefined;
@@ -149,6 +156,7 @@ function placeLap(draft: Draft, pending: readonly PendingShape[]): boolean {
       if (!placer?.continueWith(variant)) placer = new Placer(draft, variant);
       while (pods.left > 0 && placer.placeOne(pods.id)) notePlaced(pods, variant);
     }
+    if (pods.left > 0) placeWithoutDaemons(draft, pods, pods.strict);
     progressed ||= pods.left < before;
   }
   return progressed;

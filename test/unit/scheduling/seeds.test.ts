@@ -31,5 +31,5 @@ it('places only what can be bound, and leaves out only what no node could take, 
 });
 
 it('does so in clusters whose new nodes change the counts of their rules', () => {
-  expect([253, 363, 735, 901, 1661, 2362, 2695, 3011, 3157, 3656].flatMap(faultsOf)).toEqual([]);
+  expect([253, 363, 735, 901, 1661, 2362, 2695, 3011, 3157, 3656, 5200].flatMap(faultsOf)).toEqual([]);
 });

@@ -27,6 +27,8 @@ export interface PodVariant {
   hasHostnameRules: boolean;
   /** The same pod on a node that has its shared disks attached already. */
   besideDisks?: PodVariant;
+  /** The same pod on a node without those daemons, where other pods must meet its affinity. */
+  withoutDaemons?: PodVariant;
 }
 
 export interface VariantContext {
@@ -79,6 +81,7 @@ export function variantOf(
   shape: PodShape,
   preferences: Preferences,
   step: number,
+  followsDaemons = true,
 ): PodVariant {
   const { input, offerIndex, topology } = context;
   const disks = topology.diskGroups(shape);
@@ -101,7 +104,7 @@ export function variantOf(
       .reduce((set, daemon) => set.or(offerIndex.running(daemon)), offerIndex.sets.none)
       .and(having(group.key));
     if (group.kind === 'anti-affinity') sharable = sharable.without(running);
-    if (group.kind === 'affinity' && sharable.and(running).holds(size)) {
+    if (group.kind === 'affinity' && followsDaemons && sharable.and(running).holds(size)) {
       sharable = sharable.and(running);
       metByDaemons.push(group);
     }
@@ -120,6 +123,7 @@ export function variantOf(
     countedBy,
     hasHostnameRules,
   };
+  if (metByDaemons.length > 0) variant.withoutDaemons = variantOf(context, shape, preferences, step, false);
   if (disks.length === 0) return variant;
   const besideDisks = {
     ...variant,

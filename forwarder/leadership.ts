@@ -1,5 +1,6 @@
 import { FORWARDER_LEASE, type Lease, LeaseAnnotation, leaseSchema } from '../shared/api/core/lease.ts';
 import { Kinds } from '../shared/api/kinds.ts';
+import { compiledWhenBusy } from '../shared/base/compiled.ts';
 import { ConflictError, messageOf, retryOnConflict } from '../shared/base/errors.ts';
 import { SECOND } from '../shared/base/time.ts';
 import type { ForwarderContext } from './context.ts';
@@ -128,7 +129,7 @@ export class Leadership {
 
   async #read(): Promise<Lease | undefined> {
     const object = await this.#context.kubernetes.get(Kinds.lease, this.#ref);
-    return object && leaseSchema.parse(object);
+    return object && compiledWhenBusy(leaseSchema).parse(object);
   }
 
   async #write({ metadata: { resourceVersion } }: Lease, spec: object, annotations?: object): Promise<boolean> {

@@ -3,6 +3,7 @@ import { isNodeReady, nodeSchema } from '../shared/api/core/node.ts';
 import { Kinds, type ResourceKind } from '../shared/api/kinds.ts';
 import { Annotation, Label, TaintKey } from '../shared/api/labels.ts';
 import { CLASS_KINDS } from '../shared/api/node-class.ts';
+import { compiledWhenBusy } from '../shared/base/compiled.ts';
 import { stableHash } from '../shared/base/hash.ts';
 import { WATCHED_CONDITIONS } from '../shared/domain/view/object-facts.ts';
 import type { JoinerEvent } from '../shared/events/events.ts';
@@ -24,7 +25,7 @@ interface NoticeRule {
 
 const NODE_RULE: NoticeRule = {
   signature(object) {
-    const node = nodeSchema.safeParse(object).data;
+    const node = compiledWhenBusy(nodeSchema).safeParse(object).data;
     if (!node) return 'invalid';
     const { metadata, spec, status } = node;
     return {
@@ -41,7 +42,7 @@ const NODE_RULE: NoticeRule = {
     };
   },
   mattersAtStart(object) {
-    const node = nodeSchema.safeParse(object).data;
+    const node = compiledWhenBusy(nodeSchema).safeParse(object).data;
     if (!node) return false;
     const { labels, deletionTimestamp } = node.metadata;
     return (

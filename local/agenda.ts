@@ -1,12 +1,21 @@
 import type { Clock } from '../shared/base/clock.ts';
 import { DAY } from '../shared/base/time.ts';
 import { TimerHeap } from './timer-heap.ts';
+import { VirtualClock } from './virtual-clock.ts';
+
+/** Returns a function that ends the wait. The action may run even so. */
+function after(clock: Clock, ms: number, action: () => void): () => void {
+  if (clock instanceof VirtualClock) return clock.after(ms, action);
+  const cancel = new AbortController();
+  void clock.sleep(ms, cancel.signal).then(action);
+  return () => cancel.abort();
+}
 
 /** Many timed actions behind one sleep, which ends when none is left, so that an idle stand-in holds no timer. */
 export class Agenda {
   readonly #clock: Clock;
   readonly #actions = new TimerHeap<() => void>();
-  #alarm: { at: number; cancel: AbortController } | undefined;
+  #alarm: { at: number; cancel(): void } | undefined;
   #isClosed = false;
 
   constructor(clock: Clock) {
@@ -33,8 +42,7 @@ export class Agenda {
   }
 
   #disarm(): void {
-    // Giving a reason saves building a DOMException and its stack.
-    this.#alarm?.cancel.abort('disarmed');
+    this.#alarm?.cancel();
     this.#alarm = undefined;
   }
 
@@ -42,12 +50,12 @@ export class Agenda {
     const at = this.nextAt;
     if (this.#isClosed || at === undefined || (this.#alarm && this.#alarm.at <= at)) return;
     this.#disarm();
-    const alarm = { at, cancel: new AbortController() };
-    this.#alarm = alarm;
     // A real timer overflows at 25 days.
-    void this.#clock.sleep(Math.min(DAY, at - this.#clock.now()), alarm.cancel.signal).then(() => {
+    const cancel = after(this.#clock, Math.min(DAY, at - this.#clock.now()), () => {
       if (this.#alarm === alarm) this.#ring();
     });
+    const alarm = { at, cancel };
+    this.#alarm = alarm;
   }
 
   #ring(): void {

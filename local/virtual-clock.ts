@@ -35,6 +35,15 @@ export class VirtualClock implements Clock {
     });
   }
 
+  /** As `sleep` followed by `action`, without the cost of an AbortSignal. Returns a function that cancels it. */
+  after(ms: number, action: () => void): () => void {
+    const timer = this.#timers.add(this.#now + Math.max(ms || 0, 0), () => {
+      this.#timers.remove(timer);
+      void Promise.resolve().then(action);
+    });
+    return () => this.#timers.remove(timer);
+  }
+
   /** Fires timers until `done` holds. False when `limitMs` passes first. */
   async runUntil(done: () => boolean, limitMs: number): Promise<boolean> {
     const deadline = this.#now + limitMs;

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { compiledWhenBusy } from '../../shared/base/compiled.ts';
 import { LastingError, messageOf, TransientError } from '../../shared/base/errors.ts';
 import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import { newTraceparent, type OpenedMessage, openMessage, toMessage } from '../../shared/events/envelope.ts';
@@ -47,7 +48,7 @@ export class Deliverer {
   }
 
   deliver(body: unknown, triggerMetadata: unknown): Promise<void> {
-    const metadata = triggerMetadataSchema.parse(triggerMetadata);
+    const metadata = compiledWhenBusy(triggerMetadataSchema).parse(triggerMetadata);
     const invocation = { function: this.#name, messageId: metadata.messageId };
     return withInvocation(invocation, () => this.#deliver(body, metadata, invocation));
   }

@@ -1,11 +1,12 @@
 import { type ObjectMeta, objectMetaSchema } from '../../shared/api/core/meta.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
+import { compiledWhenBusy } from '../../shared/base/compiled.ts';
 import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import type { Services } from '../../shared/services/services.ts';
 
 export function metaOf(object: KubeObject): ObjectMeta {
-  return objectMetaSchema.parse(object.metadata);
+  return compiledWhenBusy(objectMetaSchema).parse(object.metadata);
 }
 
 /** ConflictError when it has changed since it was read. Undefined when it has gone. */

@@ -9,6 +9,7 @@ interface Row {
   id: string;
   kind: string;
   group: string | undefined;
+  fields: Omit<Item, 'value'>;
   json: string;
   bytes: number;
   etag: string;
@@ -31,11 +32,18 @@ function indexKeys({ container, kind, group }: Pick<Row, 'container' | 'kind' | 
   return group === undefined ? [`${container}/${kind}`] : [`${container}/${kind}/${group}`, `${container}/${kind}`];
 }
 
-function open(row: Row): StoredItem {
-  const item: StoredItem = JSON.parse(row.json);
-  item.etag = row.etag;
-  item.writtenAt = row.writtenAt;
-  return item;
+/** The value is parsed on first use, since a reader who knows the etag seldom looks at it. */
+function open({ fields, json, etag, writtenAt }: Row): StoredItem {
+  let parsed: Item | undefined;
+  return {
+    etag,
+    writtenAt,
+    ...fields,
+    get value() {
+      parsed ??= JSON.parse(json) as Item;
+      return parsed.value;
+    },
+  };
 }
 
 /** Cosmos in memory, with its limits. Items are held as JSON, so no caller shares an object with another. */
@@ -159,6 +167,7 @@ export class MemoryStore implements ItemStore {
       id,
       kind,
       group,
+      fields: JSON.parse(JSON.stringify({ ...item, value: undefined, etag: undefined, writtenAt: undefined })),
       json,
       bytes,
       etag,

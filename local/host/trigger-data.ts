@@ -13,10 +13,10 @@ function lowerFirst(name: string): string {
   return name.charAt(0).toLowerCase() + name.slice(1);
 }
 
+type BindingData = Record<string, string | number | object>;
+
 /** A message's binding data, under the names that the host gives it. */
-export function bindingData(
-  message: Omit<QueuedMessage, 'body' | 'properties'> & { properties: object },
-): Record<string, string | number | object> {
+export function bindingData(message: Omit<QueuedMessage, 'body' | 'properties'> & { properties: object }): BindingData {
   const data = {
     MessageId: message.messageId,
     SessionId: message.sessionId,
@@ -26,9 +26,7 @@ export function bindingData(
     EnqueuedTimeUtc: new Date(message.enqueuedAt).toISOString().slice(0, -1),
     ApplicationProperties: message.properties,
   };
-  return Object.fromEntries(
-    Object.entries(data).flatMap(([name, value]) => (value === undefined ? [] : [[name, value]])),
-  );
+  return Object.fromEntries(Object.entries(data).filter(([, value]) => value !== undefined)) as BindingData;
 }
 
 function camelCased(value: unknown): unknown {

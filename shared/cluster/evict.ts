@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { namespaceOf } from '../api/core/fields.ts';
 import { type Pod, podSchema, podSpecSchema, podStateSchema } from '../api/core/pod.ts';
 import { Kinds } from '../api/kinds.ts';
+import { compiledWhenBusy } from '../base/compiled.ts';
 import { listAll } from '../ports/kubernetes.ts';
 import type { Services } from '../services/services.ts';
 
@@ -25,7 +26,7 @@ const oddPodSchema = z.object({
 });
 
 export function readLivePod(object: unknown): Pod {
-  return podSchema.safeParse(object).data ?? oddPodSchema.parse(object);
+  return compiledWhenBusy(podSchema).safeParse(object).data ?? oddPodSchema.parse(object);
 }
 
 export function pointerTo({ metadata }: Pod): { name: string; namespace: string; uid: string } {

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { conditionSchema, objectMetaSchema } from '../api/core/meta.ts';
 import type { ResourceKind } from '../api/kinds.ts';
+import { compiledWhenBusy } from '../base/compiled.ts';
 import { stableHash } from '../base/hash.ts';
 import { type Verdict, withVerdicts } from '../domain/model/conditions.ts';
 import type { KubeObject } from '../ports/kubernetes.ts';
@@ -34,7 +35,7 @@ export async function writeStatus(
   fields: Readonly<Record<string, unknown>> = {},
 ): Promise<void> {
   if (options.mode !== 'active') return;
-  const { metadata, status } = statusHolderSchema.parse(object);
+  const { metadata, status } = compiledWhenBusy(statusHolderSchema).parse(object);
   const conditions = withVerdicts(status.conditions, verdicts, metadata.generation, clock.now());
   const changed = Object.entries<unknown>({ ...fields, conditions }).filter(
     ([name, value]) => value !== undefined && stableHash(value) !== stableHash(status[name] ?? null),

@@ -1,6 +1,7 @@
 import type { Taint } from '../api/core/meta.ts';
 import { type Node, nodeSchema } from '../api/core/node.ts';
 import { Kinds } from '../api/kinds.ts';
+import { compiledWhenBusy } from '../base/compiled.ts';
 import { retryOnConflict } from '../base/errors.ts';
 import type { Kubernetes } from '../ports/kubernetes.ts';
 
@@ -66,7 +67,7 @@ function toPatch(node: Node, change: NodeChange): object | undefined {
 export async function rereadNode(kubernetes: Kubernetes, node: Node): Promise<Node | undefined> {
   const object = await kubernetes.get(Kinds.node, { name: node.metadata.name });
   const { uid = object?.metadata.uid } = node.metadata;
-  return object && object.metadata.uid === uid ? nodeSchema.parse(object) : undefined;
+  return object && object.metadata.uid === uid ? compiledWhenBusy(nodeSchema).parse(object) : undefined;
 }
 
 /**
@@ -86,6 +87,6 @@ export function patchNode(
     const patch = current && toPatch(current, change(current));
     if (!patch) return current;
     const written = await kubernetes.patch(Kinds.node, { name: node.metadata.name }, patch);
-    return written && nodeSchema.parse(written);
+    return written && compiledWhenBusy(nodeSchema).parse(written);
   });
 }

@@ -1,5 +1,6 @@
 import { type Pod, podSchema } from '../api/core/pod.ts';
 import { Kinds } from '../api/kinds.ts';
+import { compiledWhenBusy } from '../base/compiled.ts';
 import type { PodShape } from '../domain/model/pod-shape.ts';
 import { schedulingKey } from '../domain/view/shape-of.ts';
 import type { KubeObject, Kubernetes } from '../ports/kubernetes.ts';
@@ -22,7 +23,7 @@ export function labelSelectorOf(shape: PodShape): string | undefined {
 
 /** An unbound pod that wants a node now: no scheduling gate holds it, and preemption has found it none. */
 export function asPending(object: KubeObject): PendingPod | undefined {
-  const pod = podSchema.safeParse(object).data;
+  const pod = compiledWhenBusy(podSchema).safeParse(object).data;
   if (!pod || pod.spec.nodeName || pod.metadata.deletionTimestamp) return undefined;
   if (pod.spec.schedulingGates?.length || pod.status?.nominatedNodeName) return undefined;
   return (pod.status?.phase ?? 'Pending') === 'Pending' ? { pod, object } : undefined;

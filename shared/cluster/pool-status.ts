@@ -2,6 +2,7 @@ import { Kinds } from '../api/kinds.ts';
 import { classKey } from '../api/node-class.ts';
 import { type NodePool, nodePoolSchema, unappliedPoolFields } from '../api/node-pool.ts';
 import { toRoundedList } from '../api/quantity.ts';
+import { compiledWhenBusy } from '../base/compiled.ts';
 import { retryOnConflict } from '../base/errors.ts';
 import type { ClassSupply } from '../domain/catalogue/instance-types.ts';
 import { fails, fieldsApplied, holds, invalid, readyFrom, type Verdict } from '../domain/model/conditions.ts';
@@ -46,7 +47,7 @@ export function writePoolReadiness(
   object: KubeObject,
   classes: ReadonlyMap<string, ClassState>,
 ): Promise<void> {
-  const { data: pool, error } = nodePoolSchema.safeParse(object);
+  const { data: pool, error } = compiledWhenBusy(nodePoolSchema).safeParse(object);
   if (error) return writeStatus(services, Kinds.nodePool, object, [invalid(error), readyFrom([invalid(error)])]);
   const state = classes.get(classKey(pool.spec.template.spec.nodeClassRef));
   return writeStatus(services, Kinds.nodePool, object, readiness(pool, state), {
@@ -81,7 +82,7 @@ export function writePoolSizes(services: StatusServices, pool: NodePool, whyNone
     : holds('SizesMatched');
   return retryOnConflict(async () => {
     const object = await services.kubernetes.get(Kinds.nodePool, { name: pool.metadata.name });
-    const live = nodePoolSchema.safeParse(object).data;
+    const live = compiledWhenBusy(nodePoolSchema).safeParse(object).data;
     if (!object || !live || live.metadata.generation !== pool.metadata.generation) return;
     await writeStatus(services, Kinds.nodePool, object, withReady(live, [verdict]));
   });

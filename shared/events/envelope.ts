@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { compiledWhenBusy } from '../base/compiled.ts';
 import { LastingError } from '../base/errors.ts';
 import { stableHash } from '../base/hash.ts';
 import { type Random, randomText } from '../base/random.ts';
@@ -93,7 +94,7 @@ function malformed(problem: string): LastingError {
 
 /** Throws LastingError, with the cause, for anything that is not one of this cluster's events. */
 export function openMessage(body: unknown, cluster: string): OpenedMessage {
-  const envelope = envelopeSchema.safeParse(body);
+  const envelope = compiledWhenBusy(envelopeSchema).safeParse(body);
   if (!envelope.success) throw malformed(`Not a Joiner CloudEvent: ${z.prettifyError(envelope.error)}`);
   const { source, formatversion, time, retries, traceparent } = envelope.data;
   if (formatversion > MESSAGE_FORMAT_VERSION) {

@@ -29,6 +29,7 @@ export class Claims {
       migrate: migrateOrder,
       schema: claimSchema,
       group: groupOf,
+      keptOpen: 500,
       expiresAt: (claim) => (claim.goneAt === undefined ? undefined : claim.goneAt + TOMBSTONE_LIFETIME),
     });
     this.#active = this.#items.longList(['active']);

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { Clock } from '../base/clock.ts';
 import { compiled } from '../base/compiled.ts';
 import { LastingError, retryOnConflict } from '../base/errors.ts';
+import { remembered } from '../base/memo.ts';
 import { shorten } from '../base/size.ts';
 import { DAY, NEVER, SECOND } from '../base/time.ts';
 import type { ContainerName, Item, ItemStore, StoredItem } from '../ports/store.ts';
@@ -19,6 +20,8 @@ export interface ItemKind<T> {
   migrate?(value: unknown, fromVersion: number): unknown;
   group?(value: T): string;
   expiresAt?(value: T): number | undefined;
+  /** How many items are kept parsed, if more than the last one read. */
+  keptOpen?: number;
 }
 
 export interface Versioned<T> {
@@ -34,16 +37,20 @@ export interface StateAccess {
   onDamaged?(problem: string): Promise<void>;
 }
 
-/** Typed, validated access to the items of one kind. An expired item reads as absent. */
+/** By kind and id, so that reading an unchanged item again costs no parsing. */
+const recentlyOpened = new WeakMap<StateAccess, Map<string, Map<string, unknown>>>();
+
+/** Typed, validated access to the items of one kind. An expired item reads as absent. Callers share what they read. */
 export class Collection<T> {
   readonly #access: StateAccess;
   readonly #kind: ItemKind<T>;
-  /** The last item opened, so that reading a large unchanged one again costs no parsing. */
-  #lastOpened: Versioned<T> | undefined;
+  readonly #opened: Map<string, Versioned<T>>;
 
   constructor(access: StateAccess, kind: ItemKind<T>) {
     this.#access = access;
     this.#kind = kind;
+    const kinds = remembered(recentlyOpened, access, () => new Map());
+    this.#opened = remembered(kinds, kind.kind, () => new Map());
   }
 
   async get(key: string): Promise<Versioned<T> | undefined> {
@@ -155,11 +162,12 @@ export class Collection<T> {
   }
 
   #open(item: StoredItem): Versioned<T> {
-    const { kind, formatVersion, schema, migrate } = this.#kind;
+    const known = this.#opened.get(item.id);
+    if (known?.etag === item.etag) return known;
+    const { kind, formatVersion, schema, migrate, keptOpen = 1 } = this.#kind;
     const key = item.id
       .slice(kind.length + 1)
       .replace(/~([0-9a-f]{2})/g, (_, code) => String.fromCharCode(Number.parseInt(code, 16)));
-    if (this.#lastOpened?.key === key && this.#lastOpened.etag === item.etag) return this.#lastOpened;
     if (item.formatVersion > formatVersion) {
       throw new LastingError(
         'NewerFormat',
@@ -171,7 +179,9 @@ export class Collection<T> {
       isCurrent || !migrate ? item.value : migrate(item.value, item.formatVersion),
     );
     if (!parsed.success) throw new LastingError('DamagedItem', `Item ${item.id}: ${z.prettifyError(parsed.error)}`);
-    this.#lastOpened = { key, value: parsed.data, etag: item.etag };
-    return this.#lastOpened;
+    const opened = { key, value: parsed.data, etag: item.etag };
+    if (!known && this.#opened.size >= keptOpen) this.#opened.clear();
+    this.#opened.set(item.id, opened);
+    return opened;
   }
 }

@@ -3,6 +3,7 @@
 import { classKey } from '../../api/node-class.ts';
 import { type NodePool, poolHash } from '../../api/node-pool.ts';
 import { toResources } from '../../api/quantity.ts';
+import { remembered } from '../../base/memo.ts';
 import { type OrRefusal, type Refusal, refuse } from '../../base/refusal.ts';
 import { toTimestamp } from '../../base/time.ts';
 import type { QuotaHeadroom } from '../catalogue/instance-type.ts';
@@ -70,6 +71,8 @@ function withAtMost(nodes: number, pool: PlanPool): PlanPool {
   return { ...pool, remaining: { ...pool.remaining, nodes: Math.min(pool.remaining.nodes ?? Infinity, nodes) } };
 }
 
+const poolHashes = new WeakMap<NodePool, string>();
+
 /** The pool as the planner takes it, or why it cannot grow. */
 function openPool(pool: NodePool, facts: PlanningFacts): OrRefusal<OpenPool> {
   const { view, now } = facts;
@@ -80,7 +83,10 @@ function openPool(pool: NodePool, facts: PlanningFacts): OrRefusal<OpenPool> {
   if (!supply)
     return refuse('NodeClassNotFound', `Pool ${name} names ${key}, which does not exist or has not been resolved yet.`);
   if (supply.notReady) return refuse('NodeClassNotReady', `Pool ${name} waits for ${key}: ${supply.notReady}`);
-  const configuration = configurationOf(poolHash(pool), supply.hash);
+  const configuration = configurationOf(
+    remembered(poolHashes, pool, () => poolHash(pool)),
+    supply.hash,
+  );
   let whole = withLearnedLabels(toPlanPool(pool, supply.instanceTypes, poolUsage(facts.usage, name)), view);
   const known = uncleared(facts.suspects.get(name)?.suspects ?? [], pool, configuration, view);
   const starting = facts.active.filter((claim) => claim.pool === name && isStarting(claim));

@@ -12,6 +12,7 @@ import {
 import { apiVersionOf, type ResourceKind } from '../../api/kinds.ts';
 import { Annotation, Label } from '../../api/labels.ts';
 import { toResources } from '../../api/quantity.ts';
+import { compiledWhenBusy } from '../../base/compiled.ts';
 import type { DisruptionBudgetView, MirroredClaim, NodeView } from '../model/cluster-view.ts';
 import type { Labels } from '../model/pod-shape.ts';
 import { toSelector, withoutAbsent } from './selectors.ts';
@@ -30,7 +31,7 @@ export const WATCHED_CONDITIONS: readonly string[] = [
 export type NodeFacts = Omit<NodeView, keyof NodeUsage | 'diskLimit'>;
 
 export function readNode(object: unknown): NodeFacts {
-  const { metadata, spec, status } = nodeSchema.parse(object);
+  const { metadata, spec, status } = compiledWhenBusy(nodeSchema).parse(object);
   const createdAt = Date.parse(metadata.creationTimestamp ?? '') || 0;
   return withoutAbsent({
     name: metadata.name,
@@ -89,13 +90,13 @@ function isZero(amount: number | string | undefined): boolean {
 
 /** True for a Deployment whose strategy never runs more pods than it wants. */
 export function readLackOfSurge(object: unknown): true | undefined {
-  const { strategy } = deploymentProgressSchema.parse(object).spec;
+  const { strategy } = compiledWhenBusy(deploymentProgressSchema).parse(object).spec;
   return strategy?.type === 'Recreate' || isZero(strategy?.rollingUpdate?.maxSurge) || undefined;
 }
 
 /** A paused or stalled rollout may last for ever, so it does not count. */
 export function readDeploymentRollout(object: unknown): true | undefined {
-  const { spec, status } = deploymentProgressSchema.parse(object);
+  const { spec, status } = compiledWhenBusy(deploymentProgressSchema).parse(object);
   const stalled = status?.conditions?.some(({ type, status }) => type === 'Progressing' && status === 'False');
   return (!spec.paused && !stalled && (status?.replicas ?? 0) > (status?.updatedReplicas ?? 0)) || undefined;
 }
@@ -121,7 +122,7 @@ const OUR_ANNOTATION = /^(karpenter\.sh|karpenter\.azure\.com|joiner\.dev)\//;
 
 /** A custom resource without its status, its resourceVersion, or other tools' annotations. */
 export function trimmed(kind: ResourceKind, object: unknown): unknown {
-  const { metadata, spec } = customObjectSchema.parse(object);
+  const { metadata, spec } = compiledWhenBusy(customObjectSchema).parse(object);
   const ours = Object.entries(metadata.annotations ?? {}).filter(([key]) => OUR_ANNOTATION.test(key));
   return {
     apiVersion: apiVersionOf(kind),
@@ -132,7 +133,12 @@ export function trimmed(kind: ResourceKind, object: unknown): unknown {
 }
 
 export function readMirroredClaim(object: unknown): MirroredClaim | undefined {
-  const { name, labels, finalizers = [], deletionTimestamp } = customObjectSchema.parse(object).metadata;
+  const {
+    name,
+    labels,
+    finalizers = [],
+    deletionTimestamp,
+  } = compiledWhenBusy(customObjectSchema).parse(object).metadata;
   return labels?.[Label.claim] === undefined
     ? undefined
     : withoutAbsent({ name, labels, finalizers, deletionTimestamp });

@@ -27,25 +27,40 @@ function chart(description: string, optionsAt: (width: number) => PlotOptions): 
   return element('figure', drawings);
 }
 
-/** Names are on the left, and may repeat. The middle of a long one is left out, as names often differ at either end. */
-function namedRows(names: readonly string[], width: number): PlotOptions & Required<Pick<PlotOptions, 'marks'>> {
-  const most = Math.floor((width * 0.42) / CHARACTER_WIDTH);
-  const labels = names.map((name) => {
-    const letters = [...printable(name)];
-    if (letters.length <= most) return letters.join('');
-    return [...letters.slice(0, most >> 1), '…', ...letters.slice(1 - (most >> 1))].join('');
-  });
-  return {
-    height: names.length * BAR_HEIGHT + 4,
-    marginTop: 2,
-    marginBottom: 2,
-    marginLeft: Math.max(0, ...labels.map(({ length }) => length)) * CHARACTER_WIDTH + 14,
-    y: { type: 'band', domain: names.map((_, at) => at), padding: 0.2, label: null },
-    marks: [axisY({ tickSize: 0, tickFormat: (at: number) => labels[at] })],
-  };
+/** The middle of a long name is left out, as names often differ at either end. */
+function fitted(name: string, most: number): string {
+  const letters = [...printable(name)];
+  if (letters.length <= most) return letters.join('');
+  return [...letters.slice(0, most >> 1), '…', ...letters.slice(1 - (most >> 1))].join('');
 }
 
+const widthOf = (texts: readonly string[]): number =>
+  Math.max(0, ...texts.map(({ length }) => length)) * CHARACTER_WIDTH;
+
 const place = (_: unknown, at: number): number => at;
+
+/** A row for each item, from 0 to `end`. Its name is on the left, and may repeat; its label has room on the right. */
+function rowChart(
+  description: string,
+  items: readonly { name: string; label: string }[],
+  end: number,
+  marks: () => Markish[],
+): Markup {
+  return chart(description, (width) => {
+    const names = items.map(({ name }) => fitted(name, Math.floor((width * 0.42) / CHARACTER_WIDTH)));
+    return {
+      height: items.length * BAR_HEIGHT + 4,
+      marginTop: 2,
+      marginBottom: 2,
+      marginLeft: widthOf(names) + 14,
+      marginRight: widthOf(items.map(({ label }) => label)) + 12,
+      x: { axis: null, domain: [0, end] },
+      y: { type: 'band', domain: items.map(place), padding: 0.2, label: null },
+      color: { type: 'identity' },
+      marks: [axisY({ tickSize: 0, tickFormat: (at: number) => names[at] }), marks()],
+    };
+  });
+}
 
 export interface Bar {
   name: string;
@@ -55,46 +70,21 @@ export interface Bar {
 }
 
 export function bars(items: readonly Bar[]): Markup {
-  return chart('Bars of cost', (width) => {
-    const rows = namedRows(
-      items.map(({ name }) => name),
-      width,
-    );
-    return {
-      ...rows,
-      marginRight: Math.max(0, ...items.map(({ label }) => label.length)) * CHARACTER_WIDTH + 12,
-      x: { axis: null, domain: [0, Math.max(0.01, ...items.map(({ value }) => value))] },
-      color: { type: 'identity' },
-      marks: [
-        rows.marks,
-        barX(items, { y: place, x: 'value', fill: 'color' }),
-        text(items, { y: place, x: 'value', text: 'label', textAnchor: 'start', dx: 5 }),
-      ],
-    };
-  });
+  return rowChart('Bars of cost', items, Math.max(0.01, ...items.map(({ value }) => value)), () => [
+    barX(items, { y: place, x: 'value', fill: 'color' }),
+    text(items, { y: place, x: 'value', text: 'label', textAnchor: 'start', dx: 5 }),
+  ]);
 }
 
 /** Each row has a bar for CPU above one for memory, filled as far as is requested. */
 export function fills(items: readonly { name: string; cpu: number; memory: number; label: string }[]): Markup {
   const filled = (resource: 'cpu' | 'memory') => (item: (typeof items)[number]) => Math.min(1, item[resource]);
-  return chart('How full the nodes are', (width) => {
-    const rows = namedRows(
-      items.map(({ name }) => name),
-      width,
-    );
-    return {
-      ...rows,
-      marginRight: Math.max(0, ...items.map(({ label }) => label.length)) * CHARACTER_WIDTH + 12,
-      x: { axis: null, domain: [0, 1] },
-      marks: [
-        rows.marks,
-        barX(items, { y: place, x: 1, fill: Color.empty }),
-        barX(items, { y: place, x: filled('cpu'), fill: Color.used, insetBottom: 9 }),
-        barX(items, { y: place, x: filled('memory'), fill: Color.second, insetTop: 9 }),
-        text(items, { y: place, x: 1, text: 'label', textAnchor: 'start', dx: 5 }),
-      ],
-    };
-  });
+  return rowChart('How full the nodes are', items, 1, () => [
+    barX(items, { y: place, x: 1, fill: Color.empty }),
+    barX(items, { y: place, x: filled('cpu'), fill: Color.used, insetBottom: 9 }),
+    barX(items, { y: place, x: filled('memory'), fill: Color.second, insetTop: 9 }),
+    text(items, { y: place, x: 1, text: 'label', textAnchor: 'start', dx: 5 }),
+  ]);
 }
 
 export interface Series {

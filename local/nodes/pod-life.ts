@@ -26,16 +26,23 @@ function addressOf({ metadata }: Pod): string {
   return `10.${[...Buffer.from(stableHash(metadata.uid, 6), 'hex')].join('.')}`;
 }
 
+/** `kubectl get pods` takes its READY and STATUS columns from these. */
+function containersIn(state: { running: object } | { terminated: object }, { spec }: Pod): object[] {
+  return spec.containers.map(({ name = '' }) => ({ name, ready: 'running' in state, state }));
+}
+
 export function statusAfter(step: Exclude<PodStep, 'stop'>, pod: Pod, now: string): object {
   if (step === 'succeed') {
     const ready = { type: 'Ready', status: 'False', reason: 'PodCompleted', lastTransitionTime: now } as const;
-    return { phase: 'Succeeded', conditions: withCondition(pod, ready) };
+    const containerStatuses = containersIn({ terminated: { exitCode: 0, reason: 'Completed' } }, pod);
+    return { phase: 'Succeeded', conditions: withCondition(pod, ready), containerStatuses };
   }
   const conditions = withCondition(pod, { type: 'Ready', status: 'True', lastTransitionTime: now });
   const podIP = addressOf(pod);
   return {
     phase: 'Running',
     conditions,
+    containerStatuses: containersIn({ running: {} }, pod),
     podIP,
     podIPs: [{ ip: podIP }],
     startTime: pod.status?.phase === 'Running' ? undefined : now,

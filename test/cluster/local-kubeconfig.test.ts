@@ -76,7 +76,8 @@ describe.runIf(toolsOrSkip('control-plane'))('joiner local --kubeconfig', () => 
       return pods.filter(({ status }) => status.phase === 'Running').length === 4;
     });
     const served = await names(Kinds.node);
-    const [{ metadata, spec }] = await podsOf(plane, 'web');
+    const [{ metadata, spec, status }] = await podsOf(plane, 'web');
+    expect(status.containerStatuses).toMatchObject([{ ready: true, state: { running: {} } }]);
     const explain = [join(folder, 'cli', 'main.js'), 'explain', `pod/${metadata.name}`, '--local'];
     const explained = await promisify(execFile)(process.execPath, explain, { env: { HOME: folder } });
     expect(explained.stdout).toContain(`bound to node ${spec.nodeName}`);

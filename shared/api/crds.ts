@@ -66,6 +66,8 @@ const DEFINITIONS: readonly Definition[] = [
       column('Price', '.status.pricePerHour'),
       AGE,
       wide(label('NodePool', Label.nodePool)),
+      wide(column('NodeClass', '.spec.nodeClassRef.name')),
+      wide(column('Drifted', '.status.conditions[?(@.type=="Drifted")].status')),
       wide(column('Image', '.status.imageID')),
       REASON,
     ],

@@ -291,6 +291,14 @@ spec:
           type: string
           jsonPath: .metadata.labels.karpenter\.sh/nodepool
           priority: 1
+        - name: NodeClass
+          type: string
+          jsonPath: .spec.nodeClassRef.name
+          priority: 1
+        - name: Drifted
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Drifted")].status
+          priority: 1
         - name: Image
           type: string
           jsonPath: .status.imageID

@@ -36,7 +36,10 @@ function instrumentsOf(meter: Meter): Metrics {
       advice: { explicitBucketBoundaries: [30, 45, 60, 90, 120, 180, 300, 600, 900] },
     }),
     launchFailures: meter.createCounter('joiner.launch.failures', { description: 'Failed launches, by cause' }),
-    hourlyCost: meter.createGauge('joiner.cost.hourly', { unit: '{USD}/h', description: "List price of Joiner's VMs" }),
+    hourlyCost: meter.createGauge('joiner.cost.hourly', {
+      unit: '{USD}',
+      description: 'List price of an hour of the nodes',
+    }),
     poolUsage: meter.createGauge('joiner.pools.usage', {
       description: 'What a pool holds, in cores, bytes or devices',
     }),

@@ -77,8 +77,9 @@ export async function readDeployment(
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
     if (path !== undefined) throw new InputError(error.problems.map((problem) => `${path}: ${problem}`));
-    const advice = `There is no ${DEFAULT_SETTINGS_FILE} here: name the file that joiner deploy wrote with --settings`;
-    throw new InputError([advice, ...error.problems]);
+    const advice = `There is no ${DEFAULT_SETTINGS_FILE} here. Name the file that joiner deploy wrote with --settings, or add --local to use joiner local --serve`;
+    // Unless the environment is meant to stand in for the file, what it lacks is only noise.
+    throw new InputError(env.CLUSTER_NAME ? [advice, ...error.problems] : advice);
   }
 }
 

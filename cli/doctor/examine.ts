@@ -44,7 +44,9 @@ async function checkDeadLetters({ deadLetters }: Deployment): Promise<Finding> {
 async function checkBrake(deployment: Deployment): Promise<Finding> {
   const { launchesPaused, disruptionPaused } = await readControls(deployment);
   const paused = [launchesPaused && 'launches', disruptionPaused && 'disruption'].filter(Boolean);
-  return paused.length > 0 ? warning(`Paused: ${paused.join(' and ')}.`, 'Run joiner resume.') : ok('It is off.');
+  return paused.length > 0
+    ? warning(`Paused: ${paused.join(' and ')}.`, 'Run joiner resume.')
+    : ok('Nothing is paused.');
 }
 
 function compareOptions({ options }: Deployment, report: HealthReport | undefined): Finding {

@@ -27,7 +27,7 @@ export interface ClaimStory {
 }
 
 function progressOf(claim: Claim, { controls, deployment, parked }: Records): string {
-  if (parked.has(claim.name)) return 'parked until its cause is mended and joiner dlq replay is run';
+  if (parked.has(claim.name)) return 'parked until you fix the cause and run joiner dlq replay';
   switch (claim.phase) {
     case 'planned':
       if (controls?.launchesPaused) return 'waiting for joiner resume, since launches are paused';

@@ -51,7 +51,7 @@ export async function cleanUp(trial: Trial, signals: StopSignals, say: (text: st
     return [`NodePool ${trial.name} may be left (${messageOf(error)}). Run kubectl delete nodepool ${trial.name}.`];
   }
   signals.renew();
-  say('Cleaning up. After another Ctrl-C, Joiner finishes by itself.');
+  say('Cleaning up. If you press Ctrl-C now, Joiner finishes by itself.');
   try {
     await trial.removePod();
     const waiting = { clock, signal: signals.signal };

@@ -78,6 +78,8 @@ export function summariseRound(round: Round, now: number): LastPlan {
     ? plan.nodes.map((node) => [withheld, node.pods] as const)
     : purchase.refused.map(({ order, limit }) => [`it would pass ${limit}`, order.pods] as const);
   const notes = shorten([...growable.leftOut, ...whyClosed(growable)].join(' '), LONGEST_REASON);
+  // Messages with one code differ only in the VM that they name, so one stands for all.
+  const causes = new Map([...parked.values()].map(({ code, message }) => [code, message]));
   const rows = [
     ...[...plan.unplaced, ...round.whole.buffers.plan.unplaced].map(({ shape, count, reason }) => ({
       shape,
@@ -88,9 +90,9 @@ export function summariseRound(round: Round, now: number): LastPlan {
     ...untriedRows(view),
     ...byShape(notBought, 'unschedulable', (why) => `A node would hold it, but ${why}.`),
     ...byShape(
-      [...parked].map(([name, { message }]) => [message, demand.covered.get(name) ?? {}] as const),
+      [...parked].map(([name, { code }]) => [causes.get(code) ?? code, demand.covered.get(name) ?? {}] as const),
       'unschedulable',
-      (causes) => `Its node's launch failed, and waits for \`joiner dlq replay\`: ${causes}`,
+      (cause) => `Its node's launch failed, and waits for \`joiner dlq replay\`: ${cause}`,
     ),
     ...byShape(onClaims, 'node-on-its-way', (claims) => `Planned for ${claims}.`),
     ...byShape(

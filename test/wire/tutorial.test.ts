@@ -73,6 +73,8 @@ describe('the tutorial', () => {
   it.each([
     [start.script, /is running already/],
     ['joiner local deny Microsoft.Compute/virtualMachine/write', /Did you mean .*virtualMachines\/write/],
+    ['joiner status', /^error: There is no joiner.settings.json here.* add --local[^\n]*\n$/],
+    ['joiner plan --kubeconfig no-such-config', /^error: no-such-config: no such file\n$/],
     ['joiner status --local --settings other.json', /cannot be used with/],
   ])('refuses %s', async (script, problem) => {
     expect(await sh(script)).toMatchObject({ code: 2, stderr: expect.stringMatching(problem) });

@@ -11,6 +11,8 @@ async function loadConfig(source: string, load: (config: KubeConfig) => void): P
   try {
     load(config);
   } catch (error) {
+    const { code, path } = error as NodeJS.ErrnoException;
+    if (code === 'ENOENT') throw new InputError(`${path ?? source}: no such file`);
     // The later lines of a YAML error quote the file, and so its credentials.
     throw new InputError(`${source}: ${messageOf(error).split('\n')[0]}`);
   }

@@ -36,6 +36,16 @@ describe('joiner explain POD', () => {
     expect(stdout).toMatch(/parked until .* joiner dlq replay.*Cause: +AuthorizationFailed: .*virtualMachines\/write/s);
   });
 
+  it('says once what several launches failed of', async () => {
+    const { world, json, run } = started();
+    world.azure.deny(WRITE_VM);
+    const ports = [{ containerPort: 80, hostPort: 80 }];
+    await run([web(3, 'web', { containers: [{ name: 'app', ports }] })], 2 * MINUTE);
+    const { claims, waiting } = await json('explain', 'deployment/web');
+    expect(claims).toHaveLength(3);
+    expect(waiting[0].reason.match(/virtualMachines\/write/g)).toHaveLength(1);
+  });
+
   it('tells apart two pods of one workload that ask for different things', async () => {
     const { json, run } = started();
     const ownerReferences = [{ apiVersion: 'example.com/v1', kind: 'Team', name: 'team', uid: 'u', controller: true }];

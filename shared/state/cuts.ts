@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import type { TopologySpread } from '../api/core/affinity.ts';
-import { retryOnConflict } from '../base/errors.ts';
+import { LastingError, retryOnConflict } from '../base/errors.ts';
 import { HOUR, SECOND } from '../base/time.ts';
 import type { ClusterView } from '../domain/model/cluster-view.ts';
 import { withDefaultSpread } from '../domain/view/default-spread.ts';
@@ -87,6 +87,8 @@ export class Cuts {
   #snapshot: { id: CutId; view: ClusterView } | undefined;
   #latest: { id: CutId; view: ClusterView } | undefined;
 
+  #lastCorrupt: string | undefined;
+
   /** Every view that it gives has the scheduler's `defaultSpread` applied. */
   constructor(access: StateAccess, defaultSpread: readonly TopologySpread[] = []) {
     this.#defaultSpread = defaultSpread;
@@ -125,8 +127,8 @@ export class Cuts {
       if (!head || (missing && isSameCut(head, missing))) return undefined;
       if (this.#latest && isSameCut(this.#latest.id, head)) return this.#latest.view;
       const base = await this.#loadSnapshot(head.snapshot);
-      if (base)
-        return this.#remember(head, head.delta === undefined ? base : applyPayload(base, decodeCut(head.delta)));
+      const view = base && head.delta !== undefined ? await this.#applyStored(base, head.delta) : base;
+      if (view) return this.#remember(head, view);
       // A newer snapshot may have removed this one since the head was read.
       missing = head;
     }
@@ -173,9 +175,23 @@ export class Cuts {
   async #loadSnapshot(snapshot: SnapshotRef): Promise<ClusterView | undefined> {
     if (this.#snapshot && isSameCut(this.#snapshot.id, snapshot)) return this.#snapshot.view;
     const encoded = await this.#join(snapshot);
-    if (encoded === undefined) return undefined;
-    this.#snapshot = { id: snapshot, view: applyPayload(EMPTY_VIEW, decodeCut(encoded)) };
-    return this.#snapshot.view;
+    const view = encoded === undefined ? undefined : await this.#applyStored(EMPTY_VIEW, encoded);
+    if (view) this.#snapshot = { id: snapshot, view };
+    return view;
+  }
+
+  /** A payload that has been damaged in the store counts as lost, which makes its readers ask for a snapshot. */
+  async #applyStored(base: ClusterView, encoded: string): Promise<ClusterView | undefined> {
+    if (encoded === this.#lastCorrupt) return undefined;
+    try {
+      return applyPayload(base, decodeCut(encoded));
+    } catch (error) {
+      const { onDamaged } = this.#access;
+      if (!onDamaged || !(error instanceof LastingError) || error.code !== 'MalformedMessage') throw error;
+      this.#lastCorrupt = encoded;
+      await onDamaged(`The stored view of the cluster: ${error.message}`);
+      return undefined;
+    }
   }
 
   #remember(id: CutId, view: ClusterView): ClusterView {

@@ -212,4 +212,21 @@ describe('Cuts', () => {
     await expect(cuts.accept({ ...cut({ sequence: 2, base: 1 })[0], ...damage() })).rejects.toMatchObject(refusal);
     expect(await cuts.latest()).toEqual(viewAt(1));
   });
+
+  it.each([
+    ['cut-part', (value) => ({ ...value, payload: value.payload.slice(8) })],
+    ['cut-head', (value) => ({ ...value, delta: packed({ formatVersion: 1 }) })],
+  ])('takes a stored %s whose payload is corrupt for lost, says so once, and recovers', async (kind, damage) => {
+    const { accept, store, clock } = setUp();
+    await accept(cut({ sequence: 1 }), cut({ sequence: 2, base: 1 }));
+    const [{ etag: _, ...item }] = await store.list('cuts', kind);
+    await store.upsert('cuts', { ...item, value: damage(item.value) });
+    const told = [];
+    const cuts = new Cuts({ store, clock, onDamaged: async (problem) => void told.push(problem) });
+    expect([await cuts.latest(), await cuts.latest()]).toEqual([undefined, undefined]);
+    expect(await cuts.accept(cut({ sequence: 3, base: 1 })[0])).toBe(kind === 'cut-part' ? 'gap' : 'advanced');
+    expect(told).toEqual([expect.stringContaining('Bad cut')]);
+    await cuts.accept(cut({ sequence: 4 })[0]);
+    expect(await cuts.latest()).toEqual(viewAt(4));
+  });
 });

@@ -6,7 +6,8 @@ import { MINUTE, SECOND } from '../../shared/base/time.ts';
 import { consolidatableAt, isTooOld } from '../../shared/domain/disruption/blocks.ts';
 import { decide } from '../../shared/domain/disruption/decide.ts';
 import { Fleet } from '../../shared/domain/disruption/fleet.ts';
-import { type Move, newMove, sourceNames } from '../../shared/domain/disruption/move.ts';
+import { type Move, newMove, sourceNames, withSetback } from '../../shared/domain/disruption/move.ts';
+import { whyTooLarge } from '../../shared/domain/disruption/move-size.ts';
 import { nextStep, type Step } from '../../shared/domain/disruption/next-step.ts';
 import { checkAgain } from '../../shared/lifecycle/check-again.ts';
 import { readSituation } from '../../shared/lifecycle/situation.ts';
@@ -102,6 +103,12 @@ async function beginMove(run: DisruptionRun): Promise<boolean> {
     return false;
   }
   const move = newMove(proposal, randomText(services.random, MOVE_ID_LENGTH), at);
+  const tooLarge = whyTooLarge(move, store.state, fleet.facts.view);
+  if (tooLarge) {
+    await store.write({ setbacks: withSetback(store.state.setbacks, move, tooLarge, at), search });
+    services.log.warn({ ...fields, event: 'move-too-large' }, `A pool waits, as ${tooLarge}`);
+    return false;
+  }
   await store.write({ moves: [...store.state.moves, move], search, lastDecision });
   services.log.info({ ...fields, move: move.id }, message);
   await advance(run, move);

@@ -3,6 +3,7 @@ import { hasTaint } from '../../shared/api/core/node.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Label, TaintKey } from '../../shared/api/labels.ts';
 import { type DisruptionBudget, disruptionBudgetSchema } from '../../shared/api/node-pool.ts';
+import { bytesOf, KIB, withinBytes } from '../../shared/base/size.ts';
 import { MINUTE } from '../../shared/base/time.ts';
 import { patchNode } from '../../shared/cluster/patch-node.ts';
 import { readNode } from '../../shared/cluster/remove-node.ts';
@@ -20,6 +21,7 @@ import { type Chore, forSome, SOON, type SyncRun, soonest } from './sync-run.ts'
 
 const LOOK_AGAIN = 5 * MINUTE;
 const KEY = 'pools';
+const MOST_BYTES = 1024 * KIB;
 const WHY: Termination = { reason: 'NodePoolDeleted', message: 'its pool was deleted' };
 
 type Budgets = { pool: string; budgets: DisruptionBudget[] }[];
@@ -117,6 +119,13 @@ export function endDeletedPools(run: SyncRun): Chore {
   };
 }
 
+/** The longest that do not fit are kept as one node at a time. */
+function bounded(all: Budgets): Budgets {
+  const shortestFirst = all.toSorted((a, b) => bytesOf(a) - bytesOf(b));
+  const whole = new Set(withinBytes(shortestFirst, MOST_BYTES));
+  return all.map((each) => (whole.has(each) ? each : { pool: each.pool, budgets: [{ nodes: '1' }] }));
+}
+
 /** Keeps each pool's budgets for as long as it has nodes. */
 export function rememberBudgets({ services, view, ledger }: SyncRun): Chore {
   const current = view.pools.map(({ metadata, spec }) => ({ pool: metadata.name, budgets: spec.disruption.budgets }));
@@ -124,7 +133,7 @@ export function rememberBudgets({ services, view, ledger }: SyncRun): Chore {
     Boolean(ledger.usage.pools[pool]?.nodes) && !current.some((each) => each.pool === pool);
   const remember = async (): Promise<undefined> => {
     await lastBudgets(services).update(KEY, (last) => ({
-      pools: [...current, ...(last?.pools.filter(isStillNeeded) ?? [])],
+      pools: bounded([...current, ...(last?.pools.filter(isStillNeeded) ?? [])]),
     }));
   };
   return { inputs: current, run: remember };

@@ -3,6 +3,7 @@
 
 import { z } from 'zod';
 import { remembered } from '../../base/memo.ts';
+import { KIB, withinBytes } from '../../base/size.ts';
 import { HOUR, MINUTE, SECOND, toTimestamp } from '../../base/time.ts';
 import type { ClusterView } from '../model/cluster-view.ts';
 import { placementTraits } from '../model/placement-traits.ts';
@@ -19,6 +20,7 @@ const FIRST_PAUSE = 10 * MINUTE;
 const LONGEST_PAUSE = 4 * HOUR;
 const MOST_SHAPES = 200;
 const MOST_NODES = 100;
+const MOST_BYTES = 1536 * KIB;
 
 const stallSchema = z.object({
   /** While it has room on open nodes: how many of its pods wait, when the oldest was made, and when one last left. */
@@ -111,5 +113,5 @@ export function reviewStalls(
       review.unusedNodes.push(...nodes);
     }
   }
-  return review;
+  return { ...review, stalls: Object.fromEntries(withinBytes(Object.entries(review.stalls), MOST_BYTES)) };
 }

@@ -13,7 +13,7 @@ interface PlannedWhole {
   notices: string[];
 }
 
-/** Plans pods, gangs and buffers as `plan-nodes` would, with nothing yet on its way. */
+/** Plans pods, gangs and buffers as `plan-nodes` would, with nothing yet on its way, and every gang's turn come. */
 export function planWhole(input: PlanInput, view: ClusterView): PlannedWhole {
   const { gangs = [], buffers = [] } = view;
   const sum = (start: ShapeCounts, of: readonly { pods: ShapeCounts }[]): ShapeCounts =>
@@ -24,7 +24,7 @@ export function planWhole(input: PlanInput, view: ClusterView): PlannedWhole {
   );
   const planInput = { ...input, demand: withoutGangs(input.demand, view) };
   const demand = { unmet, covered: new Map(), openNodes: new Map() };
-  const whole = planAll({ view, demand, active: [], planInput, now: view.takenAt }, {}, plan);
+  const whole = planAll({ view, demand, active: [], planInput, now: view.takenAt }, {}, plan, Infinity);
   const result = joined(whole.plan, whole.buffers.plan, input.shapes);
   const unserved = amountsBeyond(unplacedPods(result), unplacedPods(whole.forPods));
   const titled = [

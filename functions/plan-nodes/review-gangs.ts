@@ -17,9 +17,14 @@ export async function reviewGangs(
   now: number,
 ): Promise<boolean> {
   const records: GangRecords = {};
+  const takeTurns = gangs.some(({ state }) => state === 'queued');
   for (const outcome of gangs) {
-    const record = nextRecord(before[recordKey(outcome.gang)], outcome, now);
-    if (record) records[recordKey(outcome.gang)] = record;
+    const key = recordKey(outcome.gang);
+    const record = nextRecord(before[key], outcome, now);
+    // One that is about to get nodes keeps its turn, in case this round is run again.
+    const lookedAt = outcome.state !== 'queued' && outcome.plan.nodes.length === 0 ? now : before[key]?.lookedAt;
+    if (takeTurns && lookedAt !== undefined) records[key] = { releases: 0, ...record, lookedAt };
+    else if (record) records[key] = record;
   }
   const released = gangs.filter(({ state }) => state === 'released');
   // The record is stored first, so that no crash lets the gang be bought again without its pause.

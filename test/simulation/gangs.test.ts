@@ -190,3 +190,12 @@ describe('a ProvisioningRequest', () => {
     expect(launches).toHaveLength(3);
   });
 });
+
+it('serves a request that is behind more hopeless ones of its namespace than a plan looks at', async () => {
+  const hopeless = Array.from({ length: 120 }, (_, at) => [request(`a${at}`, 1), podTemplate(`a${at}`, '9999')]);
+  const world = new ClaimWorld([...oneSize(), ...hopeless.flat()]);
+  await world.pass(1);
+  world.cluster.apply([podTemplate('job', '3'), request('job', 1)]);
+  await world.pass(1);
+  expect(vmsOf(world)).toHaveLength(1);
+});

@@ -38,16 +38,3 @@ export const gangViewSchema = z.object({
     .optional(),
 });
 export type GangView = z.infer<typeof gangViewSchema>;
-
-/** At most so many of the items, in their order. Namespaces take turns, so that none can crowd the others out. */
-export function fairShare<T extends { namespace: string }>(items: readonly T[], most: number): T[] {
-  const counts = new Map<string, number>();
-  const turns = items.map((item) => {
-    const turn = counts.get(item.namespace) ?? 0;
-    counts.set(item.namespace, turn + 1);
-    return { item, turn };
-  });
-  turns.sort((a, b) => a.turn - b.turn);
-  const chosen = new Set(turns.slice(0, most).map(({ item }) => item));
-  return items.filter((item) => chosen.has(item));
-}

@@ -10,13 +10,13 @@ import { podGroupSchema, provisioningRequestSchema } from '../../api/gangs.ts';
 import { Kinds, type ResourceKind } from '../../api/kinds.ts';
 import { traitsOf } from '../../api/node-class.ts';
 import { compiledWhenBusy } from '../../base/compiled.ts';
+import { fairShare } from '../../base/fair-share.ts';
 import { sizeError } from '../../base/size.ts';
-import { fairShare } from '../model/batch.ts';
 import type { ClusterView } from '../model/cluster-view.ts';
 import { groupView, membersByGang, requestView } from './gang-views.ts';
 import { trimmed } from './object-facts.ts';
 import { MAX_OBJECT_BYTES } from './odd-objects.ts';
-import { bufferView, Placeholders, type TemplateSource } from './placeholders.ts';
+import { bufferView, Placeholders, type TemplateSource, withinPodAllowance } from './placeholders.ts';
 import type { Change, Surroundings } from './pod-index.ts';
 import type { ShapeTally } from './tallies.ts';
 
@@ -97,7 +97,10 @@ export class BatchIndex {
     ].filter((gang) => gang !== undefined);
     gangs.sort((a, b) => a.since - b.since || (a.title < b.title ? -1 : 1));
     buffers.sort((a, b) => (qualifiedName(a) < qualifiedName(b) ? -1 : 1));
-    const shown = { buffers: fairShare(buffers, MOST_IN_A_VIEW), gangs: fairShare(gangs, MOST_IN_A_VIEW) };
+    const shown = {
+      buffers: withinPodAllowance(fairShare(buffers, MOST_IN_A_VIEW)),
+      gangs: fairShare(gangs, MOST_IN_A_VIEW),
+    };
     for (const { pods } of [...shown.buffers, ...shown.gangs]) {
       for (const shape of Object.keys(pods).flatMap((id) => placeholders.made.get(id) ?? [])) shapes[shape.id] = shape;
     }

@@ -2,11 +2,12 @@
 import { ACTIVE_CAPACITY, type CapacityBuffer } from '../../api/capacity-buffer.ts';
 import { namespaceOf } from '../../api/core/fields.ts';
 import { toResources } from '../../api/quantity.ts';
+import { beyondFairShare } from '../../base/fair-share.ts';
 import { remembered } from '../../base/memo.ts';
 import { bytesOf, KIB, shorten } from '../../base/size.ts';
 import type { BufferView } from '../model/batch.ts';
 import type { PodShape } from '../model/pod-shape.ts';
-import type { Resources } from '../model/resources.ts';
+import { type Resources, totalCount } from '../model/resources.ts';
 import { ORDINARY_POD_BYTES, podLimitBeside } from './odd-objects.ts';
 import type { Surroundings } from './pod-index.ts';
 import { deviceTolerations, effectiveRequests } from './requests.ts';
@@ -17,6 +18,8 @@ import { type Workload, workloadShape } from './templates.ts';
 
 const LOWEST_PRIORITY = -(2 ** 31);
 const MOST_PODS = 100_000;
+/** Every plan places all the buffers' pods. */
+const MOST_PODS_OF_ALL_BUFFERS = 200_000;
 /** No object has a longer name, but a reference to one may. */
 export const LONGEST_NAME = 253;
 const SCALABLE_KINDS = ['Deployment', 'StatefulSet'];
@@ -32,6 +35,14 @@ const templateBytes = new WeakMap<TemplateSource, number>();
 
 export function tooManyPods(count: number): string | undefined {
   return count > MOST_PODS ? `it asks for room for ${count} pods, and the most is ${MOST_PODS}` : undefined;
+}
+
+export function withinPodAllowance(buffers: readonly BufferView[]): BufferView[] {
+  const excess = beyondFairShare(buffers, MOST_PODS_OF_ALL_BUFFERS, ({ pods }) => totalCount(pods));
+  const message = `all buffers together may ask for room for ${MOST_PODS_OF_ALL_BUFFERS} pods, and it is among the largest`;
+  return buffers.map((buffer) =>
+    excess.has(buffer) ? { ...buffer, pods: {}, problem: { code: 'ResolutionFailed', message } } : buffer,
+  );
 }
 
 export class Placeholders {

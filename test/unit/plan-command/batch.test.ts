@@ -45,6 +45,7 @@ describe('joiner plan', () => {
 
   it.each([
     ['lack pods', 'default', (name) => gang(name, 2, { pods: 1 })],
+    ['fit nowhere', 'default', (name) => [request(name, 1), podTemplate(name, '9999')]],
     ['fit nowhere, in another namespace', 'z', (name) => [request(name, 1), podTemplate(name, '9999')]],
   ])('serves a request behind a hundred gangs that %s', async (_title, namespace, gangOf) => {
     const hopeless = Array.from({ length: 100 }, (_, at) => gangOf(`a${at}`));

@@ -8,7 +8,7 @@ import type { GangView } from '../../model/batch.ts';
 const FREE_RELEASES = 2;
 const FIRST_PAUSE = 10 * MINUTE;
 const LONGEST_PAUSE = 4 * HOUR;
-const LONGEST_CAUSE = 500;
+const LONGEST_CAUSE = 250;
 
 const gangRecordSchema = z.object({
   /** How many times its nodes have been given up, and why they last were. */
@@ -17,6 +17,8 @@ const gangRecordSchema = z.object({
   pausedUntil: z.number().optional(),
   /** Since when nodes that were bought for it have been ready, and waiting for its scheduler. */
   readySince: z.number().optional(),
+  /** While gangs take turns: when a plan last looked at it, and bought it nothing. */
+  lookedAt: z.number().optional(),
 });
 export type GangRecord = z.infer<typeof gangRecordSchema>;
 
@@ -33,7 +35,7 @@ export function nextRecord(
   { state, own, why = '' }: { state: string; own: readonly unknown[]; why?: string },
   now: number,
 ): GangRecord | undefined {
-  const { readySince, ...record } = before ?? { releases: 0 };
+  const { readySince, lookedAt: _, ...record } = before ?? { releases: 0 };
   if (state === 'ready' && own.length > 0) return { ...record, readySince: readySince ?? now };
   if (state !== 'released') return record.releases > 0 ? record : undefined;
   // Another zone is no help to a gang that had its nodes and did not start.

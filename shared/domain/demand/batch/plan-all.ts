@@ -1,7 +1,6 @@
 // The whole of a plan: gangs and other pods by priority, and buffers last.
 import { Label } from '../../../api/labels.ts';
 import type { Claim } from '../../claims/claim.ts';
-import { fairShare } from '../../model/batch.ts';
 import type { ClusterView } from '../../model/cluster-view.ts';
 import { type ShapeCounts, totalCount } from '../../model/resources.ts';
 import { nodeLabelOf } from '../../model/rules.ts';
@@ -10,11 +9,9 @@ import type { Demand } from '../demand.ts';
 import { type BufferPlan, planBuffers, yieldingNodes } from './buffers.ts';
 import { type GangDemand, gangDemands, isBooked } from './gang-demand.ts';
 import { type GangRecords, recordKey } from './gang-records.ts';
+import { GANGS_PER_ROUND, queuedGangs } from './gang-turns.ts';
 import { type GangOutcome, planGang, without } from './plan-gang.ts';
 import { inputAfter, joined, NO_PLAN } from './stages.ts';
-
-/** Each that lacks room costs up to a plan for every zone. */
-const GANGS_PER_ROUND = 100;
 
 export interface BatchFacts {
   view: ClusterView;
@@ -45,6 +42,7 @@ export function planAll(
   facts: BatchFacts & { parked?: { has(claim: string): boolean }; now: number },
   records: GangRecords,
   planPods: (input: PlanInput) => Plan,
+  mostGangs = GANGS_PER_ROUND,
 ): WholePlan {
   const { view, demand, active, planInput: base, now } = facts;
   const { shapes, buffers = [] } = view;
@@ -74,11 +72,10 @@ export function planAll(
   const inLine = demands
     .filter(({ gang, unmet, own }) => !gang.problem && totalCount(unmet) > 0 && own.length === 0)
     .map(({ gang }) => gang);
-  const queued = new Set(inLine);
-  for (const gang of fairShare(inLine, GANGS_PER_ROUND)) queued.delete(gang);
+  const queued = queuedGangs(inLine, records, mostGangs);
   const serve = (each: GangDemand): void => {
     if (queued.has(each.gang)) {
-      gangs.push(without(each, 'queued', `it waits behind ${GANGS_PER_ROUND} others`));
+      gangs.push(without(each, 'queued', 'it waits for its turn among many'));
     } else {
       gangs.push(planGang(each, input(), { open, zones, now, record: records[recordKey(each.gang)] }));
     }

@@ -3,6 +3,7 @@ import type { ClusterView } from '../shared/domain/model/cluster-view.ts';
 import type { Change } from '../shared/domain/view/view-builder.ts';
 import { encodeCut, MAX_DELTA_PARTS, MAX_SNAPSHOT_PARTS, PART_LENGTH, toParts } from '../shared/events/cut-codec.ts';
 import { diffViews, EMPTY_VIEW, holdsChanges } from '../shared/events/cut-delta.ts';
+import { withinAllowances } from './allowances.ts';
 import type { ForwarderContext, Send } from './context.ts';
 import { Outbox } from './outbox.ts';
 
@@ -16,10 +17,14 @@ const SMALL_DELTA = 16 * 1024;
 const PAUSE_PER_PART = SECOND / 2;
 /** So many batches in a row may close early. While changes keep coming, the rest stay open for the longest window. */
 const QUICK_BATCHES = 5;
+/** Below this share of the allowances, what overfills a cut is not theirs to bound. */
+const LEAST_SHARE = 1 / 16;
 
 interface Snapshot {
   sequence: number;
   view: ClusterView;
+  /** Of the allowances, which its deltas keep to as well. */
+  share: number;
   length: number;
   sentAt: number;
   /** The messages that its deltas have taken beyond one each. */
@@ -31,6 +36,16 @@ export interface CutSource {
   /** Undefined while a list is under way. */
   view(): ClusterView | undefined;
   send: Send;
+}
+
+/** Text that does not compress can overfill a cut within the allowances, which then shrink. */
+function snapshotOf(whole: ClusterView): Pick<Snapshot, 'view' | 'share'> & { encoded: string } {
+  for (let share = 1; share >= LEAST_SHARE; share /= 2) {
+    const view = withinAllowances(whole, share);
+    const encoded = encodeCut(diffViews(EMPTY_VIEW, view));
+    if (encoded.length <= MAX_SNAPSHOT_PARTS * PART_LENGTH) return { view, share, encoded };
+  }
+  throw new Error(`The cut has more than ${MAX_SNAPSHOT_PARTS} parts`);
 }
 
 /** Decides when a cut is sent, and whether as a snapshot or a delta. */
@@ -89,10 +104,10 @@ export class CutOutbox extends Outbox {
     const view = this.#source.view() ?? this.#last?.view;
     if (!view) throw new Error('The cluster is being listed again');
     const delta = this.#isSnapshotWanted ? undefined : this.#deltaFor(view);
-    const encoded = delta?.encoded ?? encodeCut(diffViews(EMPTY_VIEW, view));
+    const sent = delta ?? snapshotOf(view);
+    const { encoded } = sent;
     const cut = { epoch: this.#source.epoch, sequence: ++this.#sequence, base: delta?.base, takenAt: view.takenAt };
     const parts = toParts(cut, encoded);
-    if (parts.length > MAX_SNAPSHOT_PARTS) throw new Error(`The cut has more than ${MAX_SNAPSHOT_PARTS} parts`);
     const sentAt = clock.now();
     this.#urgent = undefined;
     this.#routineSince = undefined;
@@ -105,8 +120,10 @@ export class CutOutbox extends Outbox {
       this.#urgent = { first: 0, last: 0 };
       throw error;
     }
-    if (!delta) this.#snapshot = { sequence: cut.sequence, view, length: encoded.length, sentAt, extraParts: 0 };
-    else if (this.#snapshot) this.#snapshot.extraParts += parts.length - 1;
+    if ('view' in sent) {
+      const { sequence } = cut;
+      this.#snapshot = { sequence, view: sent.view, share: sent.share, length: encoded.length, sentAt, extraParts: 0 };
+    } else if (this.#snapshot) this.#snapshot.extraParts += parts.length - 1;
     const { longest } = this.#window;
     const saved = Math.max(this.#nextQuickBatchAt, sentAt - (QUICK_BATCHES - 1) * longest);
     this.#nextQuickBatchAt = Math.min(saved, sentAt) + longest;
@@ -120,7 +137,7 @@ export class CutOutbox extends Outbox {
   #deltaFor(view: ClusterView): { base: number; encoded: string } | undefined {
     const snapshot = this.#snapshot;
     if (!snapshot) return undefined;
-    const payload = diffViews(snapshot.view, view);
+    const payload = diffViews(snapshot.view, withinAllowances(view, snapshot.share));
     if (holdsChanges(payload) && this.context.clock.now() - snapshot.sentAt >= SNAPSHOT_INTERVAL) return undefined;
     const encoded = encodeCut(payload);
     // A heartbeat is one message. So is any delta, once long ones have cost half of what a new snapshot would.

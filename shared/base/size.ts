@@ -13,7 +13,7 @@ export function shorten(text: string, most: number): string {
 }
 
 /** The path of the innermost field that holds most of the value. */
-function bulkOf(value: unknown): PropertyKey[] {
+export function bulkOf(value: unknown): PropertyKey[] {
   if (typeof value !== 'object' || value === null) return [];
   const half = bytesOf(value) / 2;
   const [name, bulk] = Object.entries(value).find(([, part]) => bytesOf(part) > half) ?? [];

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { qualifiedName } from '../api/core/fields.ts';
 import type { EveryField } from '../base/fields.ts';
 import type { ClusterView, NodeView } from '../domain/model/cluster-view.ts';
+import type { PodShape } from '../domain/model/pod-shape.ts';
 import { withoutAbsent } from '../domain/view/selectors.ts';
 import { type Changes, CUT_FORMAT_VERSION, type CutPayload, wholeFieldsSchema } from './cut-payload.ts';
 
@@ -96,8 +97,13 @@ export function diffViews(base: ClusterView, view: ClusterView): CutPayload {
   return withoutAbsent({
     formatVersion: CUT_FORMAT_VERSION,
     takenAt: view.takenAt,
-    // An id is a hash of the whole shape.
-    shapes: diff(Object.values(base.shapes), Object.values(view.shapes), byId, () => true),
+    // An id is a hash of the whole shape, but one that is past its allowance keeps its id.
+    shapes: diff(
+      Object.values(base.shapes),
+      Object.values(view.shapes),
+      byId,
+      (old, shape) => (old as PodShape).blocked === (shape as PodShape).blocked,
+    ),
     ...diffNodes(base.nodes, view.nodes),
     mirroredClaims: diff(base.mirroredClaims ?? [], view.mirroredClaims ?? [], byName),
     disruptionBudgets: diff(base.disruptionBudgets, view.disruptionBudgets, qualifiedName),

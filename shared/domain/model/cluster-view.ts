@@ -71,7 +71,7 @@ export const mirroredClaimSchema = z.object({
 });
 export type MirroredClaim = z.infer<typeof mirroredClaimSchema>;
 
-const serviceViewSchema = z.object({ namespace: z.string(), selector: stringMapSchema });
+const serviceViewSchema = z.object({ namespace: z.string(), name: z.string().optional(), selector: stringMapSchema });
 export type ServiceView = z.infer<typeof serviceViewSchema>;
 
 /** An unreadable or oversized object, named `namespace/name` if it has both. The view holds its last good version. */

@@ -21,7 +21,9 @@ export const serviceSchema = z.object({
 export function readService(object: unknown): ServiceView | undefined {
   const { metadata, spec } = serviceSchema.parse(object);
   const selector = spec?.selector ?? {};
-  return Object.keys(selector).length > 0 ? { namespace: namespaceOf(metadata), selector } : undefined;
+  return Object.keys(selector).length > 0
+    ? { namespace: namespaceOf(metadata), name: metadata.name, selector }
+    : undefined;
 }
 
 function isReplica({ role, uncontrolled, finishes, customOwner }: PodShape): boolean {

@@ -13,6 +13,9 @@ const MAX_POD_BYTES = 512 * KIB;
 export const ORDINARY_POD_BYTES = 16 * KIB;
 const LARGE_PODS_BYTES = 8192 * KIB;
 const LONGEST_PROBLEM = 500;
+export const MAX_SKIPPED_OF_A_KIND = 50;
+/** Of a namespace and a name, with the slash between them. */
+const LONGEST_WORKLOAD = 317;
 /** More than any node has, so that nothing is planned into room that the pod may hold. */
 const WHOLE_NODE = { cpu: 1e9, pods: 1 };
 
@@ -46,4 +49,14 @@ export function placeholderShape(sharedPart: unknown, problem: string): PodShape
   const bare = podSchema.safeParse({ metadata: identity, spec: { containers: [] } }).data;
   const unknown = bare ?? { metadata: { name, namespace }, spec: { containers: [] } };
   return withId({ ...(readable ?? { ...shapeFieldsOf(unknown), requests: WHOLE_NODE }), blocked: problem });
+}
+
+/** The same for a shape that was read. It keeps its id, by which nodes and claims count it. */
+export function roomOnlyShape(
+  { id, namespace, workload, role, priority, requests }: PodShape,
+  problem: string,
+): PodShape {
+  const room = bytesOf(requests) <= KIB ? requests : WHOLE_NODE;
+  const owner = shorten(workload, LONGEST_WORKLOAD);
+  return { id, namespace, workload: owner, role, priority, labels: {}, requests: room, blocked: problem };
 }

@@ -24,7 +24,7 @@ import { DeviceIndex } from './device-index.ts';
 import { matchFreeVolumes } from './free-volumes.ts';
 import { IdleHistory } from './node-history.ts';
 import * as facts from './object-facts.ts';
-import { MAX_OBJECT_BYTES, problemOf } from './odd-objects.ts';
+import { MAX_OBJECT_BYTES, MAX_SKIPPED_OF_A_KIND, problemOf } from './odd-objects.ts';
 import { type Change, mostPressing, PodIndex, type Surroundings } from './pod-index.ts';
 import { withoutAbsent } from './selectors.ts';
 import type { NodeTally, NodeUsage, ShapeTally } from './tallies.ts';
@@ -72,8 +72,6 @@ const SYSTEM_PRIORITIES = new Map([
   ['system-cluster-critical', 2_000_000_000],
   ['system-node-critical', 2_000_001_000],
 ]);
-
-const MAX_SKIPPED_OF_A_KIND = 50;
 
 interface Named {
   metadata: { name: string; namespace?: string; uid?: string };

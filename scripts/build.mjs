@@ -16,6 +16,13 @@ const programs = positionals.length > 0 ? positionals : ['cli', 'functions', 'fo
 const banner =
   "import { createRequire as __createRequire } from 'node:module';const require = __createRequire(import.meta.url);";
 
+// Zod's translations are 300 KB that every start would have to parse. Its English is imported by itself.
+const withoutLocales = {
+  name: 'without-locales',
+  setup: (builder) =>
+    builder.onLoad({ filter: /zod[\\/]v4[\\/]locales[\\/]index\.js$/ }, () => ({ contents: 'export {}' })),
+};
+
 await Promise.all(
   programs.map(async (program) => {
     const outdir = join(values.out, program);
@@ -35,6 +42,7 @@ await Promise.all(
       // The Functions host supplies this module.
       external: ['@azure/functions-core'],
       banner: { js: banner },
+      plugins: [withoutLocales],
       logLevel: 'warning',
     });
     // The forwarder's folder is the whole of its image.

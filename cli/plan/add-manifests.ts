@@ -70,15 +70,10 @@ export function addManifests(builder: ViewBuilder, { objects, services, workload
     }
     const scalable = scalables.get(titleOf(kind, workload));
     // A buffer's percentage is of all its replicas, and the object now counts only those that are still to be made.
-    if (scalable)
-      builder.set(
-        kindOf(scalable),
-        {
-          ...scalable,
-          spec: { ...(scalable.spec as object), replicas: count + workload.runningPods.length },
-        } as KubeObject,
-        now,
-      );
+    const spec = scalable?.spec as { replicas?: number } | undefined;
+    const replicas = count + workload.runningPods.length;
+    if (scalable && spec?.replicas !== replicas)
+      builder.set(kindOf(scalable), { ...scalable, spec: { ...spec, replicas } } as KubeObject, now, { pending: true });
     const pods = podsWithClaims(workload, names);
     for (const pod of pods) builder.set(Kinds.pod, pod, now, { pending: true });
     builder.addTemplate({

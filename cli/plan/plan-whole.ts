@@ -33,7 +33,8 @@ export function planWhole(input: PlanInput, view: ClusterView): PlannedWhole {
   ];
   return {
     plan: result,
-    served: { ...input, demand: amountsBeyond(sum(unmet, buffers), unserved) },
+    // For the very input that was planned, the cost of first-fit is known already.
+    served: titled.length === 0 ? planInput : { ...input, demand: amountsBeyond(sum(unmet, buffers), unserved) },
     notices: titled.flatMap(({ title, problem }) => (problem ? `${title} gets no nodes: ${problem.message}.` : [])),
   };
 }

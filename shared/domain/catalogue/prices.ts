@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { TERMS, type Term } from '../../api/commitment.ts';
+import { compiled } from '../../base/compiled.ts';
 import { normalizeLocation } from '../../base/location.ts';
 import { HOURS_PER_MONTH } from '../../base/time.ts';
 import { PUBLIC_IP } from './extras.ts';
@@ -25,7 +26,6 @@ const priceItemSchema = z.object({
   effectiveEndDate: text,
   savingsPlan: z.array(z.object({ term: z.string(), retailPrice: amount })).nullish(),
 });
-const compiledItemSchema = z.compile(priceItemSchema);
 type PriceItem = z.infer<typeof priceItemSchema>;
 
 const pricesSchema = z.record(z.string(), z.number());
@@ -131,7 +131,7 @@ function bestQuotes(
   const quotes: Record<TableName, Map<string, Quote>> = { 'on-demand': new Map(), spot: new Map(), extras: new Map() };
   const problems: string[] = [];
   for (const [index, record] of records.entries()) {
-    const { data: item, error } = compiledItemSchema.safeParse(record);
+    const { data: item, error } = compiled(priceItemSchema).safeParse(record);
     if (error) problems.push(describeBadRecord('Price', index, error));
     const place = item && isPaidIn(item, region) ? placeOf(item, os) : undefined;
     if (!item || !place) continue;

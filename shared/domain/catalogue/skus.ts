@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { compiled } from '../../base/compiled.ts';
 import { normalizeLocation } from '../../base/location.ts';
 import { describeBadRecord, type Reading } from './records.ts';
 import { isUsableSize } from './size-rules.ts';
@@ -12,7 +13,7 @@ const namesSchema = z.array(z.string()).nullish();
 const zonesSchema = z.array(z.union([z.string(), z.number()])).nullish();
 const capabilitiesSchema = z.array(z.object({ name: z.string(), value: scalarSchema.nullish() })).nullish();
 
-const resourceSchema = z.compile(z.object({ resourceType: z.string().optional() }));
+const resourceSchema = z.object({ resourceType: z.string().optional() });
 
 const rawSkuSchema = z.object({
   name: z.string().min(1),
@@ -41,8 +42,6 @@ const rawSkuSchema = z.object({
     )
     .nullish(),
 });
-/** A region has thousands of records, and `joiner plan` reads them all at every start. */
-const compiledSkuSchema = z.compile(rawSkuSchema);
 type RawSku = z.infer<typeof rawSkuSchema>;
 
 export const DISK_CONTROLLERS = ['SCSI', 'NVMe'] as const;
@@ -179,13 +178,13 @@ function toSku(raw: RawSku, location: string): Sku {
 }
 
 function isOtherResource(record: unknown): boolean {
-  const type = resourceSchema.safeParse(record).data?.resourceType;
+  const type = compiled(resourceSchema).safeParse(record).data?.resourceType;
   return type !== undefined && type.toLowerCase() !== 'virtualmachines';
 }
 
 /** A Resource SKU in `location`, or in its own first one. Undefined for a record that is not a VM size there. */
 export function describeSku(rawSku: unknown, location?: string): Sku | undefined {
-  const raw = isOtherResource(rawSku) ? undefined : compiledSkuSchema.safeParse(rawSku).data;
+  const raw = isOtherResource(rawSku) ? undefined : compiled(rawSkuSchema).safeParse(rawSku).data;
   if (!raw) return undefined;
   const region = normalizeLocation(location ?? locationsOf(raw)[0] ?? '');
   return includesLocation(locationsOf(raw), region) ? toSku(raw, region) : undefined;
@@ -198,7 +197,7 @@ export function readSizes(records: readonly unknown[], location: string): Readin
   const problems: string[] = [];
   for (const [index, record] of records.entries()) {
     if (isOtherResource(record)) continue;
-    const { data: raw, error } = compiledSkuSchema.safeParse(record);
+    const { data: raw, error } = compiled(rawSkuSchema).safeParse(record);
     if (error) problems.push(describeBadRecord('SKU', index, error));
     if (!raw || !includesLocation(locationsOf(raw), region)) continue;
     const sku = toSku(raw, region);

@@ -54,9 +54,8 @@ function readPodTemplate(object: unknown): TemplateSource {
 /** Few workloads have a buffer, so one that cannot be read troubles only that. */
 function readScalable(object: unknown): TemplateSource | undefined {
   const spec = compiledWhenBusy(scalableSchema).safeParse(object).data?.spec;
-  return spec && !sizeError(spec, MAX_OBJECT_BYTES)
-    ? { template: spec.template, replicas: spec.replicas ?? 1 }
-    : undefined;
+  const source = spec && { template: spec.template, replicas: spec.replicas ?? 1 };
+  return sizeError(source, MAX_OBJECT_BYTES) ? undefined : source;
 }
 
 export class BatchIndex {
@@ -68,11 +67,16 @@ export class BatchIndex {
   };
   /** By `Kind namespace/name`. */
   readonly #templates = new Map<string, TemplateSource>();
+  /** Workloads from files, which are in memory anyway, and are read only if there is a buffer. */
+  readonly #unread = new Map<string, unknown>();
 
   /** An undefined object is a removal. Other kinds are ignored. */
-  update(kind: ResourceKind, key: string, object: unknown): Change {
+  update(kind: ResourceKind, key: string, object: unknown, isFromFile = false): Change {
     if (isOf(kind, Kinds.deployment) || isOf(kind, Kinds.statefulSet)) {
-      const hasChanged = keep(this.#templates, `${kind.kind} ${key}`, object, readScalable);
+      const title = `${kind.kind} ${key}`;
+      if (isFromFile) this.#unread.set(title, object);
+      else this.#unread.delete(title);
+      const hasChanged = isFromFile || keep(this.#templates, title, object, readScalable);
       return hasChanged && this.#isBuffered(kind, key) ? 'urgent' : 'none';
     }
     return this.#keep(kind, key, object) ? 'urgent' : 'none';
@@ -85,6 +89,7 @@ export class BatchIndex {
     around: Surroundings,
     now: number,
   ): Required<Pick<ClusterView, 'buffers' | 'gangs'>> {
+    if (this.#buffers.size > 0) this.#readWorkloads();
     const isAks = pools.some(({ spec }) => traitsOf(spec.template.spec.nodeClassRef)?.joinsAks);
     const placeholders = new Placeholders(this.#templates, tallies, around, isAks);
     const members = membersByGang(tallies, pending, shapes);
@@ -105,6 +110,11 @@ export class BatchIndex {
       for (const shape of Object.keys(pods).flatMap((id) => placeholders.made.get(id) ?? [])) shapes[shape.id] = shape;
     }
     return shown;
+  }
+
+  #readWorkloads(): void {
+    for (const [title, object] of this.#unread) keep(this.#templates, title, object, readScalable);
+    this.#unread.clear();
   }
 
   #keep(kind: ResourceKind, key: string, object: unknown): boolean {

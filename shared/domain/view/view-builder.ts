@@ -158,15 +158,18 @@ export class ViewBuilder {
   }
 
   /**
-   * Other kinds are ignored. `pending` is for a Pod from a file: if unbound it counts as pending, though no scheduler
-   * has refused it. Set priority classes before such pods.
+   * Other kinds are ignored. `pending` is for an object from a file: an unbound Pod counts as pending, though no
+   * scheduler has refused it. Set priority classes before such pods.
    */
   set(kind: ResourceKind, object: Named, now: number, options: { pending?: boolean } = {}): Change {
     const key = keyOf(kind, object);
     return this.#guarded({ kind: kind.kind, name: key, uid: object.metadata.uid }, () =>
       kind.kind === 'Pod'
         ? this.#pods.set(key, object, now, options.pending ?? false)
-        : mostPressing([this.#batch.update(kind, key, object), this.#update(kind.kind, key, object, now)]),
+        : mostPressing([
+            this.#batch.update(kind, key, object, options.pending),
+            this.#update(kind.kind, key, object, now),
+          ]),
     );
   }
 

@@ -116,6 +116,19 @@ function affordableRoom(bin: Bin, headroom: Headroom): Vector {
   return most;
 }
 
+/** Stable. Few bins have moved since the last shape, and then insertion is several times quicker than `sort`. */
+export function sortByPodCount(bins: Bin[]): void {
+  let movesLeft = 8 * bins.length;
+  for (let next = 1; next < bins.length && movesLeft > 0; next++) {
+    const bin = bins[next] as Bin;
+    let to = next;
+    for (; to > 0 && (bins[to - 1] as Bin).podCount > bin.podCount; to--) bins[to] = bins[to - 1] as Bin;
+    if (to < next) bins[to] = bin;
+    movesLeft -= next - to;
+  }
+  if (movesLeft <= 0) bins.sort((first, second) => first.podCount - second.podCount);
+}
+
 /**
  * Offers a run of equal pods to the bins, the one with the fewest pods first. A bin that refuses one would refuse
  * the rest, so it leaves the queue. Those that accept come back in order, which makes a heap needless.

@@ -165,13 +165,19 @@ function inPlacingOrder(pending: PendingShape[]): PendingShape[] {
     return own.some(({ kind, isPerNode }) => kind === 'affinity' && isPerNode) ? 1 : 2;
   };
   return pending
-    .map((pods) => ({ pods, rank: rankOf(pods), choices: choicesOf(pods), requests: pods.shape.requests }))
+    .map((pods) => ({
+      pods,
+      rank: rankOf(pods),
+      choices: choicesOf(pods),
+      cpu: amountOf(pods.shape.requests, 'cpu'),
+      memory: amountOf(pods.shape.requests, 'memory'),
+    }))
     .sort(
       (first, second) =>
         first.rank - second.rank ||
         first.choices - second.choices ||
-        amountOf(second.requests, 'cpu') - amountOf(first.requests, 'cpu') ||
-        amountOf(second.requests, 'memory') - amountOf(first.requests, 'memory'),
+        second.cpu - first.cpu ||
+        second.memory - first.memory,
     )
     .map(({ pods }) => pods);
 }

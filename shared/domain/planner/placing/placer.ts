@@ -8,7 +8,16 @@ import type { NodeOffer } from '../offers/offer.ts';
 import type { OfferSet } from '../offers/offer-set.ts';
 import { cheapestOffer } from '../offers/sizing.ts';
 import { addTo, fits } from '../vector.ts';
-import { addPods, type Bin, BinQueue, emptyBin, growFor, hasSpareRoom, hostnameRulesAllow } from './bin.ts';
+import {
+  addPods,
+  type Bin,
+  BinQueue,
+  emptyBin,
+  growFor,
+  hasSpareRoom,
+  hostnameRulesAllow,
+  sortByPodCount,
+} from './bin.ts';
 import { crowding, type Domains, obstacleIn, placesAmong, recordPod, wideGroupsOf } from './domains.ts';
 import type { Draft } from './draft.ts';
 import { hostnameCountsOf, type OpenNode } from './open-nodes.ts';
@@ -116,13 +125,14 @@ export class Placer {
   private listDestinations(): Destination[][] {
     const { bins, tiers } = this.draft;
     const { offers, sharable, size } = this.variant;
-    bins.sort((first, second) => first.podCount - second.podCount);
+    sortByPodCount(bins);
     const places = placesAmong(sharable, this.groups);
+    const names = places.map(({ place }) => nameOf(place));
     return tiers.map((tier) =>
       places
-        .map(({ place, offers: within }) => ({
+        .map(({ place, offers: within }, i) => ({
           place,
-          name: nameOf(place),
+          name: at(names, i),
           offers: within.and(offers).and(tier),
           sharable: within,
           growing: new BinQueue(bins),

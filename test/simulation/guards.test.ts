@@ -60,12 +60,10 @@ const GUARDS = [
   {
     guard: 'what cannot come back is not moved for money',
     violation: 'a pod that cannot come back was moved for money',
-    // In few seeds is that pod's node worth replacing.
-    firstSeed: 42,
     breakages: [
-      { from: 'return finishes && !safeToEvict', to: 'return false' },
-      { from: 'if (uncontrolled && !safeToEvict)', to: 'if (false)' },
-      { from: "if (safeToEvict === false) return block('PodProtected'", to: "if (false) return block('PodProtected'" },
+      // Where the rule is applied. Were it taken out of `lostWorkBlock`, these pods would stay as last ready ones.
+      { from: 'firstPodBlock(node, view, lostWorkBlock),', to: '' },
+      { from: '? lostWorkBlock(shape) : jobBlock(shape)', to: '? undefined : jobBlock(shape)' },
     ],
   },
   {

@@ -1,4 +1,5 @@
 import { replayDeadLetters } from '../../../cli/dlq/replay.ts';
+import { ClusterKinds } from '../../../local/cluster/objects.ts';
 import { samplePrices } from '../../../local/sample-catalogue.ts';
 import { memoryDeadLetters } from '../../../local/service-bus/memory-dead-letters.ts';
 import { FAULTS_LAST, FaultyWorld } from '../../../local/simulation/faulty-world.ts';
@@ -56,12 +57,16 @@ async function refuseFirstChoices({ azure, clock, store }, watchman) {
 }
 
 /** So that every seed drains, the pool is edited once its nodes hold pods, and the load changes later. */
-async function changeThings(world, watchman, { poolAt, laterReplicas }) {
+async function changeThings(world, watchman, { poolAt, laterReplicas, pinned }) {
   const { clock, cluster } = world;
   void clock.sleep(FAULTS_LAST).then(() => {
     cluster.scale('default', 'greedy', 1);
     cluster.scale('default', 'whale', 0);
+    // Which node it has kept is chance, so it leaves before costs are compared.
+    return cluster.api.delete({ ...Kinds, ...ClusterKinds }[pinned.kind.toLowerCase()], pinned.metadata);
   });
+  // This leaves the pinned pod on a node that is too large. It comes early, as faults soon take most spot nodes.
+  void clock.sleep(4 * MINUTE).then(() => cluster.scale('default', 'burst', 0));
   void clock.sleep(15 * MINUTE).then(() => {
     for (const [name, replicas] of Object.entries(laterReplicas)) cluster.scale('default', name, replicas);
   });

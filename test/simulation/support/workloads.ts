@@ -118,6 +118,7 @@ export function clusterOf(variant) {
   };
   const disruption = { budgets: [{ nodes: String(POOL_BUDGET) }] };
   const small = { key: 'karpenter.azure.com/sku-cpu', operator: 'Lt', values: ['9'] };
+  const pinned = pinnedPods(only('spot'))[variant % PINNED.length];
   const defaultPool = (labels) => aPool('default', { labels, disruption, requirements: [small] });
   return {
     objects: [
@@ -140,9 +141,10 @@ export function clusterOf(variant) {
       aDeployment('web', 4 + random.below(4), pick(['700m', '1', '1500m']), pick(['1Gi', '3Gi']), only('default')),
       aDeployment('api', 2 + random.below(3), pick(['500m', '2']), pick(['2Gi', '6Gi']), only('default')),
       aDeployment('db', 2, '1', '8Gi', { ...only('default'), affinity: apart }),
-      aDeployment('batch', 2 + random.below(2), '1500m', '2Gi', only('spot')),
+      aDeployment('batch', 1 + random.below(2), '1', '2Gi', only('spot')),
+      aDeployment('burst', 1, '5', '2Gi', only('spot')),
       aDeployment('solo', 1, '50m', '64Mi', only('default')),
-      ...pinnedPods(only('spot')).slice(variant % 3, (variant % 3) + 1),
+      pinned,
       // Only the ceilings keep this one from its node.
       aDeployment('whale', 1, '62', '8Gi', { ...only('large'), priorityClassName: 'last' }),
       { apiVersion: 'scheduling.k8s.io/v1', kind: 'PriorityClass', metadata: { name: 'last' }, value: -1 },
@@ -156,6 +158,7 @@ export function clusterOf(variant) {
     ],
     /** An edit that makes every node of the default pool drift. */
     poolAt: (release) => defaultPool({ release: `r${release}` }),
-    laterReplicas: { api: 1 + random.below(6), batch: 1 + random.below(4) },
+    pinned,
+    laterReplicas: { api: 1 + random.below(6), batch: 1 + random.below(3) },
   };
 }

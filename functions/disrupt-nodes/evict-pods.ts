@@ -1,54 +1,39 @@
 // One round of evictions, for all moves together, since they may take pods of the same workload.
-import { remembered } from '../../shared/base/memo.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
 import { evictPod, podsOn } from '../../shared/cluster/evict.ts';
+import { byWorkload, readLiveWorkload } from '../../shared/cluster/live-workload.ts';
 import { releasePod } from '../../shared/cluster/release-pod.ts';
-import { placementsAfter, type Transfer, transfersOf } from '../../shared/domain/disruption/destinations.ts';
-import { type Batch, type LeavingPod, nextBatch, sourcePodsOf } from '../../shared/domain/disruption/evictions.ts';
+import { placementsAfter, seated, type Transfer, transfersOf } from '../../shared/domain/disruption/destinations.ts';
+import {
+  type Batch,
+  hasSuccessor,
+  type LeavingPod,
+  nextBatch,
+  sourcePodsOf,
+} from '../../shared/domain/disruption/evictions.ts';
 import { type Move, sourceNames } from '../../shared/domain/disruption/move.ts';
 import { stepAfterEvicting } from '../../shared/domain/disruption/next-step.ts';
-import { budgetsOver, canSurge } from '../../shared/domain/disruption/pod-blocks.ts';
-import { placementTraits } from '../../shared/domain/model/placement-traits.ts';
 import { isReleased } from '../../shared/domain/view/pod-state.ts';
-import { withId } from '../../shared/domain/view/shape-of.ts';
+import { startSuccessors } from '../../shared/lifecycle/start-successors.ts';
 import { type DisruptionRun, PARALLEL_CALLS } from './run.ts';
 import { ROUND_TIME, steer } from './steer.ts';
-import { readWorkload, workloadKindOf } from './surge.ts';
 import { takeStep } from './take-step.ts';
 
 /** The controller manager makes about 20 pods a second, so this many wait five seconds at most. */
 const PODS_PER_ROUND = 100;
 
-async function batchOf({ services, fleet }: DisruptionRun, leaving: readonly LeavingPod[]): Promise<Batch> {
+async function batchOf({ services, fleet }: DisruptionRun, leaving: [LeavingPod, ...LeavingPod[]]): Promise<Batch> {
   const [first] = leaving;
-  // Nothing replaces these one for one, so there is no successor to wait for.
-  if (!first || first.shape.uncontrolled || first.shape.finishes) return { evict: [...leaving], release: [] };
-  const { view } = fleet.facts;
-  const { workload } = first.shape;
-  const { pace, pods } = await readWorkload(services, first.pod);
-  const unread = { wanted: first.move.replicas?.[workload] ?? pods.length, maxSurge: 0, maxUnavailable: 1 };
-  const isDeleted = !pace && leaving.every(({ pod }) => isReleased(pod));
-  // Only the view knows a pod's volumes.
-  const shapes = Object.values(view.shapes).filter((shape) => shape.workload === workload && !shape.uncontrolled);
-  const [shape = withId(first.shape)] = shapes.filter((each) => canSurge(each, view));
-  const mayOverlap = canSurge(shape, view) && !shapes.some(({ disks, volumeTerms }) => disks || volumeTerms?.length);
-  const whenPossible = placementTraits(shape).looksBeyondItsNode ? 'last-resort' : 'always';
-  const [budget] = budgetsOver(withId(first.shape), view);
-  const live = { ...(pace ?? unread), pods, budget, surge: mayOverlap ? whenPossible : 'never' } as const;
-  return nextBatch(leaving, isDeleted ? { ...live, wanted: 0 } : live, services.clock.now());
+  if (!hasSuccessor(first.shape)) return { evict: leaving, release: [] };
+  const replicas = first.move.replicas?.[first.shape.workload];
+  return nextBatch(leaving, await readLiveWorkload(services, first, fleet.facts.view, replicas), services.clock.now());
 }
 
 /** Workloads are read only until the round is full. */
 async function nextRound(run: DisruptionRun, leaving: readonly LeavingPod[]): Promise<Batch> {
-  const byWorkload = new Map<string, LeavingPod[]>();
-  for (const each of leaving) {
-    // A Deployment and a StatefulSet may have one name.
-    const kind = each.shape.uncontrolled || each.shape.finishes ? 'once' : workloadKindOf(each.pod);
-    remembered(byWorkload, `${kind} ${each.shape.workload}`, (): LeavingPod[] => []).push(each);
-  }
   const round: Batch = { evict: [], release: [] };
   let successors = 0;
-  await inParallel([...byWorkload.values()], PARALLEL_CALLS, async (pods) => {
+  await inParallel(byWorkload(leaving), PARALLEL_CALLS, async (pods) => {
     if (successors >= PODS_PER_ROUND) return;
     const { evict, release } = await batchOf(run, pods);
     for (const each of release) if (successors++ < PODS_PER_ROUND) round.release.push(each);
@@ -62,8 +47,13 @@ async function review(run: DisruptionRun, move: Move): Promise<LeavingPod[]> {
   const { services, fleet } = run;
   const pods = await inParallel(sourceNames(move), PARALLEL_CALLS, (node) => podsOn(services, node));
   const left = sourcePodsOf(move, pods.flat(), services.clock.now());
-  const step = stepAfterEvicting(move, left, fleet);
-  if (!step) return left.movable;
+  // A successor that has no room would only wait, or take another's.
+  const movable = move.atLimit ? seated(left.movable, fleet) : left.movable;
+  const step = stepAfterEvicting(move, { ...left, movable }, fleet);
+  if (!step) {
+    await startSuccessors(services, [], left.protectedPods, move);
+    return movable;
+  }
   await takeStep(run, move, step);
   return [];
 }

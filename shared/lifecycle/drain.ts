@@ -10,6 +10,7 @@ import { inParallel } from '../base/parallel.ts';
 import { MINUTE, SECOND, toTimestamp } from '../base/time.ts';
 import { evictPod, podsOn, pointerTo } from '../cluster/evict.ts';
 import { patchNode } from '../cluster/patch-node.ts';
+import { isOwnChoice } from '../domain/claims/termination.ts';
 import type { DrainProgress } from '../domain/claims/transitions.ts';
 import {
   DISRUPTED_TAINT,
@@ -20,6 +21,7 @@ import {
 } from '../domain/disruption/drain-step.ts';
 import { listAll } from '../ports/kubernetes.ts';
 import type { Services } from '../services/services.ts';
+import { paceDrain } from './pace-drain.ts';
 import { startSuccessors } from './start-successors.ts';
 
 const PARALLEL_EVICTIONS = 8;
@@ -27,6 +29,8 @@ const PARALLEL_EVICTIONS = 8;
 const VOLUME_PATIENCE = 6 * MINUTE;
 
 interface Why {
+  /** Absent for a VM that has no claim. */
+  reason?: string;
   message: string;
   deadline?: number;
 }
@@ -161,13 +165,18 @@ export async function drain(services: Services, found: Node, why: Why): Promise<
   if (!tainted) return { drained: true };
 
   const pods = await podsOn(services, tainted.metadata.name);
-  const step = nextDrainStep(pods, why.deadline, clock.now(), timeOn(tainted, Annotation.drainingSince));
+  const since = timeOn(tainted, Annotation.drainingSince) ?? clock.now();
+  const step = nextDrainStep(pods, why.deadline, clock.now(), since);
   const labels = step.isServing ? undefined : { [Label.excludeFromLoadBalancers]: 'joiner' };
   const node = await patchNode(kubernetes, tainted, () => ({ labels }));
-  const blocked = await takeStep(services, step, why.message);
+  const isPaced = isOwnChoice(why);
+  const evict = isPaced
+    ? await paceDrain(services, step.evict, { ...why, node: found.metadata.name, since })
+    : step.evict;
+  const blocked = await takeStep(services, { ...step, evict }, why.message);
   if (!node || clock.now() >= (why.deadline ?? Infinity)) return { drained: true };
   await reportBlocks(services, node, step.protectedPods, blocked);
-  await startSuccessors(services, blocked, why.message);
+  await startSuccessors(services, blocked, step.protectedPods, why);
   // A pod that was being bound as the taint landed shows at the next look, and load balancers get a moment too.
   if (step.remaining > 0 || step.remove.length > 0 || node !== found) return {};
   return finish(services, node, step.leftAlone, why);

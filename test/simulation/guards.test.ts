@@ -48,7 +48,10 @@ const GUARDS = [
     breakages: [
       { from: '!why.drained &&', to: 'false &&' },
       // A move empties its nodes first, which leaves the drain nothing to do.
-      { from: 'if (movable.length === 0 && !held) return handOver();', to: 'if (!held) return handOver();' },
+      {
+        from: 'if (movable.length === 0 && !held && !move.atLimit) return handOver();',
+        to: 'if (!held) return handOver();',
+      },
     ],
   },
   {

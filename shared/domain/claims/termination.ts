@@ -32,3 +32,9 @@ export interface Termination extends Omit<NonNullable<Claim['termination']>, 'at
 export function isVoluntary({ reason }: Termination): boolean {
   return VOLUNTARY.some((voluntary) => voluntary === reason);
 }
+
+/** Whether Joiner chose the moment for the node to go, and not a person or Azure. */
+export function isOwnChoice({ reason }: { reason?: string }): boolean {
+  const imposed: TerminationReason[] = ['NodeDeleted', 'NodeClaimDeleted', 'SpotEviction', 'VmLost'];
+  return !imposed.some((each) => each === reason);
+}

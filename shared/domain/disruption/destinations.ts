@@ -3,6 +3,7 @@ import { existingNodeOf, ungated } from '../demand/existing-nodes.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { amountsBeyond, fitsWithin, idleShare, requestsOf } from '../model/resources.ts';
 import { admitsNode } from '../model/rules.ts';
+import { isReleased } from '../view/pod-state.ts';
 import { schedulingKey } from '../view/shape-of.ts';
 import type { LeavingPod } from './evictions.ts';
 import { type Fleet, isLeaving, type ManagedNode } from './fleet.ts';
@@ -60,6 +61,12 @@ export function transfersOf(pods: readonly LeavingPod[], fleet: Fleet): Transfer
     seat.left--;
     return { leaving, shape: seat.shape, to: seat.to, isPrompt: !isOfStatefulSet(leaving) };
   });
+}
+
+/** The pods whose successors have been started, or have room planned. */
+export function seated(pods: readonly LeavingPod[], fleet: Fleet): LeavingPod[] {
+  const owned = pods.filter(({ pod }) => !isReleased(pod));
+  return [...pods.filter(({ pod }) => isReleased(pod)), ...transfersOf(owned, fleet).map(({ leaving }) => leaving)];
 }
 
 /** What is left of the move's placements once `begun` are under way. */

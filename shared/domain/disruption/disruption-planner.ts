@@ -11,6 +11,7 @@ import { ordersFor } from '../demand/orders.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { amountsBeyond, type ShapeCounts, totalCount } from '../model/resources.ts';
 import type { ExistingNode, Plan } from '../planner/types.ts';
+import { planRescue } from './at-limit.ts';
 import { type Block, block, isBlock } from './block.ts';
 import { blocksOf, deadlineOf, isForced, policyBlock, quietAt } from './blocks.ts';
 import {
@@ -155,7 +156,8 @@ export class DisruptionPlanner {
       const causes = [stuck.reason, ...whyClosed(growable)].join(' ');
       return block('NoReplacement', `no replacement can be had: ${causes}`);
     }
-    const inPlace = { ...NO_PLAN, placements: afterwards.placements };
+    const { placements, stranded } = planRescue(first.node, sourceOf(first), this.#simulator('rescue'), view);
+    const inPlace = { ...NO_PLAN, placements };
     const proposal = this.#propose(
       reason,
       members,
@@ -164,12 +166,12 @@ export class DisruptionPlanner {
     );
     return (
       this.#pauseBlock(afterwards) ??
-      this.#atLimitBlock(first, afterwards) ?? { ...proposal, deadline, atLimit: true, saving: 0 }
+      this.#atLimitBlock(first, afterwards, stranded) ?? { ...proposal, deadline, atLimit: true, saving: 0 }
     );
   }
 
   /** At its limit a pool gives up one node at a time, and only one whose drain can end without new room. */
-  #atLimitBlock({ poolName, claim }: ManagedNode, afterwards: Plan): Block | undefined {
+  #atLimitBlock({ poolName, claim }: ManagedNode, afterwards: Plan, stranded?: string): Block | undefined {
     const { view, claims, state } = this.fleet.facts;
     const isBusy =
       claims.some((other) => other.pool === poolName && (isStarting(other) || other.phase === 'terminating')) ||
@@ -186,7 +188,11 @@ export class DisruptionPlanner {
         `its pool's limit leaves no room for a replacement, and PodDisruptionBudget ${name} cannot spare ${count} pods`,
       );
     }
-    return undefined;
+    if (!stranded) return undefined;
+    return block(
+      'NoReplacement',
+      `its pool's limit leaves no room for a replacement, and ${stranded} would lose all its replicas. Raise the limit by a node`,
+    );
   }
 
   #pauseBlock({ nodes }: Plan): Block | undefined {
@@ -224,7 +230,7 @@ export class DisruptionPlanner {
     });
   }
 
-  #simulator(purpose: 'Underutilized' | 'Drifted' | 'replica'): Simulator {
+  #simulator(purpose: 'Underutilized' | 'Drifted' | 'replica' | 'rescue'): Simulator {
     return remembered(this.#simulators, purpose, () => {
       const { planInput } = this.fleet.facts;
       const { spare } = this.fleet.keptRoom;
@@ -240,12 +246,13 @@ export class DisruptionPlanner {
     });
   }
 
-  #takesPods({ name, labels, pods }: ExistingNode, reason: Reason): boolean {
+  #takesPods({ name, labels, pods }: ExistingNode, reason: Reason | 'rescue'): boolean {
     const { view, demand, now } = this.fleet.facts;
     if (this.fleet.nodesInMoves.has(name) || rolloutBlock(pods, view)) return false;
     const member = this.fleet.members.get(name);
     if (!member) return labels[Label.claim] === undefined;
     if (demand.covered.has(member.claim.name)) return false;
+    if (reason === 'rescue') return true;
     if (reason === 'Drifted') return !member.outdated;
     // A node that is empty, or holds only jobs, goes by itself unless a steady pod is put on it.
     const isPassing = Object.keys(member.pods).every((id) => view.shapes[id]?.finishes);

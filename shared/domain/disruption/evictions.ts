@@ -17,10 +17,17 @@ const DEFAULT_ROLLOUT_SHARE = '25%';
 /** After this long with no progress, drift and expiry stop waiting for what was wrong before they began. */
 const IMPATIENT_AFTER = 5 * MINUTE;
 const AILING_AFTER = MINUTE;
+/** Long enough to buy a node and start a pod on it. */
+const LAST_CHANCE = 10 * MINUTE;
 
-export interface LeavingPod {
+/** A pod that is to go, in a move or in a drain. */
+interface Departure {
   pod: Pod;
   shape: ShapeFields;
+  move: Pick<Move, 'reason' | 'startedAt' | 'progressAt' | 'deadline'>;
+}
+
+export interface LeavingPod extends Departure {
   move: Move;
 }
 
@@ -29,6 +36,9 @@ export interface SourcePods {
   movable: LeavingPod[];
   /** Why one of the others may not go now. */
   held?: Block;
+  protectedPods: Pod[];
+  /** One has been told to stop, and has not ended yet. */
+  isStopping: boolean;
   /** The longest that any of them may take to stop. */
   longestGrace: number;
 }
@@ -50,10 +60,20 @@ export interface LiveWorkload extends Pace {
   surge: 'always' | 'last-resort' | 'never';
 }
 
-export interface Batch {
-  evict: LeavingPod[];
+export interface Batch<Each = LeavingPod> {
+  evict: Each[];
   /** To be released from their ReplicaSet, which then starts their successors. */
-  release: LeavingPod[];
+  release: Each[];
+}
+
+/** Whether its controller makes another in its place, which can be waited for. */
+export function hasSuccessor({ role, uncontrolled, finishes }: ShapeFields): boolean {
+  return role === 'workload' && !uncontrolled && !finishes;
+}
+
+/** What holds a pod back is about to be overridden, so its successor is started all the same. */
+export function isLastChance(deadline: number | undefined, now: number): boolean {
+  return now >= (deadline ?? Infinity) - LAST_CHANCE;
 }
 
 function holdOn(pod: Pod, shape: ShapeFields, move: Move, now: number): Block | undefined {
@@ -65,10 +85,15 @@ function holdOn(pod: Pod, shape: ShapeFields, move: Move, now: number): Block | 
 
 /** Daemons, and pods that tolerate the taint, are for `delete-vm`. */
 export function sourcePodsOf(move: Move, pods: readonly Pod[], now: number): SourcePods {
-  const found: SourcePods = { movable: [], longestGrace: 0 };
-  for (const pod of pods.filter((each) => standingOf(each) === 'running')) {
+  const found: SourcePods = { movable: [], protectedPods: [], isStopping: false, longestGrace: 0 };
+  for (const pod of pods.filter(standingOf)) {
     const shape = shapeFieldsOf(pod);
     if (shape.role !== 'workload') continue;
+    if (standingOf(pod) === 'terminating') {
+      found.isStopping = true;
+      continue;
+    }
+    if ((protectedUntil(pod) ?? 0) > now) found.protectedPods.push(pod);
     const hold = holdOn(pod, shape, move, now);
     if (hold) found.held ??= hold;
     else if (!staysToTheEnd(shape)) found.movable.push({ pod, shape, move });
@@ -103,19 +128,19 @@ function activePods({ pods }: Pick<LiveWorkload, 'pods'>): Pod[] {
   return pods.filter((pod) => standingOf(pod) !== undefined && !pod.metadata.deletionTimestamp);
 }
 
-function createdAt({ metadata }: Pod): number {
+export function createdAt({ metadata }: Pod): number {
   return Date.parse(metadata.creationTimestamp ?? '');
 }
 
-function isAvailable(pod: Pod, { minReady = 0 }: Pick<Pace, 'minReady'>, now: number): boolean {
+export function isAvailable(pod: Pod, { minReady = 0 }: Pick<Pace, 'minReady'>, now: number): boolean {
   const readySince = pod.status?.conditions?.find(({ type }) => type === 'Ready')?.lastTransitionTime;
   const isTooFresh = minReady > 0 && now < Date.parse(readySince ?? '') + minReady;
   return !isUnready(pod) && !isTooFresh;
 }
 
-function surges({ surge, maxSurge, budget }: LiveWorkload, ready: number): boolean {
+function surges({ surge, maxSurge, budget }: LiveWorkload, ready: number, isForced: boolean): boolean {
   const isAtItsBudget = budget !== undefined && budget.disruptionsAllowed <= 0;
-  if (surge === 'never' || maxSurge === 0 || (isAtItsBudget && !budget.needsOneMore)) return false;
+  if (surge === 'never' || maxSurge === 0 || (isAtItsBudget && !budget.needsOneMore && !isForced)) return false;
   return surge === 'always' || ready <= 1 || isAtItsBudget;
 }
 
@@ -135,7 +160,11 @@ export function surplusOf(
 }
 
 /** Which of one workload's `leaving` pods go next. */
-export function nextBatch(leaving: readonly LeavingPod[], workload: LiveWorkload, now: number): Batch {
+export function nextBatch<Each extends Departure>(
+  leaving: readonly Each[],
+  workload: LiveWorkload,
+  now: number,
+): Batch<Each> {
   const { wanted, maxSurge, maxUnavailable, budget } = workload;
   const active = activePods(workload);
   const ready = active.filter((pod) => isAvailable(pod, workload, now)).length;
@@ -150,7 +179,11 @@ export function nextBatch(leaving: readonly LeavingPod[], workload: LiveWorkload
   const relieved = released.slice(0, Math.max(surplus, isSurgeRefused ? 1 : 0));
 
   const owned = serving.filter(({ pod }) => !isReleased(pod));
-  const isSurging = surges(workload, ready);
+  const isSurging = surges(
+    workload,
+    ready,
+    leaving.every(({ move }) => isLastChance(move.deadline, now)),
+  );
   const surgeRoom = isSurging ? maxSurge - (active.filter(isReleased).length - relieved.length) : 0;
   const release = owned.splice(0, Math.max(0, surgeRoom));
 

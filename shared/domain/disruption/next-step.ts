@@ -164,10 +164,6 @@ function whileEvicting(move: Move, fleet: Fleet): Step {
   return { kind: 'evict' };
 }
 
-function hasRoomLeft({ placements }: Move): boolean {
-  return Object.values(placements).some((pods) => totalCount(pods) > 0);
-}
-
 /** What follows a look at the pods that are still on the sources. Undefined when the move goes on evicting. */
 export function stepAfterEvicting(move: Move, left: SourcePods, fleet: Fleet): Step | undefined {
   const { now } = fleet.facts;
@@ -176,14 +172,17 @@ export function stepAfterEvicting(move: Move, left: SourcePods, fleet: Fleet): S
     move: { ...enter(move, 'draining', now), deadline },
   });
   const { movable, held } = left;
-  if (movable.length === 0 && !held) return handOver();
+  if (movable.length === 0 && !held && !move.atLimit) return handOver();
   if (held && (isConsolidation(move.reason) || move.deadline === undefined))
     return undo(move, held, fleet, { isSetback: move.reason !== 'Empty' });
 
   const stalledFor = now - move.progressAt;
   const isStalled = movable.length === 0 || stalledFor >= FORCED_PATIENCE;
-  // Successors cannot start before the node has gone, so there is nothing to wait for.
-  if (move.atLimit && !held && (isStalled || !hasRoomLeft(move))) return handOver(move.deadline);
+  if (move.atLimit && !held) {
+    // The other pods have no room until the node has gone. A StatefulSet's takes its own only once the old one has ended.
+    const isSeated = movable.length === 0 && !left.isStopping;
+    return isSeated || stalledFor >= FORCED_PATIENCE ? handOver(move.deadline) : undefined;
+  }
   if (move.deadline !== undefined) {
     // The node's grace period is the most that any of its pods gets.
     const allowed = stayingSources(move, fleet).map(({ claim }) => claim.template.terminationGracePeriod ?? Infinity);

@@ -147,6 +147,19 @@ export function awaitsSibling(node: NodeView, view: ClusterView): boolean {
   );
 }
 
+/** A shape of each service that has all its ready pods on the node. */
+export function servedOnlyBy(node: NodeView, view: ClusterView): PodShape[] {
+  const ready = readyPodsOn(node);
+  const services = new Map<string, { shape: PodShape; here: number }>();
+  for (const shape of workloadShapesIn(ready, view)) {
+    if (shape.safeToEvict || shape.uncontrolled || shape.finishes || staysToTheEnd(shape)) continue;
+    remembered(services, shape.workload, () => ({ shape, here: 0 })).here += ready[shape.id] ?? 0;
+  }
+  return [...services.values()]
+    .filter(({ shape, here }) => here >= podCountOf(shape.workload, view).ready)
+    .map(({ shape }) => shape);
+}
+
 function undrainable(pods: ShapeCounts, view: ClusterView): [PodShape, number][] {
   return shapesIn(pods, view)
     .filter(staysToTheEnd)

@@ -1,0 +1,110 @@
+// What must happen does the least harm: rotation at a limit, a deleted pool, a deadline, and a workload that is unwell.
+import { describe, expect, it } from 'vitest';
+import { Kinds } from '../../shared/api/kinds.ts';
+import { Annotation, Label } from '../../shared/api/labels.ts';
+import { HOUR, MINUTE, SECOND } from '../../shared/base/time.ts';
+import { listAll } from '../../shared/ports/kubernetes.ts';
+import { budget, podSpec, workload } from '../support/cluster-objects.ts';
+import { deployment, pool, type Rig, startRig } from '../support/disruption-rig.ts';
+
+const NEVER = { consolidateAfter: 'Never' };
+const DRIFTED = { expireAfter: '100h' };
+
+const set = (name: string, replicas: number, cpu: string) =>
+  workload('StatefulSet', name, podSpec(cpu), { replicas, podManagementPolicy: 'Parallel' });
+
+/** Each group of objects comes once the one before has its nodes. */
+async function running(...groups: object[][]) {
+  const nodes = { podStartMs: 45 * SECOND };
+  const rig = startRig([], { isMetered: true, nodes });
+  for (const objects of groups) {
+    rig.cluster.apply(objects);
+    await rig.clock.advance(3 * MINUTE);
+  }
+  return { rig, old: rig.vms(), nodes };
+}
+
+async function expectHarmlessEnd(rig: Rig, old: string[], pods: number) {
+  const left = () => rig.vms().filter((name) => old.includes(name));
+  await rig.clock.runUntil(() => left().length === 0 && rig.cluster.podCounts().pending === 0, HOUR);
+  await rig.clock.advance(MINUTE);
+  expect(left()).toEqual([]);
+  expect(rig.world.meter.figures().secondsDown).toBe(0);
+  expect([rig.cluster.podCounts(), await rig.pods(Label.releasedHash)]).toEqual([{ running: pods, pending: 0 }, []]);
+}
+
+async function blocksTold({ cluster }: Rig) {
+  const events = await listAll(cluster.api, Kinds.event);
+  return events.filter(({ reason }) => reason === 'DisruptionBlocked').map(({ message }) => message);
+}
+
+describe('a pool at its limit', () => {
+  const limited = (cpu: string, template = {}) => pool({ spec: { limits: { cpu }, disruption: NEVER }, template });
+
+  it.each([
+    ['Deployment', deployment('web', 3, '1100m')],
+    ['StatefulSet', set('web', 3, '1100m')],
+  ])('gives the room that there is to a %s whose replicas share a node', async (_kind, web) => {
+    const { rig, old } = await running([...limited('8'), web], [deployment('api', 2, '1100m')]);
+    rig.cluster.apply(limited('8', DRIFTED));
+    await expectHarmlessEnd(rig, old, 5);
+  });
+
+  it('keeps a node whose replicas have nowhere to go, says why, and rotates once the limit is raised', async () => {
+    const { rig, old } = await running([...limited('4'), deployment('web', 3, '1')]);
+    rig.cluster.apply(limited('4', DRIFTED));
+    await rig.clock.advance(10 * MINUTE);
+    expect([rig.vms(), rig.evicted]).toEqual([old, []]);
+    expect(await blocksTold(rig)).toContainEqual(expect.stringMatching(/limit.*default\/web/));
+    rig.cluster.apply(limited('8', DRIFTED));
+    await expectHarmlessEnd(rig, old, 3);
+  });
+
+  it('rotates all the same when its terminationGracePeriod asks for that', async () => {
+    const template = { terminationGracePeriod: '24h' };
+    const { rig, old } = await running([...limited('4', template), deployment('web', 3, '1')]);
+    rig.cluster.apply(limited('4', { ...template, ...DRIFTED }));
+    await rig.clock.advance(8 * MINUTE);
+    expect(rig.vms()).not.toContain(old[0]);
+    expect(rig.cluster.podCounts()).toEqual({ running: 3, pending: 0 });
+  });
+});
+
+describe('a drain that Joiner starts keeps services up', () => {
+  const services = [deployment('alone', 1, '100m'), deployment('three', 3, '100m'), set('pair', 2, '2')];
+
+  it('when their pool is deleted, two nodes at once', async () => {
+    const [nodeClass, doomed] = pool({ spec: { disruption: { ...NEVER, budgets: [{ nodes: '2' }] } } });
+    const { rig, old } = await running([nodeClass, doomed, ...services]);
+    expect(old).toHaveLength(2);
+    rig.cluster.apply([{ ...doomed, metadata: { name: 'next' } }]);
+    await rig.cluster.api.delete(Kinds.nodePool, { name: 'default' });
+    await expectHarmlessEnd(rig, old, 6);
+  });
+
+  it('when a node that is still Ready is repaired', async () => {
+    const { rig, old } = await running([...pool({ cpus: ['8'] }), ...services]);
+    await rig.world.nodes.setCondition(old[0], { type: 'kubernetes.azure.com/NodeHealthy', status: 'False' });
+    await expectHarmlessEnd(rig, old, 6);
+  });
+
+  const protectedWeb = deployment('web', 2, '100m');
+  protectedWeb.spec.template.metadata.annotations = { [Annotation.doNotDisrupt]: 'true' };
+  const held = [
+    ['a budget', [deployment('web', 2, '100m'), budget('web', 'web', { maxUnavailable: 0 })]],
+    ['do-not-disrupt', [protectedWeb]],
+  ];
+  const template = { terminationGracePeriod: '10m' };
+
+  it.each(held)('when the deadline of a drifted node overrides %s', async (_hold, objects) => {
+    const { rig, old } = await running([...pool({ template }), ...objects]);
+    rig.cluster.apply(pool({ template: { ...template, ...DRIFTED } }));
+    await expectHarmlessEnd(rig, old, 2);
+  });
+
+  it.each(held)('when the deadline of a repair overrides %s', async (_hold, objects) => {
+    const { rig, old } = await running([...pool(), ...objects]);
+    await rig.world.nodes.setCondition(old[0], { type: 'kubernetes.azure.com/NodeHealthy', status: 'False' });
+    await expectHarmlessEnd(rig, old, 2);
+  });
+});

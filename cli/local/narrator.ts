@@ -42,6 +42,7 @@ const TELLINGS: Record<string, (line: Line, currency: string) => string> = {
   disruption: ({ msg }) => msg,
   provisioned: ({ msg }) => msg,
   'node-closed': ({ msg }) => msg,
+  'node-stays': ({ msg }) => msg,
   'claim-terminating': ({ msg }) => msg,
   'claim-gone': ({ msg }) => msg,
   'dead-letter': (line) => `${line.function} dead-lettered a message: ${line.msg}`,

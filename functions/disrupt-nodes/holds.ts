@@ -98,7 +98,7 @@ export async function closeHeldNodes({ services, store, fleet }: DisruptionRun):
   for (const member of added) {
     const { name } = member.node;
     const fields = { event: 'node-closed', node: name, reason: member.outdated?.reason };
-    services.log.info(fields, `Closed ${name} to new pods, until those that hold it have ended: ${dueClause(member)}`);
+    services.log.info(fields, `Closed ${name} to new pods, until its own can go: ${dueClause(member)}`);
   }
   await taintNodes(services, namesOf(members.filter(({ node }) => !hasTaint(node, TaintKey.disrupted))));
 }

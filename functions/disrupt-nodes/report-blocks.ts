@@ -92,6 +92,8 @@ export class BlockReporter {
       const about = { kind: Kinds.node, name: node.name };
       await services.recordEvent({ about, type: 'Normal', reason, message: `The node stays: ${main.message}` });
     }
+    if (due && reason)
+      services.log.info({ event: 'node-stays', node: node.name }, `${node.name} stays: ${due.message}`);
     this.#told.set(node.name, { at: now, state, codes });
   }
 }

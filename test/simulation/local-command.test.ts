@@ -1,7 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { register as local } from '../../cli/local/command.ts';
 import { register as plan } from '../../cli/plan/command.ts';
-import { deployment, joiner, node, ownedBy, pod, podSpec, replica, workload } from '../unit/input/harness.ts';
+import { budget } from '../support/cluster-objects.ts';
+import { deployment, fileOf, joiner, node, ownedBy, pod, podSpec, replica, workload } from '../unit/input/harness.ts';
 
 const run = (command, input, ...paths) => joiner([command, '-o', 'json', '-f', '-', ...paths], input, [plan, local]);
 
@@ -31,6 +32,17 @@ const statefulSet = (name, replicas, spec, more = {}) =>
 const claim = (name, spec) => ({ apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata: { name }, spec });
 const using = (claimName) =>
   deployment(claimName, 1, small({ volumes: [{ name: 'v', persistentVolumeClaim: { claimName } }] }));
+
+describe('joiner local', () => {
+  it('says what keeps a drifted node', async () => {
+    const drifted = { apiVersion: 'karpenter.azure.com/v1beta1', kind: 'AKSNodeClass', metadata: { name: 'default' } };
+    const steps = [{ at: '2m', apply: { ...drifted, spec: { osDiskSizeGB: 64 } } }];
+    const scenario = fileOf('drift.json', { duration: '5m', steps });
+    const guard = budget('guard', 'web', { maxUnavailable: 0 });
+    const { stderr } = await run('local', [guard], 'examples/quickstart', '--scenario', scenario);
+    expect(stderr).toMatch(/joiner-\S+ stays: it is due to be replaced .* PodDisruptionBudget default\/guard/);
+  });
+});
 
 describe('joiner local beside joiner plan', () => {
   it.each(['aks', 'kubeadm', 'talos'])('runs a workload on examples/%s at the planned cost', async (example) => {

@@ -76,6 +76,7 @@ export async function compareCost(
   const demand = view.nodes
     .filter(isReplaced)
     .reduce((sum, node) => addAmounts(sum, movablePods(node, view.shapes)), flags.workloads ? input.demand : {});
+  if (totalCount(demand) === 0) notices.push("No pod in the input is on these pools' nodes, so no saving is given.");
   const result = plan({ ...input, demand, prepaid: undefined });
   const isPriced = result.nodes.every(({ choice }) => choice.price !== UNPRICED);
   const comparison = {

@@ -56,7 +56,7 @@ function describeUnmapped({ old, unmapped }: ImportedPool): string {
 function describeComparison({ pods, currency, today, joiner, unschedulable }: Comparison, context: Context): string {
   const side = ({ nodes, costPerHour }: Comparison['today']): string =>
     `${countOf(nodes, 'node')}, ${costPerHour === undefined ? 'at an unknown price' : formatCost(costPerHour, currency)}`;
-  const canCompare = today.costPerHour && joiner.costPerHour !== undefined && unschedulable.length === 0;
+  const canCompare = pods > 0 && today.costPerHour && joiner.costPerHour !== undefined && unschedulable.length === 0;
   const change = canCompare ? (joiner.costPerHour ?? 0) / (today.costPerHour ?? 1) - 1 : 0;
   const verdict = change === 0 ? '' : ` (${formatPercent(Math.abs(change))} ${change < 0 ? 'less' : 'more'})`;
   const costs = `\nFor ${countOf(pods, 'pod')}:\n  Today        ${side(today)}\n  With Joiner  ${side(joiner)}${verdict}\n`;

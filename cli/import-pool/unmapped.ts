@@ -29,7 +29,7 @@ const NEUTRAL = new Map<string, unknown>([
 ]);
 
 const ADVICE = new Map([
-  ['mincount', 'Joiner keeps no idle nodes. To hold room, run placeholder pods of low priority'],
+  ['mincount', 'Joiner keeps no idle nodes. To keep spare room, add a CapacityBuffer'],
   ['spotmaxprice', 'spot VMs cost at most the on-demand price, and are never evicted for price'],
   ['osdisktype', 'the OS disk is ephemeral where it fits on the host, unless the class has osDiskType: Managed'],
   ['scaledownmode', 'VMs are deleted, never deallocated'],

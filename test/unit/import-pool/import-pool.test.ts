@@ -282,6 +282,13 @@ spec:
     );
   });
 
+  it("claims no saving from a cluster that has none of the pool's pods", async () => {
+    const workloads = fileOf('other.json', [node('other', 64), replica('api', 1, 'other')]);
+    const { stderr } = await importPool(azPool(), '--workloads', workloads, ...smallCatalogue());
+    expect(stderr).toContain("No pod in the input is on these pools' nodes");
+    expect(stderr).not.toContain('% less');
+  });
+
   it("compares the pods on the pool's own nodes, and trusts those nodes over its count", async () => {
     const own = { 'kubernetes.azure.com/agentpool': 'apps' };
     const cluster = [

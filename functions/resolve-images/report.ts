@@ -2,6 +2,7 @@ import { AzureLabel } from '../../shared/api/azure-labels.ts';
 import { Label } from '../../shared/api/labels.ts';
 import { nodeOverlaySchema } from '../../shared/api/node-overlay.ts';
 import { type StatusServices, writeStatus } from '../../shared/cluster/object-status.ts';
+import { appliesLocalDns } from '../../shared/domain/catalogue/bootstrap-support.ts';
 import { imageId, type ResolvedImage } from '../../shared/domain/catalogue/images/image.ts';
 import { holds, invalid, readyFrom } from '../../shared/domain/model/conditions.ts';
 import type { Listed } from './read-config.ts';
@@ -17,6 +18,11 @@ function imageStatus({ reference, arch, generation }: ResolvedImage): object {
   };
 }
 
+function localDnsStateOf({ nodeClass, kubernetesVersion }: NonNullable<Resolution['resolved']>): string | undefined {
+  if (nodeClass.kind !== 'AKSNodeClass') return undefined;
+  return appliesLocalDns(nodeClass.spec, kubernetesVersion) ? 'Enabled' : 'Disabled';
+}
+
 export function reportClass(
   services: StatusServices,
   { kind, object, resolved, verdicts }: Listed & Resolution,
@@ -24,6 +30,7 @@ export function reportClass(
   return writeStatus(services, kind, object, verdicts, {
     images: resolved?.images.map(imageStatus),
     kubernetesVersion: resolved?.kubernetesVersion,
+    localDNSState: resolved && localDnsStateOf(resolved),
   });
 }
 

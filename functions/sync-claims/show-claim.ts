@@ -1,6 +1,6 @@
 // A claim as its NodeClaim shows it.
 
-import { Label, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
+import { Annotation, Label, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
 import { traitsOf } from '../../shared/api/node-class.ts';
 import { toResourceList, toRoundedList } from '../../shared/api/quantity.ts';
 import { stableHash } from '../../shared/base/hash.ts';
@@ -149,8 +149,9 @@ export function newMirror(claim: Claim): KubeObject {
     taints.map(({ key, value, effect }) => ({ key, value, effect }));
   const group = traitsOf(classRef)?.resource.group;
   const { expireAfter, terminationGracePeriod: grace } = template;
+  const annotations = claim.minValuesRelaxed ? { [Annotation.minValuesRelaxed]: 'true' } : undefined;
   return {
-    metadata: { name: claim.name, labels, finalizers: [TERMINATION_FINALIZER] },
+    metadata: { name: claim.name, labels, annotations, finalizers: [TERMINATION_FINALIZER] },
     spec: {
       nodeClassRef: { group, ...classRef },
       requirements: [

@@ -31,6 +31,8 @@ export const Annotation = {
   volcanoGroupName: 'scheduling.volcano.sh/group-name',
   consumesRequest: 'autoscaling.x-k8s.io/consume-provisioning-request',
   consumesRequestBeta: 'cluster-autoscaler.kubernetes.io/consume-provisioning-request',
+  /** On a NodeClaim that was bought under `BestEffort` without meeting its pool's `minValues`. */
+  minValuesRelaxed: 'karpenter.sh/nodeclaim-min-values-relaxed',
   /** On a Node: when its drain began, and when the last pod that could be drained had left. */
   drainingSince: 'joiner.dev/draining-since',
   emptySince: 'joiner.dev/empty-since',

@@ -41,6 +41,15 @@ describe('the NodeClaim of a claim', () => {
     expect(world.errors).toEqual([]);
   });
 
+  it('says when minValues was not met', async () => {
+    const requirements = [{ key: 'karpenter.azure.com/sku-family', operator: 'Exists', minValues: 50 }];
+    const world = await runningWorld([nodeClass(), pool({}, 'default', requirements), web(1)], {
+      settings: { MIN_VALUES_POLICY: 'BestEffort' },
+    });
+    const [mirror] = await world.nodeClaims();
+    expect(mirror.metadata.annotations).toEqual({ 'karpenter.sh/nodeclaim-min-values-relaxed': 'true' });
+  });
+
   it('shows drift on a claim that has long settled', async () => {
     const world = await runningWorld([nodeClass(), pool(), web(1)], {}, 15);
     await changeControls(world.services, { disruptionPaused: true });

@@ -44,6 +44,7 @@ describe('resolve-images', () => {
     const objects = [await rig.read(Kinds.aksNodeClass), await rig.read(Kinds.nodePool)];
     expect(objects[0]?.status).toMatchObject({
       kubernetesVersion: '1.34.3',
+      localDNSState: 'Disabled',
       images: (await rig.images()).map((id) => ({ id })),
     });
     expect((await rig.images())[0]).toMatch(

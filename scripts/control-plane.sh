@@ -69,7 +69,7 @@ b64() { openssl base64 -A -in "$dir/$1"; }
 launch() {
   local tool ports etcd_port peer_port api_port scheduler_port qps=${CP_QPS:-1000}
   for tool in etcd kube-apiserver kube-scheduler kube-controller-manager openssl curl node; do
-    command -v "$tool" >/dev/null || die "$tool is not on PATH"
+    command -v "$tool" >/dev/null || die "$tool is not on PATH. The servers are in conda-forge's etcd and kubernetes-server"
   done
   [[ -z $(ls -A "$dir") ]] || die "$dir is not empty"
   trap down EXIT # a failed start leaves nothing running

@@ -33,7 +33,7 @@ function cautions({ demand, shapes, pools }: PlanInput, { nodes }: PlanReport): 
   if (first) {
     const subject =
       others.length > 0 ? `${first.workload} and ${countOf(others.length, 'other workload')}` : first.workload;
-    notices.push(`The pods of ${subject} request no CPU or memory, so none is bought for them.`);
+    notices.push(`The pods of ${subject} request no CPU or memory, so they seem to need no room.`);
   }
   const finishing = new Set(Object.values(shapes).flatMap(({ finishes, workload }) => (finishes ? workload : [])));
   const jobs = nodes.flatMap(({ pods }) => pods.map(({ workload }) => workload)).filter((name) => finishing.has(name));

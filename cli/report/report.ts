@@ -113,7 +113,8 @@ function cautionsAboutPlan(result: Plan, input: PlanInput): string[] {
   const unpriced = result.nodes.flatMap(({ choice }) => (choice.price >= UNPRICED ? choice.instanceType : []));
   const unplaced = unplacedIn(result);
   return [
-    blind.length > 0 && `The pods of ${someOf(blind)} lack a CPU or memory request, so none is bought for them.`,
+    blind.length > 0 &&
+      `The pods of ${someOf(blind)} lack a CPU or memory request, so they seem to need less room than they use.`,
     unpriced.length > 0 && `There is no price for ${someOf(unpriced)}, so the costs shown are not real.`,
     unplaced > 0 && `The cost leaves out ${countOf(unplaced, 'pod')} that cannot be placed. joiner plan says why.`,
     estimateNote(types.flatMap(({ extras }) => extras)),

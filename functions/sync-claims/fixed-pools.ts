@@ -94,7 +94,7 @@ async function grow(run: SyncRun, situation: Situation, pool: NodePool, members:
   const { replicas = 0 } = pool.spec;
   const { value: nodes, refusal } = await nodesToAdd(run, situation, name, members, replicas);
   if (refusal) return reportShort(run, pool, refusal.message);
-  const reason = `Pool ${name} keeps ${replicas} nodes, and this is the cheapest size that it allows.`;
+  const reason = `Pool ${name} has replicas: ${replicas}, and this is the cheapest size that it allows.`;
   const orders = ordersFor(nodes, 'replicas', view, classes).map((order) => ({ ...order, reason }));
   const { refused } = await run.services.purchasing.buy(ledger, orders, growable.limits);
   return refused[0] ? reportShort(run, pool, `Another node would pass ${refused[0].limit}.`) : SOON;

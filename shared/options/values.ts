@@ -20,6 +20,7 @@ export function oneOf<const T extends readonly [string, ...string[]]>(...words: 
 export function numberWhere(accepts: (value: number) => boolean, expected: string): z.ZodType<number, string> {
   return z
     .string()
+    .refine((text) => !/\d[, ]\d|\p{Sc}/u.test(text), `must be ${expected}, with no comma, space or currency sign`)
     .transform((text) => (/^(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i.test(text) ? Number(text) : Number.NaN))
     .refine((value) => Number.isFinite(value) && accepts(value), `must be ${expected}`);
 }

@@ -265,10 +265,11 @@ export class DisruptionPlanner {
     const names = listed(members.map(({ node }) => node.name));
     const pods = podsOf(members.map(sourceOf));
     const bought = listed(planned.nodes.map(({ choice }) => describeChoice(choice)));
+    const moved = totalCount(pods);
     const action = bought ? `replace ${names} with ${bought}` : `remove ${names}`;
     return {
       reason,
-      message: `${action}${totalCount(pods) > 0 ? `, moving ${totalCount(pods)} pods` : ''} (${why})`,
+      message: `${action}${moved > 0 ? `, moving ${moved} ${moved === 1 ? 'pod' : 'pods'}` : ''} (${why})`,
       sources: members.map(({ node, claim, poolName: pool, price = 0 }) => ({
         node: node.name,
         claim: claim.name,

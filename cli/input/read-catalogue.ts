@@ -1,5 +1,6 @@
 import type { Readable } from 'node:stream';
 import { z } from 'zod';
+import { compiled } from '../../shared/base/compiled.ts';
 import { InputError } from '../../shared/base/errors.ts';
 import { normalizeLocation } from '../../shared/base/location.ts';
 import { conform } from './conform.ts';
@@ -111,6 +112,8 @@ async function readListing(
   }
   const problems: string[] = [];
   const byRegion: ByRegion = new Map();
+  // A region has thousands of records, so there is no need to wait for `conform` to find that out.
+  compiled(listing.regions);
   for (const item of found.items) {
     for (const region of new Set(conform(listing.regions, item, problems)?.map(normalizeLocation))) {
       if (region !== '') byRegion.get(region)?.push(item.value) ?? byRegion.set(region, [item.value]);

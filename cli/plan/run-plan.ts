@@ -9,7 +9,6 @@ import { billOf } from '../cost/bill.ts';
 import { billedPlanned } from '../cost/billed-nodes.ts';
 import { cautionsAbout, someOf } from '../cost/cautions.ts';
 import { NO_COMMITMENTS } from '../cost/invoice.ts';
-import { findSavings } from '../cost/savings.ts';
 import type { InputFlags, SetFlags } from '../input/flags.ts';
 import type { OutputFlags } from '../output.ts';
 import { colorsFor, countOf, writeJson, writeNotices } from '../output.ts';
@@ -69,7 +68,10 @@ export async function runPlan(flags: PlanFlags, context: Context): Promise<void>
     { lowerBound: lowerBound(served, result) + netCost, firstFit: firstFitCost(served) + netCost },
     catalogue.currency,
   );
-  const savings = subject.view.nodes.length > 0 ? findSavings({ ...prepared, input }, result) : undefined;
+  const savings =
+    subject.view.nodes.length > 0
+      ? (await import('../cost/savings.ts')).findSavings({ ...prepared, input }, result)
+      : undefined;
   const warnings = [
     ...new Set([
       ...unresolved,

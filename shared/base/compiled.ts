@@ -24,6 +24,8 @@ const uses = new WeakMap<z.ZodType, number>();
 
 /** For a schema that is most often used a few times, which would not repay its compiling. */
 export function compiledWhenBusy<T>(schema: z.ZodType<T>): z.ZodType<T> {
+  const found = compiledSchemas.get(schema);
+  if (found) return found as z.ZodType<T>;
   const count = (uses.get(schema) ?? 0) + 1;
   uses.set(schema, count);
   return count > USES_BEFORE_COMPILING ? compiled(schema) : schema;

@@ -2,6 +2,7 @@ import { classHash, classKey, classRefOf, type NodeClass } from '../../api/node-
 import type { NodeOverlay } from '../../api/node-overlay.ts';
 import { InputError } from '../../base/errors.ts';
 import { normalizeLocation } from '../../base/location.ts';
+import { remembered } from '../../base/memo.ts';
 import { NEVER } from '../../base/time.ts';
 import type { NodeEnvironment } from './class-rules.ts';
 import { type ResolvedImage, referenceTo } from './images/image.ts';
@@ -35,6 +36,8 @@ const ASSUMED_CLUSTER: Omit<NodeEnvironment, 'location'> = {
   nodeResourceGroup: 'unknown',
 };
 const PROBLEMS_SHOWN = 5;
+
+const hashes = new WeakMap<NodeClass, string>();
 
 function readCatalogue({ skus, prices, location, now = NEVER }: OfflineInput): Catalogue {
   const sizes = readSizes(skus, location);
@@ -75,7 +78,15 @@ export function offlineSupply(input: OfflineInput): Map<string, ClassSupply> {
       const instanceTypes = withOverlays(buildInstanceTypes(catalogue, resolved, environment), input.overlays);
       return [
         classKey(classRefOf(nodeClass)),
-        { ...resolved, hash: classHash(nodeClass), kubernetesVersion, instanceTypes },
+        {
+          ...resolved,
+          kubernetesVersion,
+          instanceTypes,
+          // Only nodes that exist are compared with it, and the first one takes a while to work out.
+          get hash() {
+            return remembered(hashes, nodeClass, () => classHash(nodeClass));
+          },
+        },
       ];
     }),
   );

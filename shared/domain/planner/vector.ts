@@ -22,8 +22,26 @@ export function amountOf(resources: Resources | undefined, name: string): number
   return typeof amount === 'number' ? amount : 0;
 }
 
+/** V8 stores it as doubles from the start. Loops that meet arrays of several kinds are compiled again for each. */
+export function zeroVector(length: number): Vector {
+  const vector: Vector = new Array(length);
+  if (length > 0) vector[0] = 0.5;
+  for (let d = 0; d < length; d++) vector[d] = 0;
+  return vector;
+}
+
 export function toVector(dimensions: readonly string[], resources: Resources | undefined, disks = 0): Vector {
-  return dimensions.map((name) => (name === DISKS ? disks : amountOf(resources, name)));
+  const vector = zeroVector(dimensions.length);
+  dimensions.forEach((name, d) => {
+    vector[d] = name === DISKS ? disks : amountOf(resources, name);
+  });
+  return vector;
+}
+
+/** Changes `room`. */
+export function atLeastZero(room: Vector): Vector {
+  for (let d = 0; d < room.length; d++) room[d] = Math.max(0, room[d] as number);
+  return room;
 }
 
 export function fits(load: Vector, room: Vector): boolean {

@@ -8,6 +8,7 @@ import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { formatBar, formatMoney, formatTable } from '../../../cli/output.ts';
 import manifest from '../../../package.json' with { type: 'json' };
 import { InputError } from '../../../shared/base/errors.ts';
+import { claiming, claimTemplate, gpuPool, memoryOver } from '../../support/devices.ts';
 import { deployment, joiner, podSpec, smallCatalogue } from './harness.ts';
 
 const failing = (error) => [(program) => program.command('x').action(() => Promise.reject(error))];
@@ -83,6 +84,14 @@ describe('the program', () => {
     const child = planLarge();
     const [stdout, [code]] = await Promise.all([text(child.stdout), once(child, 'close')]);
     expect([JSON.parse(stdout).nodes.length, code]).toEqual([1000, 3]);
+  });
+
+  it('finds the libraries that it reads only when a plan needs them', () => {
+    const web = deployment('web', 1, podSpec({ cpu: '100m' }, claiming('one')));
+    const input = JSON.stringify([...gpuPool(), claimTemplate('one', [memoryOver('40Gi')]), web]);
+    const args = ['plan', '-f', '-', '-o', 'json', '--set', 'SCHEDULER_CONFIG=podTopologySpread: {}'];
+    const stdout = execFileSync(process.execPath, [join(folder, 'cli/main.js'), ...args], { input, stdio: 'pipe' });
+    expect(JSON.parse(String(stdout)).nodes).toMatchObject([{ instanceType: 'Standard_NC24ads_A100_v4' }]);
   });
 
   it('is quiet when its reader leaves early', async () => {

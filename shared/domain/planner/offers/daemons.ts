@@ -3,7 +3,7 @@ import type { InstanceType } from '../../catalogue/instance-type.ts';
 import type { PodShape } from '../../model/pod-shape.ts';
 import { addAmounts, type Resources } from '../../model/resources.ts';
 import type { LargeDaemon } from '../types.ts';
-import { amountOf, toVector } from '../vector.ts';
+import { amountOf, atLeastZero, toVector } from '../vector.ts';
 import type { NodeOffer } from './offer.ts';
 import type { OfferSet } from './offer-set.ts';
 
@@ -119,7 +119,7 @@ export function reserveForDaemons(
     offer.daemons = load.daemons;
     offer.room = remembered(rooms, load, () => {
       const disksLeft = load.daemons.reduce((rest, { disks = 0 }) => rest - disks, offer.type.maxDataDisks);
-      return toVector(dimensions, load.left, disksLeft).map((amount) => Math.max(0, amount));
+      return atLeastZero(toVector(dimensions, load.left, disksLeft));
     });
   }
   return { running, largeDaemons, viable: all.where((offer) => !loadOf(offer).lacks) };

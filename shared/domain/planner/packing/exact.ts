@@ -1,4 +1,4 @@
-import { addTo, fits } from '../vector.ts';
+import { addTo, fits, zeroVector } from '../vector.ts';
 import type { Item } from './items.ts';
 import type { Batch, BinType, Problem } from './problem.ts';
 
@@ -27,7 +27,7 @@ interface Subset {
 }
 
 function subsetsOf({ items, binTypes }: Problem): Subset[] {
-  const subsets = [{ counts: items.map(() => 0), load: (items[0] as Item).size.map(() => 0), binType: 0 }];
+  const subsets = [{ counts: items.map(() => 0), load: zeroVector((items[0] as Item).size.length), binType: 0 }];
   items.forEach(({ size, count }, item) => {
     for (let smaller = 0, end = subsets.length * count; smaller < end; smaller++) {
       const before = subsets[smaller] as Subset;

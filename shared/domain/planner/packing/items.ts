@@ -4,7 +4,7 @@ import type { OfferSet } from '../offers/offer-set.ts';
 import type { Bin, Part } from '../placing/bin.ts';
 import { mostOnNode } from '../placing/domains.ts';
 import type { TopologyGroup } from '../placing/topology.ts';
-import { addTo, type Vector } from '../vector.ts';
+import { addTo, type Vector, zeroVector } from '../vector.ts';
 
 /** Pods that move as one: a single pod, or all that a hostname affinity holds together on a node. */
 interface Unit {
@@ -79,7 +79,7 @@ export function itemsOf(bins: readonly Bin[]): Item[] {
     const [first] = unit.parts as [Part];
     const size = unit.parts.reduce(
       (sum, part) => addTo(sum, part.variant.size, part.count),
-      first.variant.size.map(() => 0),
+      zeroVector(first.variant.size.length),
     );
     const offers = unit.parts.reduce((set, part) => set.and(part.offers), first.offers);
     const adds = rules.adds.filter(([group]) => capped.has(group));

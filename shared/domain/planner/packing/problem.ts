@@ -3,7 +3,7 @@ import type { Headroom } from '../offers/headroom.ts';
 import { type NodeOffer, undominated } from '../offers/offer.ts';
 import type { OfferSet } from '../offers/offer-set.ts';
 import { minValuesOf, unmetMinValues } from '../offers/sizing.ts';
-import { addTo, fits, type Vector } from '../vector.ts';
+import { addTo, fits, type Vector, zeroVector } from '../vector.ts';
 import type { Item } from './items.ts';
 
 /** An offer worth packing into. */
@@ -44,7 +44,7 @@ export function valueOfPattern({ items, counts }: Omit<Pattern, 'binType'>, valu
 }
 
 export function loadOf(problem: Problem, { items, counts }: Omit<Pattern, 'binType'>): Vector {
-  const load = (problem.items[0] as Item).size.map(() => 0);
+  const load = zeroVector((problem.items[0] as Item).size.length);
   for (let at = 0; at < items.length; at++) addTo(load, (problem.items[items[at] as number] as Item).size, counts[at]);
   return load;
 }

@@ -131,7 +131,7 @@ const PARTNERS = 12;
 
 function hasRoomWithin({ efficient }: OfferSet, first: Bin, second: Bin, mostCost: number): boolean {
   for (let i = efficient.length - 1; i >= 0; i--) {
-    const { cost, room } = at(efficient, i);
+    const { cost, room } = efficient[i] as NodeOffer;
     if (cost <= mostCost && fitsBoth(first.load, second.load, room)) return true;
   }
   return false;

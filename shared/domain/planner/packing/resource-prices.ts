@@ -1,5 +1,5 @@
 import { at } from '../../../base/at.ts';
-import { addTo, dot, type Vector } from '../vector.ts';
+import { addTo, dot, type Vector, zeroVector } from '../vector.ts';
 import { CoveringProgram } from './simplex.ts';
 import { Work } from './work.ts';
 
@@ -16,7 +16,7 @@ export function resourcePrices(
   pods: readonly { size: Vector; count: number }[],
   nodes: readonly { cost: number; room: Vector }[],
 ): Vector {
-  const total = pods.reduce((sum, { size, count }) => addTo(sum, size, count), pods[0]?.size.map(() => 0) ?? []);
+  const total = pods.reduce((sum, { size, count }) => addTo(sum, size, count), zeroVector(pods[0]?.size.length ?? 0));
   const rows = total.map((_, row) => row);
   const shareOf = (room: Vector): Vector => total.map((amount, row) => (amount > 0 ? at(room, row) / amount : 0));
   const columns = nodes.map(({ cost, room }) => ({ cost, rows, amounts: shareOf(room) }));

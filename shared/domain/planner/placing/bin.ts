@@ -3,7 +3,7 @@ import type { Headroom } from '../offers/headroom.ts';
 import { billedAs, type NodeOffer } from '../offers/offer.ts';
 import type { OfferSet } from '../offers/offer-set.ts';
 import { cheapestOffer, minValuesOf, unmetMinValues } from '../offers/sizing.ts';
-import { addTo, fits, fitsBoth, type Vector } from '../vector.ts';
+import { addTo, fits, fitsBoth, type Vector, zeroVector } from '../vector.ts';
 import { type HostnameCounts, NO_PODS } from './domains.ts';
 import { hostnameCountsOf } from './open-nodes.ts';
 import type { PodVariant } from './variant.ts';
@@ -33,7 +33,7 @@ export interface Bin {
 }
 
 export function emptyBin(offer: NodeOffer, offers: OfferSet, ignoresMinValues = false): Bin {
-  const load = offer.room.map(() => 0);
+  const load = zeroVector(offer.room.length);
   return {
     offers,
     offer,
@@ -88,7 +88,7 @@ export function hostnameRulesAllow(
 export function hasSpareRoom(bin: Bin, { size }: PodVariant, offers: OfferSet): boolean {
   if (!offers.has(bin.offer) || !fitsBoth(bin.load, size, bin.offer.room)) return false;
   if (bin.ignoresMinValues || minValuesOf(bin.offer.pool).length === 0) return true;
-  return !unmetMinValues(bin.offer, bin.offers.and(offers), addTo([...bin.load], size));
+  return !unmetMinValues(bin.offer, bin.offers.and(offers), addTo(bin.load.slice(), size));
 }
 
 /** Moves the bin to an offer that has room for the pod as well, if there is one. */
@@ -108,7 +108,7 @@ export function growFor(bin: Bin, { size }: PodVariant, offers: OfferSet, headro
 }
 
 function affordableRoom(bin: Bin, headroom: Headroom): Vector {
-  const most = [...bin.offer.room];
+  const most = bin.offer.room.slice();
   for (const offer of bin.offers.members) {
     if (!fits(bin.load, offer.room) || !headroom.affords(offer, bin.offer)) continue;
     for (let d = 0; d < most.length; d++) most[d] = Math.max(most[d] as number, offer.room[d] as number);

@@ -5,7 +5,7 @@ import { daemonsFor } from '../../model/rules.ts';
 import { JOINING_LABELS, learnedLabelsOf } from '../node-labels.ts';
 import { hasDevicesFor, mostEntitledFirst } from '../offers/daemons.ts';
 import type { ExistingNode, PlanInput } from '../types.ts';
-import { addTo, toVector, type Vector } from '../vector.ts';
+import { addTo, atLeastZero, toVector, type Vector } from '../vector.ts';
 import { countIn, HostnameCounts } from './domains.ts';
 import type { TopologyGroup } from './topology.ts';
 import type { VariantContext } from './variant.ts';
@@ -101,7 +101,7 @@ export function surveyNodes(context: VariantContext, running: ReadonlyMap<string
     addTo(open.room, toVector(dimensions, node.held, sharedDisks.size), -1);
     for (const { id } of awaitedDaemons(node, arrived, daemons, input)) settle(open, residents.get(id) as Resident, 1);
     // A node that is over its allocatable in one resource still takes pods that ask for none of it.
-    open.room = open.room.map((amount) => Math.max(0, amount));
+    open.room = atLeastZero(open.room.slice());
     return open;
   });
 }

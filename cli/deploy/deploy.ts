@@ -5,6 +5,7 @@ import type { Clock } from '../../shared/base/clock.ts';
 import { InputError, LastingError, messageOf } from '../../shared/base/errors.ts';
 import { type Connect, DEFAULT_SETTINGS_FILE, withDeployment } from '../connect.ts';
 import type { Context } from '../context.ts';
+import type { Deployment } from '../deployment.ts';
 import { buildZip, readImageSource } from './artefacts.ts';
 import { assumedOutputs, buildImage, deployTemplate, deployZip } from './azure.ts';
 import { type Blueprint, chartValues } from './blueprint.ts';
@@ -12,6 +13,7 @@ import { Chart, readValuesFile } from './chart.ts';
 import { type DeployFlags, makesNodes } from './choices.ts';
 import { applyCrds } from './crds.ts';
 import { assertExportable, exportInstallation } from './export.ts';
+import { atRest } from './leave-active.ts';
 import { preview } from './preview.ts';
 import { awaitFunctions } from './probe.ts';
 import { type Outputs, writeInstallation } from './record.ts';
@@ -131,7 +133,13 @@ export async function deploy(
     if (flags.values) await chart.check(chartValues(blueprint, assumedOutputs(blueprint), 'IMAGE'));
     if (flags.whatIf) return await preview(shell, found, folder, chart);
     if (flags.export !== undefined) return await exportInstallation(shell, found, folder, chart, flags.export);
-    const outputs = await install(shell, found, folder, path, chart);
+    const connectNow = (): Promise<Deployment> => connect({ settings: path }, context);
+    const installNow = (): Promise<Outputs> => install(shell, found, folder, path, chart);
+    const running =
+      !shell.isDry && found.leavesActive && flags.keepNodes && found.group.app ? found.earlier : undefined;
+    // A colleague may have deployed it, from another machine.
+    if (running?.outputs) await writeInstallation(path, { choices: running.choices, outputs: running.outputs });
+    const outputs = await (running?.outputs ? atRest(shell, connectNow, installNow) : installNow());
     const reminders = [...leftToDo(blueprint, outputs)];
     if (blueprint.choices.image && flags.image === undefined)
       reminders.push(
@@ -141,7 +149,7 @@ export async function deploy(
     shell.step('Waiting until each function answers a message through its subscription');
     if (shell.isDry)
       return shell.note('Nothing was run or read. Names in capitals stand for what a real run finds out');
-    await withDeployment(connect({ settings: path }, context), (deployment) => awaitFunctions(deployment, reminders));
+    await withDeployment(connectNow(), (deployment) => awaitFunctions(deployment, reminders));
     const { cluster, mode } = blueprint.options;
     const next =
       mode === 'active' ? 'With a NodePool applied, prove it with joiner verify.' : 'Check it with joiner doctor.';

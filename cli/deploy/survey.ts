@@ -33,6 +33,8 @@ export interface Survey extends Order {
   target: Target;
   earlier: Earlier | undefined;
   hasRival: boolean;
+  /** Its functions act now, and are to stop. */
+  leavesActive: boolean;
 }
 
 /** Azure's record wins over the file, which a colleague's run may have made stale. */
@@ -83,7 +85,6 @@ function assertReadable({ cosmos }: OwnGroup): void {
 /** Outside the active mode nothing repairs, drains or deletes a node, and its finalizer stays. */
 async function assertNoNodeAbandoned(shell: Shell, earlier: Choices, blueprint: Blueprint): Promise<void> {
   const { options, settings, aks } = blueprint;
-  if (options.mode === 'active' || (earlier.settings.MODE ?? 'active') !== 'active') return;
   const group = earlier.settings.AZURE_NODE_RESOURCE_GROUP ?? aks?.nodeResourceGroup;
   const vms = await listVms(shell, { ...settings, AZURE_NODE_RESOURCE_GROUP: group });
   if (vms.length === 0) return;
@@ -127,12 +128,16 @@ export async function survey(shell: Shell, flags: DeployFlags, path: string): Pr
   assertSupported(shell, blueprint, group, flags.keepNodes);
   assertReadable(group);
   await checkRegions(shell, blueprint, group);
-  if (earlier && !flags.keepNodes) await assertNoNodeAbandoned(shell, earlier.choices, blueprint);
+  const leavesActive =
+    Boolean(earlier) &&
+    (earlier?.choices.settings.MODE ?? 'active') === 'active' &&
+    blueprint.options.mode !== 'active';
+  if (earlier && leavesActive && !flags.keepNodes) await assertNoNodeAbandoned(shell, earlier.choices, blueprint);
   const deployer = await signedInPrincipal(shell, subscriptionId);
   // An operator who is dropped could read the token, which never expires.
   const dropsOperator = findDropped(earlier?.choices, blueprint, deployer).operators.length > 0;
   if (flags.rotateToken || (dropsOperator && blueprint.tokens.length > 0 && flags.export === undefined)) {
     blueprint = drawBlueprint({ ...choices, tokenNumber: (choices.tokenNumber ?? 1) + 1 }, target, shell.isDry);
   }
-  return { blueprint, target, earlier, hasRival: rival !== undefined, group, deployer };
+  return { blueprint, target, earlier, hasRival: rival !== undefined, leavesActive, group, deployer };
 }

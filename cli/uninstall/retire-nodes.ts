@@ -6,9 +6,9 @@ import type { Clock } from '../../shared/base/clock.ts';
 import { LastingError } from '../../shared/base/errors.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
 import { secureRandom as random } from '../../shared/base/random.ts';
-import { SECOND } from '../../shared/base/time.ts';
 import { type Claim, isEnding, isStarting } from '../../shared/domain/claims/claim.ts';
 import type { Termination } from '../../shared/domain/claims/termination.ts';
+import { isTooOld } from '../../shared/domain/disruption/blocks.ts';
 import { nextToRetire } from '../../shared/domain/disruption/retirement.ts';
 import { toMessage } from '../../shared/events/envelope.ts';
 import { terminateClaim } from '../../shared/lifecycle/terminate.ts';
@@ -17,8 +17,10 @@ import type { Publisher } from '../../shared/ports/bus.ts';
 import type { Kubernetes } from '../../shared/ports/kubernetes.ts';
 import type { ItemStore } from '../../shared/ports/store.ts';
 import { Claims } from '../../shared/state/claims.ts';
+import { Cuts } from '../../shared/state/cuts.ts';
+import { readMoves } from '../../shared/state/moves.ts';
 import { createMetrics } from '../../shared/telemetry/metrics.ts';
-import { countOf } from '../output.ts';
+import { type Wait, waitUntilGone } from '../pause/wait-until-gone.ts';
 
 export interface Access {
   options: Options;
@@ -29,15 +31,7 @@ export interface Access {
   kubernetes: Kubernetes;
 }
 
-export interface Wait {
-  /** How long it may go on with nothing going. */
-  patience: number;
-  report(text: string): void;
-}
-
 export const PARALLEL_CALLS = 8;
-const LOOK_EVERY = 15 * SECOND;
-const MOST_NAMED = 5;
 const WHY: Termination = { reason: 'Uninstall', message: 'Joiner is being uninstalled' };
 
 function terminator({ options, clock, store, publisher, kubernetes }: Access): Parameters<typeof terminateClaim>[0] {
@@ -54,27 +48,6 @@ function terminator({ options, clock, store, publisher, kubernetes }: Access): P
         events.map((event) => toMessage(event, { cluster: options.cluster.name, now: clock.now(), random })),
       ),
   };
-}
-
-/** Asks `whatIsLeft` until it names nothing. `advice` goes in the error at the deadline. */
-export async function waitUntilGone(
-  clock: Clock,
-  { patience, report }: Wait,
-  { noun, advice }: { noun: string; advice: string },
-  whatIsLeft: () => Promise<string[]>,
-): Promise<void> {
-  let reported = 0;
-  let fewest = { count: Infinity, at: clock.now() };
-  for (let left = await whatIsLeft(); left.length > 0; left = await whatIsLeft()) {
-    const names = left.slice(0, MOST_NAMED).join(', ') + (left.length > MOST_NAMED ? ' and more' : '');
-    const text = `${countOf(left.length, noun)} (${names})`;
-    if (left.length < fewest.count) fewest = { count: left.length, at: clock.now() };
-    if (clock.now() >= fewest.at + patience)
-      throw new Error(`Gave up waiting for ${text}. ${advice} Then run this again.`);
-    if (left.length !== reported) report(`Waiting for ${text}`);
-    reported = left.length;
-    await clock.sleep(LOOK_EVERY);
-  }
 }
 
 /** Of every pool, as many as its budgets allow. NodeClaims with no pool share the default budget. */
@@ -98,6 +71,14 @@ function unlessNotServed(error: unknown): undefined {
   if (!(error instanceof LastingError && error.code === 'KubernetesKindNotServed')) throw error;
 }
 
+/** The sources of moves that the pause is yet to undo. Without a fresh view it cannot, and they are not waited for. */
+async function sourcesOfMoves(access: Access): Promise<string[]> {
+  const { moves } = await readMoves(access);
+  const view = moves.length > 0 ? await new Cuts(access).latest() : undefined;
+  if (!view || isTooOld(view, access.clock.now())) return [];
+  return moves.flatMap(({ sources }) => sources.map(({ claim }) => claim));
+}
+
 /** Has the functions remove every node, or with `keep` only those that are half made or half gone. */
 export async function retireNodes(access: Access, keep: boolean, wait: Wait): Promise<void> {
   const services = terminator(access);
@@ -105,9 +86,11 @@ export async function retireNodes(access: Access, keep: boolean, wait: Wait): Pr
   const advice =
     "Pools' budgets set the pace. joiner explain NODE says what holds a drain, and joiner dlq list what has failed.";
   await waitUntilGone(access.clock, wait, { noun: 'node', advice }, async () => {
+    // Read first, since the last step of a move begins to remove its replacements.
+    const moving = keep ? await sourcesOfMoves(access) : [];
     const going = (await services.claims.listLive()).filter((claim) => isEnding(claim) || mustGo(claim));
     const next = await nextOf(access, going);
     await inParallel(next, PARALLEL_CALLS, (claim) => terminateClaim(services, claim.name, WHY, mustGo));
-    return going.map(({ name }) => name);
+    return [...new Set([...going.map(({ name }) => name), ...moving])];
   });
 }

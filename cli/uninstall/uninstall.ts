@@ -13,10 +13,11 @@ import { type Installation, readInstallation } from '../deploy/record.ts';
 import { argv, Shell } from '../deploy/shell.ts';
 import { findTarget } from '../deploy/target.ts';
 import { countOf } from '../output.ts';
+import { type Wait, waitUntilGone } from '../pause/wait-until-gone.ts';
 import { quote } from '../quote.ts';
 import { deleteFunctionApp, hasFunctionApp, removeRoles } from './azure.ts';
 import { releaseCluster } from './release-cluster.ts';
-import { type Access, retireNodes, type Wait, waitUntilGone } from './retire-nodes.ts';
+import { type Access, retireNodes } from './retire-nodes.ts';
 
 export interface UninstallFlags extends DeploymentFlags {
   drainNodes?: boolean;

@@ -147,7 +147,7 @@ export function createHandler(services: Services): Handler {
     if (isActive) {
       await advanceMoves(run);
       await releaseStrays(run);
-      if (!run.withheld) await closeHeldNodes(run);
+      await closeHeldNodes(run);
     }
     for (let begun = 0; begun < MOST_MOVES_PER_WAKE; begun++) {
       run = await current(run);

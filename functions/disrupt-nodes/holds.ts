@@ -89,9 +89,9 @@ export async function releaseStrays({ services, ledger, store, fleet }: Disrupti
   );
 }
 
-/** Closes the outdated nodes whose turn it is but whose pods hold them back. */
-export async function closeHeldNodes({ services, store, fleet }: DisruptionRun): Promise<void> {
-  const closed = closuresOf(fleet);
+/** Closes the outdated nodes whose turn it is but whose pods hold them back. A pause opens them again. */
+export async function closeHeldNodes({ services, store, fleet, withheld }: DisruptionRun): Promise<void> {
+  const closed = withheld ? [] : closuresOf(fleet);
   const members = closed.flatMap(({ node }) => fleet.members.get(node) ?? []);
   const added = members.filter(({ closedAt }) => closedAt === undefined);
   if (added.length > 0 || closed.length !== store.state.closed.length) await store.write({ closed });
@@ -104,14 +104,15 @@ export async function closeHeldNodes({ services, store, fleet }: DisruptionRun):
 }
 
 /** While nodes are being replaced, the scheduler is asked to avoid those that go next, or their pods would move twice. */
-export async function markOutdatedNodes({ services, store, fleet }: DisruptionRun): Promise<void> {
+export async function markOutdatedNodes({ services, store, fleet, withheld }: DisruptionRun): Promise<void> {
   const renewing = store.state.moves.filter(({ reason }) => !isConsolidation(reason));
   const pools = new Set(renewing.flatMap(({ sources }) => sources.map(({ pool }) => pool)));
   const isMarked = ({ node }: ManagedNode): boolean => hasTaint(node, TaintKey.outdated);
   const members = [...fleet.members.values()].filter((member) => !isLeaving(member));
-  const due = members.filter((member) => member.outdated && pools.has(member.poolName) && !isMarked(member));
+  const isNext = ({ outdated }: ManagedNode): boolean => outdated !== undefined && !withheld;
+  const due = members.filter((member) => isNext(member) && pools.has(member.poolName) && !isMarked(member));
   await taintNodes(services, namesOf(due.slice(0, MOST_MARKED_AT_ONCE)), OUTDATED_TAINT);
-  const current = members.filter((member) => !member.outdated && isMarked(member)).slice(0, MOST_MARKED_AT_ONCE);
+  const current = members.filter((member) => !isNext(member) && isMarked(member)).slice(0, MOST_MARKED_AT_ONCE);
   await inParallel(namesOf(current), PARALLEL_CALLS, (name) =>
     changeTaints(services, name, without(TaintKey.outdated)),
   );

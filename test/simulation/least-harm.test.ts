@@ -1,5 +1,5 @@
 // What must happen does the least harm: rotation at a limit, a deleted pool, a deadline, and a workload that is unwell.
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, vi } from 'vitest';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Annotation, Label } from '../../shared/api/labels.ts';
 import { HOUR, MINUTE, SECOND } from '../../shared/base/time.ts';
@@ -15,13 +15,12 @@ const set = (name: string, replicas: number, cpu: string) =>
 
 /** Each group of objects comes once the one before has its nodes. */
 async function running(...groups: object[][]) {
-  const nodes = { podStartMs: 45 * SECOND };
-  const rig = startRig([], { isMetered: true, nodes });
+  const rig = startRig([], { isMetered: true, nodes: { podStartMs: 45 * SECOND } });
   for (const objects of groups) {
     rig.cluster.apply(objects);
     await rig.clock.advance(3 * MINUTE);
   }
-  return { rig, old: rig.vms(), nodes };
+  return { rig, old: rig.vms() };
 }
 
 async function expectHarmlessEnd(rig: Rig, old: string[], pods: number) {
@@ -105,6 +104,48 @@ describe('a drain that Joiner starts keeps services up', () => {
   it.each(held)('when the deadline of a repair overrides %s', async (_hold, objects) => {
     const { rig, old } = await running([...pool(), ...objects]);
     await rig.world.nodes.setCondition(old[0], { type: 'kubernetes.azure.com/NodeHealthy', status: 'False' });
+    await expectHarmlessEnd(rig, old, 2);
+  });
+});
+
+describe('an outdated node whose workload is unwell', () => {
+  const steady = (template = {}) => pool({ spec: { disruption: NEVER }, template });
+
+  /** The workload's new pods never become ready, until the result is called. */
+  function breakNewPods({ world: { nodes } }: Rig, app: string) {
+    const advance = nodes.advance.bind(nodes);
+    const spy = vi
+      .spyOn(nodes, 'advance')
+      .mockImplementation(async (kubelet, pod, step) =>
+        step === 'start' && pod.metadata.labels.app === app ? false : advance(kubelet, pod, step),
+      );
+    return () => spy.mockRestore();
+  }
+
+  it('waits for the sibling of a last ready pod before anything is bought', async () => {
+    const { rig, old } = await running([...steady(), set('db', 1, '3')]);
+    const mend = breakNewPods(rig, 'db');
+    rig.cluster.scale('default', 'db', 2);
+    await rig.clock.advance(3 * MINUTE);
+    rig.cluster.apply(steady(DRIFTED));
+    await rig.clock.advance(25 * MINUTE);
+    // The third is for the pod that is not ready.
+    expect([rig.launched.length, rig.vms()]).toEqual([3, expect.arrayContaining(old)]);
+    expect(await blocksTold(rig)).toContainEqual(expect.stringContaining('default/db'));
+    mend();
+    await rig.cluster.api.delete(Kinds.pod, { namespace: 'default', name: 'db-1' });
+    await expectHarmlessEnd(rig, old, 2);
+  });
+
+  it('is not tried again until the workload changes, and holds up no other node', async () => {
+    const { rig, old } = await running([...steady(), deployment('web', 1, '3')], [deployment('api', 1, '3')]);
+    const mend = breakNewPods(rig, 'web');
+    rig.cluster.apply(steady(DRIFTED));
+    await rig.clock.advance(45 * MINUTE);
+    expect([rig.launched.length, old.filter((name) => rig.vms().includes(name))]).toEqual([4, [old[0]]]);
+    expect(await blocksTold(rig)).toContainEqual(expect.stringMatching(/default\/web.*did not become ready/));
+    mend();
+    rig.cluster.apply([deployment('web', 1, '2900m')]);
     await expectHarmlessEnd(rig, old, 2);
   });
 });

@@ -15,12 +15,14 @@ import {
   firstPodBlock,
   hasReleasedPod,
   jobBlock,
+  lastOfSeveralBlock,
   lostWorkBlock,
   podBudgetBlock,
   protectedPodBlock,
   rolloutBlock,
 } from './pod-blocks.ts';
 import { scaleUpBlock } from './scale-up.ts';
+import { unwellBlock } from './unwell.ts';
 
 /** The forwarder speaks once a minute at least. */
 const MAX_CUT_AGE = 2 * MINUTE;
@@ -84,7 +86,7 @@ export function renewalHolds(node: NodeView, view: ClusterView, now: number, { o
   return present(
     protectedPodBlock(node, now),
     firstPodBlock(node, view, jobBlock),
-    !ownEvictions && podBudgetBlock(node, view),
+    !ownEvictions && (podBudgetBlock(node, view) ?? lastOfSeveralBlock(node, view)),
   );
 }
 
@@ -180,6 +182,7 @@ export function blocksOf(member: ManagedNode, reason: Reason, fleet: Fleet): Blo
     reason === 'Underutilized' && !isReady(node) && block('NotReady', 'it is not Ready'),
     demand.covered.has(claim.name) && block('PodsExpected', 'it still expects the pods that it was bought for'),
     reason === 'Underutilized' && scaleUpBlock(member, fleet),
+    unwellBlock(member, reason, fleet),
     timingBlock(member, reason, fleet),
     budgetBlock(member, reason, fleet),
   );

@@ -82,6 +82,8 @@ export const movesSchema = z.object({
   moves: z.array(moveSchema),
   setbacks: z.array(setbackSchema),
   closed: z.array(closureSchema),
+  /** The shapes whose successors did not become ready, how many times in a row, and until when their pods stay. */
+  unwell: z.array(z.object({ shape: z.string(), count: z.int().positive(), until: z.number() })).optional(),
   search: searchSchema.optional(),
   /** No move is made in stages until then. */
   stagingWait: z.object({ count: z.int().positive(), until: z.number() }).optional(),

@@ -25,6 +25,7 @@ import {
 import { podCountOf } from './pod-blocks.ts';
 import { plannedPlacements, recheck } from './recheck.ts';
 import { afterStoppingHalfWay, laterAfter, nextStage } from './stages.ts';
+import { patienceOf, withoutUnwell, withUnwell } from './unwell.ts';
 
 /** A decision that has not been bought by then is too old to buy. */
 const BUYING_TIMEOUT = 2 * MINUTE;
@@ -32,8 +33,6 @@ const BUYING_TIMEOUT = 2 * MINUTE;
 const WAITING_TIMEOUT = 20 * MINUTE;
 /** A failed check often passes a moment later, which is worth waiting for once replacements are paid for. */
 const DOUBT_PATIENCE = MINUTE;
-/** With no pod able to go for this long, its successors are not coming up. */
-const EVICTION_PATIENCE = 15 * MINUTE;
 /** A node that must go stops waiting for its pods once none has been able to go for this long. */
 const FORCED_PATIENCE = 2 * MINUTE;
 /** A drain may be blocked for ever, and the room that is kept for its pods must not be paid for that long. */
@@ -41,7 +40,7 @@ const DRAIN_PATIENCE = 10 * MINUTE;
 /** Time for the census to count a removed node out, and for its pods' new node to be bought. */
 const REFILL_WAIT = 5 * MINUTE;
 
-type Consequences = Pick<Moves, 'setbacks' | 'stagingWait'>;
+type Consequences = Pick<Moves, 'setbacks' | 'stagingWait' | 'unwell'>;
 
 export type Step =
   | { kind: 'wait' }
@@ -59,6 +58,8 @@ export type Step =
   | { kind: 'undo'; move: Move; why: Block; consequences: Consequences }
   | { kind: 'reopen' }
   | { kind: 'finish'; unusedClaims: string[]; consequences?: Consequences };
+
+type Undo = Extract<Step, { kind: 'undo' }>;
 
 export interface MoveFacts {
   fleet: Fleet;
@@ -80,7 +81,7 @@ export function stayingSources(move: Move, fleet: Fleet): ManagedNode[] {
 }
 
 /** With `isSetback`, the move has wasted a VM or an eviction, and its pools wait before the next. */
-export function undo(move: Move, why: Block, { facts: { state, now } }: Fleet, { isSetback = true } = {}): Step {
+export function undo(move: Move, why: Block, { facts: { state, now } }: Fleet, { isSetback = true } = {}): Undo {
   const isHalfWay = move.stage || (move.later && move.phase === 'evicting');
   const cause = `its last move was undone: ${why.message}`;
   const consequences = {
@@ -190,8 +191,17 @@ export function stepAfterEvicting(move: Move, left: SourcePods, fleet: Fleet): S
     const isOverdue = isStalled && now + longestGrace >= move.deadline;
     return isOverdue ? handOver(Math.max(move.deadline, now + longestGrace)) : undefined;
   }
-  if (stalledFor < EVICTION_PATIENCE) return undefined;
-  return undo(move, block('WorkloadDegraded', `${movable[0]?.shape.workload} could spare no more pods`), fleet);
+  return stalledFor < patienceOf(move, fleet.facts.state) ? undefined : giveUpOn(move, movable, fleet);
+}
+
+/** The workloads are held back and not the pool, whose other nodes may well go. */
+function giveUpOn(move: Move, stuck: SourcePods['movable'], fleet: Fleet): Step {
+  const { view, state, now } = fleet.facts;
+  const workloads = new Set<string | undefined>(stuck.map(({ shape }) => shape.workload));
+  const shapes = move.shapes.filter((id) => workloads.has(view.shapes[id]?.workload));
+  const why = block('WorkloadDegraded', `${stuck[0]?.shape.workload} could spare no more pods`);
+  const step = undo(move, why, fleet, { isSetback: shapes.length === 0 });
+  return { ...step, consequences: { ...step.consequences, unwell: withUnwell(state, shapes, now) } };
 }
 
 /** If the scheduler will not do what the planner expects, the same move would otherwise be made for ever. */
@@ -222,7 +232,11 @@ function whileDraining(move: Move, fleet: Fleet): Step {
   let { stagingWait } = state;
   if (move.later) stagingWait = afterStoppingHalfWay(state, now);
   else if (move.stage) stagingWait = undefined;
-  return { kind: 'finish', unusedClaims: [], consequences: { setbacks, stagingWait } };
+  return {
+    kind: 'finish',
+    unusedClaims: [],
+    consequences: { setbacks, stagingWait, unwell: withoutUnwell(state, move.shapes) },
+  };
 }
 
 /** The move lasts until a cut shows its sources open, or its nodes could be taken for another on a stale view. */
@@ -239,8 +253,10 @@ function whileUndoing(move: Move, { fleet, replacements }: MoveFacts): Step {
 export function nextStep(move: Move, facts: MoveFacts): Step {
   const { fleet, withheld } = facts;
   if (move.phase === 'undoing') return whileUndoing(move, facts);
+  // A pause may have come between its last step and the termination of its sources.
+  const isHandedOver = move.phase === 'draining' && stayingSources(move, fleet).length === 0;
+  if (withheld && !isHandedOver) return undo(move, block('Paused', withheld), fleet, { isSetback: false });
   if (move.phase === 'draining') return whileDraining(move, fleet);
-  if (withheld) return undo(move, block('Paused', withheld), fleet, { isSetback: false });
   if (move.phase === 'buying') return whileBuying(move, fleet);
   return move.phase === 'waiting' ? whileWaiting(move, facts) : whileEvicting(move, fleet);
 }

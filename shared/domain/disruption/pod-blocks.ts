@@ -140,6 +140,15 @@ export function downtimeBlock(node: NodeView, view: ClusterView): Block | undefi
   return undefined;
 }
 
+/** No move would take this pod, so none is begun. A lone pod is another matter, since it has no sibling to wait for. */
+export function lastOfSeveralBlock(node: NodeView, view: ClusterView): Block | undefined {
+  const last = servedOnlyBy(node, view).find((shape) => {
+    const { ready, unready } = podCountOf(shape.workload, view);
+    return ready === 1 && unready > 0 && !canSurge(shape, view);
+  });
+  return last && block('WorkloadDegraded', `it has the last ready pod of ${last.workload}, whose others are not ready`);
+}
+
 /** Whether one of its ready pods cannot be surged, and may have to wait for a sibling that is not ready. */
 export function awaitsSibling(node: NodeView, view: ClusterView): boolean {
   return workloadShapesIn(readyPodsOn(node), view).some(

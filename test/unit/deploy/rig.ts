@@ -132,9 +132,10 @@ export async function deployRig({ realTools = undefined as string | undefined, a
   // The functions that the probe reaches, with no forwarder to give them other work.
   const functions = operate({ objects: [] });
   functions.world.host.start();
+  const nextConnections = [];
   async function connect(flags) {
     parseOptions(await readSettingsFile(flags.settings));
-    return functions.deployment;
+    return nextConnections.shift() ?? functions.deployment;
   }
 
   async function joiner(register, args: string[], answer?: string) {
@@ -146,6 +147,7 @@ export async function deployRig({ realTools = undefined as string | undefined, a
 
   return {
     ...{ azure, cluster, tools, root, settings, env, clock, functions },
+    connectNextTo: (deployment) => nextConnections.push(deployment),
     /** Runs an export's steps, which use kubectl's current context. */
     install(folder: string) {
       for (const command of Object.values(cluster.commands))

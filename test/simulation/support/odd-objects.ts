@@ -4,17 +4,15 @@ import { VirtualWorld } from '../../../local/virtual-world.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
 import { HOUR, MINUTE, SECOND } from '../../../shared/base/time.ts';
 import { listAll } from '../../../shared/ports/kubernetes.ts';
+import { BATCH_ODDITIES } from './odd-batch.ts';
+import { isIn, longName, many, mapOf, oddPods } from './odd-parts.ts';
 import { aClass, aDeployment, aPool } from './workloads.ts';
 
 /** How much later than in the same run without the odd object the healthy pods may start. */
 const MARGIN = 20 * SECOND;
 const GIVE_UP_AFTER = 10 * MINUTE;
 
-const many = (count, make) => Array.from({ length: count }, (_, index) => make(index));
-const mapOf = (count, entry) => Object.fromEntries(many(count, entry));
-const longName = (index) => `${'a'.repeat(60)}.${'b'.repeat(60)}.example.com/name-${index}`;
-const isIn = (key, ...values) => ({ key, operator: 'In', values });
-const oddPods = (spec = {}, cpu = '100m', memory = '100Mi') => aDeployment('odd', 2, cpu, memory, spec);
+const required = (rule) => ({ requiredDuringSchedulingIgnoredDuringExecution: rule });
 const withResources = (resources, count = 1) =>
   oddPods({ containers: many(count, (index) => ({ name: `c${index}`, image: 'pause', resources })) });
 
@@ -56,7 +54,8 @@ function withVolume(terms) {
 
 /**
  * Each gives objects, or does something to the world. `upTo(n)` is between n / 10 and n, and `pick` chooses one.
- * `told` is a field that an event must name, if the object has to be set aside.
+ * `told` is a field that an event must name, if the object has to be set aside. One that `isFree` must
+ * have an event, and change no purchase.
  */
 export const ODDITIES = {
   'a quantity that overflows': ({ pick }) => {
@@ -112,7 +111,10 @@ export const ODDITIES = {
     const name = pick(['constructor', 'toString', 'valueOf']);
     return { objects: [withPodLabels({ [name]: name }, oddPods({ nodeSelector: pick([{}, { [name]: name }]) }))] };
   },
-  'a DaemonSet that fits nowhere': ({ pick }) => ({ objects: [asDaemonSet(oddPods({}, pick(['1000', '1e308'])))] }),
+  'a DaemonSet that fits nowhere': ({ pick }) => ({
+    objects: [asDaemonSet(oddPods({}, pick(['1000', '1e308'])))],
+    isFree: true,
+  }),
   'a large DaemonSet': ({ upTo }) => ({
     objects: [
       asDaemonSet(
@@ -173,6 +175,155 @@ export const ODDITIES = {
       },
     ],
   }),
+  ...BATCH_ODDITIES,
+  'a DaemonSet that fits only large sizes': ({ pick }) => ({
+    objects: [asDaemonSet(pick([oddPods({}, '50'), oddPods({}, '0', '300Gi')]))],
+    told: 'resources.requests',
+    isFree: true,
+  }),
+  'a DaemonSet with many rules': ({ pick, upTo }) => {
+    const key = (index) => `example.com/k${index}`;
+    const term = (index) => ({ topologyKey: key(index), labelSelector: { matchLabels: { app: 'none' } } });
+    const spec = pick([
+      { affinity: { podAntiAffinity: required(many(upTo(2000), term)) } },
+      {
+        affinity: {
+          nodeAffinity: required({
+            nodeSelectorTerms: many(upTo(2000), (index) => ({ matchExpressions: [isIn(key(index), 'v')] })),
+          }),
+        },
+      },
+      {
+        containers: [
+          { name: 'c', image: 'pause', resources: { limits: mapOf(upTo(2000), (index) => [key(index), '1']) } },
+        ],
+      },
+    ]);
+    return { objects: [asDaemonSet(oddPods(spec))] };
+  },
+  'a DaemonSet whose pods never start': ({ pick }) => ({
+    objects: [
+      asDaemonSet(
+        oddPods(
+          pick([
+            { schedulingGates: [{ name: 'example.com/never' }] },
+            { schedulerName: 'absent' },
+            { volumes: [{ name: 'data', persistentVolumeClaim: { claimName: 'absent' } }] },
+            { resourceClaims: [{ name: 'gpu', resourceClaimTemplateName: 'absent' }] },
+          ]),
+        ),
+      ),
+    ],
+  }),
+  'many values of an open label': ({ upTo }) => {
+    const [pool, pods] = oddPool({ requirements: [{ key: 'example.com/rack', operator: 'Exists' }] });
+    const values = many(upTo(20_000), (index) => `r${index}`);
+    Object.assign(pods.spec.template.spec, {
+      affinity: {
+        nodeAffinity: required({ nodeSelectorTerms: [{ matchExpressions: [isIn('example.com/rack', ...values)] }] }),
+      },
+      topologySpreadConstraints: [
+        {
+          topologyKey: 'example.com/rack',
+          maxSkew: 1,
+          whenUnsatisfiable: 'DoNotSchedule',
+          labelSelector: pods.spec.selector,
+        },
+      ],
+    });
+    return { objects: [pool, pods] };
+  },
+  'a pod with vast numbers': ({ pick }) => {
+    const spread = {
+      topologyKey: 'kubernetes.io/hostname',
+      whenUnsatisfiable: 'DoNotSchedule',
+      labelSelector: { matchLabels: { app: 'odd' } },
+    };
+    const bound = { key: 'karpenter.azure.com/sku-cpu', operator: pick(['Gt', 'Lt']), values: ['9223372036854775807'] };
+    const spec = pick([
+      { topologySpreadConstraints: [{ ...spread, maxSkew: 1, minDomains: 2 ** 31 - 1 }] },
+      { affinity: { nodeAffinity: required({ nodeSelectorTerms: [{ matchExpressions: [bound] }] }) } },
+      { terminationGracePeriodSeconds: 2 ** 62, activeDeadlineSeconds: 2 ** 31 - 1 },
+      { tolerations: [{ operator: 'Exists', effect: 'NoExecute', tolerationSeconds: -(2 ** 62) }] },
+      { overhead: { cpu: '1e308' } },
+    ]);
+    return { objects: [oddPods(spec)] };
+  },
+  'a pod with long references': ({ pick, upTo }) => {
+    const name = 'é'.repeat(upTo(200_000));
+    const { template } = oddPods().spec;
+    const owner = { apiVersion: 'example.com/v1', kind: 'Odd', name, uid: 'odd', controller: true };
+    const [metadata, spec] = pick([
+      [{ ownerReferences: [owner] }, {}],
+      [{ annotations: { 'scheduling.k8s.io/group-name': name.slice(0, 100_000) } }, {}],
+      [
+        {},
+        { volumes: many(3, (index) => ({ name: `v${index}`, persistentVolumeClaim: { claimName: index + name } })) },
+      ],
+    ]);
+    return {
+      objects: [
+        {
+          apiVersion: 'v1',
+          kind: 'Pod',
+          metadata: { name: 'odd', namespace: 'default', ...metadata },
+          spec: { ...template.spec, ...spec },
+        },
+      ],
+    };
+  },
+  'an overlay with vast numbers': ({ pick }) => {
+    const spec = pick([
+      { price: pick(['0', '9'.repeat(60)]) },
+      { priceAdjustment: pick(['-100%', `+${'9'.repeat(60)}%`, `-${'9'.repeat(60)}`]) },
+      { capacity: { 'example.com/dongle': pick(['1e308', '1n']) } },
+      { capacity: mapOf(2000, (index) => [`example.com/r${index}`, '1']) },
+    ]);
+    const requirements = [isIn('karpenter.azure.com/sku-family', 'E')];
+    return {
+      objects: [
+        {
+          apiVersion: 'karpenter.sh/v1alpha1',
+          kind: 'NodeOverlay',
+          metadata: { name: 'odd' },
+          spec: { requirements, ...spec },
+        },
+      ],
+    };
+  },
+  'a node with vast numbers': ({ pick, upTo }) => {
+    const amounts = { cpu: pick(['1e308', '1n']), memory: '8Ei', pods: '9223372036854775807' };
+    const labels = mapOf(pick([1, upTo(4000)]), (index) => [longName(index), 'x']);
+    const spec = { taints: [{ key: 'example.com/odd', effect: 'NoSchedule' }] };
+    const status = { capacity: amounts, allocatable: amounts, conditions: [{ type: 'Ready', status: 'True' }] };
+    return { objects: [{ apiVersion: 'v1', kind: 'Node', metadata: { name: 'odd', labels }, spec, status }] };
+  },
+  'a storage class with many zones': ({ upTo, pick }) => {
+    const values = many(upTo(30_000), (index) => `zone-${index}`);
+    const volumeClaimTemplate = { spec: { storageClassName: 'odd', accessModes: ['ReadWriteOnce'] } };
+    const storageClass = {
+      apiVersion: 'storage.k8s.io/v1',
+      kind: 'StorageClass',
+      metadata: { name: 'odd' },
+      provisioner: pick(['disk.csi.azure.com', 'kubernetes.io/no-provisioner']),
+      volumeBindingMode: 'WaitForFirstConsumer',
+      allowedTopologies: [{ matchLabelExpressions: [{ key: 'topology.kubernetes.io/zone', values }] }],
+    };
+    const volumes = many(upTo(300), (index) => ({ name: `v${index}`, ephemeral: { volumeClaimTemplate } }));
+    return { objects: [storageClass, oddPods({ volumes })] };
+  },
+  'a corrupt cut': ({ pick }) => ({
+    isLate: true,
+    async act(world) {
+      const { store } = world;
+      const { container, etag: _etag, ...item } = store.items().find(({ kind }) => kind === 'cut-part');
+      await store.upsert(container, {
+        ...item,
+        value: { ...item.value, payload: pick(['', 'AAAA', item.value.payload.slice(0, -40)]) },
+      });
+      world.restartFunctions();
+    },
+  }),
   'a damaged item': ({ pick }) => ({
     isLate: true,
     async act({ store }) {
@@ -216,11 +367,16 @@ async function run(seed, { objects = [], act = undefined } = {}, isLate = false)
   waits.push(await waitFor('second', 8));
   const events = (await listAll(cluster.api, Kinds.event)).filter(({ reason }) => reason === 'SetAside');
   const skipped = (await world.services.cuts.latest())?.skipped ?? [];
+  const sizes = world.azure
+    .inventory()
+    .vms.map(({ size }) => size)
+    .sort()
+    .join(', ');
   world.host.stop();
-  return { waits, events, skipped, deadLetters: world.broker.deadLetters().length };
+  return { waits, sizes, events, skipped, deadLetters: world.broker.deadLetters().length };
 }
 
-const healthyWaits = new Map();
+const healthyRuns = new Map();
 
 export async function tryOddObject(seed) {
   const random = seededRandom(`odd-${seed}`);
@@ -230,15 +386,22 @@ export async function tryOddObject(seed) {
   const kind = kinds[seed % kinds.length];
   const oddity = ODDITIES[kind]({ pick, upTo });
   const worldSeed = random.below(3);
-  if (!healthyWaits.has(worldSeed)) healthyWaits.set(worldSeed, (await run(worldSeed)).waits);
-  const { waits, events, skipped, deadLetters } = await run(worldSeed, oddity, oddity.isLate ?? pick([false, true]));
+  if (!healthyRuns.has(worldSeed)) healthyRuns.set(worldSeed, await run(worldSeed));
+  const healthy = healthyRuns.get(worldSeed);
+  const { waits, sizes, events, skipped, deadLetters } = await run(
+    worldSeed,
+    oddity,
+    oddity.isLate ?? pick([false, true]),
+  );
 
   const violations = [];
   for (const [wave, wait] of waits.entries()) {
-    const usual = healthyWaits.get(worldSeed)[wave];
+    const usual = healthy.waits[wave];
     if (wait > Math.min(usual + MARGIN, GIVE_UP_AFTER / 2))
       violations.push(`wave ${wave + 1} waited ${wait / SECOND} s, not ${usual / SECOND}`);
   }
+  if (oddity.isFree && sizes !== healthy.sizes) violations.push(`it bought ${sizes}, not ${healthy.sizes}`);
+  if (oddity.isFree && events.length === 0) violations.push('no event names it');
   if (deadLetters > 0) violations.push(`${deadLetters} messages were dead-lettered`);
   const untold = skipped.filter(({ name }) => !events.some(({ involvedObject }) => name.endsWith(involvedObject.name)));
   if (untold.length > 0) violations.push(`no event tells that ${untold[0].kind} ${untold[0].name} was set aside`);

@@ -1,11 +1,14 @@
 import { stableHash } from '../../shared/base/hash.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
+import { SECOND } from '../../shared/base/time.ts';
 import type { Claim } from '../../shared/domain/claims/claim.ts';
+import { launchableWithin, withoutIdleSlots } from '../../shared/domain/claims/ledger.ts';
 import type { Termination } from '../../shared/domain/claims/termination.ts';
 import { replan } from '../../shared/domain/claims/transitions.ts';
 import { withoutGangs } from '../../shared/domain/demand/batch/gang-demand.ts';
 import { planAll, type WholePlan } from '../../shared/domain/demand/batch/plan-all.ts';
 import { joined, NO_PLAN } from '../../shared/domain/demand/batch/stages.ts';
+import { withLabelTurns } from '../../shared/domain/demand/label-turns.ts';
 import { ordersFor } from '../../shared/domain/demand/orders.ts';
 import { claimsToRegroup, isBooting } from '../../shared/domain/demand/regroup-jobs.ts';
 import { reviewStalls, type Stalls, withStalls } from '../../shared/domain/demand/stalled-pods.ts';
@@ -25,6 +28,8 @@ import { reviewGangs } from './review-gangs.ts';
 import { removeUnusedNodes, reviewLaunches } from './review-launches.ts';
 
 const PARALLEL_WRITES = 16;
+/** Launches queue, and the next pod must not wait behind a buffer. The rest of its nodes are left to later plans. */
+const BUFFER_QUEUE = 10 * SECOND;
 const OBSERVING = 'Joiner only observes';
 const PAUSED = 'launches are paused';
 const NO_PURCHASE: Purchase = { claims: [], refused: [] };
@@ -103,7 +108,7 @@ async function regroupJobs(services: Services, situation: Situation, planned: Pl
 }
 
 function planFor(situation: Situation, planInput: PlanInput, stalls: Stalls, now: number): Plan {
-  const input = withStalls(planInput, stalls, now);
+  const input = withLabelTurns(withStalls(planInput, stalls, now), now);
   const planned = totalCount(input.demand) > 0 ? planWithProbes(input, situation.growable.probes) : NO_PLAN;
   const forParked = planned.nodes.length === 0 ? inputForParkedPods(situation, now) : undefined;
   if (!forParked) return planned;
@@ -153,9 +158,9 @@ export async function planRound(services: Services): Promise<Round | undefined> 
   const fields = { event: 'plan', pendingPods: pods, nodes, costPerHour: withBuffers.costPerHour, withheld };
   services.log.info(fields, `Planned ${nodes} nodes for ${pods} pods`);
   if (withheld) return { ...round, withheld };
-  const orders = [
-    ...ordersFor(planned.nodes, 'pending-pods', view, classes),
-    ...ordersFor(buffers.plan.nodes, 'buffer', view, classes),
-  ];
+  const urgent = ordersFor(planned.nodes, 'pending-pods', view, classes);
+  const spare = ordersFor(buffers.plan.nodes, 'buffer', view, classes);
+  const slots = withoutIdleSlots(ledger.stored.value, ledger.active);
+  const orders = [...urgent, ...launchableWithin(BUFFER_QUEUE, spare, urgent, slots, services.clock.now())];
   return { ...round, purchase: await services.purchasing.buy(ledger, orders, growable.limits) };
 }

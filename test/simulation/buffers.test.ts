@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { ForeignKinds } from '../../shared/api/foreign-kinds.ts';
 import { buffer, podTemplate } from '../support/batch-objects.ts';
-import { conditionOf, isIn, nodeClass, pool, runningWorld } from '../support/claim-world.ts';
+import { ClaimWorld, conditionOf, isIn, nodeClass, pool, runningWorld } from '../support/claim-world.ts';
 import { aDeployment, aPool } from './support/workloads.ts';
 
 const REF = { name: 'spare', namespace: 'default' };
@@ -108,4 +108,13 @@ describe('a CapacityBuffer', () => {
     expect(await reasonOf(world, 'Provisioning')).toBe('BufferEmpty');
     expect((await read(world)).status).toMatchObject({ podTemplateRef: { name: 'one' }, replicas: 0 });
   });
+});
+
+it('keeps no pod waiting to launch behind the nodes of a large buffer', async () => {
+  const spare = buffer({ podTemplateRef: { name: 'spare' }, replicas: 200 });
+  const world = new ClaimWorld([nodeClass(), pool(), podTemplate('spare', '3'), spare]);
+  await world.pass(0.25);
+  const slots = (await world.claims.listLive()).map(({ notBefore }) => notBefore - world.clock.now());
+  expect(slots.length).toBeGreaterThan(50);
+  expect(Math.max(...slots)).toBeLessThan(15_000);
 });

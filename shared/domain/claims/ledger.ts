@@ -136,6 +136,22 @@ export function withoutIdleSlots(ledger: Ledger, active: readonly Claim[]): Ledg
   return { ...ledger, nextSlot: Math.min(ledger.nextSlot, end) };
 }
 
+/** As many of the first orders as can launch within `wait`, behind those that come `before`. */
+export function launchableWithin(
+  wait: number,
+  orders: readonly Order[],
+  before: readonly Order[],
+  ledger: Ledger,
+  now: number,
+): Order[] {
+  const firstSlot = Math.max(ledger.nextSlot, now - LAUNCH_BURST * LAUNCH_GAP);
+  let slots = (now + wait - firstSlot) / LAUNCH_GAP - before.reduce((sum, order) => sum + slotsOf(order), 0);
+  return orders.filter((order) => {
+    slots -= slotsOf(order);
+    return slots >= 0;
+  });
+}
+
 export function addCommit(
   ledger: Ledger,
   orders: readonly Order[],

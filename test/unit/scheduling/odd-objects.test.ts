@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { withLabelTurns } from '../../../shared/domain/demand/label-turns.ts';
 import { withLearnedLabels } from '../../../shared/domain/planner/node-labels.ts';
 import { customLabellings } from '../../../shared/domain/planner/offers/custom-labels.ts';
 import { startDraft } from '../../../shared/domain/planner/placing/draft.ts';
@@ -135,6 +136,19 @@ describe('one extreme pod', () => {
     expect(planned([odd(17), web]).unplaced).toEqual([
       { shape: 'odd', count: 1, reason: expect.stringContaining('17 values of topologyKey') },
     ]);
+  });
+
+  it('takes turns with hundreds of others that each ask for their own value of an open label', () => {
+    const teams = (count) => many(count, (index) => pods(`t${index}`, 1, 1, { nodeSelector: { team: `t${index}` } }));
+    const inputFor = (count) => inputOf([...teams(count), web], { pools: [open('team')] });
+    const [few, input] = [inputFor(128), inputFor(200)];
+    expect(withLabelTurns(few, 0)).toBe(few);
+    const { nodes, unplaced } = plan(withLabelTurns(input, 0));
+    expect([nodes.some(({ pods }) => pods.web), unplaced.length]).toEqual([true, 72]);
+    const waitsIn = (turn, id) => withLabelTurns(input, turn).shapes[id].blocked !== undefined;
+    expect(unplaced.slice(0, 10).filter(({ shape }) => many(20, Number).every((turn) => waitsIn(turn, shape)))).toEqual(
+      [],
+    );
   });
 
   it('is spread over several open labels without trying every combination', () => {

@@ -19,7 +19,7 @@ const MOST_PER_SHAPE = 128;
 /** The values that each open key may take. Undefined leaves the label off. */
 type Choices = [key: string, values: (string | undefined)[]][];
 
-function openKeys({ requirements, labels, instanceTypes }: PoolTemplate): string[] {
+export function openKeys({ requirements, labels, instanceTypes }: PoolTemplate): string[] {
   const carries = (owner: { labels: Labels }, key: string): boolean => labelOf(owner.labels, key) !== undefined;
   return [...new Set(requirements.map(({ key }) => key))].filter(
     (key) =>
@@ -41,6 +41,18 @@ function* alternativesOf(shape: PodShape): Generator<Selector> {
 
 function topologyKeysOf({ spread = [], affinity = [], antiAffinity = [] }: PodShape): string[] {
   return [...spread, ...affinity, ...antiAffinity].map(({ topologyKey }) => topologyKey);
+}
+
+/** What a shape asks of these open keys, and about how many labellings that adds. */
+export function labelAskOf(shape: PodShape, keys: ReadonlySet<string>): { key: string; labellings: number } {
+  const alternatives = [...alternativesOf(shape)]
+    .map((selector) => selector.filter(({ key }) => keys.has(key)))
+    .filter((selector) => selector.length > 0);
+  const spreadOver = topologyKeysOf(shape).filter((key) => keys.has(key));
+  return {
+    key: JSON.stringify([alternatives, spreadOver]),
+    labellings: spreadOver.length > 0 ? MOST_PER_SHAPE : Math.min(LEAST_PER_SHAPE, alternatives.length),
+  };
 }
 
 function valuesNamedBy({ operator, values = [] }: Requirement): string[] {

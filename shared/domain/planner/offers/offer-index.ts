@@ -215,6 +215,8 @@ export class OfferIndex {
 const INDEXES_PER_CATALOGUE = 16;
 /** An index that has met this many different rules is dropped, so that a long-lived process stays small. */
 const MAX_SETS = 4000;
+/** Open labels make indexes large, and each plan's a different one. */
+const MAX_KEPT_OFFERS = 400_000;
 
 const indexes = new WeakMap<object, Map<string, OfferIndex>>();
 const catalogueIds = new WeakMap<object, number>();
@@ -240,6 +242,7 @@ export function offerIndexFor(input: PlanInput, shapes: readonly PodShape[]): Of
   });
   const kept = remembered(indexes, catalogue, () => new Map<string, OfferIndex>());
   if ((kept.get(key)?.sets.count ?? 0) > MAX_SETS) kept.delete(key);
-  if (!kept.has(key) && kept.size >= INDEXES_PER_CATALOGUE) kept.clear();
+  const keptOffers = [...kept.values()].reduce((sum, { sets }) => sum + sets.offers.length, 0);
+  if (!kept.has(key) && (kept.size >= INDEXES_PER_CATALOGUE || keptOffers > MAX_KEPT_OFFERS)) kept.clear();
   return remembered(kept, key, () => new OfferIndex(terms));
 }

@@ -99,13 +99,20 @@ function binTypesFor(items: Item[], headroom: Headroom | undefined, mostCost: nu
     .filter(({ cost }) => cost <= mostCost)
     .sort((first, second) => first.index - second.index);
   const binTypes: BinType[] = [];
+  const bySet = sets.map((set) => ({ set, within: [] as BinType[] }));
   for (const offer of offers) {
     const { cost, room } = offer;
+    const holders = bySet.filter(({ set }) => set.has(offer));
+    // One that beats it is in all of those sets, so the shortest list will do.
+    const rivals = holders.reduce((least, { within }) => (within.length < least.length ? within : least), binTypes);
     const isBeatenBy = (other: BinType): boolean =>
-      fits(room, other.room) && sets.every((set) => !set.has(offer) || set.has(other.offer));
-    if (sets.length > 1 && binTypes.some(isBeatenBy)) continue;
+      fits(room, other.room) && holders.every(({ set }) => set.has(other.offer));
+    if (sets.length > 1 && rivals.some(isBeatenBy)) continue;
     const takes = items.map((item) => item.offers.has(offer) && fits(item.size, room));
-    if (takes.includes(true)) binTypes.push({ offer, cost, room, takes });
+    if (!takes.includes(true)) continue;
+    const binType = { offer, cost, room, takes };
+    binTypes.push(binType);
+    for (const { within } of holders) within.push(binType);
   }
   return binTypes;
 }

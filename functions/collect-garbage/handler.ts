@@ -25,7 +25,11 @@ export function createHandler(services: Services): Handler {
     // Each sweep runs whatever became of the others, so that an outage of ARM does not stop those that need no ARM.
     const attempt = <T>(sweep: Promise<T>): Promise<T | undefined> =>
       sweep.catch((error: unknown) => void failures.push(error));
-    const live = await purchasing.takeCensus();
+    const live = await attempt(purchasing.takeCensus());
+    // Waking comes first and needs no census: a deletion whose message was lost is billed until then.
+    const view = await attempt(cuts.latest());
+    await attempt(resumeStalled(services, live ?? (await services.claims.listActive()), view));
+    if (!live) throw failures[0];
     const strays = await attempt(reconcileVms(services, live));
     if (mayHaveLeftovers(live) || strays) {
       const loose = await attempt(collectAttachments(services, live));
@@ -33,9 +37,7 @@ export function createHandler(services: Services): Handler {
       last.sweptAt = clock.now();
       if (strays || loose || failures.length > 0) last.busyAt = clock.now();
     }
-    const view = await attempt(cuts.latest());
     await attempt(collectNodes(services, live, view));
-    await attempt(resumeStalled(services, live, view));
     if (failures.length > 0) throw failures[0];
   }
 

@@ -10,9 +10,8 @@ import { listAll } from '../../shared/ports/kubernetes.ts';
 import { gang } from '../support/batch-objects.ts';
 import { nodeClass, pool } from '../support/claim-world.ts';
 
-const SEEDS = Array.from({ length: Number(process.env.GANG_SEEDS ?? 2) }, (_, at) => at + 1);
-/** At 0.2, deleting a VM can itself take over 20 minutes, however soon it was released. */
-const RATES = [0.03, 0.1];
+const SEEDS = Array.from({ length: Number(process.env.GANG_SEEDS ?? 3) }, (_, at) => at + 1);
+const RATES = [0.03, 0.1, 0.2];
 const LOOK_EVERY = 15 * SECOND;
 
 /** The longest, in minutes, that any VM stood with none of the gang's pods on it. It reads none of Joiner's records. */

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { namespaceOf } from '../api/core/fields.ts';
 import { hasKubelet, type Node } from '../api/core/node.ts';
-import type { Pod } from '../api/core/pod.ts';
+import { claimNameOf, type Pod } from '../api/core/pod.ts';
 import { persistentVolumeClaimSchema } from '../api/core/storage.ts';
 import { Kinds } from '../api/kinds.ts';
 import { Annotation, Label } from '../api/labels.ts';
@@ -66,8 +66,8 @@ async function countAttachedVolumes({ kubernetes }: Services, node: string, stay
     .filter(({ nodeName }) => nodeName === node);
   if (attached.length === 0) return 0;
   const claims = staying.flatMap(({ metadata, spec }) =>
-    (spec.volumes ?? []).flatMap(({ name, persistentVolumeClaim, ephemeral }) => {
-      const claimName = ephemeral ? `${metadata.name}-${name}` : persistentVolumeClaim?.claimName;
+    (spec.volumes ?? []).flatMap((volume) => {
+      const claimName = claimNameOf(volume, metadata.name);
       return claimName ? [{ name: claimName, namespace: namespaceOf(metadata) }] : [];
     }),
   );

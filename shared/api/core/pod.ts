@@ -63,6 +63,11 @@ const volumeSchema = z.object({
 });
 export type Volume = z.infer<typeof volumeSchema>;
 
+/** The PersistentVolumeClaim that the pod's volume uses. An ephemeral volume's is named after both. */
+export function claimNameOf({ name, persistentVolumeClaim, ephemeral }: Volume, podName: string): string | undefined {
+  return ephemeral ? `${podName}-${name}` : persistentVolumeClaim?.claimName;
+}
+
 export const podSpecSchema = z.object({
   nodeName: optional(textSchema),
   schedulerName: optional(textSchema),

@@ -2,7 +2,7 @@
 // meanwhile. That can take minutes, and until Kubernetes 1.35 only the volume claim tells which node it picked.
 import { z } from 'zod';
 import { namespaceOf } from '../../api/core/fields.ts';
-import { type Pod, podSchema } from '../../api/core/pod.ts';
+import { claimNameOf, type Pod, podSchema } from '../../api/core/pod.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { inParallel } from '../../base/parallel.ts';
 import { type Kubernetes, listAll } from '../../ports/kubernetes.ts';
@@ -16,8 +16,8 @@ export async function assumedPods(kubernetes: Kubernetes, node: string): Promise
   const unbound = await listAll(kubernetes, Kinds.pod, { fieldSelector: 'spec.nodeName=', cached: true });
   const pods = unbound.flatMap((object) => podSchema.safeParse(object).data ?? []);
   const picked = await inParallel(pods, Infinity, async (pod) => {
-    for (const { name, persistentVolumeClaim, ephemeral } of pod.spec.volumes ?? []) {
-      const claim = persistentVolumeClaim?.claimName ?? (ephemeral && `${pod.metadata.name}-${name}`);
+    for (const volume of pod.spec.volumes ?? []) {
+      const claim = claimNameOf(volume, pod.metadata.name);
       if (!claim) continue;
       const ref = { name: claim, namespace: namespaceOf(pod.metadata) };
       const object = await trafficTo(kubernetes).lists(() => kubernetes.get(Kinds.persistentVolumeClaim, ref));

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { nodeSelectorSchema } from '../../api/core/affinity.ts';
 import { namespaceOf } from '../../api/core/fields.ts';
 import type { Node } from '../../api/core/node.ts';
-import type { Pod } from '../../api/core/pod.ts';
+import { claimNameOf, type Pod } from '../../api/core/pod.ts';
 import { csiNodeSchema } from '../../api/core/storage.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { meetsNodeTerms } from '../../domain/binding/node-room.ts';
@@ -54,10 +54,10 @@ export class VolumeChecks {
   async reserve(pod: Pod): Promise<'reserved' | 'elsewhere' | 'for the scheduler'> {
     if (attachments(pod) === 0) return 'reserved';
     const drivers: string[] = [];
-    for (const { name, persistentVolumeClaim, ephemeral } of pod.spec.volumes ?? []) {
-      const claim = persistentVolumeClaim?.claimName ?? (ephemeral && `${pod.metadata.name}-${name}`);
+    for (const use of pod.spec.volumes ?? []) {
+      const claim = claimNameOf(use, pod.metadata.name);
       if (claim === undefined) continue;
-      const volume = await this.#volumeOf(pod, claim, Boolean(ephemeral));
+      const volume = await this.#volumeOf(pod, claim, Boolean(use.ephemeral));
       if (!volume) return 'for the scheduler';
       const required = volume.spec.nodeAffinity?.required;
       if (required && !meetsNodeTerms(toNodeTerms(required), this.#node.metadata.labels ?? {})) return 'elsewhere';

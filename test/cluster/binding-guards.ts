@@ -1,3 +1,4 @@
+// A case for each guard of a binding, with the source that holds it.
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Label } from '../../shared/api/labels.ts';
 import { MINUTE } from '../../shared/base/time.ts';

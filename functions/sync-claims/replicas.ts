@@ -3,6 +3,7 @@ import { Label } from '../../shared/api/labels.ts';
 import { type Claim, isEnding, PHASES } from '../../shared/domain/claims/claim.ts';
 import { parseVmName } from '../../shared/domain/claims/names.ts';
 import { movablePods } from '../../shared/domain/demand/existing-nodes.ts';
+import { firstPodBlock, lostWorkBlock } from '../../shared/domain/disruption/pod-blocks.ts';
 import type { ClusterView, NodeView } from '../../shared/domain/model/cluster-view.ts';
 import { totalCount } from '../../shared/domain/model/resources.ts';
 
@@ -38,18 +39,21 @@ export function replicasOf(
   return [...members.values()].filter(({ claim }) => !claim?.replaces?.some(isStillThere));
 }
 
-/** Those `chosen` already, then the least launched, the unprotected and the emptiest. */
+/** Those `chosen` already, then the least launched, the unprotected, those with no work to lose, and the emptiest. */
 export function surplusOf(
   members: readonly Replica[],
   replicas: number,
   chosen: readonly string[],
-  { shapes, takenAt }: ClusterView,
+  view: ClusterView,
 ): string[] {
+  const { shapes, takenAt } = view;
   const ranked = members.flatMap(({ name, claim, node }) => {
     if (!claim) return [];
     const isProtected = node?.doNotDisrupt || (node?.protectedBy?.until ?? 0) > takenAt;
     const pods = node ? totalCount(movablePods(node, shapes)) : 0;
-    return { name, rank: [chosen.includes(name) ? 0 : 1, PHASES.indexOf(claim.phase), isProtected ? 1 : 0, pods] };
+    const losesWork = node && firstPodBlock(node, view, lostWorkBlock);
+    const harm = [isProtected ? 1 : 0, losesWork ? 1 : 0, pods];
+    return { name, rank: [chosen.includes(name) ? 0 : 1, PHASES.indexOf(claim.phase), ...harm] };
   });
   const compare = (a: number[], b: number[]): number | undefined =>
     a.map((value, at) => value - (b[at] ?? 0)).find((difference) => difference !== 0);

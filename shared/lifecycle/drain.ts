@@ -10,7 +10,7 @@ import { inParallel } from '../base/parallel.ts';
 import { MINUTE, SECOND, toTimestamp } from '../base/time.ts';
 import { evictPod, podsOn, pointerTo } from '../cluster/evict.ts';
 import { patchNode } from '../cluster/patch-node.ts';
-import { isOwnChoice } from '../domain/claims/termination.ts';
+import { isOwnChoice, letsJobsFinish } from '../domain/claims/termination.ts';
 import type { DrainProgress } from '../domain/claims/transitions.ts';
 import {
   DISRUPTED_TAINT,
@@ -19,6 +19,8 @@ import {
   lastToGo,
   nextDrainStep,
 } from '../domain/disruption/drain-step.ts';
+import { jobBlock } from '../domain/disruption/pod-blocks.ts';
+import { shapeFieldsOf } from '../domain/view/shape-of.ts';
 import { listAll } from '../ports/kubernetes.ts';
 import type { Services } from '../services/services.ts';
 import { paceDrain } from './pace-drain.ts';
@@ -84,10 +86,12 @@ async function reportBlocks(
   node: Node,
   held: readonly Pod[],
   blocked: readonly Pod[],
+  jobs: readonly Pod[] = [],
 ): Promise<void> {
   const nameOf = ({ metadata }: Pod): string => `${namespaceOf(metadata)}/${metadata.name}`;
   const blocks = [
     ...held.slice(0, 1).map((pod) => `${nameOf(pod)} has karpenter.sh/do-not-disrupt`),
+    ...jobs.slice(0, 1).map((pod) => `${nameOf(pod)} runs to completion, and has not finished`),
     ...blocked.slice(0, 1).map((pod) => `a PodDisruptionBudget or an admission rule keeps ${nameOf(pod)}`),
   ];
   if (blocks.length > 0)
@@ -169,13 +173,12 @@ export async function drain(services: Services, found: Node, why: Why): Promise<
   const step = nextDrainStep(pods, why.deadline, clock.now(), since);
   const labels = step.isServing ? undefined : { [Label.excludeFromLoadBalancers]: 'joiner' };
   const node = await patchNode(kubernetes, tainted, () => ({ labels }));
-  const isPaced = isOwnChoice(why);
-  const evict = isPaced
-    ? await paceDrain(services, step.evict, { ...why, node: found.metadata.name, since })
-    : step.evict;
+  const jobs = letsJobsFinish(why) ? step.evict.filter((pod) => jobBlock(shapeFieldsOf(pod))) : [];
+  const free = step.evict.filter((pod) => !jobs.includes(pod));
+  const evict = isOwnChoice(why) ? await paceDrain(services, free, { ...why, node: found.metadata.name, since }) : free;
   const blocked = await takeStep(services, { ...step, evict }, why.message);
   if (!node || clock.now() >= (why.deadline ?? Infinity)) return { drained: true };
-  await reportBlocks(services, node, step.protectedPods, blocked);
+  await reportBlocks(services, node, step.protectedPods, blocked, jobs);
   await startSuccessors(services, blocked, step.protectedPods, why);
   // A pod that was being bound as the taint landed shows at the next look, and load balancers get a moment too.
   if (step.remaining > 0 || step.remove.length > 0 || node !== found) return {};

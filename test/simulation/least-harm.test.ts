@@ -101,10 +101,41 @@ describe('a drain that Joiner starts keeps services up', () => {
     await expectHarmlessEnd(rig, old, 2);
   });
 
+  it('when a short terminationGracePeriod ends while a successor is starting', async () => {
+    const short = { terminationGracePeriod: '1m' };
+    const { rig, old } = await running([...pool({ template: short }), deployment('web', 1, '1')]);
+    rig.world.nodes.options.podStartMs = 4 * MINUTE;
+    rig.cluster.apply(pool({ template: { ...short, ...DRIFTED } }));
+    await expectHarmlessEnd(rig, old, 1);
+  });
+
   it.each(held)('when the deadline of a repair overrides %s', async (_hold, objects) => {
     const { rig, old } = await running([...pool(), ...objects]);
     await rig.world.nodes.setCondition(old[0], { type: 'kubernetes.azure.com/NodeHealthy', status: 'False' });
     await expectHarmlessEnd(rig, old, 2);
+  });
+});
+
+describe('a running job', () => {
+  const { spec, ...rest } = workload('Job', 'job', podSpec('3', { restartPolicy: 'Never' }));
+  const metadata = { ...spec.template.metadata, annotations: { 'joiner.dev/runs-for': '12m' } };
+  const job = { ...rest, spec: { template: { ...spec.template, metadata } } };
+
+  it('finishes before its deleted pool takes its node, and no node is bought for it', async () => {
+    const [nodeClass, doomed] = pool();
+    const { rig } = await running([nodeClass, doomed, job]);
+    rig.cluster.apply([{ ...doomed, metadata: { name: 'next' } }]);
+    await rig.cluster.api.delete(Kinds.nodePool, { name: 'default' });
+    await rig.clock.advance(14 * MINUTE);
+    expect([rig.vms(), rig.launched.length, rig.evicted]).toEqual([[], 1, []]);
+  });
+
+  it('keeps its node when a pool with replicas shrinks', async () => {
+    const { rig } = await running([...pool({ spec: { replicas: 2 } }), job], [deployment('web', 2, '1')]);
+    const [{ spec: placed }] = await rig.pods('app=job');
+    rig.cluster.apply(pool({ spec: { replicas: 1 } }));
+    await rig.clock.advance(4 * MINUTE);
+    expect(rig.vms()).toEqual([placed.nodeName]);
   });
 });
 

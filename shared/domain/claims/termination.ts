@@ -38,3 +38,8 @@ export function isOwnChoice({ reason }: { reason?: string }): boolean {
   const imposed: TerminationReason[] = ['NodeDeleted', 'NodeClaimDeleted', 'SpotEviction', 'VmLost'];
   return !imposed.some((each) => each === reason);
 }
+
+/** Its pool has been deleted or made smaller, which is in no hurry. Only a deadline ends its jobs. */
+export function letsJobsFinish({ reason }: { reason?: string } = {}): boolean {
+  return reason === 'NodePoolDeleted' || reason === 'ScaledDown';
+}

@@ -6,6 +6,7 @@ import { MINUTE } from '../../base/time.ts';
 import { learnable } from '../catalogue/real-allocatable.ts';
 import { type Claim, isEnding, isStarting, PHASES } from '../claims/claim.ts';
 import { vmNameOf } from '../claims/names.ts';
+import { letsJobsFinish } from '../claims/termination.ts';
 import type { ClusterView, NodeView } from '../model/cluster-view.ts';
 import { addAmounts, amountsBeyond, maxAmounts, type ShapeCounts } from '../model/resources.ts';
 import type { ExistingNode } from '../planner/types.ts';
@@ -105,7 +106,9 @@ export function demandOf(
     const existing = existingNodeOf(node, view.shapes);
     if (isLeaving(node, claim)) existing.closed = true;
     if (isBeingEmptied(node, claim, view.takenAt)) {
-      const successors = Object.entries(successorsOf(movablePods(node, view.shapes), view.shapes));
+      const successors = Object.entries(successorsOf(movablePods(node, view.shapes), view.shapes)).filter(
+        ([id]) => !(letsJobsFinish(claim?.termination) && view.shapes[id]?.finishes),
+      );
       for (const [shape, count] of successors) waiting.set(shape, (waiting.get(shape) ?? 0) + count);
       staying.delete(node.name);
     }

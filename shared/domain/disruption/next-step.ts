@@ -35,6 +35,8 @@ const WAITING_TIMEOUT = 20 * MINUTE;
 const DOUBT_PATIENCE = MINUTE;
 /** A node that must go stops waiting for its pods once none has been able to go for this long. */
 const FORCED_PATIENCE = 2 * MINUTE;
+/** Or for this long, while a successor has its node and is starting. */
+const STARTING_PATIENCE = 10 * MINUTE;
 /** A drain may be blocked for ever, and the room that is kept for its pods must not be paid for that long. */
 const DRAIN_PATIENCE = 10 * MINUTE;
 /** Time for the census to count a removed node out, and for its pods' new node to be bought. */
@@ -165,6 +167,13 @@ function whileEvicting(move: Move, fleet: Fleet): Step {
   return { kind: 'evict' };
 }
 
+function isSuccessorStarting(movable: SourcePods['movable'], { facts: { view } }: Fleet): boolean {
+  const workloads = new Set<string | undefined>(movable.map(({ shape }) => shape.workload));
+  return view.nodes.some(({ unreadyPods = {} }) =>
+    Object.keys(unreadyPods).some((id) => workloads.has(view.shapes[id]?.workload)),
+  );
+}
+
 /** What follows a look at the pods that are still on the sources. Undefined when the move goes on evicting. */
 export function stepAfterEvicting(move: Move, left: SourcePods, fleet: Fleet): Step | undefined {
   const { now } = fleet.facts;
@@ -178,7 +187,6 @@ export function stepAfterEvicting(move: Move, left: SourcePods, fleet: Fleet): S
     return undo(move, held, fleet, { isSetback: move.reason !== 'Empty' });
 
   const stalledFor = now - move.progressAt;
-  const isStalled = movable.length === 0 || stalledFor >= FORCED_PATIENCE;
   if (move.atLimit && !held) {
     // The other pods have no room until the node has gone. A StatefulSet's takes its own only once the old one has ended.
     const isSeated = movable.length === 0 && !left.isStopping;
@@ -188,6 +196,8 @@ export function stepAfterEvicting(move: Move, left: SourcePods, fleet: Fleet): S
     // The node's grace period is the most that any of its pods gets.
     const allowed = stayingSources(move, fleet).map(({ claim }) => claim.template.terminationGracePeriod ?? Infinity);
     const longestGrace = Math.min(left.longestGrace, ...allowed);
+    const patience = isSuccessorStarting(movable, fleet) ? STARTING_PATIENCE : FORCED_PATIENCE;
+    const isStalled = movable.length === 0 || stalledFor >= patience;
     const isOverdue = isStalled && now + longestGrace >= move.deadline;
     return isOverdue ? handOver(Math.max(move.deadline, now + longestGrace)) : undefined;
   }

@@ -1,10 +1,12 @@
 import { Label } from '../../api/labels.ts';
 import { toTimestamp } from '../../base/time.ts';
+import { letsJobsFinish } from '../claims/termination.ts';
 import { type Block, isBlock } from './block.ts';
 import { consolidationReason, drainBlocks, isTooOld } from './blocks.ts';
 import { DisruptionPlanner } from './disruption-planner.ts';
 import { type DisruptionFacts, Fleet, isLeaving, type ManagedNode } from './fleet.ts';
 import type { Reason } from './move.ts';
+import { firstPodBlock, jobBlock } from './pod-blocks.ts';
 import { repairsDue } from './repair.ts';
 
 /** What keeps an outdated node from being replaced. Empty when nothing does. */
@@ -45,7 +47,10 @@ function keepsFromConsolidation(member: ManagedNode, planner: DisruptionPlanner)
 function holdsDrain({ node, claim: { termination } }: ManagedNode, { facts: { view, now } }: Fleet): string[] {
   if (!termination || termination.drained) return [];
   const end = termination.deadline === undefined ? '' : ` until ${toTimestamp(termination.deadline)} at the latest`;
-  return drainBlocks(node, view, now).map(({ message }) => `its drain waits${end}, as ${message}`);
+  const job = letsJobsFinish(termination) ? firstPodBlock(node, view, jobBlock) : undefined;
+  return [...drainBlocks(node, view, now), ...(job ? [job] : [])].map(
+    ({ message }) => `its drain waits${end}, as ${message}`,
+  );
 }
 
 function clausesFor(nodeName: string, fleet: Fleet): string[] {

@@ -16,29 +16,42 @@ const LARGE_SCALE_UP = 0.1;
 
 const growingPools = new WeakMap<Fleet, Map<string, boolean>>();
 
-function isFresh(claim: Claim, fleet: Fleet): boolean {
+function isRecent(claim: Claim, now: number): boolean {
   if (claim.cause !== 'pending-pods' || isEnding(claim) || claim.settled) return false;
-  if (claim.openedAt === undefined) return true;
-  const { now, demand, view } = fleet.facts;
-  if (now >= claim.openedAt + FRESH_FOR) return false;
+  return claim.openedAt === undefined || now < claim.openedAt + FRESH_FOR;
+}
+
+function hasLostPods(claim: Claim, fleet: Fleet): boolean {
+  if (claim.openedAt === undefined) return false;
+  const { demand, view } = fleet.facts;
   const held = fleet.members.get(vmNameOf(claim) ?? '')?.pods ?? {};
   // By size, since the scheduler may have given it other pods than the planned ones.
   const has = requestsOf(addAmounts(held, demand.covered.get(claim.name) ?? {}), view.shapes);
   const planned = requestsOf(claim.pods, view.shapes);
-  const isAsPlanned =
-    Object.keys(claim.pods).every((id) => view.shapes[id]) &&
-    ['cpu', 'memory'].some((name) => (has[name] ?? 0) >= STILL_AS_PLANNED * (planned[name] ?? Infinity));
-  // Jobs come all day, and nothing is moved because of them.
-  const isForJobs = Object.keys(claim.pods).every((id) => view.shapes[id]?.finishes);
-  return !isForJobs && isAsPlanned;
+  return (
+    Object.keys(claim.pods).some((id) => !view.shapes[id]) ||
+    ['cpu', 'memory'].every((name) => (has[name] ?? 0) < STILL_AS_PLANNED * (planned[name] ?? Infinity))
+  );
 }
 
+/** Jobs come all day, and nothing is moved because of them. */
+function isForJobs({ pods, openedAt }: Claim, { facts: { view } }: Fleet): boolean {
+  return openedAt !== undefined && Object.keys(pods).every((id) => view.shapes[id]?.finishes);
+}
+
+function isFresh(claim: Claim, fleet: Fleet): boolean {
+  return isRecent(claim, fleet.facts.now) && !isForJobs(claim, fleet) && !hasLostPods(claim, fleet);
+}
+
+/** A scale-down leaves some nodes full by chance, so a scale-up is over once most of what it bought has lost pods. */
 function isGrowing(pool: string, fleet: Fleet): boolean {
   const known = remembered(growingPools, fleet, () => new Map<string, boolean>());
   return remembered(known, pool, () => {
     const costOf = (claims: Claim[]): number => claims.reduce((sum, { choice }) => sum + choice.price, 0);
     const claims = fleet.facts.claims.filter((claim) => claim.pool === pool && !isEnding(claim));
-    return costOf(claims.filter((claim) => isFresh(claim, fleet))) > LARGE_SCALE_UP * costOf(claims);
+    const recent = claims.filter((claim) => isRecent(claim, fleet.facts.now) && !isForJobs(claim, fleet));
+    const fresh = costOf(recent.filter((claim) => !hasLostPods(claim, fleet)));
+    return fresh > Math.max(LARGE_SCALE_UP * costOf(claims), costOf(recent) / 2);
   });
 }
 

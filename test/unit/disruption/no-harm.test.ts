@@ -84,6 +84,12 @@ describe('what is right', () => {
     ]);
   });
 
+  it('consolidates straight after a scale-down, though some of the nodes just bought are still full', () => {
+    const claim = { settled: false, cause: 'pending-pods', pods: { web: 3 }, openedAt: NOW - 5 * MINUTE };
+    const moves = (held: number[]) => proposalFor(facts([sized(16, { web: 4 }), ...held.map((web) => sized(4, { web }, { claim }))])) !== undefined;
+    expect([moves([3, 3, 3, 1, 1]), moves([3, 1, 1, 1, 1])]).toEqual([false, true]);
+  });
+
   it('keeps spot nodes when spot-to-spot moves are off', () => {
     const given = (spotToSpot: boolean) =>
       facts(

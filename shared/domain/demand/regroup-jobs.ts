@@ -11,7 +11,8 @@ import type { Demand } from './demand.ts';
 
 /** No job's start is put off by more than this. */
 const LONGEST_DELAY = 30 * SECOND;
-const LEAST_SAVING = 0.1;
+/** A shared node is billed until its last job ends, so a small saving an hour is a loss in the end. */
+const LEAST_SAVING = 0.25;
 /** A larger burst was planned together, and packs well as it is. */
 const MOST_CLAIMS = 8;
 
@@ -42,6 +43,6 @@ export function claimsToRegroup(
     nodes: planInput.nodes.filter((node) => !booting.some(({ name }) => name === node.name)),
   });
   const { nodeFixedPrice } = planInput.settings;
-  const apart = booting.reduce((sum, { choice }) => sum + choice.price + nodeFixedPrice, planned.costPerHour);
+  const apart = booting.reduce((sum, { choice }) => sum + choice.price + (choice.extras ?? nodeFixedPrice), planned.costPerHour);
   return together.unplaced.length === 0 && together.costPerHour <= (1 - LEAST_SAVING) * apart ? booting : [];
 }

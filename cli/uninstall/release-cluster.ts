@@ -6,6 +6,7 @@ import { Annotation, Label, TaintKey, TERMINATION_FINALIZER } from '../../shared
 import { ConflictError, retryOnConflict } from '../../shared/base/errors.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
 import { listBootstrapTokens, removeBootstrapToken } from '../../shared/cluster/bootstrap-tokens.ts';
+import { setDeletionCosts } from '../../shared/cluster/deletion-cost.ts';
 import { readLivePod } from '../../shared/cluster/evict.ts';
 import { liftGate } from '../../shared/cluster/gate.ts';
 import { type NodeChange, patchNode } from '../../shared/cluster/patch-node.ts';
@@ -27,10 +28,10 @@ function othersFinalizers({ finalizers = [] }: Metadata): string[] {
 function released(node: Node): NodeChange {
   const { taints = node.spec.taints, unschedulable } = liftGate(node);
   // A disruption that was being prepared will never be carried out.
-  const ours: string[] = [TaintKey.disrupted, TaintKey.poolDeleted, TaintKey.outdated];
+  const ours: string[] = [TaintKey.disrupted, TaintKey.poolDeleted, TaintKey.outdated, TaintKey.windingDown];
   const kept = taints.filter(({ key }) => !ours.includes(key));
   const isDraining = node.metadata.labels?.[Label.excludeFromLoadBalancers] === 'joiner';
-  const labels = isDraining ? { [Label.excludeFromLoadBalancers]: null } : undefined;
+  const labels = { [Label.windingDown]: null, ...(isDraining && { [Label.excludeFromLoadBalancers]: null }) };
   const annotations = { [Annotation.drainingSince]: null, [Annotation.emptySince]: null };
   return { unschedulable, labels, annotations, taints: kept, finalizers: othersFinalizers(node.metadata) };
 }
@@ -57,6 +58,13 @@ function returnReleasedPods(kubernetes: Kubernetes): Promise<void> {
   });
 }
 
+function clearDeletionCosts(kubernetes: Kubernetes, { metadata: { name } }: Node): Promise<void> {
+  return retryOnConflict(async () => {
+    if (!(await setDeletionCosts({ kubernetes }, name, () => 0)))
+      throw new ConflictError(`A pod of ${name} changed while its deletion cost was taken off`);
+  });
+}
+
 /** Removes what Joiner wrote outside its chart. The functions must be gone, or they would take this for a deletion. */
 export async function releaseCluster({ kubernetes, options }: Access): Promise<void> {
   await kubernetes.delete(Kinds.lease, { name: FORWARDER_LEASE, namespace: options.cluster.namespace });
@@ -64,6 +72,8 @@ export async function releaseCluster({ kubernetes, options }: Access): Promise<v
 
   const nodes = (await listAll(kubernetes, Kinds.node)).map((object) => nodeSchema.parse(object));
   const ourNodes = nodes.filter(({ metadata }) => isOurs(metadata));
+  const woundDown = ourNodes.filter(({ metadata }) => metadata.labels?.[Label.windingDown] !== undefined);
+  for (const node of woundDown) await clearDeletionCosts(kubernetes, node);
   await inParallel(ourNodes, PARALLEL_CALLS, (node) => patchNode(kubernetes, node, released));
   await returnReleasedPods(kubernetes);
 

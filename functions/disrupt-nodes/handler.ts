@@ -21,6 +21,7 @@ import { repairNodes } from './repair-nodes.ts';
 import { BlockReporter } from './report-blocks.ts';
 import { type DisruptionRun, PARALLEL_CALLS } from './run.ts';
 import { takeStep } from './take-step.ts';
+import { WindDownMarker } from './wind-down.ts';
 
 /** The same as `plan-nodes` asks for, so that its wakes and ours merge. */
 const PACE = 10 * SECOND;
@@ -132,6 +133,7 @@ export function createHandler(services: Services): Handler {
   const { clock, options, publish } = services;
   const cache = new ClaimCache(services);
   const reporter = new BlockReporter();
+  const marker = new WindDownMarker();
 
   /** A step changes what the next decision rests on, so all is read again after one. */
   async function current(run: DisruptionRun): Promise<DisruptionRun | undefined> {
@@ -158,6 +160,7 @@ export function createHandler(services: Services): Handler {
       await markOutdatedNodes(run);
       await reporter.report(run);
     }
+    await marker.update(run);
     return paceAfter(run);
   }
 

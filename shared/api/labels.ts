@@ -19,6 +19,8 @@ export const Label = {
   podTemplateHash: 'pod-template-hash',
   /** On a pod that Joiner released from its ReplicaSet: the `pod-template-hash` that it had. */
   releasedHash: 'joiner.dev/released-hash',
+  /** On a node whose pods should be the first that a ReplicaSet removes. The higher the value, the sooner. */
+  windingDown: 'joiner.dev/winding-down',
 } as const;
 
 export const Annotation = {
@@ -26,6 +28,8 @@ export const Annotation = {
   safeToEvict: 'cluster-autoscaler.kubernetes.io/safe-to-evict',
   /** On a pod that Joiner released from its ReplicaSet: the name of its Deployment. */
   releasedFrom: 'joiner.dev/released-from',
+  /** On a pod: the `pod-deletion-cost` that Joiner gave it. */
+  deletionCost: 'joiner.dev/deletion-cost',
   /** On a pod: its PodGroup, or the ProvisioningRequest that it was admitted on. */
   groupName: 'scheduling.k8s.io/group-name',
   volcanoGroupName: 'scheduling.volcano.sh/group-name',
@@ -45,6 +49,8 @@ export const TaintKey = {
   disrupted: 'karpenter.sh/disrupted',
   /** PreferNoSchedule. On a drifted or expired node that waits its turn, so that evicted pods do not land on it. */
   outdated: 'joiner.dev/outdated',
+  /** PreferNoSchedule. On a node that is being wound down, so that new pods fill the others first. */
+  windingDown: 'joiner.dev/winding-down',
   /** On a node whose pool was deleted, while it waits its turn. */
   poolDeleted: 'joiner.dev/pool-deleted',
   /** Holds a node closed to the scheduler while Joiner binds its planned pods. */

@@ -14,8 +14,12 @@ export function workloadNameOf({ metadata }: Pod): string {
   return ownerOf(metadata).workload.slice(namespaceOf(metadata).length + 1);
 }
 
-/** Through `pods/status`, which can change labels but no image. False when the pod has changed since it was read. */
-async function relabel({ kubernetes }: Pick<Services, 'kubernetes'>, pod: Pod, change: object): Promise<boolean> {
+/** Through `pods/status`, which can change labels and annotations but no image. False when the pod has changed since it was read. */
+export async function patchPodMetadata(
+  { kubernetes }: Pick<Services, 'kubernetes'>,
+  pod: Pod,
+  change: object,
+): Promise<boolean> {
   const patch = { metadata: { ...change, resourceVersion: pod.metadata.resourceVersion } };
   try {
     return (await kubernetes.patch(Kinds.pod, pointerTo(pod), patch, 'status')) !== undefined;
@@ -28,7 +32,7 @@ async function relabel({ kubernetes }: Pick<Services, 'kubernetes'>, pod: Pod, c
 export async function releasePod(services: Services, pod: Pod, reason: string): Promise<boolean> {
   const labels = { [Label.podTemplateHash]: null, [Label.releasedHash]: pod.metadata.labels?.[Label.podTemplateHash] };
   const annotations = { [Annotation.releasedFrom]: workloadNameOf(pod) };
-  if (!(await relabel(services, pod, { labels, annotations }))) return false;
+  if (!(await patchPodMetadata(services, pod, { labels, annotations }))) return false;
   const message = `Released from its ReplicaSet, to be evicted once its successor is ready: ${reason}`;
   const about = { kind: Kinds.pod, ...pointerTo(pod) };
   await services.recordEvent({ about, type: 'Normal', reason: 'DisruptionWaitingReadiness', message });
@@ -38,5 +42,5 @@ export async function releasePod(services: Services, pod: Pod, reason: string): 
 /** Its ReplicaSet adopts it again, and deletes whichever pod is then one too many. */
 export function returnPod(services: Pick<Services, 'kubernetes'>, pod: Pod): Promise<boolean> {
   const labels = { [Label.podTemplateHash]: pod.metadata.labels?.[Label.releasedHash], [Label.releasedHash]: null };
-  return relabel(services, pod, { labels, annotations: { [Annotation.releasedFrom]: null } });
+  return patchPodMetadata(services, pod, { labels, annotations: { [Annotation.releasedFrom]: null } });
 }

@@ -179,6 +179,7 @@ function toPlanning(values: Values): Options['planning'] {
     defaultSpread: values.SCHEDULER_CONFIG ?? [],
     nominatePods: values.NOMINATE_PODS,
     evictionPrice: values.EVICTION_PRICE,
+    windDown: values.WIND_DOWN_NODES,
     spotToSpot: values.SPOT_TO_SPOT_CONSOLIDATION,
     minSavingFraction: values.CONSOLIDATION_MIN_SAVING_PERCENT / 100,
     minSavingPerHour: values.CONSOLIDATION_MIN_SAVING_PER_HOUR,

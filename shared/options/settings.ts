@@ -218,6 +218,11 @@ export const SETTINGS = {
       schema: value.numberWhere(() => true, 'a number, 0 or more'),
       default: '0.1',
     },
+    WIND_DOWN_NODES: {
+      description: 'Whether wasteful nodes are marked, so that ReplicaSets and the scheduler empty them.',
+      schema: value.flag,
+      default: 'true',
+    },
     SPOT_TO_SPOT_CONSOLIDATION: {
       description: 'Whether consolidation may replace a spot node with a cheaper spot node.',
       schema: value.flag,

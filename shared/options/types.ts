@@ -77,6 +77,7 @@ export interface Options {
     nominatePods: boolean;
     /** USD that a consolidation must be likely to save for each pod that it evicts. */
     evictionPrice: number;
+    windDown: boolean;
     spotToSpot: boolean;
     /** A consolidation must save this fraction of what the nodes it removes cost. */
     minSavingFraction: number;

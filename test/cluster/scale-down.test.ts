@@ -1,7 +1,11 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import type { ConsolidationReport } from '../../cli/plan/consolidation.ts';
 import type { World } from '../../local/world.ts';
+import { DELETION_COST_ANNOTATION } from '../../shared/api/core/pod.ts';
+import { TaintKey } from '../../shared/api/labels.ts';
 import { SECOND } from '../../shared/base/time.ts';
+import { vmNameOf } from '../../shared/domain/claims/names.ts';
+import { FRESH_FOR } from '../../shared/domain/disruption/scale-up.ts';
 import { changeControls } from '../../shared/state/controls.ts';
 import { installChart } from '../support/chart.ts';
 import { budget } from '../support/cluster-objects.ts';
@@ -102,6 +106,34 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))('scaling down on a real con
     expect(await plane.kubectl(['get', 'nodes', '-o', 'name'])).toBe('');
     watching.abort();
     await ended;
+  });
+
+  it('has a ReplicaSet remove the pods of a wasteful node first, so that the node goes with no eviction', {
+    timeout: 200_000,
+  }, async () => {
+    const disruption = { consolidationPolicy: 'WhenEmpty', consolidateAfter: '0s' };
+    const read = async (kind: string, path: string) =>
+      (await plane.kubectl(['get', kind, '-o', `jsonpath={.items[*].${path}}`])).split(' ').filter(Boolean);
+    const resize = async (replicas: number) => {
+      await plane.kubectl(['scale', 'deployment/tide', `--replicas=${replicas}`]);
+      await until(async () => (await read('pods', 'spec.nodeName')).length === replicas);
+    };
+    evicted.length = 0;
+    await plane.apply([...pool({ cpus: ['8'], spec: { disruption } }), deployment('tide', 0, '1')]);
+    await resize(7);
+    const [full] = await read('pods', 'spec.nodeName');
+    await resize(9);
+    // Its pods only count as coming and going once its first minutes have passed.
+    const { name } = (await world.services.claims.listLive()).find((claim) => vmNameOf(claim) !== full);
+    await world.services.claims.change(name, (claim) => ({ ...claim, openedAt: claim.openedAt - FRESH_FOR }));
+    await resize(10);
+    const costs = () => read('pods', `metadata.annotations.${DELETION_COST_ANNOTATION.replaceAll('.', '\\.')}`);
+    await until(async () => (await costs()).length === 3);
+    expect(await read('nodes', 'spec.taints[*].key')).toEqual([TaintKey.windingDown]);
+
+    await resize(7);
+    await until(() => world.azure.inventory().vms.length === 1);
+    expect([await read('pods', 'spec.nodeName'), evicted]).toEqual([Array(7).fill(full), []]);
   });
 
   it('waits when admission refuses an eviction: by a policy, or as the namespace is being deleted', async () => {

@@ -6,6 +6,7 @@ import { Kinds } from '../../shared/api/kinds.ts';
 import { Label, TaintKey, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
 import { HOUR, SECOND } from '../../shared/base/time.ts';
 import { ensureBootstrapToken, listBootstrapTokens } from '../../shared/cluster/bootstrap-tokens.ts';
+import { setDeletionCosts } from '../../shared/cluster/deletion-cost.ts';
 import { podsOn } from '../../shared/cluster/evict.ts';
 import { releasePod } from '../../shared/cluster/release-pod.ts';
 import { listAll } from '../../shared/ports/kubernetes.ts';
@@ -109,7 +110,9 @@ describe('joiner uninstall', () => {
         { key: TaintKey.gate, effect: 'PreferNoSchedule' },
         { key: TaintKey.disrupted, effect: 'NoSchedule' },
         { key: TaintKey.outdated, effect: 'PreferNoSchedule' },
+        { key: TaintKey.windingDown, effect: 'PreferNoSchedule' },
       ];
+      expect(await setDeletionCosts(world.services, names[0], () => -1)).toBe(true);
       const web = (await podsOn(world.services, names[0])).find(({ metadata }) => metadata.labels.app === 'web');
       expect(await releasePod(world.services, web, 'a move')).toBe(true);
       const finalizers = [TERMINATION_FINALIZER, 'example.com/own'];
@@ -117,7 +120,7 @@ describe('joiner uninstall', () => {
         Kinds.node,
         { name: names[0] },
         {
-          metadata: { finalizers, labels: { [Label.excludeFromLoadBalancers]: 'joiner' } },
+          metadata: { finalizers, labels: { [Label.excludeFromLoadBalancers]: 'joiner', [Label.windingDown]: '1' } },
           spec: { unschedulable: true, taints },
         },
       );
@@ -140,6 +143,7 @@ describe('joiner uninstall', () => {
     expect(await list(Kinds.nodeClaim)).toEqual([theirs]);
     const webs = (await list(Kinds.pod)).filter(({ metadata }) => metadata.labels.app === 'web');
     expect(webs.map(({ metadata }) => metadata.ownerReferences?.[0]?.kind)).toEqual(Array(4).fill('ReplicaSet'));
+    expect(JSON.stringify([nodes, webs])).not.toMatch(/winding-down|deletion-cost/);
     expect([await listBootstrapTokens(api), world.cluster.podCounts().running]).toEqual([[], 3]);
   });
 

@@ -4,6 +4,7 @@ import {
   addCount,
   type ClaimTemplate,
   ClusterKinds,
+  conditionOf,
   isActive,
   isFinished,
   isHealthy,
@@ -24,8 +25,14 @@ function deletionCostOf(pod: Pod): number {
   return Number(pod.metadata.annotations?.['controller.kubernetes.io/pod-deletion-cost'] ?? 0);
 }
 
-/** The least far along go first, then the cheapest, then those on crowded nodes. Random names break the ties. */
-function inDeletionOrder(pods: Pod[]): Pod[] {
+/** In powers of two of nanoseconds, so pods of about one age are alike. */
+function readyAgeOf(pod: Pod, now: number): number {
+  const since = Date.parse(conditionOf(pod, 'Ready')?.lastTransitionTime ?? '');
+  return now > since ? Math.floor(Math.log2((now - since) * 1e6)) : 0;
+}
+
+/** The least far along go first, then the cheapest, those on crowded nodes, and the youngest. Random names break the ties. */
+function inDeletionOrder(pods: Pod[], now: number): Pod[] {
   const perNode = new Map<string | undefined, number>();
   for (const pod of pods) addCount(perNode, pod.spec.nodeName, 1);
   const crowdOf = (pod: Pod): number => perNode.get(pod.spec.nodeName) ?? 0;
@@ -34,17 +41,18 @@ function inDeletionOrder(pods: Pod[]): Pod[] {
       progressOf(a) - progressOf(b) ||
       deletionCostOf(a) - deletionCostOf(b) ||
       crowdOf(b) - crowdOf(a) ||
+      readyAgeOf(a, now) - readyAgeOf(b, now) ||
       (a.metadata.name < b.metadata.name ? -1 : 1),
   );
 }
 
 function keepActive(pods: OwnedPods, owner: Workload, wanted: number): void {
-  const { store } = pods.context;
+  const { store, clock } = pods.context;
   const missing = wanted - pods.countsOf(owner).active;
   for (let made = 0; made < Math.min(missing, BURST); made++) if (!pods.create(owner)) return;
   if (missing >= 0) return;
   const active = store.ownedBy<Pod>(Kinds.pod, owner).filter(isActive);
-  for (const pod of inDeletionOrder(active).slice(0, -missing)) store.delete(Kinds.pod, pod);
+  for (const pod of inDeletionOrder(active, clock.now()).slice(0, -missing)) store.delete(Kinds.pod, pod);
 }
 
 function replicaStatus(pods: OwnedPods, owner: Workload): object {

@@ -28,7 +28,14 @@ const annotationsSchema = z.object({
   [Annotation.consumesRequest]: optional(switchSchema),
   [Annotation.consumesRequestBeta]: optional(switchSchema),
   [DELETION_COST_ANNOTATION]: optional(switchSchema),
+  [Annotation.deletionCost]: optional(switchSchema),
 });
+
+/** It has a `pod-deletion-cost`, and not the one that Joiner gave it. */
+export function hasOwnersDeletionCost(annotations: z.infer<typeof annotationsSchema> = {}): boolean {
+  const cost = annotations[DELETION_COST_ANNOTATION];
+  return cost !== undefined && cost !== annotations[Annotation.deletionCost];
+}
 
 const resourcesSchema = z.object({ requests: optional(requestListSchema), limits: optional(requestListSchema) });
 

@@ -33,7 +33,10 @@ export function existingNodeOf(node: NodeView, shapes: Shapes): ExistingNode {
   return {
     name: node.name,
     labels: node.labels,
-    taints: node.taints,
+    // No node is bought so that a pod can keep off one that is only being wound down.
+    taints: hasTaint(node, TaintKey.windingDown)
+      ? node.taints.filter(({ key }) => key !== TaintKey.windingDown)
+      : node.taints,
     allocatable: node.allocatable,
     pods: node.pods,
     held: node.terminatingPods && requestsOf(node.terminatingPods, shapes),

@@ -1,5 +1,6 @@
 // Disruption decides which nodes go, and how their pods are moved. `decide` proposes the next move from the nodes that
 // `blocks.ts` leaves free, `next-step.ts` takes a move through its phases, and `evictions.ts` paces its pods.
+import type { Taint } from '../../api/core/meta.ts';
 import { stableHash } from '../../base/hash.ts';
 import { remembered } from '../../base/memo.ts';
 import { HOUR, MINUTE } from '../../base/time.ts';
@@ -69,6 +70,10 @@ function renewalsOf(outdated: readonly ManagedNode[], fleet: Fleet): Trial[] {
   return others.length > 0 ? [{ renew: [first, ...others] }, ...alone] : alone;
 }
 
+function isBarring({ effect }: Taint): boolean {
+  return effect !== 'PreferNoSchedule';
+}
+
 const offeringHashes = new WeakMap<readonly InstanceType[], string>();
 
 function fingerprintOf(fleet: Fleet, outdated: readonly ManagedNode[], loose: readonly ManagedNode[]): string {
@@ -80,7 +85,9 @@ function fingerprintOf(fleet: Fleet, outdated: readonly ManagedNode[], loose: re
   );
   return stableHash([
     Math.floor(now / FINGERPRINT_LIFETIME),
-    view.nodes.map(({ name, pods, taints }) => `${name} ${JSON.stringify(pods)} ${taints.length}`).join(),
+    view.nodes
+      .map(({ name, pods, taints }) => `${name} ${JSON.stringify(pods)} ${taints.filter(isBarring).length}`)
+      .join(),
     [outdated, loose].map((members) => members.map(({ node }) => node.name).join()),
     [...fleet.pools.keys()].map((pool) => [fleet.allowance(pool, 'Underutilized'), fleet.allowance(pool, 'Drifted')]),
     [view.pools.map(({ spec }) => spec), view.overlays, view.daemonSets.map(({ id }) => id), view.rollouts],

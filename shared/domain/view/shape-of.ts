@@ -1,5 +1,5 @@
 import { namespaceOf } from '../../api/core/fields.ts';
-import { DELETION_COST_ANNOTATION, type Pod, type PodSpec } from '../../api/core/pod.ts';
+import { DELETION_COST_ANNOTATION, hasOwnersDeletionCost, type Pod, type PodSpec } from '../../api/core/pod.ts';
 import { gangOf } from '../../api/gangs.ts';
 import { Annotation, Label } from '../../api/labels.ts';
 import type { EveryField } from '../../base/fields.ts';
@@ -104,7 +104,9 @@ export function shapeFieldsOf(
   const preferred = (nodeAffinity?.preferredDuringSchedulingIgnoredDuringExecution ?? [])
     .filter(({ preference }) => preference.matchExpressions?.length)
     .map(({ weight, preference }) => ({ weight, requirements: toRequirements(preference.matchExpressions) }));
-  const deletionCost = Number(metadata.annotations?.[DELETION_COST_ANNOTATION]);
+  const deletionCost = hasOwnersDeletionCost(metadata.annotations)
+    ? Number(metadata.annotations?.[DELETION_COST_ANNOTATION])
+    : 0;
   const safeToEvict = metadata.annotations?.[Annotation.safeToEvict]?.toLowerCase();
   const restarts = (spec.restartPolicy || 'Always') === 'Always';
   return {

@@ -7,6 +7,7 @@ type Fields = Record<string, unknown>;
 
 const SHARED_ANNOTATIONS = [
   DELETION_COST_ANNOTATION,
+  Annotation.deletionCost,
   Annotation.safeToEvict,
   Annotation.releasedFrom,
   Annotation.groupName,

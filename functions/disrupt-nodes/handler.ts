@@ -156,12 +156,11 @@ export function createHandler(services: Services): Handler {
       if (!run) return undefined;
       if (!(await beginMove(run))) break;
     }
-    if (isActive) {
-      await markOutdatedNodes(run);
-      await reporter.report(run);
-    }
-    await marker.update(run);
-    return paceAfter(run);
+    if (!isActive) return paceAfter(run);
+    await markOutdatedNodes(run);
+    await reporter.report(run);
+    const hasMoreToMark = await marker.update(run);
+    return paceAfter(run) ?? (hasMoreToMark ? PACE : undefined);
   }
 
   return {

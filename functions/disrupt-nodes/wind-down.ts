@@ -52,7 +52,8 @@ export class WindDownMarker {
   /** By node: what it was last marked for, so that its pods are listed only when something has changed. */
   readonly #marked = new Map<string, { signature: string; retryAt: number }>();
 
-  async update({ services, store, fleet, withheld }: DisruptionRun): Promise<void> {
+  /** Returns whether some nodes are left for the next wake. */
+  async update({ services, store, fleet, withheld }: DisruptionRun): Promise<boolean> {
     const { now } = fleet.facts;
     const wanted =
       withheld || !services.options.planning.windDown ? new Map<string, WindDown>() : nodesToWindDown(fleet);
@@ -72,7 +73,7 @@ export class WindDownMarker {
       const { signature: last, retryAt = 0 } = this.#marked.get(name) ?? {};
       return signature === last || now < retryAt ? [] : { node, target, signature };
     });
-    if (due.length === 0) return;
+    if (due.length === 0) return false;
     const leftAlone = workloadsLeftAlone(fleet);
     await inParallel(due.slice(0, MOST_NODES_PER_WAKE), MOST_NODES_PER_WAKE, async ({ node, target, signature }) => {
       try {
@@ -82,5 +83,6 @@ export class WindDownMarker {
         services.log.warn({ err: error, node: node.name }, `Could not say how soon the pods of ${node.name} should go`);
       }
     });
+    return due.length > MOST_NODES_PER_WAKE;
   }
 }

@@ -124,7 +124,8 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))('scaling down on a real con
     const [full] = await read('pods', 'spec.nodeName');
     await resize(9);
     // Its pods only count as coming and going once its first minutes have passed.
-    const { name } = (await world.services.claims.listLive()).find((claim) => vmNameOf(claim) !== full);
+    const isSecond = (claim) => vmNameOf(claim) !== full && claim.phase === 'open';
+    const { name } = await eventually(async () => (await world.services.claims.listLive()).find(isSecond) ?? false);
     await world.services.claims.change(name, (claim) => ({ ...claim, openedAt: claim.openedAt - FRESH_FOR }));
     await resize(10);
     const costs = () => read('pods', `metadata.annotations.${DELETION_COST_ANNOTATION.replaceAll('.', '\\.')}`);

@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { nodesUnderWay } from '../../cli/pause/under-way.ts';
 import { DELETION_COST_ANNOTATION } from '../../shared/api/core/pod.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Annotation, Label } from '../../shared/api/labels.ts';
@@ -79,6 +80,7 @@ describe('a wasteful node', () => {
   ])('loses its marks once %s', async (_title, change) => {
     const { rig, loose } = await grown();
     expect(await marks(rig)).toEqual({ labelled: [loose], tainted: [loose], costs: ['-1', '-1'] });
+    expect(await nodesUnderWay(rig.world.services)).toEqual([loose]);
     await change(rig);
     await rig.clock.advance(3 * MINUTE);
     expect(await marks(rig)).toEqual(NONE);

@@ -43,6 +43,9 @@ export function claimsToRegroup(
     nodes: planInput.nodes.filter((node) => !booting.some(({ name }) => name === node.name)),
   });
   const { nodeFixedPrice } = planInput.settings;
-  const apart = booting.reduce((sum, { choice }) => sum + choice.price + (choice.extras ?? nodeFixedPrice), planned.costPerHour);
+  const apart = booting.reduce(
+    (sum, { choice }) => sum + choice.price + (choice.extras ?? nodeFixedPrice),
+    planned.costPerHour,
+  );
   return together.unplaced.length === 0 && together.costPerHour <= (1 - LEAST_SAVING) * apart ? booting : [];
 }

@@ -86,7 +86,8 @@ describe('what is right', () => {
 
   it('consolidates straight after a scale-down, though some of the nodes just bought are still full', () => {
     const claim = { settled: false, cause: 'pending-pods', pods: { web: 3 }, openedAt: NOW - 5 * MINUTE };
-    const moves = (held: number[]) => proposalFor(facts([sized(16, { web: 4 }), ...held.map((web) => sized(4, { web }, { claim }))])) !== undefined;
+    const moves = (held: number[]) =>
+      proposalFor(facts([sized(16, { web: 4 }), ...held.map((web) => sized(4, { web }, { claim }))])) !== undefined;
     expect([moves([3, 3, 3, 1, 1]), moves([3, 1, 1, 1, 1])]).toEqual([false, true]);
   });
 

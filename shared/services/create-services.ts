@@ -35,6 +35,8 @@ export function createServices({ options, clock, random, transports, log }: Runt
       log.error({ event: 'item-damaged' }, `Set aside: ${message}`);
       const about = { kind: Kinds.namespace, name: options.cluster.namespace };
       await services.recordEvent({ about, type: 'Warning', reason: 'SetAside', message });
+      // If it held the classes, nothing can be bought until they are resolved again.
+      await services.publish({ type: 'config.changed', data: {} });
     },
   };
   const controlsCopy = new LeaseControls({ kubernetes: ports.kubernetes, clock, options, log });

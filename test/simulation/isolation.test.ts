@@ -84,3 +84,13 @@ it('launches the claims of a purchase that could be stored while one cannot', as
   await world.pass(2);
   expect([await running(world, 'web'), creates.filter((id) => id !== creates[0]).length]).toEqual([29, 29]);
 });
+
+it('resolves the classes again as soon as their item is found damaged', async () => {
+  const world = new ClaimWorld([nodeClass(), pool()]);
+  await world.pass(1);
+  const { container, etag: _etag, ...item } = world.store.items().find(({ kind }) => kind === 'classes');
+  await world.store.upsert(container, { ...item, value: null });
+  world.cluster.apply([aDeployment('web', 1)]);
+  await world.pass(1.5);
+  expect(await running(world, 'web')).toBe(1);
+});

@@ -11,6 +11,7 @@ import type { ClusterView, NodeView } from '../model/cluster-view.ts';
 import type { Labels, Requirement } from '../model/pod-shape.ts';
 import { addAmounts, amountsBeyond, fitsWithin, requestsOf } from '../model/resources.ts';
 import { daemonsFor, nodeMeetsAll } from '../model/rules.ts';
+import { isOutsize } from '../planner/offers/daemons.ts';
 
 const IMAGE_DRIFT = 'ImageDrift: its class has another image';
 
@@ -90,12 +91,13 @@ export function driftOf(
 /**
  * A DaemonSet that is new, or has grown, cannot preempt pods of its own priority, so on a full node its pod would wait for
  * ever. A node that was bought with the DaemonSet in mind is left alone, since its replacement would do no better.
+ * Nor would any for an outsize one, for which plans need not keep room.
  */
 export function daemonDriftOf(claim: Claim, node: NodeView | undefined, view: ClusterView): string | undefined {
   if (!node?.waitingDaemon || claim.cause === 'direct' || claim.openedAt === undefined) return undefined;
   const { workload, since } = node.waitingDaemon;
   if (since < claim.openedAt + DAEMON_PATIENCE || view.takenAt < since + DAEMON_PATIENCE) return undefined;
-  const daemons = daemonsFor(view.daemonSets, node.labels, claim.template.taints);
+  const daemons = daemonsFor(view.daemonSets, node.labels, claim.template.taints).filter((each) => !isOutsize(each));
   const waiting = daemons.find((daemon) => daemon.workload === workload);
   const overhead = daemons.reduce((sum, { requests }) => addAmounts(sum, requests), {});
   if (!waiting || !fitsWithin(overhead, node.allocatable)) return undefined;

@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { withLabelTurns } from '../../../shared/domain/demand/label-turns.ts';
+import { daemonDriftOf } from '../../../shared/domain/disruption/drift.ts';
 import { withLearnedLabels } from '../../../shared/domain/planner/node-labels.ts';
 import { customLabellings } from '../../../shared/domain/planner/offers/custom-labels.ts';
 import { startDraft } from '../../../shared/domain/planner/placing/draft.ts';
@@ -80,6 +81,21 @@ describe('a DaemonSet', () => {
     expect(sizesOf(result)).toEqual([size]);
     expect(result.largeDaemons).toMatchObject([{ workload: 'default/storage', effect: 'rules-out-sizes' }]);
     expect(planned([daemon('small', 0.5), web], wide).largeDaemons).toBeUndefined();
+  });
+
+  it('that is set aside has no full node replaced, and hides no other that needs it', () => {
+    const daemonSets = [daemon('typo', 100), daemon('huge', 1000), daemon('agent', 2)];
+    const driftFor = (name, present) =>
+      daemonDriftOf(
+        { openedAt: 0, template: { taints: [] } },
+        {
+          ...node('full', 128, 'z1', { pods: { web: 85 } }),
+          waitingDaemon: { workload: `default/${name}`, since: 1e7 },
+        },
+        { takenAt: 2e7, shapes: { web }, daemonSets: present },
+      );
+    expect(driftFor('typo', daemonSets.slice(0, 1))).toBeUndefined();
+    expect(driftFor('agent', daemonSets)).toContain('default/agent');
   });
 
   it('that fits only without another gives way to the one of higher priority', () => {

@@ -12,7 +12,7 @@ const LIKELY_REQUESTS: Resources = { cpu: 8000, memory: 32 * 2 ** 30 };
 /** That of `system-cluster-critical`. A node may not work without such a daemon, whatever it asks. */
 const CRITICAL_PRIORITY = 2_000_000_000;
 /** A daemon that rules out more of a pool's offers than this is worth a word. */
-const NOTABLE_SHARE = 0.25;
+const NOTABLE_SHARE = 0.1;
 
 /** A DaemonSet that asks for a device never runs on a node without one. */
 export function hasDevicesFor(daemon: PodShape, allocatable: Resources): boolean {
@@ -62,7 +62,7 @@ export interface DaemonRoom {
   viable: OfferSet;
 }
 
-function isOutsize({ requests, priority }: PodShape): boolean {
+export function isOutsize({ requests, priority }: PodShape): boolean {
   const isOver = ([name, most]: [string, number]): boolean => amountOf(requests, name) > most;
   return priority < CRITICAL_PRIORITY && Object.entries(LIKELY_REQUESTS).some(isOver);
 }

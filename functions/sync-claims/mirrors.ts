@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Label, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
 import { classKey } from '../../shared/api/node-class.ts';
@@ -12,7 +11,7 @@ import type { Services } from '../../shared/services/services.ts';
 import { parkedClaims } from '../../shared/state/failures.ts';
 import { settleLeftover } from './leftover-mirror.ts';
 import { metaOf } from './node-claim-object.ts';
-import { type Circumstances, type Describe, SHOWN_LABEL, show } from './show-claim.ts';
+import { type Circumstances, type Describe, looksTheSame, SHOWN_LABEL, show } from './show-claim.ts';
 import { syncMirror } from './sync-mirror.ts';
 import { type Chore, forSome, type SyncRun, soonest } from './sync-run.ts';
 
@@ -104,7 +103,7 @@ export class Mirrors {
 
   #shownLabel(claim: Claim, circumstances: Circumstances): string | undefined {
     const known = this.#shown.get(claim);
-    if (known && isDeepStrictEqual(known.circumstances, circumstances)) return known.label;
+    if (known && looksTheSame(known.circumstances, circumstances)) return known.label;
     const label = show(claim, circumstances).labels[SHOWN_LABEL];
     this.#shown.set(claim, { circumstances, label });
     return label;

@@ -1,5 +1,6 @@
 // A claim as its NodeClaim shows it.
 
+import { isDeepStrictEqual } from 'node:util';
 import { Annotation, Label, TERMINATION_FINALIZER } from '../../shared/api/labels.ts';
 import { traitsOf } from '../../shared/api/node-class.ts';
 import { toResourceList, toRoundedList } from '../../shared/api/quantity.ts';
@@ -10,6 +11,7 @@ import type { Choice, Claim } from '../../shared/domain/claims/claim.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
 import type { NodeView } from '../../shared/domain/model/cluster-view.ts';
 import { fails, holds, readyFrom, type Verdict } from '../../shared/domain/model/conditions.ts';
+import type { Resources } from '../../shared/domain/model/resources.ts';
 import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import type { Failure } from '../../shared/state/failures.ts';
 
@@ -33,7 +35,25 @@ export interface Circumstances {
   parked?: Failure;
   /** As `driftOf` gives it. */
   drift?: string;
-  node?: NodeView;
+  node?: ShownNode;
+}
+
+type ShownNode = Pick<NodeView, 'capacity' | 'allocatable'>;
+
+function isSameList(first: Resources | undefined, second: Resources | undefined): boolean {
+  if (first === second || !first || !second) return first === second;
+  const names = Object.keys(first);
+  return names.length === Object.keys(second).length && names.every((name) => first[name] === second[name]);
+}
+
+/** Whether a claim shows the same in both. Every wake asks it of every claim that has not settled. */
+export function looksTheSame(first: Circumstances, second: Circumstances): boolean {
+  return (
+    first.drift === second.drift &&
+    isDeepStrictEqual(first.parked, second.parked) &&
+    isSameList(first.node?.capacity, second.node?.capacity) &&
+    isSameList(first.node?.allocatable, second.node?.allocatable)
+  );
 }
 
 export type Describe = (claim: Claim) => Circumstances;
@@ -64,7 +84,7 @@ function parkedMessage({ message }: Failure): string {
   return `${message} (parked until \`joiner dlq replay\`)`;
 }
 
-function consistencyOf({ choice, openedAt }: Claim, node: NodeView | undefined): Verdict[] {
+function consistencyOf({ choice, openedAt }: Claim, node: ShownNode | undefined): Verdict[] {
   if (!node || openedAt === undefined) return [];
   const short = ['cpu', 'memory'].find(
     (name) => (node.capacity[name] ?? 0) < LEAST_CAPACITY * (choice.charge.capacity[name] ?? 0),

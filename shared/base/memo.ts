@@ -12,6 +12,22 @@ export function remembered<K, V>(
   return value;
 }
 
+export type LastResults<K extends object, V> = WeakMap<K, { inputs: readonly unknown[]; value: V }>;
+
+/** The value under a key, made again whenever one of `inputs` is another object than it was. */
+export function rememberedWhile<K extends object, V>(
+  cache: LastResults<K, V>,
+  key: K,
+  inputs: readonly unknown[],
+  make: () => V,
+): V {
+  const last = cache.get(key);
+  if (last?.inputs.every((input, i) => input === inputs[i])) return last.value;
+  const value = make();
+  cache.set(key, { inputs, value });
+  return value;
+}
+
 /** Unlike `localeCompare`, the same on every machine. */
 export function compareText(first: string, second: string): number {
   if (first === second) return 0;

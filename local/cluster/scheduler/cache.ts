@@ -27,6 +27,7 @@ export class SchedulerCache {
   /** Bound pods, by the claims that they mount. */
   private readonly mounts = new Map<string, number>();
   private readonly shapes = new Map<string, PodShape>();
+  private readonly tolerationLists = new Map<string, number>();
   private readonly templateShapes = new WeakMap<object, { labels: unknown; tolerations: unknown; shape: PodShape }>();
 
   constructor(
@@ -68,6 +69,11 @@ export class SchedulerCache {
     }
     this.changes++;
     this.onChange();
+  }
+
+  /** Equal for equal lists. */
+  numberOfTolerations({ tolerations = [] }: PodShape): number {
+    return entryOf(this.tolerationLists, JSON.stringify(tolerations), () => this.tolerationLists.size + 1);
   }
 
   holdsLowerThan(priority: number): boolean {

@@ -1,7 +1,7 @@
 import type { Taint } from '../../../shared/api/core/meta.ts';
 import type { Labels, PodShape } from '../../../shared/domain/model/pod-shape.ts';
 import type { Resources } from '../../../shared/domain/model/resources.ts';
-import { portsClash } from '../../../shared/domain/model/rules.ts';
+import { barringTaint, portsClash } from '../../../shared/domain/model/rules.ts';
 import type { ObjectRef } from '../../../shared/ports/kubernetes.ts';
 import { addCount } from '../objects.ts';
 
@@ -25,6 +25,7 @@ export class NodeState {
   readonly nominated = new Map<PodShape, number>();
   private readonly sharedDisks = new Map<string, number>();
   private disks = 0;
+  private lastAsked?: { taints: readonly Taint[]; tolerations: number; isBarred: boolean };
 
   constructor(readonly name: string) {}
 
@@ -35,6 +36,14 @@ export class NodeState {
     this.disks += change * (shape.disks ?? 0);
     for (const { name, disk } of shape.sharedClaims ?? []) if (disk) addCount(this.sharedDisks, name, change);
     addCount(this.shapes, shape, change);
+  }
+
+  /** `tolerations` numbers the shape's list. Every waiting group asks after each change, and most have the same one. */
+  bars(shape: PodShape, tolerations: number): boolean {
+    const { taints, lastAsked } = this;
+    if (lastAsked?.taints === taints && lastAsked.tolerations === tolerations) return lastAsked.isBarred;
+    this.lastAsked = { taints, tolerations, isBarred: barringTaint(shape, taints) !== undefined };
+    return this.lastAsked.isBarred;
   }
 
   /** Room is held for nominated pods of equal or higher priority. `isNominee` says that the pod is one of them. */

@@ -37,29 +37,32 @@ export class PodGroup {
   private readonly candidates: NodeState[] = [];
   private readonly isCandidate = new Map<NodeState, boolean>();
   private position = 0;
+  private readonly tolerations: number;
 
   constructor(
     readonly key: string,
     readonly shape: PodShape,
     private readonly pinnedTo: NodeState | undefined,
     private readonly cache: SchedulerCache,
-  ) {}
+  ) {
+    this.tolerations = cache.numberOfTolerations(shape);
+  }
 
   get isEmpty(): boolean {
     return this.fresh.size + this.parked.size + this.nominated.size === 0;
   }
 
   next(): Waiting | undefined {
-    for (const waiting of this.due) return waiting;
+    if (this.due.size > 0) for (const waiting of this.due) return waiting;
     if (this.isRetrying) for (const waiting of this.parked) return waiting;
     this.isRetrying = false;
-    for (const waiting of this.fresh) return waiting;
+    if (this.fresh.size > 0) for (const waiting of this.fresh) return waiting;
     return undefined;
   }
 
   /** Whether anything has happened since the last failure that could change the answer. */
   mayFitNow(): boolean {
-    if (this.parked.size + this.nominated.size === 0) return false;
+    if (this.parked.size === 0 && this.nominated.size === 0) return false;
     this.catchUp();
     if (this.hasNews) return true;
     const hasRoom = this.candidates.length > 0 || this.nominated.size > 0;
@@ -116,7 +119,8 @@ export class PodGroup {
 
   admits(node: NodeState): boolean {
     const { shape, pinnedTo = node } = this;
-    return node.exists && !shape.blocked && node === pinnedTo && admitsNode(shape, node.labels, node.taints);
+    if (!node.exists || node !== pinnedTo || node.bars(shape, this.tolerations)) return false;
+    return !shape.blocked && admitsNode(shape, node.labels, []);
   }
 
   private catchUp(): void {
@@ -127,7 +131,7 @@ export class PodGroup {
     for (const node of changed) {
       const isAdmitted = this.admits(node);
       if (isAdmitted && !this.hasNews) this.hasNews = fitsWithin(shape.requests, node.allocatable);
-      if (this.isCandidate.has(node)) this.isCandidate.set(node, isAdmitted);
+      if (this.candidates.length > 0 && this.isCandidate.has(node)) this.isCandidate.set(node, isAdmitted);
       else if (isAdmitted && node.hasRoomFor(shape)) {
         this.isCandidate.set(node, true);
         this.candidates.push(node);

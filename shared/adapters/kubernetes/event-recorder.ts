@@ -34,12 +34,15 @@ export function createEventRecorder(services: {
   const { kubernetes, clock, random, log } = services;
   /** Oldest first. */
   const recordedAt = new Map<string, number>();
+  let sweptAt: number | undefined;
   return async (event) => {
     const now = clock.now();
-    for (const [key, time] of recordedAt) {
+    // Finding a Map's first entry steps over all that were deleted before it, so once an instant is enough.
+    for (const [key, time] of now === sweptAt ? [] : recordedAt) {
       if (now - time < REPEAT_WINDOW) break;
       recordedAt.delete(key);
     }
+    sweptAt = now;
     const { about, reason, message } = event;
     const key = JSON.stringify([about.kind.kind, about.namespace, about.name, about.uid, reason, message]);
     if (recordedAt.has(key)) return;

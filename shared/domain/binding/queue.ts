@@ -1,5 +1,7 @@
 // Who gets a closed node's room, and in what order.
+
 import { TaintKey } from '../../api/labels.ts';
+import { remembered } from '../../base/memo.ts';
 import type { ClusterView } from '../model/cluster-view.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import type { ShapeCounts } from '../model/resources.ts';
@@ -12,21 +14,26 @@ export interface Want {
   count: number;
 }
 
+const GATE = { key: TaintKey.gate, effect: 'NoSchedule' } as const;
+const CORDON = { key: TaintKey.cordoned, effect: 'NoSchedule' } as const;
+
 /** The node is not closed to such a pod, so the scheduler may put it there at any moment. */
 export function passesGate({ tolerations }: PodShape): boolean {
-  return [TaintKey.gate, TaintKey.cordoned].some((key) => tolerates(tolerations, { key, effect: 'NoSchedule' }));
+  return tolerates(tolerations, GATE) || tolerates(tolerations, CORDON);
 }
 
 export function wantsOf(counts: ShapeCounts, { shapes }: ClusterView): Want[] {
   return Object.entries(counts).flatMap(([id, count]) => (shapes[id] && count > 0 ? { shape: shapes[id], count } : []));
 }
 
+const waitingInViews = new WeakMap<ClusterView, Want[]>();
+
 /** The waiting pods that the node could take as it stands, wherever they are planned. */
 export function contendersFor(room: NodeRoom, node: LiveNode, view: ClusterView): Want[] {
-  const counts = Object.fromEntries(Object.entries(view.pending).map(([id, { count }]) => [id, count]));
-  return wantsOf(counts, view).filter(
-    ({ shape }) => !shape.blocked && room.takes(shape) && meetsClaims(shape, node.labels),
+  const waiting = remembered(waitingInViews, view, () =>
+    wantsOf(Object.fromEntries(Object.entries(view.pending).map(([id, { count }]) => [id, count])), view),
   );
+  return waiting.filter(({ shape }) => !shape.blocked && room.takes(shape) && meetsClaims(shape, node.labels));
 }
 
 export function outranks(shape: PodShape, planned: readonly Want[]): boolean {

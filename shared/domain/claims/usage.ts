@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { remembered } from '../../base/memo.ts';
 import type { QuotaHeadroom } from '../catalogue/instance-type.ts';
 import type { Prepaid } from '../catalogue/prepaid.ts';
 import { CAPACITY_TYPES } from '../model/capacity-types.ts';
@@ -50,11 +51,23 @@ export function addCharge(usage: Usage, pool: string | undefined, charge: Charge
   };
 }
 
+const charges = new WeakMap<Claim, Charge>();
+
 /** A claim is charged until nothing of it is left, since a VM that is draining still costs money. */
 export function usageOf(claims: readonly Claim[], base = NO_USAGE): Usage {
-  return claims
-    .filter((claim) => claim.phase !== 'gone')
-    .reduce((usage, claim) => addCharge(usage, claim.pool, chargeOf(claim)), base);
+  let { vcpus, hourlyCost } = base;
+  const pools = new Map<string, Record<string, number>>();
+  for (const claim of claims) {
+    if (claim.phase === 'gone') continue;
+    const { pool } = claim;
+    const { capacity, listPrice } = remembered(charges, claim, () => chargeOf(claim));
+    vcpus += (capacity.cpu ?? 0) / 1000;
+    hourlyCost += listPrice;
+    if (pool === undefined) continue;
+    const used = remembered(pools, pool, () => ({ ...poolUsage(base, pool) }));
+    for (const name in capacity) used[name] = (used[name] ?? 0) + (capacity[name] ?? 0);
+  }
+  return { vcpus, hourlyCost, pools: { ...base.pools, ...Object.fromEntries(pools) } };
 }
 
 // Sums of prices gather rounding errors far below this.

@@ -1,8 +1,11 @@
 // What still needs a node, once the claims on their way have taken their share.
+
 import { hasTaint } from '../../api/core/node.ts';
 import { Label, TaintKey } from '../../api/labels.ts';
 import { classKey } from '../../api/node-class.ts';
+import { type LastResults, rememberedWhile } from '../../base/memo.ts';
 import { MINUTE } from '../../base/time.ts';
+import type { ClassSupply } from '../catalogue/instance-types.ts';
 import { learnable } from '../catalogue/real-allocatable.ts';
 import { type Claim, isEnding, isStarting, PHASES } from '../claims/claim.ts';
 import { vmNameOf } from '../claims/names.ts';
@@ -64,9 +67,20 @@ function asItWillBe(node: NodeView, claim: Claim | undefined): NodeView {
   return hasOpened ? ungated(node) : node;
 }
 
+const expectedNodes: LastResults<Claim, ExistingNode | undefined> = new WeakMap();
+
 /** The node as it will be. Undefined when its class no longer describes the size, so nothing more can be put on it. */
 function expectedNode(claim: Claim, node: NodeView | undefined, classes: Classes): ExistingNode | undefined {
-  const offer = resolveOffering(classes.get(classKey(claim.classRef)), claim.choice);
+  const supply = classes.get(classKey(claim.classRef));
+  return rememberedWhile(expectedNodes, claim, [node, supply], () => predictNode(claim, node, supply));
+}
+
+function predictNode(
+  claim: Claim,
+  node: NodeView | undefined,
+  supply: ClassSupply | undefined,
+): ExistingNode | undefined {
+  const offer = resolveOffering(supply, claim.choice);
   if (!offer) return undefined;
   const real = node?.labels[Label.registered] === 'true' ? learnable(node.allocatable) : undefined;
   return {

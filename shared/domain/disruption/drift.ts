@@ -1,6 +1,6 @@
 import { Label } from '../../api/labels.ts';
 import { type NodePool, poolHash } from '../../api/node-pool.ts';
-import { remembered } from '../../base/memo.ts';
+import { type LastResults, remembered, rememberedWhile } from '../../base/memo.ts';
 import { MINUTE, NEVER } from '../../base/time.ts';
 import { isAzureLinux2 } from '../catalogue/images/aks-images.ts';
 import { imageId } from '../catalogue/images/image.ts';
@@ -18,6 +18,7 @@ const IMAGE_DRIFT = 'ImageDrift: its class has another image';
 /** Time for a daemon pod to be made on a new node, or to preempt. */
 const DAEMON_PATIENCE = 2 * MINUTE;
 
+const drifts: LastResults<Claim, string | undefined> = new WeakMap();
 const poolHashes = new WeakMap<NodePool, Map<string, string>>();
 
 /** Startup taints bear only on a node's first minutes, so the pool is hashed with those that the node was given. */
@@ -62,6 +63,16 @@ function differs(built: string | undefined, wanted: string | undefined): boolean
  * `kubeletIdentity` is the cluster's, as it is now.
  */
 export function driftOf(
+  claim: Claim,
+  pool: NodePool | undefined,
+  supply: ClassSupply | undefined,
+  kubeletIdentity?: string,
+): string | undefined {
+  const inputs = [pool, supply, kubeletIdentity];
+  return rememberedWhile(drifts, claim, inputs, () => findDrift(claim, pool, supply, kubeletIdentity));
+}
+
+function findDrift(
   claim: Claim,
   pool: NodePool | undefined,
   supply: ClassSupply | undefined,

@@ -115,11 +115,12 @@ export class Fleet {
         pool,
         pods,
         holdsBuffer: Object.hasOwn(spare, node.name),
+        outdated: this.#outdated(node, claim, pool),
+        closedAt: closings.get(node.name),
         ...this.#priceOf(claim),
       };
-      const full = { ...member, outdated: this.#outdated(node, claim, pool), closedAt: closings.get(node.name) };
-      this.members.set(node.name, full);
-      remembered(this.#pools, poolName, () => []).push(full);
+      this.members.set(node.name, member);
+      remembered(this.#pools, poolName, () => []).push(member);
     }
   }
 

@@ -37,7 +37,7 @@ export const workloadSchema = z.object({
 export type Workload = z.infer<typeof workloadSchema>;
 
 /** With an ordinal, claims that are made for each pod have their names. */
-export function volumeUsesOf(workload: Workload, ordinal?: number): VolumeUse[] {
+function volumeUsesOf(workload: Workload, ordinal?: number): VolumeUse[] {
   const { name, template, volumeClaimTemplates = [] } = workload;
   const [namespace, pod] = [namespaceOf(workload), ordinal === undefined ? undefined : `${name}-${ordinal}`];
   // A StatefulSet's claim template replaces the pod's volume of the same name.

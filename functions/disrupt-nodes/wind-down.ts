@@ -1,6 +1,7 @@
 // A node's label says that its pods may carry our deletion cost, so it is set before theirs and comes off after.
 import type { Pod } from '../../shared/api/core/pod.ts';
 import { Label, TaintKey } from '../../shared/api/labels.ts';
+import { LastingError } from '../../shared/base/errors.ts';
 import { inParallel } from '../../shared/base/parallel.ts';
 import { MINUTE } from '../../shared/base/time.ts';
 import { setDeletionCosts } from '../../shared/cluster/deletion-cost.ts';
@@ -9,11 +10,11 @@ import { readNode } from '../../shared/cluster/remove-node.ts';
 import { isLeaving, leavingNodes } from '../../shared/domain/disruption/fleet.ts';
 import {
   nodesToWindDown,
-  WINDING_DOWN_TAINT,
   type WindDown,
   windDownOf,
   workloadsLeftAlone,
 } from '../../shared/domain/disruption/wind-down.ts';
+import { WINDING_DOWN_TAINT } from '../../shared/domain/disruption/wind-down-taints.ts';
 import type { NodeView } from '../../shared/domain/model/cluster-view.ts';
 import { ownerOf } from '../../shared/domain/view/shape-of.ts';
 import type { Services } from '../../shared/services/services.ts';
@@ -38,48 +39,59 @@ async function markNode({ kubernetes }: Services, name: string, { level, isTaint
 
 /** Returns whether all is written. A pod that has changed meanwhile is tried again at the next wake. */
 async function mark(services: Services, node: NodeView, wanted: WindDown, leftAlone: Set<string>): Promise<boolean> {
-  const { level, isTainted } = windDownOf(node);
-  const first = { ...wanted, level: wanted.level || level };
-  if (first.level !== level || first.isTainted !== isTainted) await markNode(services, node.name, first);
+  await markNode(services, node.name, { ...wanted, level: wanted.level || windDownOf(node).level });
   const costOf = ({ metadata }: Pod): number => (leftAlone.has(ownerOf(metadata).workload) ? 0 : -wanted.level);
   const isDone = await setDeletionCosts(services, node.name, costOf);
   if (isDone && wanted.level === 0) await markNode(services, node.name, wanted);
   return isDone;
 }
 
+interface Attempt {
+  /** What the node was marked for. Absent when that did not succeed. */
+  signature?: string;
+  at: number;
+  retryAt?: number;
+}
+
+function losesMark(node: NodeView, wanted: WindDown): boolean {
+  const { level, isTainted } = windDownOf(node);
+  return (level > 0 && wanted.level === 0) || (isTainted && !wanted.isTainted);
+}
+
 /** Keeps the marks on nodes and pods true. They are only hints, so a failure to write one holds nothing else up. */
 export class WindDownMarker {
-  /** By node: what it was last marked for, so that its pods are listed only when something has changed. */
-  readonly #marked = new Map<string, { signature: string; retryAt: number }>();
+  /** By node, so that its pods are listed only when something has changed. */
+  readonly #attempts = new Map<string, Attempt>();
 
   /** Returns whether some nodes are left for the next wake. */
   async update({ services, store, fleet, withheld }: DisruptionRun): Promise<boolean> {
-    const { now } = fleet.facts;
-    const wanted =
-      withheld || !services.options.planning.windDown ? new Map<string, WindDown>() : nodesToWindDown(fleet);
+    const { view, now } = fleet.facts;
+    const wanted = withheld || !services.options.planning.windDown ? undefined : nodesToWindDown(fleet);
     const moving = new Set(store.state.moves.flatMap(leavingNodes));
-    const stale = [...fleet.members.values()].filter((member) => {
-      const { level, isTainted } = windDownOf(member.node);
-      return (level > 0 || isTainted) && !isLeaving(member);
-    });
-    const names = new Set([...wanted.keys(), ...stale.map(({ node }) => node.name)]);
-    for (const name of this.#marked.keys()) if (!names.has(name)) this.#marked.delete(name);
+    const nodes = [...fleet.members.values()]
+      .filter((member) => !isLeaving(member) && !moving.has(member.node.name))
+      .map(({ node }) => ({ node, target: wanted?.get(node.name) ?? STAYING }))
+      .filter(({ node, target }) => target.level > 0 || losesMark(node, target));
+    const names = new Set(nodes.map(({ node }) => node.name));
+    for (const name of this.#attempts.keys()) if (!names.has(name)) this.#attempts.delete(name);
+    if (nodes.length === 0) return false;
 
-    const due = [...names].flatMap((name) => {
-      const { node } = fleet.members.get(name) ?? {};
-      if (!node || moving.has(name)) return [];
-      const target = wanted.get(name) ?? STAYING;
-      const signature = JSON.stringify([target, node.pods, node.lastPodEventAt]);
-      const { signature: last, retryAt = 0 } = this.#marked.get(name) ?? {};
-      return signature === last || now < retryAt ? [] : { node, target, signature };
-    });
-    if (due.length === 0) return false;
     const leftAlone = workloadsLeftAlone(fleet);
+    const due = nodes
+      .flatMap(({ node, target }) => {
+        const spared = Object.keys(node.pods).filter((id) => leftAlone.has(view.shapes[id]?.workload ?? ''));
+        const signature = JSON.stringify([target, windDownOf(node), node.pods, node.lastPodEventAt, spared]);
+        const { signature: last, at = 0, retryAt = 0 } = this.#attempts.get(node.name) ?? {};
+        return signature === last || now < retryAt ? [] : { node, target, signature, at };
+      })
+      // A mark that is wrong may do harm, where one that is late only saves less.
+      .sort((a, b) => Number(losesMark(b.node, b.target)) - Number(losesMark(a.node, a.target)) || a.at - b.at);
     await inParallel(due.slice(0, MOST_NODES_PER_WAKE), MOST_NODES_PER_WAKE, async ({ node, target, signature }) => {
       try {
-        if (await mark(services, node, target, leftAlone)) this.#marked.set(node.name, { signature, retryAt: 0 });
+        const isDone = await mark(services, node, target, leftAlone);
+        this.#attempts.set(node.name, { at: now, signature: isDone ? signature : undefined });
       } catch (error) {
-        this.#marked.set(node.name, { signature: '', retryAt: now + RETRY_AFTER });
+        this.#attempts.set(node.name, { at: now, retryAt: error instanceof LastingError ? now + RETRY_AFTER : now });
         services.log.warn({ err: error, node: node.name }, `Could not say how soon the pods of ${node.name} should go`);
       }
     });

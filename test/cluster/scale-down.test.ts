@@ -2,7 +2,7 @@ import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import type { ConsolidationReport } from '../../cli/plan/consolidation.ts';
 import type { World } from '../../local/world.ts';
 import { DELETION_COST_ANNOTATION } from '../../shared/api/core/pod.ts';
-import { TaintKey } from '../../shared/api/labels.ts';
+import { Label, TaintKey } from '../../shared/api/labels.ts';
 import { SECOND } from '../../shared/base/time.ts';
 import { vmNameOf } from '../../shared/domain/claims/names.ts';
 import { FRESH_FOR } from '../../shared/domain/disruption/scale-up.ts';
@@ -119,22 +119,23 @@ describe.runIf(toolsOrSkip('control-plane', 'helm'))('scaling down on a real con
       await until(async () => (await read('pods', 'spec.nodeName')).length === replicas);
     };
     evicted.length = 0;
-    await plane.apply([...pool({ cpus: ['8'], spec: { disruption } }), deployment('tide', 0, '1')]);
-    await resize(7);
-    const [full] = await read('pods', 'spec.nodeName');
-    await resize(9);
+    const nodeSelector = { [Label.zone]: 'westeurope-1' };
+    await plane.apply([...pool({ cpus: ['8'], spec: { disruption } }), deployment('tide', 0, '1', { nodeSelector })]);
+    await resize(14);
+    const full = await read('pods', 'spec.nodeName');
+    await resize(16);
     // Its pods only count as coming and going once its first minutes have passed.
-    const isSecond = (claim) => vmNameOf(claim) !== full && claim.phase === 'open';
-    const { name } = await eventually(async () => (await world.services.claims.listLive()).find(isSecond) ?? false);
+    const isLast = (claim) => !full.includes(vmNameOf(claim)) && claim.phase === 'open';
+    const { name } = await eventually(async () => (await world.services.claims.listLive()).find(isLast) ?? false);
     await world.services.claims.change(name, (claim) => ({ ...claim, openedAt: claim.openedAt - FRESH_FOR }));
-    await resize(10);
+    await resize(17);
     const costs = () => read('pods', `metadata.annotations.${DELETION_COST_ANNOTATION.replaceAll('.', '\\.')}`);
     await until(async () => (await costs()).length === 3);
     expect(await read('nodes', 'spec.taints[*].key')).toEqual([TaintKey.windingDown]);
 
-    await resize(7);
-    await until(() => world.azure.inventory().vms.length === 1);
-    expect([await read('pods', 'spec.nodeName'), evicted]).toEqual([Array(7).fill(full), []]);
+    await resize(14);
+    await until(() => world.azure.inventory().vms.length === 2);
+    expect([await read('pods', 'spec.nodeName'), evicted]).toEqual([full, []]);
   });
 
   it('waits when admission refuses an eviction: by a policy, or as the namespace is being deleted', async () => {

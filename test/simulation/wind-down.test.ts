@@ -12,15 +12,20 @@ import { deployment, pool, type Rig, startRig } from '../support/disruption-rig.
 /** Nothing is evicted here, so whatever is saved is saved by the marks. */
 const WHEN_EMPTY = { cpus: ['8'], spec: { disruption: { consolidationPolicy: 'WhenEmpty', consolidateAfter: '0s' } } };
 
-/** A full node of 7 replicas, and a second that is bought later for two more. */
-async function grown(settings = {}, web = deployment('web', 7, '1')) {
-  const rig = startRig([...pool(WHEN_EMPTY), web], settings);
+const IN_ONE_ZONE = { nodeSelector: { [Label.zone]: 'westeurope-1' } };
+
+/** A node that stays as it is, a full one of 7 replicas, and a third that is bought later for two more. */
+async function grown(settings = {}, spec = {}) {
+  const rig = startRig([...pool(WHEN_EMPTY), deployment('steady', 7, '1', IN_ONE_ZONE)], settings);
   await rig.clock.advance(2 * MINUTE);
-  const [full] = rig.vms();
+  rig.cluster.apply([deployment('web', 7, '1', { ...IN_ONE_ZONE, ...spec })]);
+  await rig.clock.advance(2 * MINUTE);
+  const first = rig.vms();
+  const [{ spec: placed }] = await rig.pods('app=web');
   rig.cluster.scale('default', 'web', 8);
   await rig.clock.advance(10 * MINUTE);
   await scale(rig, 9);
-  return { rig, full, loose: rig.vms().find((name) => name !== full) };
+  return { rig, full: placed.nodeName, loose: rig.vms().find((name) => !first.includes(name)) };
 }
 
 async function scale(rig: Rig, replicas: number) {
@@ -54,8 +59,8 @@ function refusingPodPatches(onRefused: () => void) {
 
 describe('a wasteful node', () => {
   it.each([
-    ['true', 1],
-    ['false', 2],
+    ['true', 2],
+    ['false', 3],
   ])(
     'with WIND_DOWN_NODES=%s, leaves %i VMs after a scale-down, and no pod is evicted',
     async (WIND_DOWN_NODES, vms) => {
@@ -87,20 +92,23 @@ describe('a wasteful node', () => {
     expect(JSON.stringify(await rig.pods())).not.toContain(Annotation.deletionCost);
   });
 
-  it("keeps a cost that an owner sets, and takes Joiner's off the rest of that workload", async () => {
-    const { rig, loose } = await grown();
-    const [{ metadata }] = (await rig.pods()).filter(({ spec }) => spec.nodeName === loose);
-    await rig.cluster.api.patch(Kinds.pod, metadata, {
-      metadata: { annotations: { [DELETION_COST_ANNOTATION]: '9' } },
-    });
-    await rig.clock.advance(2 * MINUTE);
-    expect((await marks(rig)).costs).toEqual(['9']);
-  });
+  it.each(['loose', 'full'])(
+    "keeps a cost that an owner sets on the %s node, and takes Joiner's off that workload",
+    async (on) => {
+      const { rig, ...nodes } = await grown();
+      const [{ metadata }] = (await rig.pods()).filter(({ spec }) => spec.nodeName === nodes[on]);
+      await rig.cluster.api.patch(Kinds.pod, metadata, {
+        metadata: { annotations: { [DELETION_COST_ANNOTATION]: '9' } },
+      });
+      await rig.clock.advance(2 * MINUTE);
+      expect((await marks(rig)).costs).toEqual(['9']);
+    },
+  );
 
   it('gives no cost to replicas that are spread, so their ReplicaSet keeps them so', async () => {
     const spread = { topologyKey: Label.zone, maxSkew: 9, whenUnsatisfiable: 'DoNotSchedule' };
     const topologySpreadConstraints = [{ ...spread, labelSelector: { matchLabels: { app: 'web' } } }];
-    const { rig, loose } = await grown({}, deployment('web', 7, '1', { topologySpreadConstraints }));
+    const { rig, loose } = await grown({}, { topologySpreadConstraints });
     expect(await marks(rig)).toEqual({ labelled: [loose], tainted: [loose], costs: [] });
   });
 
@@ -112,6 +120,6 @@ describe('a wasteful node', () => {
     expect(refusals).toBeLessThanOrEqual(2 * 4);
     await scale(rig, 0);
     await rig.clock.advance(2 * MINUTE);
-    expect([rig.vms(), rig.logged.filter(({ level }) => level === 'error')]).toEqual([[], []]);
+    expect([rig.vms().length, rig.logged.filter(({ level }) => level === 'error')]).toEqual([1, []]);
   });
 });

@@ -1,19 +1,17 @@
 // Where replicas come and go, most moves are made for nothing by their own controllers. A node that wastes much for each
 // pod that it holds is wound down: ReplicaSets are asked to remove its pods first, and the scheduler to fill it last.
-import type { Taint } from '../../api/core/meta.ts';
 import { Label, TaintKey } from '../../api/labels.ts';
 import { compareText } from '../../base/memo.ts';
 import { HOUR } from '../../base/time.ts';
 import type { NodeView } from '../model/cluster-view.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { addAmounts, requestsOf, totalCount } from '../model/resources.ts';
-import { nodeMeetsAll } from '../model/rules.ts';
 import { annotationBlock, policyBlock } from './blocks.ts';
 import { billFor } from './consolidate.ts';
-import { billed, type Fleet, isLeaving, leavingNodes, type ManagedNode } from './fleet.ts';
+import { billed, type Fleet, isLeaving, type ManagedNode } from './fleet.ts';
+import { protectedPodBlock } from './pod-blocks.ts';
 import { FRESH_FOR } from './scale-up.ts';
-
-export const WINDING_DOWN_TAINT: Taint = { key: TaintKey.windingDown, effect: 'PreferNoSchedule' };
+import { nodesToTaint } from './wind-down-taints.ts';
 
 /** Level 1 wastes this many times its pool's mean for each pod, and each further level twice that. */
 const FIRST_LEVEL = 1.5;
@@ -47,27 +45,6 @@ export function workloadsLeftAlone({ facts }: Fleet): Set<string> {
   return new Set(shapes.filter((each) => isSpread(each) || each.deletionCost).map(({ workload }) => workload));
 }
 
-function prefersAmongPods({ spread = [], affinity = [], antiAffinity = [] }: PodShape): boolean {
-  return (
-    spread.some(({ whenUnsatisfiable }) => whenUnsatisfiable === 'ScheduleAnyway') ||
-    [...affinity, ...antiAffinity].some(({ weight }) => weight !== undefined)
-  );
-}
-
-/** The scheduler weighs a taint above every preference, so none is set where it could overrule one. */
-function taintableAmong(members: readonly ManagedNode[], fleet: Fleet): (member: ManagedNode) => boolean {
-  const { view, planInput } = fleet.facts;
-  if (planInput.settings.preferencePolicy === 'Ignore') return () => true;
-  const ours: string[] = Object.values(TaintKey);
-  const isPreference = ({ key, effect }: Taint): boolean => effect === 'PreferNoSchedule' && !ours.includes(key);
-  const ids = new Set([...Object.keys(view.pending), ...members.flatMap(({ pods }) => Object.keys(pods))]);
-  const isPreferring =
-    [...ids].some((id) => view.shapes[id] && prefersAmongPods(view.shapes[id])) ||
-    view.nodes.some(({ taints }) => taints.some(isPreference));
-  const terms = Object.values(view.shapes).flatMap(({ preferredNodeTerms = [] }) => preferredNodeTerms);
-  return ({ node }) => !isPreferring && !terms.some(({ requirements }) => nodeMeetsAll(requirements, node.labels));
-}
-
 /** Against its capacity, so that what a small node keeps for itself counts too. */
 function wasteOf(member: ManagedNode, fleet: Fleet): { waste: number; pods: number } {
   const { view, demand } = fleet.facts;
@@ -85,10 +62,12 @@ function isDevice(resource: string): boolean {
   return resource.includes('/');
 }
 
-function canEmpty(member: ManagedNode, { facts: { view } }: Fleet): boolean {
+/** A pod that protects itself must not be the first to go. */
+function canEmpty(member: ManagedNode, { facts: { view, now } }: Fleet): boolean {
   const { node, pods, holdsBuffer } = member;
-  const isPinned = (id: string): boolean => Boolean(view.shapes[id]?.uncontrolled);
-  return !(holdsBuffer || annotationBlock(node) || policyBlock(member, 'Empty') || Object.keys(pods).some(isPinned));
+  if (holdsBuffer || annotationBlock(node) || protectedPodBlock(node, now) || policyBlock(member, 'Empty'))
+    return false;
+  return !Object.keys(pods).some((id) => view.shapes[id]?.uncontrolled || view.shapes[id]?.safeToEvict === false);
 }
 
 function isChanging({ node, claim }: ManagedNode, now: number): boolean {
@@ -112,17 +91,17 @@ function windDownPool(members: readonly ManagedNode[], fleet: Fleet): [string, W
       return { member, current, level: mean > 0 ? levelOf(waste / pods / mean, current) : 0 };
     })
     .filter(({ member, level }) => level > 0 && canEmpty(member, fleet))
-    .sort((a, b) => b.level - a.level || b.current - a.current || compareText(a.member.node.name, b.member.node.name));
+    .sort((a, b) => b.level - a.level || b.current - a.current || compareText(a.member.node.name, b.member.node.name))
+    .slice(0, MOST_NODES_IN_POOL);
   if (ranked.length === 0) return [];
-  const mayTaint = taintableAmong(members, fleet);
-  return ranked
-    .slice(0, MOST_NODES_IN_POOL)
-    .map(({ member, level }) => [member.node.name, { level, isTainted: mayTaint(member) }]);
+  const wanted = ranked.map(({ member }) => member);
+  const tainted = nodesToTaint(wanted, members, fleet);
+  return ranked.map(({ member, level }) => [member.node.name, { level, isTainted: tainted.has(member) }]);
 }
 
-/** By node name, each pool's most wasteful first. Every other node is to stay. */
+/** By node name, each pool's most wasteful first. Every other node is to stay, as is one that pods are being moved to. */
 export function nodesToWindDown(fleet: Fleet): Map<string, WindDown> {
-  const moving = new Set(fleet.facts.state.moves.flatMap(leavingNodes));
-  const isStaying = (member: ManagedNode): boolean => !isLeaving(member) && !moving.has(member.node.name);
-  return new Map([...fleet.pools.values()].flatMap((members) => windDownPool(members.filter(isStaying), fleet)));
+  const isSettled = (member: ManagedNode): boolean =>
+    !isLeaving(member) && !member.claim.reservation && !fleet.nodesInMoves.has(member.node.name);
+  return new Map([...fleet.pools.values()].flatMap((members) => windDownPool(members.filter(isSettled), fleet)));
 }

@@ -2,7 +2,8 @@ import { describe, expect, it } from 'vitest';
 import { Label } from '../../../shared/api/labels.ts';
 import { HOUR, MINUTE } from '../../../shared/base/time.ts';
 import { Fleet } from '../../../shared/domain/disruption/fleet.ts';
-import { nodesToWindDown, WINDING_DOWN_TAINT } from '../../../shared/domain/disruption/wind-down.ts';
+import { nodesToWindDown } from '../../../shared/domain/disruption/wind-down.ts';
+import { WINDING_DOWN_TAINT } from '../../../shared/domain/disruption/wind-down-taints.ts';
 import { plan } from '../../../shared/domain/planner/plan.ts';
 import { aPool, aShape, factsOf, NOW, nodeName } from '../../support/fleet-facts.ts';
 
@@ -45,6 +46,13 @@ describe('winding down', () => {
 
   it.each([
     ['is annotated to stay', [holding({ web: 1 }, { doNotDisrupt: true })], {}],
+    ['holds a protected pod', [holding({ web: 1 }, { protectedBy: { pod: 'default/web', until: NOW + 1 } })], {}],
+    ['holds a pod that is not safe to evict', [holding({ other: 1 })], { other: { safeToEvict: false } }],
+    [
+      'waits for the pods of a move',
+      [{ ...holding({}), claim: { reservation: { moveId: 'm', pods: { web: 9 }, sources: [] } } }],
+      {},
+    ],
     ['holds a pod with no controller', [holding({ other: 1 })], { other: { uncontrolled: true } }],
     [
       'is in a pool that is never consolidated',
@@ -75,13 +83,25 @@ describe('winding down', () => {
       { preferredNodeTerms: [{ weight: 1, requirements: sized('Standard_D2as_v5') }] },
     ],
   ])('beside %s, taints: %s', (_title, isTainted, other) => {
-    const marked = woundDown([holding({ web: 14, other: 1 }), holding({ web: 1 })], { other });
-    expect(marked[nodeName(1)]).toEqual({ level: 2, isTainted });
+    const marked = woundDown([holding({ web: 14, other: 1 }), holding({ web: 1 }), FULL], { other });
+    expect(marked[nodeName(1)].isTainted).toBe(isTainted);
   });
 
   it("sets no taint that would cancel a user's own", () => {
     const avoided = holding({ web: 15 }, { taints: [{ key: 'spot', effect: 'PreferNoSchedule' }] });
-    expect(woundDown([avoided, holding({ web: 1 })])[nodeName(1)].isTainted).toBe(false);
+    expect(woundDown([avoided, holding({ web: 1 }), FULL])[nodeName(1)].isTainted).toBe(false);
+  });
+
+  it.each([
+    ['one of two nodes', [FULL], {}],
+    ['the only node of its zone', [FULL, FULL], { zone: 'westeurope-2' }],
+    [
+      'a node beside an outdated one',
+      [FULL, { ...FULL, claim: { createdAt: 0, attempt: { number: 1, requestedAt: 0 } } }],
+      {},
+    ],
+  ])('does not taint %s', (_title, others, place) => {
+    expect(woundDown([{ ...holding({ web: 1 }), ...place }, ...others])[nodeName(0)].isTainted).toBe(false);
   });
 
   it('buys no node for a moved pod that fits on one that is being wound down', () => {

@@ -1,9 +1,10 @@
 // From the close of the batch window to the VM request, for one pod, through the built bundle and the real SDKs.
+import { setImmediate } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { MemoryCluster } from '../../local/cluster/memory-cluster.ts';
 import { seededRandom } from '../../local/seeded-random.ts';
 import { systemClock as clock } from '../../shared/base/clock.ts';
-import { HOUR, SECOND } from '../../shared/base/time.ts';
+import { HOUR, MINUTE, SECOND } from '../../shared/base/time.ts';
 import { aDeployment } from '../simulation/support/workloads.ts';
 import { eventually } from '../support/eventually.ts';
 import { startWiredWorld } from '../support/wired-world.ts';
@@ -41,6 +42,18 @@ function* fullNodes(count) {
   }
 }
 
+/** Pages from memory would never let a timer run, and on a busy machine the forwarder's lease would lapse as it lists. */
+function pauseBetweenPages(api) {
+  const listPages = api.listPages.bind(api);
+  api.listPages = async function* (...args) {
+    let pages = 0;
+    for await (const page of listPages(...args)) {
+      if (pages++ > 0) await setImmediate();
+      yield page;
+    }
+  };
+}
+
 async function measureAt(nodes) {
   const cluster = new MemoryCluster({ clock, random: seededRandom(1) });
   cluster.apply([
@@ -48,6 +61,7 @@ async function measureAt(nodes) {
     ...poolOfOneSize(),
     ...fullNodes(nodes),
   ]);
+  pauseBetweenPages(cluster.api);
   const world = await startWiredWorld({ plane: cluster, azure: { vmStartMs: HOUR } });
   const seen = [];
   world.broker.onSend(({ properties, body }) => seen.push({ what: properties.type, at: clock.now(), body }));
@@ -55,6 +69,7 @@ async function measureAt(nodes) {
     if (method === 'PUT') seen.push({ what: path.split('/').at(-2), at: clock.now() });
     return undefined;
   });
+  await eventually(() => world.broker.counts.byType.has('cut.part'), { timeoutMs: 15 * MINUTE });
   const trials = [];
   // The first is not counted: it loads the SDKs and the catalogue.
   for (let trial = 0; trial <= TRIALS; trial++) {

@@ -9,7 +9,9 @@ export interface Random {
 export const secureRandom: Random = { below: (bound) => randomInt(bound) };
 
 export function randomText(random: Random, length: number, alphabet = 'abcdefghijklmnopqrstuvwxyz0123456789'): string {
-  return Array.from({ length }, () => alphabet[random.below(alphabet.length)]).join('');
+  const letters: string[] = [];
+  while (letters.length < length) letters.push(alphabet.charAt(random.below(alphabet.length)));
+  return letters.join('');
 }
 
 /** At most `most` items, from a random place, so that those that always stay cannot crowd out the others. */

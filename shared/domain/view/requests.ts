@@ -45,7 +45,8 @@ function podLevelRequests(spec: PodSpec, ofContainers: Resources): Resources {
 export function effectiveRequests(spec: PodSpec, status?: PodStatus): Resources {
   const ofContainers = containerRequests(spec, status);
   const total = addAmounts({ ...ofContainers, ...podLevelRequests(spec, ofContainers) }, toResources(spec.overhead));
-  return { ...amountsBeyond(total, {}), pods: 1 };
+  // A spread with an added field would give each pod's requests a hidden class of their own.
+  return Object.assign(amountsBeyond(total, {}), { pods: 1 });
 }
 
 /** What the admission plugin ExtendedResourceToleration, which AKS turns on, gives a pod that asks for these. */

@@ -1,5 +1,5 @@
 import { remembered } from '../../../base/memo.ts';
-import { fits, type Vector } from '../vector.ts';
+import { fits, fitsBoth, type Vector } from '../vector.ts';
 import { type NodeOffer, undominated } from './offer.ts';
 
 /** Makes the sets over one list of offers. Equal sets are one object, so what is worked out for a set is kept. */
@@ -117,11 +117,20 @@ export class OfferSet {
 
   /** Whether any member has room for the load. */
   holds(load: Vector): boolean {
-    this.largestRooms ??= this.efficient
+    for (const room of this.largestRooms ?? this.findLargestRooms()) if (fits(load, room)) return true;
+    return false;
+  }
+
+  holdsBoth(load: Vector, extra: Vector): boolean {
+    for (const room of this.largestRooms ?? this.findLargestRooms()) if (fitsBoth(load, extra, room)) return true;
+    return false;
+  }
+
+  private findLargestRooms(): Vector[] {
+    this.largestRooms = this.efficient
       .filter((offer, at, list) => !list.some((other, i) => i > at && fits(offer.room, other.room)))
       .map((offer) => offer.room);
-    for (const room of this.largestRooms) if (fits(load, room)) return true;
-    return false;
+    return this.largestRooms;
   }
 
   private get end(): number {

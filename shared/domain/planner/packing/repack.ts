@@ -129,7 +129,9 @@ export function repack(draft: Draft, work: Work): boolean {
 /** How many of the next smallest nodes each one is tried with. */
 const PARTNERS = 12;
 
-function hasRoomWithin({ efficient }: OfferSet, first: Bin, second: Bin, mostCost: number): boolean {
+function hasRoomWithin(offers: OfferSet, first: Bin, second: Bin, mostCost: number): boolean {
+  if (!offers.holdsBoth(first.load, second.load)) return false;
+  const { efficient } = offers;
   for (let i = efficient.length - 1; i >= 0; i--) {
     const { cost, room } = efficient[i] as NodeOffer;
     if (cost <= mostCost && fitsBoth(first.load, second.load, room)) return true;

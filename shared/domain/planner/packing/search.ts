@@ -49,10 +49,16 @@ export function takeFromStock(stock: Stock, { pattern: { items, counts }, times 
   items.forEach((item, i) => {
     left[item] = at(left, item) - at(counts, i) * times;
   });
-  for (const item of items) {
-    const position = left[item] === 0 ? stock.live.indexOf(item) : -1;
-    if (position >= 0) stock.live.splice(position, 1);
+  // One splice for them all, since each moves the whole list.
+  const { live } = stock;
+  const spent = items.filter((item) => left[item] === 0);
+  const end = spent.reduce((last, item) => Math.max(last, live.indexOf(item) + 1), 0);
+  let kept = 0;
+  for (let i = 0; i < end; i++) {
+    const item = live[i] as number;
+    if (left[item] !== 0 || !spent.includes(item)) live[kept++] = item;
   }
+  if (kept < end) live.splice(kept, end - kept);
 }
 
 /** The pattern without what the stock no longer has. */

@@ -95,8 +95,8 @@ export function hasSpareRoom(bin: Bin, { size }: PodVariant, offers: OfferSet): 
 export function growFor(bin: Bin, { size }: PodVariant, offers: OfferSet, headroom: Headroom): boolean {
   const shared = bin.offers.and(offers);
   if (shared.isEmpty || (bin.ceiling && !fitsBoth(bin.load, size, bin.ceiling))) return false;
+  if (!shared.holdsBoth(bin.load, size)) return false;
   const load = addTo(bin.load.slice(), size);
-  if (!shared.holds(load)) return false;
   const offer = cheapestOffer(shared, load, { headroom, held: bin.offer, ignoresMinValues: bin.ignoresMinValues });
   if (!offer) {
     bin.ceiling = affordableRoom(bin, headroom);

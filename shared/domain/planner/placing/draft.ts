@@ -1,4 +1,3 @@
-import { compareText } from '../../../base/memo.ts';
 import type { PodShape } from '../../model/pod-shape.ts';
 import { screenFor } from '../limits.ts';
 import { Headroom } from '../offers/headroom.ts';
@@ -61,11 +60,12 @@ interface WantedShape {
 export function wantedShapes(input: PlanInput): WantedShape[] {
   const { demand, shapes } = input;
   const screen = screenFor(input);
-  return Object.entries(demand)
-    .flatMap(([id, count]) =>
-      count > 0 && shapes[id] ? { id, shape: shapes[id], count, refusal: screen(shapes[id]) } : [],
-    )
-    .sort((first, second) => compareText(first.id, second.id));
+  const wanted: WantedShape[] = [];
+  for (const id of Object.keys(demand).sort()) {
+    const [shape, count = 0] = [shapes[id], demand[id]];
+    if (shape && count > 0) wanted.push({ id, shape, count, refusal: screen(shape) });
+  }
+  return wanted;
 }
 
 /** `promoted` names shapes to place before all others. */

@@ -63,6 +63,7 @@ const GUARDS = [
   {
     guard: 'what cannot come back is not moved for money',
     violation: 'a pod that cannot come back was moved for money',
+    firstSeed: 5,
     breakages: [
       // Where the rule is applied. Were it taken out of `lostWorkBlock`, these pods would stay as last ready ones.
       { from: 'firstPodBlock(node, view, lostWorkBlock),', to: '' },

@@ -69,7 +69,7 @@ async function consolidate(crashesAt: (point: string) => boolean) {
 
 const CLEAN = { owners: Array(5).fill('ReplicaSet'), isConsolidated: true, taints: [[], []], secondsDown: 0 };
 
-it('ends cleanly through a crash before and after every one of its writes', async () => {
+it('ends cleanly through a crash at each write that it comes to', async () => {
   const crashes = new Set<string>();
   const end = await consolidate((point) => !crashes.has(point) && Boolean(crashes.add(point)));
   expect(end).toEqual(CLEAN);

@@ -32,7 +32,11 @@ function released(node: Node): NodeChange {
   const kept = taints.filter(({ key }) => !ours.includes(key));
   const isDraining = node.metadata.labels?.[Label.excludeFromLoadBalancers] === 'joiner';
   const labels = { [Label.windingDown]: null, ...(isDraining && { [Label.excludeFromLoadBalancers]: null }) };
-  const annotations = { [Annotation.drainingSince]: null, [Annotation.emptySince]: null };
+  const annotations = {
+    [Annotation.drainingSince]: null,
+    [Annotation.drainingCriticalSince]: null,
+    [Annotation.emptySince]: null,
+  };
   return { unschedulable, labels, annotations, taints: kept, finalizers: othersFinalizers(node.metadata) };
 }
 

@@ -26,7 +26,9 @@ async function batchOf({ services, fleet }: DisruptionRun, leaving: [LeavingPod,
   const [first] = leaving;
   if (!hasSuccessor(first.shape)) return { evict: leaving, release: [] };
   const replicas = first.move.replicas?.[first.shape.workload];
-  return nextBatch(leaving, await readLiveWorkload(services, first, fleet.facts.view, replicas), services.clock.now());
+  const live = await readLiveWorkload(services, first, fleet.facts.view, replicas);
+  const isRefused = leaving.some(({ move, shape }) => move.withoutSurge?.includes(shape.workload));
+  return nextBatch(leaving, isRefused ? { ...live, surge: 'never' } : live, services.clock.now());
 }
 
 /** Workloads are read only until the round is full. */
@@ -70,10 +72,13 @@ export async function evictPods(run: DisruptionRun, moves: readonly Move[]): Pro
   await store.put(leased.map((move) => ({ ...move, leaseUntil: services.clock.now() + ROUND_TIME })));
   const transfers = transfersOf([...release, ...evict.filter(({ pod }) => !isReleased(pod))], fleet);
   const done = new Set<LeavingPod>();
+  const refused = new Set<string>();
   const begun = (): Transfer[] => transfers.filter((transfer) => done.has(transfer.leaving));
   await steer(run, transfers, async () => {
     await inParallel(release, PARALLEL_CALLS, async (each) => {
-      if (await releasePod(services, each.pod, each.move.message)) done.add(each);
+      const outcome = await releasePod(services, each.pod, each.move.message);
+      if (outcome === 'released') done.add(each);
+      if (outcome === 'refused') refused.add(each.shape.workload);
     });
     await inParallel(evict, PARALLEL_CALLS, async (each) => {
       if ((await evictPod(services, each.pod, each.move.message)) === 'evicted') done.add(each);
@@ -83,6 +88,7 @@ export async function evictPods(run: DisruptionRun, moves: readonly Move[]): Pro
   const after = leased.map((move) => ({
     ...move,
     leaseUntil: undefined,
+    withoutSurge: refused.size > 0 ? [...new Set([...(move.withoutSurge ?? []), ...refused])] : move.withoutSurge,
     placements: placementsAfter(move, begun()),
     progressAt: [...done].some((each) => each.move === move) ? services.clock.now() : move.progressAt,
   }));

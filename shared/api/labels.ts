@@ -39,6 +39,8 @@ export const Annotation = {
   minValuesRelaxed: 'karpenter.sh/nodeclaim-min-values-relaxed',
   /** On a Node: when its drain began, and when the last pod that could be drained had left. */
   drainingSince: 'joiner.dev/draining-since',
+  /** When its drain came to the critical pods. */
+  drainingCriticalSince: 'joiner.dev/draining-critical-since',
   emptySince: 'joiner.dev/empty-since',
   /** On an Azure Service Operator agent pool: `true` asks for its adoption into Cluster API. */
   adoptPool: 'sigs.k8s.io/cluster-api-provider-azure-adopt',

@@ -5,7 +5,7 @@ import { namespaceOf } from '../api/core/fields.ts';
 import type { Pod } from '../api/core/pod.ts';
 import { Kinds } from '../api/kinds.ts';
 import { Annotation, Label } from '../api/labels.ts';
-import { ConflictError } from '../base/errors.ts';
+import { ConflictError, LastingError } from '../base/errors.ts';
 import { ownerOf } from '../domain/view/shape-of.ts';
 import type { Services } from '../services/services.ts';
 import { pointerTo } from './evict.ts';
@@ -29,14 +29,26 @@ export async function patchPodMetadata(
   }
 }
 
-export async function releasePod(services: Services, pod: Pod, reason: string): Promise<boolean> {
+/** `refused` lasts, as with an admission policy, so the pod must go without a successor first or not at all. */
+export async function releasePod(
+  services: Services,
+  pod: Pod,
+  reason: string,
+): Promise<'released' | 'changed' | 'refused'> {
   const labels = { [Label.podTemplateHash]: null, [Label.releasedHash]: pod.metadata.labels?.[Label.podTemplateHash] };
   const annotations = { [Annotation.releasedFrom]: workloadNameOf(pod) };
-  if (!(await patchPodMetadata(services, pod, { labels, annotations }))) return false;
-  const message = `Released from its ReplicaSet, to be evicted once its successor is ready: ${reason}`;
   const about = { kind: Kinds.pod, ...pointerTo(pod) };
+  try {
+    if (!(await patchPodMetadata(services, pod, { labels, annotations }))) return 'changed';
+  } catch (error) {
+    if (!(error instanceof LastingError)) throw error;
+    const message = `Its successor cannot be started first, as its labels cannot be changed: ${error.message}`;
+    await services.recordEvent({ about, type: 'Warning', reason: 'DisruptionBlocked', message });
+    return 'refused';
+  }
+  const message = `Released from its ReplicaSet, to be evicted once its successor is ready: ${reason}`;
   await services.recordEvent({ about, type: 'Normal', reason: 'DisruptionWaitingReadiness', message });
-  return true;
+  return 'released';
 }
 
 /** Its ReplicaSet adopts it again, and deletes whichever pod is then one too many. */

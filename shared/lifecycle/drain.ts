@@ -172,10 +172,16 @@ export async function drain(services: Services, found: Node, why: Why): Promise<
   const since = timeOn(tainted, Annotation.drainingSince) ?? clock.now();
   const step = nextDrainStep(pods, why.deadline, clock.now(), since);
   const labels = step.isServing ? undefined : { [Label.excludeFromLoadBalancers]: 'joiner' };
-  const node = await patchNode(kubernetes, tainted, () => ({ labels }));
+  // Critical pods may have waited long for their turn, and their successors get time of their own.
+  const isCritical = step.wave > 0 && step.evict.some(isWorkload);
+  const node = await patchNode(kubernetes, tainted, (current) => ({
+    labels,
+    annotations: isCritical ? stamp(current, Annotation.drainingCriticalSince, clock.now()) : undefined,
+  }));
+  const turn = { node: found.metadata.name, since: (node && timeOn(node, Annotation.drainingCriticalSince)) ?? since };
   const jobs = letsJobsFinish(why) ? step.evict.filter((pod) => jobBlock(shapeFieldsOf(pod))) : [];
   const free = step.evict.filter((pod) => !jobs.includes(pod));
-  const evict = isOwnChoice(why) ? await paceDrain(services, free, { ...why, node: found.metadata.name, since }) : free;
+  const evict = isOwnChoice(why) ? await paceDrain(services, free, { ...why, ...turn }) : free;
   const blocked = await takeStep(services, { ...step, evict }, why.message);
   if (!node || clock.now() >= (why.deadline ?? Infinity)) return { drained: true };
   await reportBlocks(services, node, step.protectedPods, blocked, jobs);

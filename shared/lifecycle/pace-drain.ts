@@ -13,7 +13,7 @@ const PARALLEL_WORKLOADS = 8;
 export async function paceDrain(
   services: Services,
   pods: readonly Pod[],
-  drain: Pick<DrainFacts, 'node' | 'since' | 'deadline'> & { message: string },
+  drain: Pick<DrainFacts, 'node' | 'since' | 'deadline' | 'reason'> & { message: string },
 ): Promise<Pod[]> {
   const shaped = pods.map((pod) => ({ pod, shape: shapeFieldsOf(pod) }));
   const paced = shaped.filter(({ shape }) => hasSuccessor(shape));
@@ -23,11 +23,14 @@ export async function paceDrain(
   const spared = await inParallel(byWorkload(paced), PARALLEL_WORKLOADS, async (group) => {
     const [first] = group;
     const workload = await readLiveWorkload(services, first, view);
-    const next = nextToDrain(first.shape, workload, { ...drain, claims, view, now: services.clock.now() });
-    if (next === 'all') return group.map(({ pod }) => pod);
-    const isOffered = ({ metadata }: Pod): boolean => group.some(({ pod }) => pod.metadata.uid === metadata.uid);
-    for (const pod of next.release.filter(isOffered)) await releasePod(services, pod, drain.message);
-    return next.evict.filter(isOffered);
+    const facts = { ...drain, claims, view, now: services.clock.now() };
+    const offered = group.map(({ pod }) => pod);
+    const { evict, release } = nextToDrain(offered, workload, facts);
+    for (const pod of release) {
+      if ((await releasePod(services, pod, drain.message)) === 'refused')
+        return nextToDrain(offered, { ...workload, surge: 'never' }, facts).evict;
+    }
+    return evict;
   });
   return [...shaped.filter(({ shape }) => !hasSuccessor(shape)).map(({ pod }) => pod), ...spared.flat()];
 }

@@ -22,7 +22,8 @@ describe('deleting a NodePool', () => {
   ])('with a budget of %s drains %i at a time, to the last', async (nodes, most) => {
     const { world } = await withDeletedPool([{ nodes }]);
     const seen = new Set();
-    for (let look = 0; look < 200 && world.vmNames.length > 0; look++) {
+    // The last pod waits ten minutes for another autoscaler.
+    for (let look = 0; look < 320 && world.vmNames.length > 0; look++) {
       seen.add((await world.claims.listLive()).filter(({ phase }) => phase === 'terminating').length);
       await world.clock.advance(MINUTE / 12);
     }

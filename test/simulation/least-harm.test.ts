@@ -2,6 +2,7 @@
 import { describe, expect, it, vi } from 'vitest';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Annotation, Label } from '../../shared/api/labels.ts';
+import { LastingError } from '../../shared/base/errors.ts';
 import { HOUR, MINUTE, SECOND } from '../../shared/base/time.ts';
 import { listAll } from '../../shared/ports/kubernetes.ts';
 import { budget, podSpec, workload } from '../support/cluster-objects.ts';
@@ -85,6 +86,47 @@ describe('a drain that Joiner starts keeps services up', () => {
     const { rig, old } = await running([...pool({ cpus: ['8'] }), ...services]);
     await rig.world.nodes.setCondition(old[0], { type: 'kubernetes.azure.com/NodeHealthy', status: 'False' });
     await expectHarmlessEnd(rig, old, 6);
+  });
+
+  it('when their pool is deleted, and the next node takes minutes to be bought', async () => {
+    const [nodeClass, doomed] = pool();
+    const { rig, old } = await running([nodeClass, doomed, deployment('web', 2, '1')]);
+    await rig.cluster.api.delete(Kinds.nodePool, { name: 'default' });
+    await rig.clock.advance(5 * MINUTE);
+    rig.cluster.apply([{ ...doomed, metadata: { name: 'next' } }]);
+    await expectHarmlessEnd(rig, old, 2);
+  });
+
+  it('when their turn comes long after the drain began', async () => {
+    const [nodeClass, doomed] = pool({ spec: { disruption: NEVER } });
+    const held = deployment('held', 1, '100m');
+    held.spec.template.metadata.annotations = { [Annotation.doNotDisrupt]: '25m' };
+    const ingress = deployment('ingress', 2, '100m', { priorityClassName: 'system-cluster-critical' });
+    const { rig, old } = await running([nodeClass, doomed, held, ingress]);
+    rig.cluster.apply([{ ...doomed, metadata: { name: 'next' } }]);
+    await rig.cluster.api.delete(Kinds.nodePool, { name: 'default' });
+    await rig.clock.runUntil(() => !rig.vms().includes(old[0]), HOUR);
+    expect([rig.evicted.length, rig.world.meter.figures().secondsDown]).toEqual([3, 0]);
+  });
+
+  it.each([
+    [
+      'repair',
+      (rig, name) => rig.world.nodes.setCondition(name, { type: 'kubernetes.azure.com/NodeHealthy', status: 'False' }),
+    ],
+    ['drift', (rig) => rig.cluster.apply(pool({ template: DRIFTED }))],
+  ])('when a policy refuses to let a pod be released, in a %s', async (_cause, begin) => {
+    const { rig, old } = await running([...pool(), deployment('web', 2, '100m')]);
+    const { api } = rig.cluster;
+    const patch = api.patch.bind(api);
+    vi.spyOn(api, 'patch').mockImplementation((kind, ref, change, ...rest) =>
+      change.metadata?.labels?.[Label.releasedHash]
+        ? Promise.reject(new LastingError('KubernetesForbidden', 'denied by a policy'))
+        : patch(kind, ref, change, ...rest),
+    );
+    await begin(rig, old[0]);
+    await expectHarmlessEnd(rig, old, 2);
+    expect(rig.logged.filter(({ level }) => level === 'error')).toEqual([]);
   });
 
   const protectedWeb = deployment('web', 2, '100m');

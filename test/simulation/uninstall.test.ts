@@ -114,7 +114,7 @@ describe('joiner uninstall', () => {
       ];
       expect(await setDeletionCosts(world.services, names[0], () => -1)).toBe(true);
       const web = (await podsOn(world.services, names[0])).find(({ metadata }) => metadata.labels.app === 'web');
-      expect(await releasePod(world.services, web, 'a move')).toBe(true);
+      expect(await releasePod(world.services, web, 'a move')).toBe('released');
       const finalizers = [TERMINATION_FINALIZER, 'example.com/own'];
       await api.patch(
         Kinds.node,

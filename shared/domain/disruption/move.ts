@@ -41,6 +41,8 @@ const moveSchema = z.object({
   atLimit: z.literal(true).optional(),
   /** How many pods each workload had before the first eviction, for those whose controller cannot be asked. */
   replicas: z.record(z.string(), z.number()).optional(),
+  /** The workloads whose pods may not be released, and so go without a surge. */
+  withoutSurge: z.array(z.string()).optional(),
   /** Since when the check before acting has failed. */
   doubtedAt: z.number().optional(),
   /** Until then one invocation may be evicting for it, and no other may. */

@@ -100,6 +100,12 @@ async function checkEnd(world, watchman) {
   if (nodes.some(({ spec }) => spec.unschedulable || spec.taints?.length)) violations.add('a node is left closed');
   if ((await listAll(api, Kinds.pod, { labelSelector: 'joiner.dev/released-hash' })).length > 0)
     violations.add('a pod is left outside its ReplicaSet');
+  const windingDown = nodes.filter(({ metadata }) => metadata.labels['joiner.dev/winding-down']);
+  const marked = (await listAll(api, Kinds.pod)).filter(
+    ({ metadata }) => metadata.annotations?.['joiner.dev/deletion-cost'],
+  );
+  if (marked.some(({ spec }) => !windingDown.some(({ metadata }) => metadata.name === spec.nodeName)))
+    violations.add('a deletion cost is left on a pod whose node stays');
   if (world.broker.deadLetters().length > 0) violations.add('dead letters are left');
   if (names(vms.filter((vm) => vm.foreign)) !== names(STRANGERS)) violations.add("someone else's VM was deleted");
   watchman.checkSecrets();

@@ -104,14 +104,16 @@ describe('what is right', () => {
 });
 
 it.each(['1', '100%'])(
-  'renews other nodes before one whose workload can spare no pod, with a budget of %s',
+  'renews other nodes before one whose workload is short of a pod, with a budget of %s',
   (nodes) => {
     const pools = [aPool({ template: { expireAfter: '30m' }, spec: { disruption: { budgets: [{ nodes }] } } })];
     const view = { pools, shapes: { ...shapes, db: aShape('db', 500, { labels: {} }) } };
-    const ailing = sized(2, { db: 2 }, { node: { unreadyPods: { db: 1 } } });
+    const ailing = sized(2, { db: 3 }, { node: { unreadyPods: { db: 1 } } });
     const { sources } = proposalFor(facts([ailing, sized(2, { web: 1 })], view));
     expect(sources.map(({ node }) => node)).toEqual([nodeName(1)]);
     expect(proposalFor(facts([ailing], view)).reason).toBe('Expired');
+    // No move would take its last ready pod.
+    expect(proposalFor(facts([sized(2, { db: 2 }, { node: { unreadyPods: { db: 1 } } })], view))).toBeUndefined();
   },
 );
 

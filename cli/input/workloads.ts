@@ -1,5 +1,6 @@
 import type { ObjectMeta } from '../../shared/api/core/meta.ts';
 import { QUEUE_LABEL } from '../../shared/api/gangs.ts';
+import type { ParsedTemplate } from '../../shared/domain/view/templates.ts';
 import type { KubeObject } from '../../shared/ports/kubernetes.ts';
 import { countOf } from '../output.ts';
 import type { Admission, RawPodSpec } from './admission.ts';
@@ -24,9 +25,11 @@ export interface Workload {
   runningPods: KubeObject[];
   /** After admission. */
   template: RawPodTemplate;
-  /** A StatefulSet's, with the ordinal of its first pod. */
+  /** The same as its schema gave it, if admission has changed nothing. */
+  parsedTemplate?: ParsedTemplate;
   /** A Job that waits for Kueue to admit it. */
   isQueued?: true;
+  /** A StatefulSet's, with the ordinal of its first pod. */
   claimTemplates?: { templates: KubeObject[]; firstOrdinal: number };
 }
 
@@ -135,6 +138,13 @@ function admittedTemplate(object: KubeObject, specPath: string[], admission: Adm
   return { ...template, spec: admission.admit(template.spec, object.metadata.namespace) };
 }
 
+function unchangedTemplate({ entry, specPath }: Controller, admitted: RawPodTemplate): ParsedTemplate | undefined {
+  const path = [...specPath, 'template'];
+  const written = valueAt(entry.object, [...path, 'spec']) as Record<string, unknown>;
+  const isUnchanged = Object.entries(admitted.spec).every(([field, value]) => value === written[field]);
+  return isUnchanged ? (valueAt(entry.data, path) as ParsedTemplate) : undefined;
+}
+
 /** Keeps the Pods that count by themselves, and takes those that run on the input's Nodes off their workloads. */
 function settlePods(
   objects: ObjectSet,
@@ -217,6 +227,7 @@ export function settleWorkloads(objects: ObjectSet, admission: Admission): Settl
       count,
       runningPods,
       template,
+      parsedTemplate: unchangedTemplate(controller, template),
       ...(queued.has(entry) && { isQueued: true }),
       ...(templates && { claimTemplates: { templates, firstOrdinal } }),
     });

@@ -81,6 +81,7 @@ export function addManifests(builder: ViewBuilder, { objects, services, workload
       namespace,
       name,
       template,
+      parsedTemplate: workload.parsedTemplate,
       replicas: count - pods.length,
       volumeClaimTemplates: claimTemplates?.templates,
     });

@@ -3,6 +3,7 @@ import { namespaceOf, optional, optionalList, qualifiedName, textSchema } from '
 import { type PodSpec, podTemplateSchema } from '../../api/core/pod.ts';
 import { claimTemplateSchema } from '../../api/core/storage.ts';
 import { TaintKey } from '../../api/labels.ts';
+import { compiledWhenBusy } from '../../base/compiled.ts';
 import type { PodShape, Toleration } from '../model/pod-shape.ts';
 import type { VolumeSeeker } from './free-volumes.ts';
 import type { Surroundings } from './pod-index.ts';
@@ -23,11 +24,13 @@ export interface WorkloadTemplate {
   namespace?: string;
   name: string;
   template: unknown;
+  /** Saves parsing `template` again. */
+  parsedTemplate?: ParsedTemplate;
   replicas: number;
   volumeClaimTemplates?: unknown;
 }
 
-export const workloadSchema = z.object({
+const workloadSchema = z.object({
   namespace: optional(textSchema),
   name: textSchema.min(1),
   template: podTemplateSchema,
@@ -35,6 +38,15 @@ export const workloadSchema = z.object({
   volumeClaimTemplates: optionalList(claimTemplateSchema),
 });
 export type Workload = z.infer<typeof workloadSchema>;
+export type ParsedTemplate = Workload['template'];
+
+const besideTemplateSchema = workloadSchema.omit({ template: true });
+
+export function readWorkload(given: WorkloadTemplate): Workload {
+  const { parsedTemplate: template } = given;
+  if (!template) return compiledWhenBusy(workloadSchema).parse(given);
+  return Object.assign(compiledWhenBusy(besideTemplateSchema).parse(given), { template });
+}
 
 /** With an ordinal, claims that are made for each pod have their names. */
 function volumeUsesOf(workload: Workload, ordinal?: number): VolumeUse[] {

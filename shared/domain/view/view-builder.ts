@@ -11,7 +11,6 @@ import { Kinds, type ResourceKind } from '../../api/kinds.ts';
 import { nodeClaimSchema } from '../../api/node-claim.ts';
 import { nodeOverlaySchema } from '../../api/node-overlay.ts';
 import { nodePoolSchema } from '../../api/node-pool.ts';
-import { compiledWhenBusy } from '../../base/compiled.ts';
 import { remembered } from '../../base/memo.ts';
 import { sizeError } from '../../base/size.ts';
 import { SECOND } from '../../base/time.ts';
@@ -31,11 +30,11 @@ import type { NodeTally, NodeUsage, ShapeTally } from './tallies.ts';
 import {
   daemonShape,
   type Replicas,
+  readWorkload,
   replicasOf,
   seekerOf,
   type Workload,
   type WorkloadTemplate,
-  workloadSchema,
   workloadShape,
 } from './templates.ts';
 import { claimFacts, classFacts, freeVolumesIn, volumeFacts, volumeUses } from './volumes.ts';
@@ -187,7 +186,7 @@ export class ViewBuilder {
   addTemplate(template: WorkloadTemplate): void {
     const key = qualifiedName(template);
     this.#guarded({ kind: template.kind, name: key }, () => {
-      const workload = compiledWhenBusy(workloadSchema).parse(template);
+      const workload = readWorkload(template);
       if (template.kind === 'DaemonSet') this.#tables.DaemonSet.set(key, workload);
       else this.#setWorkload(`${template.kind}/${key}`, workload);
       return 'urgent';

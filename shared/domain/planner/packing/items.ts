@@ -52,6 +52,8 @@ function unitsOf(bins: readonly Bin[]): Unit[] {
 }
 
 function hostnameRulesOf({ parts }: Unit): Pick<Item, 'adds' | 'caps'> {
+  if (parts.every(({ variant }) => variant.rules.length + variant.countedBy.length === 0))
+    return { adds: [], caps: [] };
   const adds = new Map<number, number>();
   const caps = new Map<number, number>();
   for (const { variant, count } of parts) {
@@ -67,15 +69,15 @@ function hostnameRulesOf({ parts }: Unit): Pick<Item, 'adds' | 'caps'> {
 
 /** Merges the bins' pods into items. A cap that all of its group together cannot reach is dropped first. */
 export function itemsOf(bins: readonly Bin[]): Item[] {
-  const units = unitsOf(bins).map((unit) => ({ unit, ...hostnameRulesOf(unit) }));
+  const units = unitsOf(bins).map((unit) => ({ unit, rules: hostnameRulesOf(unit) }));
   const totals = new Map<number, number>();
-  for (const { unit, adds } of units) {
-    for (const [group, pods] of adds) totals.set(group, (totals.get(group) ?? 0) + pods * unit.count);
+  for (const { unit, rules } of units) {
+    for (const [group, pods] of rules.adds) totals.set(group, (totals.get(group) ?? 0) + pods * unit.count);
   }
   const binds = ([group, most]: ByGroup[number]): boolean => most < (totals.get(group) ?? 0);
-  const capped = new Set(units.flatMap(({ caps }) => caps.filter(binds).map(([group]) => group)));
+  const capped = new Set(units.flatMap(({ rules }) => rules.caps.filter(binds).map(([group]) => group)));
   const items = new Map<string, Item>();
-  for (const { unit, ...rules } of units) {
+  for (const { unit, rules } of units) {
     const [first] = unit.parts as [Part];
     const size = unit.parts.reduce(
       (sum, part) => addTo(sum, part.variant.size, part.count),
@@ -84,7 +86,7 @@ export function itemsOf(bins: readonly Bin[]): Item[] {
     const offers = unit.parts.reduce((set, part) => set.and(part.offers), first.offers);
     const adds = rules.adds.filter(([group]) => capped.has(group));
     const caps = rules.caps.filter(binds);
-    const item = remembered(items, [size, offers.id, adds, caps].join('|'), () => ({
+    const item = remembered(items, `${size}|${offers.id}|${adds}|${caps}`, () => ({
       size,
       offers,
       count: 0,

@@ -37,7 +37,7 @@ interface Destination {
 }
 
 function nameOf(place: Domains): string {
-  return JSON.stringify([...place.values()]);
+  return place.size === 0 ? '[]' : JSON.stringify([...place.values()]);
 }
 
 /** Places equal pods one by one: on an existing node, else on a node of this plan, else on a new one. */

@@ -8,8 +8,8 @@ const OVERLAP = 5 * MINUTE;
 /** Room that has been idle for less is only a gap between two pods. */
 const SETTLES_IN = 3 * MINUTE;
 /** How long idle room is counted on to last in a pool that has just had to grow, and in one that has not for `CALM_AFTER`. */
-const SHORT_HORIZON = 1.5 * HOUR;
-const CALM_HORIZON = 2.25 * HOUR;
+const SHORT_HORIZON = 1.25 * HOUR;
+const CALM_HORIZON = 2.5 * HOUR;
 const CALM_AFTER = 3 * HOUR;
 /** Room that has been idle for longer than a night is likely to last as long again. */
 const LASTING_AFTER = 8 * HOUR;

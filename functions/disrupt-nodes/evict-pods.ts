@@ -1,5 +1,6 @@
 // One round of evictions, for all moves together, since they may take pods of the same workload.
 import { inParallel } from '../../shared/base/parallel.ts';
+import { SECOND } from '../../shared/base/time.ts';
 import { evictPod, podsOn } from '../../shared/cluster/evict.ts';
 import { byWorkload, readLiveWorkload } from '../../shared/cluster/live-workload.ts';
 import { releasePod } from '../../shared/cluster/release-pod.ts';
@@ -21,6 +22,9 @@ import { takeStep } from './take-step.ts';
 
 /** The controller manager makes about 20 pods a second, so this many wait five seconds at most. */
 const PODS_PER_ROUND = 100;
+const CALLS_PER_WORKLOAD = 4;
+/** After a slow start to a round, each workload is read again just before its pods go. */
+const FRESH_READ = 2 * SECOND;
 
 async function batchOf({ services, fleet }: DisruptionRun, leaving: [LeavingPod, ...LeavingPod[]]): Promise<Batch> {
   const [first] = leaving;
@@ -64,6 +68,7 @@ export async function evictPods(run: DisruptionRun, moves: readonly Move[]): Pro
   const { services, store, fleet } = run;
   const leaving: LeavingPod[] = [];
   for (const move of moves) leaving.push(...(await review(run, move)));
+  const readAt = services.clock.now();
   const { evict, release } = await nextRound(run, leaving);
   if (evict.length + release.length === 0) return;
 
@@ -75,13 +80,18 @@ export async function evictPods(run: DisruptionRun, moves: readonly Move[]): Pro
   const refused = new Set<string>();
   const begun = (): Transfer[] => transfers.filter((transfer) => done.has(transfer.leaving));
   await steer(run, transfers, async () => {
-    await inParallel(release, PARALLEL_CALLS, async (each) => {
-      const outcome = await releasePod(services, each.pod, each.move.message);
-      if (outcome === 'released') done.add(each);
-      if (outcome === 'refused') refused.add(each.shape.workload);
-    });
-    await inParallel(evict, PARALLEL_CALLS, async (each) => {
-      if ((await evictPod(services, each.pod, each.move.message)) === 'evicted') done.add(each);
+    await inParallel(byWorkload([...release, ...evict]), PARALLEL_CALLS, async (pods) => {
+      // Its workload may have been scaled down meanwhile, and have no pod to spare any more.
+      const allowed = services.clock.now() - readAt > FRESH_READ ? await batchOf(run, pods) : { release, evict };
+      await inParallel(pods, CALLS_PER_WORKLOAD, async (each) => {
+        if (release.includes(each) && allowed.release.includes(each)) {
+          const outcome = await releasePod(services, each.pod, each.move.message);
+          if (outcome === 'released') done.add(each);
+          if (outcome === 'refused') refused.add(each.shape.workload);
+        } else if (evict.includes(each) && allowed.evict.includes(each)) {
+          if ((await evictPod(services, each.pod, each.move.message)) === 'evicted') done.add(each);
+        }
+      });
     });
     return begun();
   });

@@ -118,6 +118,31 @@ describe('a saving', () => {
     expect([rig.vms(), figures(rig).evictions]).toEqual([[large], 0]);
   });
 
+  it('looks again at a workload that may have been scaled down while its round was slow to start', async () => {
+    let stall: (() => Promise<void>) | undefined;
+    const intercept = (transports) => {
+      const { store } = transports;
+      const replace = async (...args) => {
+        if (args[1].id === 'moves:moves' && JSON.stringify(args).includes('leaseUntil')) await stall?.();
+        return store.replace(...args);
+      };
+      const get = (target, key) => (key === 'replace' ? replace : target[key].bind(target));
+      return { ...transports, store: new Proxy(store, { get }) };
+    };
+    const { rig } = await afterBurst([deployment('web', 4, '100m')], { intercept });
+    stall = async () => {
+      stall = undefined;
+      // The ReplicaSet keeps the pod that Joiner means to evict without a successor.
+      const [, { metadata }] = await rig.pods('app=web');
+      const annotations = { 'controller.kubernetes.io/pod-deletion-cost': '1' };
+      await rig.cluster.api.patch(Kinds.pod, metadata, { metadata: { annotations } });
+      rig.cluster.scale('default', 'web', 1);
+      await rig.clock.sleep(10 * SECOND);
+    };
+    await rig.clock.advance(15 * MINUTE);
+    expect([stall, figures(rig).evictions, figures(rig).secondsDown]).toEqual([undefined, 1, 0]);
+  });
+
   it('buys nothing else when Azure refuses its replacement', async () => {
     const { rig, large } = await afterBurst([deployment('web', 3, '500m')]);
     rig.world.azure.refuse({ code: 'ZonalAllocationFailed' });

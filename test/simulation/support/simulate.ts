@@ -97,7 +97,11 @@ async function checkEnd(world, watchman) {
     violations.add('VMs, Nodes and claims do not match');
   if ([...nics, ...disks].some(({ attached }) => !attached)) violations.add('a NIC or a disk is orphaned');
   if ((await listAll(api, Kinds.secret)).length > 0) violations.add('a bootstrap token is left');
-  if (nodes.some(({ spec }) => spec.unschedulable || spec.taints?.length)) violations.add('a node is left closed');
+  // A node that is being wound down is open, and keeps its soft taint for as long as it has the label.
+  const closes = ({ metadata }, { key, effect }) =>
+    key !== 'joiner.dev/winding-down' || effect !== 'PreferNoSchedule' || !metadata.labels[key];
+  if (nodes.some((node) => node.spec.unschedulable || node.spec.taints?.some((taint) => closes(node, taint))))
+    violations.add('a node is left closed');
   if ((await listAll(api, Kinds.pod, { labelSelector: 'joiner.dev/released-hash' })).length > 0)
     violations.add('a pod is left outside its ReplicaSet');
   const windingDown = nodes.filter(({ metadata }) => metadata.labels['joiner.dev/winding-down']);

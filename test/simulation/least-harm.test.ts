@@ -50,23 +50,24 @@ describe('a pool at its limit', () => {
     await expectHarmlessEnd(rig, old, 5);
   });
 
-  it('keeps a node whose replicas have nowhere to go, says why, and rotates once the limit is raised', async () => {
+  it('rotates though its replicas have nowhere to go, and says which will be down', async () => {
     const { rig, old } = await running([...limited('4'), deployment('web', 3, '1')]);
+    rig.cluster.apply(limited('4', DRIFTED));
+    await rig.clock.advance(8 * MINUTE);
+    expect(rig.vms()).not.toContain(old[0]);
+    expect(rig.cluster.podCounts()).toEqual({ running: 3, pending: 0 });
+    expect(rig.events('disruption')[0].msg).toContain('default/web will be down');
+  });
+
+  it('keeps a node whose PodDisruptionBudget forbids that, says why, and rotates once the limit is raised', async () => {
+    const web = [deployment('web', 3, '1'), budget('web', 'web', { minAvailable: 1 })];
+    const { rig, old } = await running([...limited('4'), ...web]);
     rig.cluster.apply(limited('4', DRIFTED));
     await rig.clock.advance(10 * MINUTE);
     expect([rig.vms(), rig.evicted]).toEqual([old, []]);
     expect(await blocksTold(rig)).toContainEqual(expect.stringMatching(/limit.*default\/web/));
     rig.cluster.apply(limited('8', DRIFTED));
     await expectHarmlessEnd(rig, old, 3);
-  });
-
-  it('rotates all the same when its terminationGracePeriod asks for that', async () => {
-    const template = { terminationGracePeriod: '24h' };
-    const { rig, old } = await running([...limited('4', template), deployment('web', 3, '1')]);
-    rig.cluster.apply(limited('4', { ...template, ...DRIFTED }));
-    await rig.clock.advance(8 * MINUTE);
-    expect(rig.vms()).not.toContain(old[0]);
-    expect(rig.cluster.podCounts()).toEqual({ running: 3, pending: 0 });
   });
 });
 

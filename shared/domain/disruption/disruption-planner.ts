@@ -162,16 +162,16 @@ export class DisruptionPlanner {
       reason,
       members,
       inPlace,
-      `${why}; its limit leaves no room for a replacement first`,
+      `${why}; its limit leaves no room for a replacement first${stranded ? `, so ${stranded} will be down until then` : ''}`,
     );
     return (
       this.#pauseBlock(afterwards) ??
-      this.#atLimitBlock(first, afterwards, stranded) ?? { ...proposal, deadline, atLimit: true, saving: 0 }
+      this.#atLimitBlock(first, afterwards) ?? { ...proposal, deadline, atLimit: true, saving: 0 }
     );
   }
 
   /** At its limit a pool gives up one node at a time, and only one whose drain can end without new room. */
-  #atLimitBlock({ poolName, claim }: ManagedNode, afterwards: Plan, stranded?: string): Block | undefined {
+  #atLimitBlock({ poolName, claim }: ManagedNode, afterwards: Plan): Block | undefined {
     const { view, claims, state } = this.fleet.facts;
     const isBusy =
       claims.some((other) => other.pool === poolName && (isStarting(other) || other.phase === 'terminating')) ||
@@ -188,11 +188,7 @@ export class DisruptionPlanner {
         `its pool's limit leaves no room for a replacement, and PodDisruptionBudget ${name} cannot spare ${count} pods`,
       );
     }
-    if (!stranded) return undefined;
-    return block(
-      'NoReplacement',
-      `its pool's limit leaves no room for a replacement, and ${stranded} would lose all its replicas. Raise the limit by a node`,
-    );
+    return undefined;
   }
 
   #pauseBlock({ nodes }: Plan): Block | undefined {

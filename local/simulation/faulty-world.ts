@@ -94,7 +94,7 @@ export class FaultyWorld extends VirtualWorld {
    * Runs to the end of the faults, replays the dead letters, and gives the pipeline two hours from then, or from
    * `lastChangeAt` if that is later. False if it needs more. With `isRecovered` it may end at its first rest.
    */
-  async recover({ lastChangeAt = 0, isRecovered = (): boolean => false } = {}): Promise<boolean> {
+  async recover({ lastChangeAt = 0, isRecovered = async (): Promise<boolean> => false } = {}): Promise<boolean> {
     const { clock, dice } = this;
     const runTo = (time: number): Promise<void> => clock.advance(Math.max(0, time - clock.now()));
     const calmFrom = Math.max(dice.until, lastChangeAt);
@@ -104,7 +104,7 @@ export class FaultyWorld extends VirtualWorld {
       await clock.run(this.#faults.replayDeadLetters(this));
     }
     await runTo(calmFrom);
-    if ((await settle()) && isRecovered()) return true;
+    if ((await settle()) && (await isRecovered())) return true;
     // Offerings stay marked, and a pool backs off, for up to an hour. Only then can the cheapest nodes be had again.
     await runTo(calmFrom + HOUR);
     return settle();

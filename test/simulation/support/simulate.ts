@@ -79,6 +79,13 @@ async function changeThings(world, watchman, { poolAt, laterReplicas, pinned }) 
   }
 }
 
+/** A node that is being wound down is open, and keeps its soft taint for as long as it has the label. */
+function isClosed({ metadata, spec }) {
+  const isHint = ({ key, effect }) =>
+    key === 'joiner.dev/winding-down' && effect === 'PreferNoSchedule' && metadata.labels[key];
+  return spec.unschedulable || spec.taints?.some((taint) => !isHint(taint));
+}
+
 async function checkEnd(world, watchman) {
   const { violations } = watchman;
   const { api } = world.cluster;
@@ -97,11 +104,7 @@ async function checkEnd(world, watchman) {
     violations.add('VMs, Nodes and claims do not match');
   if ([...nics, ...disks].some(({ attached }) => !attached)) violations.add('a NIC or a disk is orphaned');
   if ((await listAll(api, Kinds.secret)).length > 0) violations.add('a bootstrap token is left');
-  // A node that is being wound down is open, and keeps its soft taint for as long as it has the label.
-  const closes = ({ metadata }, { key, effect }) =>
-    key !== 'joiner.dev/winding-down' || effect !== 'PreferNoSchedule' || !metadata.labels[key];
-  if (nodes.some((node) => node.spec.unschedulable || node.spec.taints?.some((taint) => closes(node, taint))))
-    violations.add('a node is left closed');
+  if (nodes.some(isClosed)) violations.add('a node is left closed');
   if ((await listAll(api, Kinds.pod, { labelSelector: 'joiner.dev/released-hash' })).length > 0)
     violations.add('a pod is left outside its ReplicaSet');
   const windingDown = nodes.filter(({ metadata }) => metadata.labels['joiner.dev/winding-down']);
@@ -148,8 +151,11 @@ export async function runOnce(seed, rate, { onLog = undefined, goodCost = 0, var
   void changeThings(world, watchman, cluster);
 
   const costNow = () => watchman.ourVms().reduce((total, vm) => total + priceOf(vm), 0);
-  const isRecovered = () =>
-    Object.values(watchman.seen).every(Boolean) && world.cluster.podCounts().pending === 0 && costNow() <= goodCost;
+  const isRecovered = async () =>
+    Object.values(watchman.seen).every(Boolean) &&
+    world.cluster.podCounts().pending === 0 &&
+    costNow() <= goodCost &&
+    !(await listAll(world.cluster.api, Kinds.node)).some(isClosed);
   if (!(await world.recover({ isRecovered }))) watchman.violations.add('it did not settle in two hours');
   await checkEnd(world, watchman);
   // Its timers would otherwise keep every world of a long run in memory.

@@ -3,6 +3,7 @@ import { gunzipSync } from 'node:zlib';
 import { readCustomData } from '../../../local/nodes/read-custom-data.ts';
 import { intercept } from '../../../local/simulation/intercept.ts';
 import { Kinds } from '../../../shared/api/kinds.ts';
+import { MINUTE } from '../../../shared/base/time.ts';
 import { listAll } from '../../../shared/ports/kubernetes.ts';
 import { isOverfull } from './overfull.ts';
 import { PINNED, POD_SECRET } from './workloads.ts';
@@ -110,8 +111,12 @@ export class Watchman {
       this.#disrupting.delete(name);
       return;
     }
-    this.#disrupting.set(name, pool);
-    const atOnce = [...this.#disrupting.values()].filter((each) => each === pool).length;
+    if (this.#disrupting.has(name)) return;
+    const now = this.world.clock.now();
+    this.#disrupting.set(name, { pool, at: now });
+    // A stuck drain holds back an empty node for five minutes, less what two functions' clocks may differ by.
+    const since = termination.reason === 'Empty' ? now - 4 * MINUTE : 0;
+    const atOnce = [...this.#disrupting.values()].filter((each) => each.pool === pool && each.at >= since).length;
     if (atOnce > this.rules.budget) this.violations.add(`the budget of pool ${pool} is broken`);
   }
 

@@ -4,10 +4,10 @@ import { MINUTE } from '../../shared/base/time.ts';
 import { nodeClass, pool, runningWorld } from '../support/claim-world.ts';
 import { podSpec, workload } from '../support/cluster-objects.ts';
 
-async function withDeletedPool(budgets) {
+async function withDeletedPool(budgets, others = []) {
   const doomed = pool({ disruption: { consolidateAfter: 'Never', budgets } });
   const world = await runningWorld(
-    [nodeClass(), doomed, workload('Deployment', 'web', podSpec('3'), { replicas: 5 })],
+    [nodeClass(), doomed, ...others, workload('Deployment', 'web', podSpec('3'), { replicas: 5 })],
     {},
     3,
   );
@@ -15,12 +15,19 @@ async function withDeletedPool(budgets) {
   return { world, doomed };
 }
 
+/** Together, their budgets are larger than a Cosmos item. */
+const VAST_POOLS = Array.from({ length: 12 }, (_, index) => ({
+  ...pool({ limits: { cpu: 0 }, disruption: { budgets: [{ reasons: Array(14_000).fill('Underutilized') }] } }),
+  metadata: { name: `a-vast-${index}` },
+}));
+
 describe('deleting a NodePool', () => {
   it.each([
-    ['2', 2],
-    ['0', 1],
-  ])('with a budget of %s drains %i at a time, to the last', async (nodes, most) => {
-    const { world } = await withDeletedPool([{ nodes }]);
+    ['2', 2, 'alone', []],
+    ['0', 1, 'alone', []],
+    ['2', 2, 'beside pools with vast budgets', VAST_POOLS],
+  ])('with a budget of %s drains %i at a time, to the last, %s', async (nodes, most, _, others) => {
+    const { world } = await withDeletedPool([{ nodes }], others);
     const seen = new Set();
     // The last pod waits ten minutes for another autoscaler.
     for (let look = 0; look < 320 && world.vmNames.length > 0; look++) {

@@ -4,6 +4,7 @@ import { TransientError } from '../../shared/base/errors.ts';
 import { listAll } from '../../shared/ports/kubernetes.ts';
 import { poolHealth, poolSuspects } from '../../shared/state/pool-health.ts';
 import { ClaimWorld, isIn, nodeClass, pool } from '../support/claim-world.ts';
+import { podSpec, workload } from '../support/cluster-objects.ts';
 import { ODDITIES, tryOddObject } from './support/odd-objects.ts';
 import { aDeployment, aPool } from './support/workloads.ts';
 
@@ -19,6 +20,19 @@ const ofSizes = (...sizes) => aPool('default', { requirements: [isIn('node.kuber
 
 it.each(Object.keys(ODDITIES).map((kind, seed) => [kind, seed]))('serves the rest beside %s', async (_, seed) => {
   expect((await tryOddObject(seed)).violations).toEqual([]);
+});
+
+it('tells a DaemonSet that its requests rule out many sizes, and gives it its room', async () => {
+  const agent = workload('DaemonSet', 'agent', podSpec('3'));
+  const world = new ClaimWorld([
+    nodeClass(),
+    ofSizes('Standard_D2s_v5', 'Standard_D8s_v5'),
+    agent,
+    aDeployment('web', 1),
+  ]);
+  await world.pass(3);
+  expect([await running(world, 'web'), await running(world, 'agent')]).toEqual([1, 1]);
+  expect(await eventsOf(world, 'LargeDaemonSet')).toEqual([expect.stringContaining('default/agent')]);
 });
 
 describe('a failed launch', () => {

@@ -160,4 +160,14 @@ describe('pods that wait beside room for them', () => {
   it('are not taken for refused while new ones come as fast as the old are placed', () => {
     expect(givenUpOn([5, 5, 5, 5, 5, 5], (round) => round * 30_000)).toEqual([]);
   });
+
+  it('are remembered within one Cosmos item, however long the names of their nodes', () => {
+    const ids = Array.from({ length: 200 }, (_, index) => `web-${index}`);
+    const nodes = Array.from({ length: 100 }, (_, index) => `${index}`.padEnd(253, 'x'));
+    const each = (value) => Object.fromEntries(ids.map((id) => [id, value]));
+    const facts = { input: { shapes: {} }, demand: demand(0, []), plan: { nodes: [], placements: {} } };
+    const { stalls } = reviewStalls(each({ rounds: 1, nodes }), { ...facts, pending: each({ count: 1, since: 0 }) }, 0);
+    expect(stalls['web-0'].nodes).toEqual(nodes);
+    expect(JSON.stringify(stalls).length).toBeLessThan(2_000_000);
+  });
 });

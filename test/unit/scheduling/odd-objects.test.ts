@@ -58,6 +58,12 @@ describe('a DaemonSet', () => {
     ]);
   });
 
+  it('that asks for huge pages which no size has is named, and no node waits for them', () => {
+    const result = planned([daemon('dpdk', 1, { requests: { 'hugepages-2Mi': GIB } }), web]);
+    expect([sizesOf(result), Object.keys(result.nodes[0].requests)]).toEqual([['c2'], ['cpu', 'memory', 'pods']]);
+    expect(result.largeDaemons).toMatchObject([{ resource: 'hugepages-2Mi', effect: 'runs-nowhere' }]);
+  });
+
   const wide = { pools: [pool({ sizes: [{ cpus: 2 }, { cpus: 8 }, { cpus: 128 }] })] };
 
   it.each([

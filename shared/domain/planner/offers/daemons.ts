@@ -14,10 +14,15 @@ const CRITICAL_PRIORITY = 2_000_000_000;
 /** A daemon that rules out more of a pool's offers than this is worth a word. */
 const NOTABLE_SHARE = 0.1;
 
-/** A DaemonSet that asks for a device never runs on a node without one. */
-export function hasDevicesFor(daemon: PodShape, allocatable: Resources): boolean {
-  for (const name in daemon.requests) {
-    if (name.includes('/') && amountOf(daemon.requests, name) > 0 && amountOf(allocatable, name) === 0) return false;
+function isHugePages(name: string): boolean {
+  return name.startsWith('hugepages-');
+}
+
+/** A DaemonSet that asks for a device, or for huge pages, never runs on a node without any. */
+export function hasDevicesFor({ requests }: PodShape, allocatable: Resources): boolean {
+  for (const name in requests) {
+    const isDevice = name.includes('/') || isHugePages(name);
+    if (isDevice && amountOf(requests, name) > 0 && amountOf(allocatable, name) === 0) return false;
   }
   return true;
 }
@@ -84,6 +89,14 @@ function effectOn(
   return ruledOut.length > offers.length * NOTABLE_SHARE ? { ...about, effect: 'rules-out-sizes' } : undefined;
 }
 
+/** Most pools have no GPU, and that is no news. But only an overlay gives a size huge pages, and it may be missing. */
+function withoutHugePages(offers: readonly NodeOffer[], { workload, requests }: PodShape): LargeDaemon | undefined {
+  const resource = Object.keys(requests).find(
+    (name) => isHugePages(name) && amountOf(requests, name) > 0 && offers.every(({ type }) => !type.allocatable[name]),
+  );
+  return offers[0] && resource ? { workload, pool: offers[0].pool.name, resource, effect: 'runs-nowhere' } : undefined;
+}
+
 /**
  * Gives each offer its daemons and its room. The scheduler leaves a daemon pending where it does not fit, and places
  * other pods. So one that fits on none of a pool's sizes, or is outsize, gets room only where it fits. Any other rules
@@ -104,7 +117,8 @@ export function reserveForDaemons(
   for (const { daemon, selected } of daemons) {
     let offers = selected.where(({ type }) => hasDevicesFor(daemon, type.allocatable));
     for (const ofPool of pools) {
-      const large = effectOn(offers.and(ofPool).members, daemon, loadOf);
+      const large =
+        effectOn(offers.and(ofPool).members, daemon, loadOf) ?? withoutHugePages(selected.and(ofPool).members, daemon);
       if (!large) continue;
       largeDaemons.push(large);
       if (large.effect === 'rules-out-sizes') continue;

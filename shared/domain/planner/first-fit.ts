@@ -1,9 +1,8 @@
 import { totalCount } from '../model/resources.ts';
-import type { OfferSet } from './offers/offer-set.ts';
 import { dueFor } from './placing/bin.ts';
 import { type Draft, type PendingShape, requiredSpreads, startDraft } from './placing/draft.ts';
+import { leads, onceLed, withinReach } from './placing/followers.ts';
 import { Placer } from './placing/placer.ts';
-import type { TopologyGroup } from './placing/topology.ts';
 import type { PodVariant } from './placing/variant.ts';
 import type { PlanInput } from './types.ts';
 
@@ -73,23 +72,21 @@ function crowdedOut({ pending, input }: Draft): string[] {
   return stuck.filter(({ strict }) => hasFewerChoices(strict)).map(({ id }) => id);
 }
 
-/** The offers beside which, as a group sees it, the pod could get a node. */
-function withinReach({ offers, size }: PodVariant, group: TopologyGroup): OfferSet {
-  if (group.isPerNode) return offers;
-  const usable = [...group.domainMap.offers()].filter(
-    ([domain, within]) => domain !== undefined && within.and(offers).holds(size),
-  );
-  return usable.reduce((union, [, within]) => union.or(within), offers.without(offers));
-}
-
 /** Places one pod. If it waits for a pod that it has an affinity for, that one goes first, where it can be followed. */
-function placeWithLeaders(draft: Draft, pods: PendingShape, variant: PodVariant, chain: PendingShape[]): boolean {
+function placeWithLeaders(
+  draft: Draft,
+  pods: PendingShape,
+  variant: PodVariant,
+  chain: PendingShape[],
+  sameNode: PodVariant[] = [],
+): boolean {
   if (pods.left === 0) return false;
-  const isPlaced = (): boolean => new Placer(draft, variant).placeOne(pods.id);
+  const isPlaced = (): boolean => new Placer(draft, variant, sameNode).placeOne(pods.id);
   let placed = isPlaced();
   for (const { group } of variant.rules) {
     if (placed || group.kind !== 'affinity' || chain.length === MAX_CHAIN) continue;
-    const reach = withinReach(variant, group);
+    const follower = onceLed(variant);
+    const reach = withinReach(follower, group);
     const leader = draft.pending.find(
       (other) =>
         group.members.has(other.shape) &&
@@ -100,7 +97,9 @@ function placeWithLeaders(draft: Draft, pods: PendingShape, variant: PodVariant,
     if (!leader) continue;
     const { offers, sharable } = leader.strict;
     const narrowed = { ...leader.strict, offers: offers.and(reach), sharable: sharable.and(reach) };
-    placed = placeWithLeaders(draft, leader, narrowed, [...chain, pods]) && isPlaced();
+    const isPerNode = variant.rules.some(({ group: each }) => each.isPerNode && leads(leader.shape, each));
+    const beside = isPerNode ? [...sameNode, follower] : [];
+    placed = placeWithLeaders(draft, leader, narrowed, [...chain, pods], beside) && isPlaced();
   }
   if (placed) notePlaced(pods, variant);
   return placed;

@@ -151,6 +151,24 @@ describe('pods with few choices', () => {
     expect(planned([pods('first', 1, 2), middle, last], { pools }).unplaced).toEqual([]);
   });
 
+  it.each([
+    ['anti-affinity by hostname', 0.5, HOSTNAME, { antiAffinity: [term('web', HOSTNAME)] }],
+    ['anti-affinity by zone', 0.5, ZONE, { antiAffinity: [term('web', ZONE)] }],
+    ['anti-affinity by zone, on the same node', 0.5, HOSTNAME, { antiAffinity: [term('web', ZONE)] }],
+    ['a spread by zone', 0.5, ZONE, { spread: [spread('web', ZONE, { minDomains: 3 })] }],
+    ['a host port', 0.5, HOSTNAME, { hostPorts: [{ port: 80, protocol: 'TCP', ip: '' }] }],
+    ['their size', 6, HOSTNAME, {}],
+  ])('part the pods that they follow, when they are kept apart by %s', (_, cpus, key, apart) => {
+    const followers = pods('web', 3, cpus, { affinity: [term('cache', key)], ...apart });
+    expect(planned([pods('cache', 3, 0.5), followers], { pools }).unplaced).toEqual([]);
+  });
+
+  it('part a whole chain of pods that they follow', () => {
+    const last = pods('last', 2, 0.5, { affinity: [term('middle', HOSTNAME)], antiAffinity: [term('last', HOSTNAME)] });
+    const middle = pods('middle', 2, 1, { affinity: [term('first', HOSTNAME)] });
+    expect(planned([pods('first', 2, 2), middle, last], { pools }).unplaced).toEqual([]);
+  });
+
   it('share out zones of which each may use two', () => {
     const member = (id: string, cpus: number, ...zones: string[]) =>
       pods(id, 1, cpus, {

@@ -20,6 +20,7 @@ import {
 } from './bin.ts';
 import { crowding, type Domains, obstacleIn, placesAmong, recordPod, wideGroupsOf } from './domains.ts';
 import type { Draft } from './draft.ts';
+import { canBeFollowedInto } from './followers.ts';
 import { hostnameCountsOf, type OpenNode } from './open-nodes.ts';
 import type { TopologyGroup } from './topology.ts';
 import { acceptsNode, type PodVariant } from './variant.ts';
@@ -44,13 +45,16 @@ function nameOf(place: Domains): string {
 export class Placer {
   private readonly draft: Draft;
   private variant: PodVariant;
+  private readonly followers: readonly PodVariant[];
   private readonly groups: TopologyGroup[];
   private readonly waiting = new Map<string, { place: Domains; openNodes: OpenNode[]; next: number }>();
   private nodesSeen = 0;
   private tiers?: Destination[][];
 
-  constructor(draft: Draft, variant: PodVariant) {
+  /** `followers` are yet to be placed, and must get the same node. */
+  constructor(draft: Draft, variant: PodVariant, followers: readonly PodVariant[] = []) {
     this.draft = draft;
+    this.followers = followers;
     this.variant = variant;
     this.groups = wideGroupsOf(variant);
   }
@@ -157,6 +161,7 @@ export class Placer {
       const bin = destination.growing.take(
         (bin) =>
           hostnameRulesAllow(bin, variant, true) &&
+          canBeFollowedInto(bin, variant, this.followers) &&
           (hasSpareRoom(bin, variant, destination.offers) ||
             growFor(bin, variant, destination.offers, this.draft.headroom)),
       );
@@ -173,7 +178,8 @@ export class Placer {
         (bin) =>
           !destination.offers.has(bin.offer) &&
           hasSpareRoom(bin, variant, destination.sharable) &&
-          hostnameRulesAllow(bin, variant, true),
+          hostnameRulesAllow(bin, variant, true) &&
+          canBeFollowedInto(bin, variant, this.followers),
       );
       if (bin) return this.put(bin, destination, destination.offers.or(bin.offers.and(destination.sharable)));
     }

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { identitySchema, labelsSchema, namespaceOf, optional, optionalList } from '../../api/core/fields.ts';
+import type { Taint } from '../../api/core/meta.ts';
 import { nodeSchema } from '../../api/core/node.ts';
 import { csiNodeSchema } from '../../api/core/storage.ts';
 import {
@@ -9,10 +10,12 @@ import {
   podDisruptionBudgetSchema,
   statefulSetProgressSchema,
 } from '../../api/core/workloads.ts';
-import { apiVersionOf, type ResourceKind } from '../../api/kinds.ts';
+import { apiVersionOf, Kinds, type ResourceKind } from '../../api/kinds.ts';
 import { Annotation, Label } from '../../api/labels.ts';
+import { type NodePool, nodePoolSchema } from '../../api/node-pool.ts';
 import { toResources } from '../../api/quantity.ts';
 import { compiledWhenBusy } from '../../base/compiled.ts';
+import { bulkOf, bytesOf, KIB } from '../../base/size.ts';
 import type { DisruptionBudgetView, MirroredClaim, NodeView } from '../model/cluster-view.ts';
 import type { Labels } from '../model/pod-shape.ts';
 import { toSelector, withoutAbsent } from './selectors.ts';
@@ -130,6 +133,24 @@ export function trimmed(kind: ResourceKind, object: unknown): unknown {
     metadata: withoutAbsent({ ...metadata, annotations: ours.length > 0 ? Object.fromEntries(ours) : undefined }),
     spec,
   };
+}
+
+/** A VM's custom data holds this much, and the labels and taints are only a part of it. */
+const MAX_KUBELET_TEXT = 64 * KIB;
+
+export function readPool(object: unknown): NodePool {
+  const pool = nodePoolSchema.parse(trimmed(Kinds.nodePool, object));
+  const { metadata, spec } = pool.spec.template;
+  const taintsOf = (taints: Taint[] = []): string[] => taints.map(({ key, value = '' }) => key + value);
+  const template = {
+    metadata: { labels: Object.entries(metadata?.labels ?? {}).map(([key, value]) => key + value) },
+    spec: { taints: taintsOf(spec.taints), startupTaints: taintsOf(spec.startupTaints) },
+  };
+  if (bytesOf(template) <= MAX_KUBELET_TEXT) return pool;
+  const field = z.core.toDotPath(['spec', 'template', ...bulkOf(template)]);
+  throw new Error(
+    `${field}: labels and taints take over ${MAX_KUBELET_TEXT / KIB} KiB, which no VM's custom data holds`,
+  );
 }
 
 export function readMirroredClaim(object: unknown): MirroredClaim | undefined {

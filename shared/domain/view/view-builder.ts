@@ -10,7 +10,6 @@ import { priorityClassSchema } from '../../api/core/workloads.ts';
 import { Kinds, type ResourceKind } from '../../api/kinds.ts';
 import { nodeClaimSchema } from '../../api/node-claim.ts';
 import { nodeOverlaySchema } from '../../api/node-overlay.ts';
-import { nodePoolSchema } from '../../api/node-pool.ts';
 import { remembered } from '../../base/memo.ts';
 import { sizeError } from '../../base/size.ts';
 import { SECOND } from '../../base/time.ts';
@@ -119,7 +118,7 @@ export class ViewBuilder {
     StorageClass: new Table('urgent', (object) => classFacts(storageClassSchema.parse(object))),
     PersistentVolume: new Table('routine', (object) => volumeFacts(persistentVolumeSchema.parse(object))),
     PersistentVolumeClaim: new Table('routine', (object) => claimFacts(persistentVolumeClaimSchema.parse(object))),
-    NodePool: new Table('urgent', (object) => nodePoolSchema.parse(facts.trimmed(Kinds.nodePool, object))),
+    NodePool: new Table('urgent', facts.readPool),
     NodeOverlay: new Table('urgent', (object) => nodeOverlaySchema.parse(facts.trimmed(Kinds.nodeOverlay, object))),
     Commitment: new Table('urgent', (object) => commitmentSchema.parse(facts.trimmed(Kinds.commitment, object))),
     NodeClaim: new Table('urgent', (object) =>

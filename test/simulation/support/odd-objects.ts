@@ -130,6 +130,16 @@ export const ODDITIES = {
     objects: oddPool({ metadata: { annotations: { 'example.com/config': 'é'.repeat(upTo(400_000)) } } }),
     told: 'spec.template.metadata.annotations',
   }),
+  'a pool with more labels than a VM can be given': ({ upTo }) => ({
+    objects: oddPool({ metadata: { labels: mapOf(1000 + upTo(1000), (index) => [`k${index}`, 'x'.repeat(63)]) } }),
+    told: 'spec.template.metadata.labels',
+    isFree: true,
+  }),
+  'a DaemonSet that asks for huge pages': () => ({
+    objects: [asDaemonSet(withResources({ requests: { cpu: '10m' }, limits: { 'hugepages-2Mi': '1Gi' } }))],
+    told: 'hugepages-2Mi',
+    isFree: true,
+  }),
   'a pool with many values': ({ upTo }) => {
     const sizes = many(upTo(30_000), (index) => `Standard_X${index}`);
     const requirements = [{ key: 'node.kubernetes.io/instance-type', operator: 'NotIn', values: sizes }];

@@ -159,7 +159,10 @@ export async function planRound(services: Services): Promise<Round | undefined> 
   services.log.info(fields, `Planned ${nodes} nodes for ${pods} pods`);
   if (withheld) return { ...round, withheld };
   const urgent = ordersFor(planned.nodes, 'pending-pods', view, classes);
-  const spare = ordersFor(buffers.plan.nodes, 'buffer', view, classes);
+  const spare = ordersFor(buffers.plan.nodes, 'buffer', view, classes).map((order) => ({
+    ...order,
+    reason: `Spare room for a CapacityBuffer. ${order.reason}`,
+  }));
   const slots = withoutIdleSlots(ledger.stored.value, ledger.active);
   const orders = [...urgent, ...launchableWithin(BUFFER_QUEUE, spare, urgent, slots, services.clock.now())];
   return { ...round, purchase: await services.purchasing.buy(ledger, orders, growable.limits) };

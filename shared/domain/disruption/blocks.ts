@@ -180,7 +180,7 @@ export function blocksOf(member: ManagedNode, reason: Reason, fleet: Fleet): Blo
     hasReleasedPod(node, view) && block('Disrupting', 'one of its pods is being handed back to its ReplicaSet'),
     Boolean(pool?.metadata.deletionTimestamp) && block('PoolUnavailable', 'its pool is being deleted'),
     reason === 'Underutilized' && !isReady(node) && block('NotReady', 'it is not Ready'),
-    demand.covered.has(claim.name) && block('PodsExpected', 'it still expects the pods that it was bought for'),
+    demand.covered.has(claim.name) && block('PodsExpected', 'its room is still held for the pods planned onto it'),
     reason === 'Underutilized' && scaleUpBlock(member, fleet),
     unwellBlock(member, reason, fleet),
     timingBlock(member, reason, fleet),

@@ -244,7 +244,7 @@ describe('what keeps a node', () => {
     ['left until 2026-01-02T13:00:00Z', {}, withDisruption({ consolidateAfter: '2h' })],
     ['budgets allow no more', {}, withDisruption({ budgets: [{ nodes: '0', reasons: ['Underutilized'] }] })],
     ['fixed number of replicas', {}, { pools: [aPool({ spec: { replicas: 1 } })] }],
-    ['still expects the pods', { pods: {}, claim: { settled: false, openedAt: NOW - 30_000 } }, {}],
+    ['still held for the pods', { pods: {}, claim: { settled: false, openedAt: NOW - 30_000 } }, {}],
     ['a move must save', { pods: { web: 15 } }, {}],
     ['fit nowhere else', {}, { pools: [aPool({ spec: { limits: { cpu: '16' } } })] }],
   ])('is the rule that holds the decision back: %s', (words, sketch, view) => {

@@ -4,6 +4,7 @@ import { requestSnapshot } from '../../shared/cluster/request-snapshot.ts';
 import type { CutPart } from '../../shared/events/cut-part.ts';
 import { checkAgain } from '../../shared/lifecycle/check-again.ts';
 import type { Handler, Services } from '../../shared/services/services.ts';
+import { FreedRoom } from './freed-room.ts';
 import { planRound } from './plan-round.ts';
 import { PlanReporter } from './report-plan.ts';
 
@@ -14,6 +15,7 @@ const HEARTBEAT_MISSED = 75 * SECOND;
 /** Stores each cut, and buys nodes for the pods that wait. */
 export function createHandler(services: Services): Handler {
   const reporter = new PlanReporter(services);
+  const freedRoom = new FreedRoom();
 
   async function completesCut(part: CutPart): Promise<boolean> {
     const outcome = await services.cuts.accept(part);
@@ -31,15 +33,23 @@ export function createHandler(services: Services): Handler {
     if (head && services.clock.now() - head.takenAt > HEARTBEAT_MISSED) await announceChange();
   }
 
+  async function planAndBuy(): Promise<void> {
+    // A conflict means that another invocation bought first, as after a lost session lock.
+    const round = await retryOnConflict(() => planRound(services));
+    if (!round) return;
+    await reporter.report(round);
+    if (!freedRoom.wantsCensus(round, services.clock.now())) return;
+    await services.purchasing.takeCensus();
+    await planAndBuy();
+  }
+
   return {
     timer: { everyMinutes: 1, run: announceUnlessHeard },
     async onEvent(event) {
       if (event.type === 'cut.part' && !(await completesCut(event.data))) return;
       // First, so that a plan that keeps failing does not stop repair, expiry and scale-down.
       await announceChange();
-      // A conflict means that another invocation bought first, as after a lost session lock.
-      const round = await retryOnConflict(() => planRound(services));
-      if (round) await reporter.report(round);
+      await planAndBuy();
     },
   };
 }

@@ -99,6 +99,17 @@ describe('the pipeline', () => {
     expect(reserved.reduce((sum, { choice }) => sum + choice.vcpus, 0)).toBe(8);
   });
 
+  it.each([0, 40, 80])('buys for a pool at its limit as soon as a node of it has gone, %i s on', async (seconds) => {
+    const world = await settled([aPool('default', { limits: { cpu: 2 } }), aDeployment('web', 1)]);
+    const [{ name }] = await world.claims.listLive();
+    await world.clock.advance(seconds * 1000);
+    await world.cluster.api.delete(Kinds.node, { name: world.azure.inventory().vms[0].name });
+    const isGone = async () => (await world.claims.listLive()).every((claim) => claim.name !== name);
+    for (let second = 0; second < 600 && !(await isGone()); second++) await world.clock.advance(1000);
+    await world.clock.advance(15_000);
+    expect((await world.claims.listLive()).map((claim) => claim.name === name)).toEqual([false]);
+  });
+
   it('asks Azure for no more than the quota, counting claims in flight', async () => {
     const world = start([aDeployment('web', 4, '1500m')], {}, ({ azure }) => azure.setQuota({ regional: 12 }));
     await world.clock.advance(15_000);

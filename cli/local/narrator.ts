@@ -41,6 +41,7 @@ const TELLINGS: Record<string, (line: Line, currency: string) => string> = {
   unschedulable: ({ workload, count, msg }) => `${workload}: no node for ${countOf(count, 'pod')}. ${msg}`,
   disruption: ({ msg }) => msg,
   provisioned: ({ msg }) => msg,
+  'large-daemon': ({ msg }) => msg,
   'node-closed': ({ msg }) => msg,
   'node-stays': ({ msg }) => msg,
   'claim-terminating': ({ msg }) => msg,

@@ -35,6 +35,19 @@ async function start(objects: object[], settings: VirtualWorldSettings = {}) {
   return { world, lines, reach, warnings };
 }
 
+it('keeps the scheduler from gathering the pods that others must follow one by one', async () => {
+  const byHost = (app: string) => ({
+    requiredDuringSchedulingIgnoredDuringExecution: [
+      { topologyKey: Label.hostname, labelSelector: { matchLabels: { app } } },
+    ],
+  });
+  const affinity = { podAffinity: byHost('cache'), podAntiAffinity: byHost('web') };
+  const cache = workload('Deployment', 'cache', podSpec('100m'), { replicas: 8 });
+  const { world } = await start([...poolAndClass(), cache, web(8, podSpec('100m', { affinity }))]);
+  await world.clock.advance(2 * MINUTE);
+  expect(world.cluster.podCounts()).toEqual({ running: 16, pending: 0 });
+});
+
 describe('a pod that no longer fits its node', () => {
   it('is in a new plan within 15 seconds', async () => {
     const { world, reach } = await start([...poolAndClass(), web(3)]);

@@ -8,7 +8,7 @@ import { toResources } from '../../api/quantity.ts';
 import { inParallel } from '../../base/parallel.ts';
 import { MINUTE, SECOND } from '../../base/time.ts';
 import { NodeRoom } from '../../domain/binding/node-room.ts';
-import { requiredTerms } from '../../domain/binding/pod-rules.ts';
+import { isFollowed, requiredTerms } from '../../domain/binding/pod-rules.ts';
 import { contendersFor, outranks, passesGate, queueOf, type Want, wantsOf } from '../../domain/binding/queue.ts';
 import { vmNameOf } from '../../domain/claims/names.ts';
 import type { ClusterView } from '../../domain/model/cluster-view.ts';
@@ -108,11 +108,17 @@ async function announce({ kubernetes, recordEvent }: Binding, pods: readonly Pod
 }
 
 /** Asked of the room as the scheduler will find it. */
-function isContested(room: NodeRoom, unfilled: readonly Seat[], contenders: readonly Want[]): boolean {
+function isContested(
+  room: NodeRoom,
+  unfilled: readonly Seat[],
+  contenders: readonly Want[],
+  view: ClusterView,
+): boolean {
   for (const { shape } of unfilled) room.remove(shape);
   const keepsRoom = unfilled.some(({ outcome }) => outcome === 'left');
-  const wouldSpoilPlan = (shape: PodShape): boolean => keepsRoom || requiredTerms(shape.affinity).length > 0;
-  return contenders.some(({ shape }) => wouldSpoilPlan(shape) && room.takes(shape));
+  const wouldSpoilPlan = (shape: PodShape): boolean =>
+    keepsRoom || requiredTerms(shape.affinity).length > 0 || isFollowed(shape, view);
+  return contenders.some(({ shape }) => room.takes(shape) && wouldSpoilPlan(shape));
 }
 
 /**
@@ -168,7 +174,7 @@ export async function bindPods(
     bound: filled.reduce<ShapeCounts>((sum, { shape }) => addAmounts(sum, { [shape.id]: 1 }), {}),
     left,
     isCutShort: seats.some(({ outcome }) => outcome === 'late'),
-    isContested: hasBetters || isContested(room, unfilled, contenders),
+    isContested: hasBetters || isContested(room, unfilled, contenders, view),
     openAt: binder.bound.length > 0 ? endedAt + settling : 0,
   };
 }

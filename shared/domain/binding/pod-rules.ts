@@ -1,5 +1,6 @@
 // A pod's required rules about other pods, and which of them a race could break.
 import { Label } from '../../api/labels.ts';
+import { remembered } from '../../base/memo.ts';
 import type { ClusterView } from '../model/cluster-view.ts';
 import type { PodAffinityTerm, PodShape, SpreadConstraint } from '../model/pod-shape.ts';
 import { matchesSelector } from '../model/rules.ts';
@@ -30,13 +31,11 @@ function spansNodes({ topologyKey }: { topologyKey: string }): boolean {
 const wideTermsByView = new WeakMap<ClusterView, PodAffinityTerm[]>();
 
 function wideAntiAffinityIn(view: ClusterView): PodAffinityTerm[] {
-  const terms =
-    wideTermsByView.get(view) ??
+  return remembered(wideTermsByView, view, () =>
     [...Object.values(view.shapes), ...view.daemonSets]
       .flatMap(({ antiAffinity }) => requiredTerms(antiAffinity))
-      .filter(spansNodes);
-  wideTermsByView.set(view, terms);
-  return terms;
+      .filter(spansNodes),
+  );
 }
 
 /**
@@ -49,4 +48,14 @@ export function dependsOnOtherNodes(pod: PodShape, view: ClusterView): boolean {
     requiredTerms(pod.antiAffinity).some(spansNodes) ||
     wideAntiAffinityIn(view).some((term) => termSelects(term, pod, view.namespaces))
   );
+}
+
+const awaitedTermsByView = new WeakMap<ClusterView, PodAffinityTerm[]>();
+
+/** Whether a waiting pod must go where this one does. */
+export function isFollowed(pod: PodShape, view: ClusterView): boolean {
+  const terms = remembered(awaitedTermsByView, view, () =>
+    Object.keys(view.pending).flatMap((id) => requiredTerms(view.shapes[id]?.affinity)),
+  );
+  return terms.some((term) => termSelects(term, pod, view.namespaces));
 }

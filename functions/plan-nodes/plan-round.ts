@@ -9,6 +9,7 @@ import { withoutGangs } from '../../shared/domain/demand/batch/gang-demand.ts';
 import { planAll, type WholePlan } from '../../shared/domain/demand/batch/plan-all.ts';
 import { joined, NO_PLAN } from '../../shared/domain/demand/batch/stages.ts';
 import { withLabelTurns } from '../../shared/domain/demand/label-turns.ts';
+import { awaitsCapacity, claimsToLeaveSoldOut } from '../../shared/domain/demand/leave-sold-out.ts';
 import { ordersFor } from '../../shared/domain/demand/orders.ts';
 import { claimsToRegroup, isBooting } from '../../shared/domain/demand/regroup-jobs.ts';
 import { reviewStalls, type Stalls, withStalls } from '../../shared/domain/demand/stalled-pods.ts';
@@ -107,6 +108,19 @@ async function regroupJobs(services: Services, situation: Situation, planned: Pl
   return ended.some(Boolean);
 }
 
+/** True when claims were given up, which asks for another plan. */
+async function leaveSoldOut(services: Services, situation: Situation, planned: Plan): Promise<boolean> {
+  const claims = claimsToLeaveSoldOut(planned, { ...situation, active: situation.ledger.active });
+  const why: Termination = {
+    reason: 'Superseded',
+    message: 'its offerings are sold out, and its pods can go elsewhere',
+  };
+  const ended = await inParallel(claims, PARALLEL_WRITES, ({ name }) =>
+    terminateClaim(services, name, why, awaitsCapacity),
+  );
+  return ended.some(Boolean);
+}
+
 function planFor(situation: Situation, planInput: PlanInput, stalls: Stalls, now: number): Plan {
   const input = withLabelTurns(withStalls(planInput, stalls, now), now);
   const planned = totalCount(input.demand) > 0 ? planWithProbes(input, situation.growable.probes) : NO_PLAN;
@@ -153,6 +167,7 @@ export async function planRound(services: Services): Promise<Round | undefined> 
   if (withBuffers.nodes.length === 0) return isObserving ? { ...round, withheld: OBSERVING } : round;
 
   const withheld = isObserving ? OBSERVING : (await readControls(services)).launchesPaused ? PAUSED : undefined;
+  if (!withheld && (await leaveSoldOut(services, situation, forPods))) return planRound(services);
   if (!withheld && (await regroupJobs(services, situation, forPods))) return planRound(services);
   const [pods, nodes] = [totalCount(demand.unmet), withBuffers.nodes.length];
   const fields = { event: 'plan', pendingPods: pods, nodes, costPerHour: withBuffers.costPerHour, withheld };

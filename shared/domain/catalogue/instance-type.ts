@@ -17,6 +17,8 @@ export interface Offering {
   unpriced?: boolean;
   /** Why it cannot be bought now. */
   unavailable?: string;
+  /** Azure has refused so many families in its zone or capacity type that it is a last resort. */
+  soldOut?: boolean;
   /** The node labels that depend on zone and capacity type. */
   labels: Labels;
 }

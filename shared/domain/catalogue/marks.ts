@@ -4,7 +4,8 @@ import { HOUR, MINUTE, SECOND, toTimestamp } from '../../base/time.ts';
 import type { CapacityType } from '../model/capacity-types.ts';
 import { CAPACITY_TYPES, capacityTypeSchema } from '../model/capacity-types.ts';
 import { imageId } from './images/image.ts';
-import type { InstanceType, Offering } from './instance-type.ts';
+import type { InstanceType } from './instance-type.ts';
+import { type Place, withSoldOut } from './sold-out.ts';
 
 const EVERYWHERE = 'everywhere';
 const EVERY_ZONE = 'every zone';
@@ -125,7 +126,7 @@ export function addMark(marks: readonly Mark[], mark: Mark, now: number): Mark[]
   );
 }
 
-function covers({ where, capacityType }: Mark, offering: Offering): boolean {
+function covers({ where, capacityType }: Mark, offering: Place): boolean {
   const isHere =
     where === EVERYWHERE || where === offering.zone || (where === EVERY_ZONE && offering.zone !== ZONELESS);
   return isHere && (capacityType ?? offering.capacityType) === offering.capacityType;
@@ -139,6 +140,14 @@ function coversType(mark: Mark, type: InstanceType, refused: InstanceType | unde
   return mark.image === imageId(type.image) && Boolean(isOfFamily || isAlike);
 }
 
+/** Whether a mark tells of a shortage in one zone or capacity type, which other families may share. */
+function isShortage({ size, where, capacityType, reason }: Mark): boolean {
+  if (size !== undefined || where === EVERYWHERE) return false;
+  // On demand this is about the size, and lasts too long to hold against others.
+  if (reason === 'SkuNotAvailable' && capacityType === 'on-demand') return false;
+  return where !== EVERY_ZONE || capacityType !== undefined;
+}
+
 export function withMarks(types: InstanceType[], marks: readonly Mark[]): InstanceType[] {
   if (marks.length === 0) return types;
   const longestFirst = marks
@@ -148,7 +157,7 @@ export function withMarks(types: InstanceType[], marks: readonly Mark[]): Instan
       refused: types.find(({ name }) => name === mark.instanceType),
       text: `${mark.reason} (${mark.instanceType}), until ${toTimestamp(mark.until)}`,
     }));
-  return types.map((type) => {
+  const marked = types.map((type) => {
     const own = longestFirst.filter((mark) => coversType(mark, type, mark.refused));
     if (own.length === 0) return type;
     const offerings = type.offerings.map((offering) => {
@@ -157,4 +166,6 @@ export function withMarks(types: InstanceType[], marks: readonly Mark[]): Instan
     });
     return { ...type, offerings };
   });
+  const shortages = marks.filter(isShortage);
+  return withSoldOut(marked, (place) => shortages.filter((mark) => covers(mark, place)));
 }

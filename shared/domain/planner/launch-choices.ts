@@ -1,6 +1,7 @@
 import { Label } from '../../api/labels.ts';
 import { at } from '../../base/at.ts';
 import { remembered } from '../../base/memo.ts';
+import { SOLD_OUT_FAMILIES } from '../catalogue/sold-out.ts';
 import { CAPACITY_TYPES, toCapacityType } from '../model/capacity-types.ts';
 import { labelOf } from '../model/rules.ts';
 import type { Headroom } from './offers/headroom.ts';
@@ -17,7 +18,6 @@ const MAX_OF_ONE_KIND = 2;
 const MAX_FALLBACK_MARKUP = 1.25;
 /** The most that one spot node may cost more, for being of another size than the rest. */
 const MAX_SPOT_MARKUP = 1.15;
-const REFUSED_SPOT_FAMILIES = 4;
 /** Enough of the next cheapest offers to pick from. */
 const SHORTLIST = 48;
 
@@ -183,7 +183,7 @@ export function fallbacksOf({ headroom, input }: Draft, bin: Bin, unsafe: OfferS
   // A claim that runs out of fallbacks is planned again.
   // Each new plan delays the pods, so once Azure has refused spot widely, the next refusal ends in on-demand.
   const refused = familiesRefusedOnSpot(chosen.pool);
-  const mayPlanAgain = input.purpose === undefined && refused < REFUSED_SPOT_FAMILIES;
+  const mayPlanAgain = input.purpose === undefined && refused < SOLD_OUT_FAMILIES;
   // Nodes that were sized for what is left of spot would be the wrong sizes on demand.
   const staysOnSpot =
     onDemand[0] && mayPlanAgain && (refused > 0 || hasOtherSpot(bin, [chosen, ...alike], onDemand[0]));

@@ -71,9 +71,14 @@ interface Outcome {
   mostCost: number;
 }
 
-function bestDraft(input: PlanInput): Outcome {
-  let best = draftPlan(input);
-  const { pending } = best.draft;
+function bestDraft(given: PlanInput): Outcome {
+  let best = draftPlan(given);
+  if (!best.draft.offerIndex.soldOut.isEmpty && requiredSpreads(best.draft.pending.filter(isWanting)).length > 0) {
+    // `minDomains` or a limit may leave a spread no way round what is sold out.
+    const wider = draftPlan({ ...given, spreadsOverSoldOut: true });
+    if (placesMore(wider.draft, best.draft)) best = wider;
+  }
+  const { pending, input } = best.draft;
   if (pending.some(isWanting) && pending.some(({ variants }) => variants.length > 1)) {
     // One pod's preference may have taken the domain or the limit that another needs.
     const plain = draftPlan({ ...input, settings: { ...input.settings, preferencePolicy: 'Ignore' } });

@@ -91,10 +91,13 @@ function placeOn(
 }
 
 /** Nodes that might take the pods left over: in each domain that they can use, enough for all of them, or else one. */
-function* additionsFor({ pending, headroom }: Draft): Generator<{ id: string; offers: NodeOffer[] }> {
+function* additionsFor({ pending, headroom, offerIndex }: Draft): Generator<{ id: string; offers: NodeOffer[] }> {
   for (const { id, strict, left } of pending.filter(isWanting)) {
     const cheapest = placesAmong(strict.offers, wideGroupsOf(strict)).flatMap(
-      ({ offers }) => cheapestOffer(offers, strict.size, { headroom }) ?? [],
+      ({ offers }) =>
+        cheapestOffer(offerIndex.likeliest(offers, strict.size), strict.size, { headroom }) ??
+        cheapestOffer(offers, strict.size, { headroom }) ??
+        [],
     );
     if (left > 1 && cheapest.length > 0) {
       yield { id, offers: Array.from({ length: left }, (_, i) => at(cheapest, i % cheapest.length)) };

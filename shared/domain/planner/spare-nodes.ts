@@ -27,13 +27,15 @@ function absorbing(
   bin: Bin,
   others: readonly Bin[],
   pendingOf: (variant: PodVariant) => PendingShape,
+  soldOut: OfferSet,
   work: Work,
 ): Map<Bin, Bin> | undefined {
   const filled = new Map<Bin, Bin>();
   for (const { variant, count } of bin.parts) {
     const { strict } = pendingOf(variant);
-    const reach = reachFrom(bin, strict);
-    if (!reach) return undefined;
+    const allowed = reachFrom(bin, strict);
+    if (!allowed) return undefined;
+    const reach = soldOut.has(bin.offer) ? allowed : allowed.without(soldOut);
     let left = count;
     for (const other of others) {
       if (left === 0) break;
@@ -67,7 +69,7 @@ export function dropSpareNodes(draft: Draft): void {
   for (const bin of draft.bins.toSorted((first, second) => first.podCount - second.podCount)) {
     if (work.isDone) break;
     if (bin.parts.every(({ variant }) => pendingOf(variant).variants.length === 1)) continue;
-    const filled = absorbing(bin, others, pendingOf, work);
+    const filled = absorbing(bin, others, pendingOf, draft.offerIndex.soldOut, work);
     if (!filled) continue;
     for (const [other, target] of filled) Object.assign(other, target);
     for (const { variant, count } of bin.parts) {

@@ -64,6 +64,8 @@ export interface PlanInput {
    * planned again if a launch fails. Neither holds for pods that are moved once all their nodes are open.
    */
   purpose?: 'move' | 'empty-nodes';
+  /** The planner's own, for a second try: a spread counts a sold-out domain though it has no node. */
+  spreadsOverSoldOut?: boolean;
 }
 
 export interface LaunchChoice {

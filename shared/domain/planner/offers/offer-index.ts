@@ -10,7 +10,7 @@ import type { Labels, PodShape, Requirement, Selector } from '../../model/pod-sh
 import { asRequirements, barringTaint, canonicalKey, isZoneKey, labelOf, nodeValueMeets } from '../../model/rules.ts';
 import { JOINING_LABELS, learnedLabelsOf } from '../node-labels.ts';
 import type { LargeDaemon, PlanInput } from '../types.ts';
-import { amountOf, dimensionsOf } from '../vector.ts';
+import { amountOf, dimensionsOf, type Vector } from '../vector.ts';
 import { customLabellings } from './custom-labels.ts';
 import { mostEntitledFirst, reserveForDaemons } from './daemons.ts';
 import { type NodeOffer, offerLabel, type PoolTemplate } from './offer.ts';
@@ -65,12 +65,14 @@ export class OfferIndex {
   readonly pools: readonly PoolTemplate[];
   readonly dimensions: readonly string[];
   readonly available: OfferSet;
+  /** Likely to be refused. */
+  readonly soldOut: OfferSet;
   readonly zoneless: OfferSet;
   /** Zoneless offers of sizes that have zones, in pools that did not ask for them. */
   readonly onRequest: OfferSet;
   /** Offers that have room for their own daemons. */
   readonly viable: OfferSet;
-  /** In the order in which they are tried: by pool weight, and sizes with no price last. */
+  /** In the order in which they are tried: by pool weight, again with what is sold out, and sizes with no price last. */
   readonly tiers: readonly OfferSet[];
   readonly hasMinValues: boolean;
   readonly largeDaemons: LargeDaemon[];
@@ -96,6 +98,7 @@ export class OfferIndex {
     this.hasMinValues = this.pools.some((pool) => pool.requirements.some(({ minValues = 1 }) => minValues > 1));
     const { all } = this.sets;
     this.available = all.where(({ offering }) => offering.unavailable === undefined);
+    this.soldOut = all.where(({ offering }) => offering.soldOut === true);
     this.zoneless = all.where(({ offering }) => offering.zone === ZONELESS);
     this.onRequest = this.zoneless.where(
       ({ type, pool }) =>
@@ -115,7 +118,16 @@ export class OfferIndex {
     const weights = [...new Set(this.pools.map(({ weight }) => weight))].sort((a, b) => b - a);
     const byWeight = weights.map((weight) => all.where(({ pool }) => pool.weight === weight));
     const unpriced = all.where(({ offering }) => offering.unpriced === true);
-    this.tiers = [...byWeight.map((set) => set.without(unpriced)), ...byWeight.map((set) => set.and(unpriced))];
+    const priced = byWeight.map((set) => set.without(unpriced));
+    const likely = priced.map((set) => set.without(this.soldOut));
+    this.tiers = [...new Set([...likely, ...priced]), ...byWeight.map((set) => set.and(unpriced))];
+  }
+
+  /** Leaves out the offers that are sold out, unless no other holds the load. */
+  likeliest(offers: OfferSet, load: Vector): OfferSet {
+    if (this.soldOut.isEmpty) return offers;
+    const others = offers.without(this.soldOut);
+    return others.holds(load) ? others : offers;
   }
 
   ofPool(pool: PoolTemplate): OfferSet {

@@ -91,7 +91,7 @@ export function startDraft(input: PlanInput, promoted: readonly string[] = []): 
     const variants = (steps[at] ?? []).map((preferences, step) => variantOf(context, shape, preferences, step));
     return { id, shape, left: count, relaxed: 0, variants, strict: variants.at(-1) as PodVariant };
   });
-  for (const pods of pending) addSpreadDomains(pods);
+  for (const pods of pending) addSpreadDomains(context, pods);
   const foreign = inForeignDomains(requiredSpreads(pending), offerIndex.sets.none);
   const tiers = [
     ...offerIndex.tiers.map((tier) => tier.without(foreign)),
@@ -120,7 +120,7 @@ export function requiredSpreads(pending: readonly PendingShape[]): TopologyGroup
 }
 
 /** The scheduler counts every domain that has a node. To those a plan adds the ones that the pod can really use. */
-function addSpreadDomains({ variants, strict }: PendingShape): void {
+function addSpreadDomains({ input, offerIndex }: VariantContext, { variants, strict }: PendingShape): void {
   const [fussiest = strict] = variants;
   for (const { group, required } of fussiest.rules) {
     if (group.kind !== 'spread' || group.isPerNode) continue;
@@ -128,7 +128,8 @@ function addSpreadDomains({ variants, strict }: PendingShape): void {
     const priced = offers.efficient.some(({ offering }) => offering.unpriced)
       ? offers.where(({ offering }) => !offering.unpriced)
       : offers;
-    const usable = priced.holds(size) ? priced : offers;
+    const buyable = priced.holds(size) ? priced : offers;
+    const usable = input.spreadsOverSoldOut ? buyable : offerIndex.likeliest(buyable, size);
     for (const domain of group.domainMap.existing()) group.domains.add(domain);
     for (const [domain, within] of group.domainMap.offers()) {
       if (domain !== undefined && usable.and(within).holds(size)) group.domains.add(domain);

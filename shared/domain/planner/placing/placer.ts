@@ -127,7 +127,8 @@ export class Placer {
   }
 
   private listDestinations(): Destination[][] {
-    const { bins, tiers } = this.draft;
+    const { bins, tiers, offerIndex } = this.draft;
+    const { soldOut } = offerIndex;
     const { offers, sharable, size } = this.variant;
     sortByPodCount(bins);
     const places = placesAmong(sharable, this.groups);
@@ -138,7 +139,8 @@ export class Placer {
           place,
           name: at(names, i),
           offers: within.and(offers).and(tier),
-          sharable: within,
+          // Spare room on a node that Azure will likely refuse is a last resort too.
+          sharable: soldOut.isEmpty || tier.meets(soldOut) ? within : within.without(soldOut),
           growing: new BinQueue(bins),
           sharing: new BinQueue(bins),
           isSpent: false,

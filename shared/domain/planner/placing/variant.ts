@@ -65,7 +65,8 @@ export function stepsOfRelaxation(
   if (input.settings.preferencePolicy === 'Ignore') return [NO_PREFERENCES];
   const wished = preferencesOf(shape);
   if (!hasSoftTaints && wished.nodeTerms.length === 0) return relaxations({ ...wished, avoidsTaints: false });
-  const usable = usableOffers(offerIndex, shape);
+  const size = toVector(offerIndex.dimensions, shape.requests, shape.disks);
+  const usable = offerIndex.likeliest(usableOffers(offerIndex, shape), size);
   const someNode = (test: (node: ExistingNode) => boolean): boolean =>
     input.nodes.some((node) => !node.closed && test(node) && admitsNode(shape, node.labels, node.taints));
   const nodeTerms = wished.nodeTerms.filter(
@@ -90,6 +91,11 @@ export function variantOf(
   const countedBy = topology.groupsCounting(shape);
   const metByDaemons: TopologyGroup[] = [];
   let sharable = offerIndex.admitting(shape).and(offerIndex.meeting(preferences.nodeTerms[0] ?? []));
+  // A preference is not worth waiting for what is sold out. The last variant has none, and may still try that.
+  if (!offerIndex.soldOut.isEmpty && narrowsOffers(preferences, rules)) {
+    if (usableOffers(offerIndex, shape).without(offerIndex.soldOut).holds(size))
+      sharable = sharable.without(offerIndex.soldOut);
+  }
   if (preferences.avoidsTaints) sharable = sharable.and(offerIndex.withTaints((taints) => toleratesAll(shape, taints)));
   const having = (key: string): OfferSet => offerIndex.meeting([{ key, operator: 'Exists' }]);
   for (const daemon of input.daemonSets) {
@@ -131,6 +137,10 @@ export function variantOf(
     rules: [...rules, ...disks.map((group) => ({ group, required: true }))],
   };
   return { ...variant, besideDisks };
+}
+
+function narrowsOffers({ nodeTerms, avoidsTaints }: Preferences, rules: Rule[]): boolean {
+  return nodeTerms.length > 0 || avoidsTaints || rules.some(({ group, required }) => !required && !group.isPerNode);
 }
 
 /** A zoneless VM may stand in any zone, so a rule about zones takes it for a domain only when it must. */

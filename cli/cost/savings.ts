@@ -54,7 +54,7 @@ export function findSavings(prepared: Prepared, plan: Plan, mostWork?: number): 
       windows.has(node.name) ? { ...node, closed: true } : node,
     ),
   };
-  const preview = previewConsolidation(start, movable, options.planning, view.takenAt, mostWork);
+  const preview = previewConsolidation(start, movable, options.planning, view.takenAt, mostWork, view);
 
   // A pinned pod may move among the nodes that it selects, so it holds only those on which it ends.
   const pins = pinsOf(input);

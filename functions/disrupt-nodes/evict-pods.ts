@@ -4,7 +4,13 @@ import { SECOND } from '../../shared/base/time.ts';
 import { evictPod, podsOn } from '../../shared/cluster/evict.ts';
 import { byWorkload, readLiveWorkload } from '../../shared/cluster/live-workload.ts';
 import { releasePod } from '../../shared/cluster/release-pod.ts';
-import { placementsAfter, seated, type Transfer, transfersOf } from '../../shared/domain/disruption/destinations.ts';
+import {
+  leavesItsDomain,
+  placementsAfter,
+  seated,
+  type Transfer,
+  transfersOf,
+} from '../../shared/domain/disruption/destinations.ts';
 import {
   type Batch,
   hasSuccessor,
@@ -32,7 +38,9 @@ async function batchOf({ services, fleet }: DisruptionRun, leaving: [LeavingPod,
   const replicas = first.move.replicas?.[first.shape.workload];
   const live = await readLiveWorkload(services, first, fleet.facts.view, replicas);
   const isRefused = leaving.some(({ move, shape }) => move.withoutSurge?.includes(shape.workload));
-  return nextBatch(leaving, isRefused ? { ...live, surge: 'never' } : live, services.clock.now());
+  if (!isRefused) return nextBatch(leaving, live, services.clock.now());
+  const isTied = live.isTied || leavesItsDomain(first, fleet);
+  return nextBatch(leaving, { ...live, surge: 'never', isTied }, services.clock.now());
 }
 
 /** Workloads are read only until the round is full. */

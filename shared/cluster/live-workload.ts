@@ -6,7 +6,8 @@ import { replicaSpecSchema } from '../api/core/workloads.ts';
 import { Kinds } from '../api/kinds.ts';
 import { Label } from '../api/labels.ts';
 import { type LiveWorkload, type Pace, paceOf } from '../domain/disruption/evictions.ts';
-import { budgetsOver, canSurge } from '../domain/disruption/pod-blocks.ts';
+import { canSurge, holdsVolume, tieOf } from '../domain/disruption/overlap.ts';
+import { budgetsOver } from '../domain/disruption/pod-blocks.ts';
 import type { ClusterView } from '../domain/model/cluster-view.ts';
 import { placementTraits } from '../domain/model/placement-traits.ts';
 import { isReleased, standingOf } from '../domain/view/pod-state.ts';
@@ -67,7 +68,8 @@ export async function readLiveWorkload(
   // Only the view knows a pod's volumes.
   const shapes = Object.values(view.shapes).filter((shape) => shape.workload === own.workload && !shape.uncontrolled);
   const [shape = own] = shapes.filter((each) => canSurge(each, view));
-  const mayOverlap = canSurge(shape, view) && !shapes.some(({ disks, volumeTerms }) => disks || volumeTerms?.length);
+  const mayOverlap = canSurge(shape, view) && !shapes.some(holdsVolume);
+  const isTied = [own, ...shapes].some((each) => tieOf(each, view));
   const whenPossible = placementTraits(shape).looksBeyondItsNode ? 'last-resort' : 'always';
   const [budget] = budgetsOver(own, view);
   const isDeleted = isReleased(pod) && !pace;
@@ -76,5 +78,5 @@ export async function readLiveWorkload(
     maxSurge: 0,
     maxUnavailable: 1,
   };
-  return { ...(pace ?? unread), pods, budget, surge: mayOverlap ? whenPossible : 'never' };
+  return { ...(pace ?? unread), pods, budget, isTied, surge: mayOverlap && !isTied ? whenPossible : 'never' };
 }

@@ -1,7 +1,8 @@
 import type { Pod } from '../api/core/pod.ts';
 import { releasePod } from '../cluster/release-pod.ts';
 import { isLastChance } from '../domain/disruption/evictions.ts';
-import { budgetsOver, canSurge } from '../domain/disruption/pod-blocks.ts';
+import { canSurge } from '../domain/disruption/overlap.ts';
+import { budgetsOver } from '../domain/disruption/pod-blocks.ts';
 import { isReleased, isUnready } from '../domain/view/pod-state.ts';
 import { ownerOf, shapeFieldsOf, withId } from '../domain/view/shape-of.ts';
 import type { Services } from '../services/services.ts';

@@ -3,7 +3,8 @@
 import type { ClusterView, NodeView } from '../model/cluster-view.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import type { Plan } from '../planner/types.ts';
-import { canSurge, podCountOf, servedOnlyBy } from './pod-blocks.ts';
+import { canSurge, tieOf } from './overlap.ts';
+import { podCountOf, servedOnlyBy } from './pod-blocks.ts';
 import type { Simulator, Source } from './simulate.ts';
 
 export interface Rescue {
@@ -23,10 +24,13 @@ export function planRescue(node: NodeView, source: Source, simulator: Simulator,
     return simulator.without([source], { pools: [], demand });
   };
   // A lone pod that cannot overlap restarts wherever it goes.
-  const endangered = servedOnlyBy(node, view).filter((shape) => isReplicated(shape) || canSurge(shape, view));
-  if (endangered.length === 0) return { placements: {} };
+  const served = servedOnlyBy(node, view).filter((shape) => isReplicated(shape) || canSurge(shape, view));
+  // Nor can one of the pods that are tied together go ahead.
+  const tied = served.find((shape) => tieOf(shape, view))?.workload;
+  const endangered = served.filter((shape) => !tieOf(shape, view));
+  if (endangered.length === 0) return { placements: {}, stranded: tied };
   const forAll = planFor(endangered);
   const [first] = forAll.unplaced.filter(({ shape }) => view.shapes[shape] && isReplicated(view.shapes[shape]));
   const { placements, unplaced } = first ? planFor(endangered.filter(isReplicated)) : { ...forAll, unplaced: [] };
-  return { placements, stranded: unplaced[0] && view.shapes[unplaced[0].shape]?.workload };
+  return { placements, stranded: view.shapes[unplaced[0]?.shape ?? '']?.workload ?? tied };
 }

@@ -2,12 +2,13 @@ import { remembered } from '../../base/memo.ts';
 import { existingNodeOf, ungated } from '../demand/existing-nodes.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { amountsBeyond, fitsWithin, idleShare, requestsOf } from '../model/resources.ts';
-import { admitsNode } from '../model/rules.ts';
+import { admitsNode, nodeLabelOf } from '../model/rules.ts';
 import { isReleased } from '../view/pod-state.ts';
-import { schedulingKey } from '../view/shape-of.ts';
+import { schedulingKey, withId } from '../view/shape-of.ts';
 import type { LeavingPod } from './evictions.ts';
 import { type Fleet, isLeaving, type ManagedNode } from './fleet.ts';
 import type { Move } from './move.ts';
+import { selfAffinityKeys } from './overlap.ts';
 import { roomOn } from './simulate.ts';
 
 /** Each costs a few calls a round. Beyond this many, the fullest stay open, where a stray pod does least harm. */
@@ -67,6 +68,16 @@ export function transfersOf(pods: readonly LeavingPod[], fleet: Fleet): Transfer
 export function seated(pods: readonly LeavingPod[], fleet: Fleet): LeavingPod[] {
   const owned = pods.filter(({ pod }) => !isReleased(pod));
   return [...pods.filter(({ pod }) => isReleased(pod)), ...transfersOf(owned, fleet).map(({ leaving }) => leaving)];
+}
+
+/** Whether its pod affinity keeps every successor from its planned node until all the old pods have gone. */
+export function leavesItsDomain({ pod, shape, move }: LeavingPod, { facts: { view } }: Fleet): boolean {
+  const isPlanned = (name: string): boolean =>
+    Object.keys(move.placements[name] ?? {}).some((id) => view.shapes[id]?.workload === shape.workload);
+  const from = view.nodes.find(({ name }) => name === pod.spec.nodeName)?.labels ?? {};
+  return selfAffinityKeys(withId(shape), view).some((key) =>
+    view.nodes.some(({ name, labels }) => isPlanned(name) && nodeLabelOf(labels, key) !== nodeLabelOf(from, key)),
+  );
 }
 
 /** What is left of the move's placements once `begun` are under way. */

@@ -14,6 +14,7 @@ import type { ExistingNode, Plan } from '../planner/types.ts';
 import { planRescue } from './at-limit.ts';
 import { type Block, block, isBlock } from './block.ts';
 import { blocksOf, deadlineOf, isForced, policyBlock, quietAt } from './blocks.ts';
+import { type Confinement, describeConfinement } from './confinement.ts';
 import {
   billFor,
   billOf,
@@ -28,7 +29,8 @@ import {
 } from './consolidate.ts';
 import { billed, type Fleet, isLeaving, type ManagedNode } from './fleet.ts';
 import { type Proposal, type Reason, sourceNames } from './move.ts';
-import { budgetsOver, rolloutBlock, suddenLossBlock } from './pod-blocks.ts';
+import type { MovePlan } from './plan-confined.ts';
+import { budgetsOver, podCountOf, rolloutBlock, suddenLossBlock } from './pod-blocks.ts';
 import { podsOf, Simulator, type Source } from './simulate.ts';
 import { inStages } from './stages.ts';
 import { wasteAgeOf } from './waste-age.ts';
@@ -147,12 +149,13 @@ export class DisruptionPlanner {
     // Whoever wrote a NodeClaim writes the next one.
     if (first.claim.cause === 'direct') return { ...this.#propose(reason, members, NO_PLAN, why), deadline };
     const planned = this.#planRenewal(members, growable);
+    if (isBlock(planned)) return planned;
     // A buffer that cannot have its room again holds no renewal back.
     const stuck = planned.unplaced.find(({ shape }) => !view.shapes[shape]?.placeholder);
     if (!stuck) return this.#pauseBlock(planned) ?? { ...this.#propose(reason, members, planned, why), deadline };
 
     const afterwards = members.length === 1 && this.#planRenewal(members, withRoomOf(first.claim, growable));
-    if (!afterwards || afterwards.unplaced.length > 0) {
+    if (!afterwards || isBlock(afterwards) || afterwards.unplaced.length > 0) {
       const causes = [stuck.reason, ...whyClosed(growable)].join(' ');
       return block('NoReplacement', `no replacement can be had: ${causes}`);
     }
@@ -196,23 +199,54 @@ export class DisruptionPlanner {
     return isHeld ? block('Paused', 'it needs a replacement, and launches are paused') : undefined;
   }
 
+  /** A workload whose successors have no place beside its old pods restarts. */
   #planRenewal(
     members: readonly [ManagedNode, ...ManagedNode[]],
+    growable: GrowablePools,
+    restarting: readonly string[] = [],
+  ): Plan | Block {
+    const { unmet = [], ...planned } = this.#planReplacements(members, growable, restarting);
+    if (unmet.length === 0) return planned;
+    const [refusal] = unmet.flatMap((each) => this.#restartBlock(each, members) ?? []);
+    return (
+      refusal ?? this.#planRenewal(members, growable, [...restarting, ...unmet.map(({ shape }) => shape.workload)])
+    );
+  }
+
+  /** Why no move would get it to restart, so that a replacement would only stand empty. */
+  #restartBlock(unmet: Confinement, members: readonly [ManagedNode, ...ManagedNode[]]): Block | undefined {
+    const why = `${unmet.shape.workload} would have to restart: ${describeConfinement(unmet)}`;
+    // Fewer nodes at a time may leave it a place.
+    if (members.length > 1 && unmet.rule === 'topology spread') return block('NoReplacement', why);
+    if (members[0].claim.template.terminationGracePeriod !== undefined) return undefined;
+    const { view } = this.fleet.facts;
+    const { ready, unready } = podCountOf(unmet.shape.workload, view);
+    if (unmet.rule === 'topology spread' && ready === 1 && unready > 0) return block('WorkloadDegraded', why);
+    const [budget] = budgetsOver(unmet.shape, view);
+    if (!budget || budget.disruptionsAllowed >= unmet.pods) return undefined;
+    return block('PodDisruptionBudget', `PodDisruptionBudget ${budget.namespace}/${budget.name} keeps it, as ${why}`);
+  }
+
+  #planReplacements(
+    members: readonly [ManagedNode, ...ManagedNode[]],
     { pools, fixedPools, headroom }: GrowablePools,
-  ): Plan {
+    restarting: readonly string[],
+  ): MovePlan {
     const [{ pool, poolName }] = members;
     const sources = members.map(sourceOf);
-    if (pool?.spec.replicas === undefined) return this.#simulator('Drifted').without(sources, { pools, headroom });
+    if (pool?.spec.replicas === undefined)
+      return this.#simulator('Drifted').without(sources, { pools, headroom }, restarting);
     const { shapes } = this.fleet.facts.planInput;
     const seat = { [SEAT.id]: 1 };
-    const planned = this.#simulator('replica').without(sources, {
+    const overrides = {
       pools: fixedPools
         .filter(({ name }) => name === poolName)
         .map((own) => ({ ...own, remaining: { nodes: Math.min(1, own.remaining.nodes ?? 1) } })),
       headroom,
       shapes: { ...shapes, [SEAT.id]: SEAT },
       demand: { ...successorsOf(podsOf(sources), shapes), ...seat },
-    });
+    };
+    const planned = this.#simulator('replica').without(sources, overrides, restarting);
     return { ...planned, nodes: planned.nodes.map((node) => ({ ...node, pods: amountsBeyond(node.pods, seat) })) };
   }
 
@@ -228,7 +262,7 @@ export class DisruptionPlanner {
 
   #simulator(purpose: 'Underutilized' | 'Drifted' | 'replica' | 'rescue'): Simulator {
     return remembered(this.#simulators, purpose, () => {
-      const { planInput } = this.fleet.facts;
+      const { planInput, view } = this.fleet.facts;
       const { spare } = this.fleet.keptRoom;
       const nodes = withPlacements(withPlacements(planInput.nodes, this.#promised), spare).map((node) =>
         purpose !== 'replica' && this.#takesPods(node, purpose) ? node : { ...node, closed: true },
@@ -237,6 +271,7 @@ export class DisruptionPlanner {
       const candidates = movable.map((member) => this.candidate(member));
       return new Simulator(
         { ...planInput, prepaid: this.fleet.prepaid, nodes: keepersFirst(nodes, candidates) },
+        view,
         spare,
       );
     });

@@ -58,6 +58,8 @@ export interface LiveWorkload extends Pace {
   budget?: DisruptionBudgetView;
   /** When a successor is started first. Rules across zones count the old pod too, so a surge is their last resort. */
   surge: 'always' | 'last-resort' | 'never';
+  /** No successor can run until the last of the old pods has gone. */
+  isTied?: boolean;
 }
 
 export interface Batch<Each = LeavingPod> {
@@ -138,10 +140,38 @@ export function isAvailable(pod: Pod, { minReady = 0 }: Pick<Pace, 'minReady'>, 
   return !isUnready(pod) && !isTooFresh;
 }
 
-function surges({ surge, maxSurge, budget }: LiveWorkload, ready: number, isForced: boolean): boolean {
+/** Whether a pod that went after `since` has yet to be made good. */
+function awaitsSuccessor(workload: LiveWorkload, since: number, now: number): boolean {
+  const active = activePods(workload);
+  const isStarting = (pod: Pod): boolean => createdAt(pod) >= since && !isAvailable(pod, workload, now);
+  return workload.wanted > 1 && (active.length < workload.wanted || active.some(isStarting));
+}
+
+function surges(
+  { surge, maxSurge, budget }: LiveWorkload,
+  ready: number,
+  { isForced, mayWait }: { isForced: boolean; mayWait: boolean },
+): boolean {
   const isAtItsBudget = budget !== undefined && budget.disruptionsAllowed <= 0;
   if (surge === 'never' || maxSurge === 0 || (isAtItsBudget && !budget.needsOneMore && !isForced)) return false;
-  return surge === 'always' || ready <= 1 || isAtItsBudget;
+  // The plan has room beside an old pod only for a workload that had none to spare from the start.
+  return surge === 'always' || ((ready <= 1 || isAtItsBudget) && (isForced || !mayWait));
+}
+
+/** All of them or none, since the successor of one would only wait for the others. Undefined when it could join a pod that stays. */
+function tiedBatch<Each extends Departure>(
+  leaving: readonly Each[],
+  workload: LiveWorkload,
+  mustGo: boolean,
+): Batch<Each> | undefined {
+  const nodes = new Set(leaving.map(({ pod }) => pod.spec.nodeName));
+  const going = new Set(leaving.map(({ pod }) => pod.metadata.name));
+  const staying = activePods(workload).filter((pod) => !going.has(pod.metadata.name) && !isUnready(pod));
+  if (staying.some(({ spec }) => !nodes.has(spec.nodeName))) return undefined;
+  const serving = leaving.filter(({ pod }) => !isUnready(pod));
+  const mayGoDown = mustGo || workload.wanted === 0 || serving.every(({ shape }) => shape.safeToEvict);
+  const isSpared = serving.length <= (workload.budget?.disruptionsAllowed ?? Infinity);
+  return { evict: mayGoDown && isSpared && staying.length === 0 ? [...leaving] : [], release: [] };
 }
 
 /** How many ready pods the workload has beyond those that it wants. Pods that were unready before `since` are not waited for. */
@@ -169,8 +199,11 @@ export function nextBatch<Each extends Departure>(
   const active = activePods(workload);
   const ready = active.filter((pod) => isAvailable(pod, workload, now)).length;
   const mustGo = leaving.some(({ move }) => !isConsolidation(move.reason));
+  const together = workload.isTied && tiedBatch(leaving, workload, mustGo);
+  if (together) return together;
   const isImpatient = mustGo && leaving.every(({ move }) => now - move.progressAt >= IMPATIENT_AFTER);
-  const surplus = surplusOf(workload, Math.min(...leaving.map(({ move }) => move.startedAt)), now);
+  const since = Math.min(...leaving.map(({ move }) => move.startedAt));
+  const surplus = surplusOf(workload, since, now);
 
   const serving = leaving.filter(({ pod }) => !isUnready(pod));
   const released = serving.filter(({ pod }) => isReleased(pod));
@@ -179,11 +212,10 @@ export function nextBatch<Each extends Departure>(
   const relieved = released.slice(0, Math.max(surplus, isSurgeRefused ? 1 : 0));
 
   const owned = serving.filter(({ pod }) => !isReleased(pod));
-  const isSurging = surges(
-    workload,
-    ready,
-    leaving.every(({ move }) => isLastChance(move.deadline, now)),
-  );
+  const isSurging = surges(workload, ready, {
+    isForced: leaving.every(({ move }) => isLastChance(move.deadline, now)),
+    mayWait: !isImpatient && awaitsSuccessor(workload, since, now),
+  });
   const surgeRoom = isSurging ? maxSurge - (active.filter(isReleased).length - relieved.length) : 0;
   const release = owned.splice(0, Math.max(0, surgeRoom));
 

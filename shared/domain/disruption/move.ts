@@ -41,7 +41,7 @@ const moveSchema = z.object({
   atLimit: z.literal(true).optional(),
   /** How many pods each workload had before the first eviction, for those whose controller cannot be asked. */
   replicas: z.record(z.string(), z.number()).optional(),
-  /** The workloads whose pods may not be released, and so go without a surge. */
+  /** The workloads whose pods may not be released, or whose successors have no place beside them, and so go without a surge. */
   withoutSurge: z.array(z.string()).optional(),
   /** Since when the check before acting has failed. */
   doubtedAt: z.number().optional(),

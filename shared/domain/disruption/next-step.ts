@@ -152,10 +152,9 @@ function whileWaiting(move: Move, { fleet, replacements }: MoveFacts): Step {
   }
   const checked = recheck(move, replacements, fleet);
   if (isBlock(checked)) return whenInDoubt(move, checked, fleet);
-  const { placements } = checked;
-  const later = laterAfter(move, plannedPlacements(move, replacements), placements);
+  const later = laterAfter(move, plannedPlacements(move, replacements), checked.placements);
   const replicas = replicasOf(move, fleet);
-  return { kind: 'confirm', move: { ...enter(move, 'evicting', now), placements, later, replicas } };
+  return { kind: 'confirm', move: { ...enter(move, 'evicting', now), ...checked, later, replicas } };
 }
 
 function whileEvicting(move: Move, fleet: Fleet): Step {

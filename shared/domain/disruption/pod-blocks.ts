@@ -9,6 +9,7 @@ import { addAmounts, amountsBeyond, type ShapeCounts } from '../model/resources.
 import { matchesSelector } from '../model/rules.ts';
 import { type Block, block } from './block.ts';
 import { staysToTheEnd } from './drain-step.ts';
+import { canSurge, tieOf } from './overlap.ts';
 
 type Traits = Pick<PodShape, 'workload' | 'uncontrolled' | 'finishes' | 'safeToEvict'>;
 
@@ -59,16 +60,6 @@ export function budgetsOver(shape: PodShape, view: ClusterView): DisruptionBudge
   );
 }
 
-/** Whether its successor can start while it still runs. A disk, or a rule against sharing a zone, would stop that. */
-export function canSurge(shape: PodShape, { withoutSurge = [] }: ClusterView): boolean {
-  const isOfDeployment = Object.hasOwn(shape.labels, Label.podTemplateHash) && !shape.uncontrolled;
-  const repelsAfar = shape.antiAffinity?.some(
-    ({ weight, topologyKey }) => weight === undefined && topologyKey !== Label.hostname,
-  );
-  const isExclusive = shape.disks || shape.volumeTerms?.length || repelsAfar;
-  return isOfDeployment && !isExclusive && !staysToTheEnd(shape) && !withoutSurge.includes(shape.workload);
-}
-
 /** A job ends by itself, so even drift and expiry wait for it. */
 export function jobBlock({ workload, finishes, safeToEvict }: Traits): Block | undefined {
   return finishes && !safeToEvict
@@ -100,6 +91,15 @@ export function firstPodBlock(
   return workloadShapesIn(node.pods, view).map(rule).find(Boolean);
 }
 
+/** How many of its workload's pods must be evicted at once. */
+function leastEvictions(shape: PodShape, node: NodeView, view: ClusterView): number {
+  if (!tieOf(shape, view)) return 1;
+  const ready = readyPodsOn(node);
+  const siblings = shapesIn(ready, view).filter(({ workload }) => workload === shape.workload);
+  const here = siblings.reduce((sum, { id }) => sum + (ready[id] ?? 0), 0);
+  return here < podCountOf(shape.workload, view).ready ? 1 : Math.max(1, here);
+}
+
 /** A drain evicts daemons too, and would wait for ever on one that a budget keeps. */
 export function podBudgetBlock(node: NodeView, view: ClusterView, { surges = true } = {}): Block | undefined {
   if (view.disruptionBudgets.length === 0) return undefined;
@@ -111,10 +111,12 @@ export function podBudgetBlock(node: NodeView, view: ClusterView, { surges = tru
       const message = `the pods of ${shape.workload} match several PodDisruptionBudgets, so none can be evicted`;
       return block('PodDisruptionBudget', message);
     }
-    if (budget.disruptionsAllowed > 0) continue;
+    const needed = leastEvictions(shape, node, view);
+    if (budget.disruptionsAllowed >= needed) continue;
     if (budget.allowsUnready && !ready[shape.id]) continue;
     if (budget.needsOneMore && surges && canSurge(shape, view)) continue;
-    return block('PodDisruptionBudget', `PodDisruptionBudget ${budget.namespace}/${budget.name} allows no eviction`);
+    const problem = needed > 1 ? `cannot spare ${needed} pods that can only move together` : 'allows no eviction';
+    return block('PodDisruptionBudget', `PodDisruptionBudget ${budget.namespace}/${budget.name} ${problem}`);
   }
   return undefined;
 }
@@ -127,6 +129,9 @@ export function downtimeBlock(node: NodeView, view: ClusterView): Block | undefi
     const { ready, unready } = podCountOf(workload, view);
     if (ready === 1)
       return block('LastReadyPod', `${workload} has only one ready pod, and a second cannot start beside it`);
+    const tie = tieOf(shape, view);
+    if (tie)
+      return block('LastReadyPod', `${workload} would lose all its pods at once, as ${tie} ties them to one node`);
     if (unready > 0 && budgetsOver(shape, view).length === 0)
       return block('WorkloadDegraded', `${workload} has a pod that is not ready, and cannot spare another`);
   }
@@ -140,11 +145,16 @@ export function downtimeBlock(node: NodeView, view: ClusterView): Block | undefi
   return undefined;
 }
 
+/** It goes neither after a successor of its own nor with all its siblings. */
+function goesInTurn(shape: PodShape, view: ClusterView): boolean {
+  return !canSurge(shape, view) && !tieOf(shape, view);
+}
+
 /** No move would take this pod, so none is begun. A lone pod is another matter, since it has no sibling to wait for. */
 export function lastOfSeveralBlock(node: NodeView, view: ClusterView): Block | undefined {
   const last = servedOnlyBy(node, view).find((shape) => {
     const { ready, unready } = podCountOf(shape.workload, view);
-    return ready === 1 && unready > 0 && !canSurge(shape, view);
+    return ready === 1 && unready > 0 && goesInTurn(shape, view);
   });
   return last && block('WorkloadDegraded', `it has the last ready pod of ${last.workload}, whose others are not ready`);
 }
@@ -152,7 +162,7 @@ export function lastOfSeveralBlock(node: NodeView, view: ClusterView): Block | u
 /** Whether one of its ready pods cannot be surged, and may have to wait for a sibling that is not ready. */
 export function awaitsSibling(node: NodeView, view: ClusterView): boolean {
   return workloadShapesIn(readyPodsOn(node), view).some(
-    (shape) => podCountOf(shape.workload, view).unready > 0 && !canSurge(shape, view),
+    (shape) => podCountOf(shape.workload, view).unready > 0 && goesInTurn(shape, view),
   );
 }
 

@@ -1,9 +1,8 @@
 // Where consolidation would take a cluster if no budget or waiting time held it back.
-import { Label } from '../../api/labels.ts';
 import { DAY } from '../../base/time.ts';
 import { withPlacements } from '../demand/existing-nodes.ts';
+import type { ClusterView } from '../model/cluster-view.ts';
 import { addAmounts, type Resources } from '../model/resources.ts';
-import { labelsOfNewNode } from '../planner/node-labels.ts';
 import type { ExistingNode, PlanInput, PlannedNode } from '../planner/types.ts';
 import { isBlock } from './block.ts';
 import {
@@ -18,7 +17,7 @@ import {
   trialsOf,
   tryConsolidating,
 } from './consolidate.ts';
-import { Simulator } from './simulate.ts';
+import { boughtNode, Simulator } from './simulate.ts';
 
 /** In the simulator's units: about ten decisions of `disrupt-nodes`. */
 const MOST_WORK = 400_000;
@@ -52,19 +51,10 @@ function applied(input: PlanInput, { sources, plan }: Consolidation, movable: Re
     change.set(pool, addAmounts(change.get(pool) ?? {}, { ...capacity, nodes: 1 }, times));
   };
   for (const { name, pool } of sources) charge(pool, movable.get(name)?.capacity ?? {}, 1);
-  const bought = plan.nodes.flatMap(({ pool: poolName, choice, labels, pods }, at): ExistingNode[] => {
-    const pool = input.pools.find(({ name }) => name === poolName);
-    const type = pool?.instanceTypes.find(({ name }) => name === choice.instanceType);
-    const offering = type?.offerings.find(
-      (each) => each.zone === choice.zone && each.capacityType === choice.capacityType,
-    );
-    if (!pool || !type || !offering) return [];
-    charge(poolName, type.capacity, -1);
-    const name = `${sources[0]?.name}/${at}`;
-    const all = { ...labelsOfNewNode(pool, type, offering, labels), [Label.hostname]: name };
-    return [
-      { name, labels: all, taints: pool.taints, allocatable: type.allocatable, pods, diskLimit: type.maxDataDisks },
-    ];
+  const bought = plan.nodes.flatMap((planned, at): ExistingNode[] => {
+    const node = boughtNode(planned, `${sources[0]?.name}/${at}`, input.pools);
+    if (node) charge(planned.pool, node.capacity, -1);
+    return node ? [node] : [];
   });
   const staying = input.nodes.filter((node) => !sources.some(({ name }) => name === node.name));
   const pools = input.pools.map((pool) => {
@@ -85,6 +75,7 @@ export function previewConsolidation(
   settings: ConsolidationSettings,
   now: number,
   mostWork = MOST_WORK,
+  view?: ClusterView,
 ): Preview {
   const preview: Preview = {
     removed: [],
@@ -103,7 +94,7 @@ export function previewConsolidation(
       const pods = Object.fromEntries(Object.entries(node.pods).filter(([id]) => shapes[id]?.role === 'workload'));
       return facts ? candidateOf(node, { ...facts, pods, idleFor: ASSUMED_AGE, calmFor: ASSUMED_AGE }, shapes) : [];
     });
-    const simulator = new Simulator({ ...input, nodes: keepersFirst(nodes, candidates) });
+    const simulator = new Simulator({ ...input, nodes: keepersFirst(nodes, candidates) }, view);
     const found: Consolidation[] = [];
     preview.notWorthMoving.clear();
     for (const [tried, sources] of trialsOf(candidates, () => Infinity).entries()) {

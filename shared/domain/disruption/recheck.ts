@@ -7,10 +7,12 @@ import { admitsNode } from '../model/rules.ts';
 import type { ExistingNode, Plan } from '../planner/types.ts';
 import { type Block, block } from './block.ts';
 import { quietAt, standingBlocks } from './blocks.ts';
+import { brokenBy, describeConfinement } from './confinement.ts';
 import { billFor, leastSaving } from './consolidate.ts';
 import { sourceOf } from './disruption-planner.ts';
 import { billed, type Fleet, isLeaving, type ManagedNode } from './fleet.ts';
 import { isConsolidation, type Move } from './move.ts';
+import { podCountOf } from './pod-blocks.ts';
 import { podsOf, roomOn, Simulator } from './simulate.ts';
 
 /** As many of the pods planned for the node as still exist and still fit. */
@@ -116,17 +118,30 @@ export function plannedPlacements(move: Move, replacements: readonly Claim[]): M
 }
 
 /** Where the move's pods are to go now, or why it must not go ahead. */
-export function recheck(move: Move, replacements: readonly Claim[], fleet: Fleet): Pick<Move, 'placements'> | Block {
+export function recheck(
+  move: Move,
+  replacements: readonly Claim[],
+  fleet: Fleet,
+): Pick<Move, 'placements' | 'withoutSurge'> | Block {
   const sources = move.sources.flatMap(({ node }) => fleet.members.get(node) ?? []);
   const staying = sources.filter((member) => !isLeaving(member));
   const why = blockOn(move, staying, fleet);
   if (why) return why;
   if (move.reason === 'Empty') return { placements: {} };
   const { placements, unplaced } = placeAgain(plannedPlacements(move, replacements), sources, fleet);
+  const { view } = fleet.facts;
+  const leaving = new Map(sources.map(({ node, pods }) => [node.name, pods]));
+  const broken = brokenBy(placements, { nodes: view.nodes, leaving, view });
+  const withoutSurge = broken.length > 0 ? broken.map(({ shape }) => shape.workload) : undefined;
   // An outdated node must go at any price, and `plan-nodes` buys for those of its pods that have lost their place.
-  if (move.reason !== 'Underutilized') return { placements };
+  if (move.reason !== 'Underutilized') return { placements, withoutSurge };
+  // One that is waiting for a pod to be ready will have a pod to spare again.
+  const first = broken.find(({ shape }) => podCountOf(shape.workload, view).unready === 0);
+  if (first)
+    return block('PodsFitNowhere', `the pods of ${first.shape.workload} no longer fit: ${describeConfinement(first)}`);
   const [stuck] = unplaced;
-  if (stuck)
-    return block('PodsFitNowhere', `the pods of ${fleet.facts.view.shapes[stuck.shape]?.workload} no longer fit`);
-  return stillSaves(move, replacements, fleet) ? { placements } : block('SavingTooSmall', 'it no longer saves enough');
+  if (stuck) return block('PodsFitNowhere', `the pods of ${view.shapes[stuck.shape]?.workload} no longer fit`);
+  return stillSaves(move, replacements, fleet)
+    ? { placements, withoutSurge }
+    : block('SavingTooSmall', 'it no longer saves enough');
 }

@@ -1,11 +1,16 @@
+import { Label } from '../../api/labels.ts';
 import { remembered } from '../../base/memo.ts';
 import { successorsOf } from '../demand/existing-nodes.ts';
+import type { ClusterView } from '../model/cluster-view.ts';
 import { placementTraits } from '../model/placement-traits.ts';
 import type { PodShape } from '../model/pod-shape.ts';
 import { addAmounts, amountsBeyond, type Resources, requestsOf, type ShapeCounts } from '../model/resources.ts';
 import { leastUnitPrice } from '../planner/lower-bound.ts';
+import { labelsOfNewNode } from '../planner/node-labels.ts';
 import { plan } from '../planner/plan.ts';
-import type { ExistingNode, Plan, PlanInput } from '../planner/types.ts';
+import type { ExistingNode, Plan, PlanInput, PlannedNode } from '../planner/types.ts';
+import { type Confinement, confinementsOf } from './confinement.ts';
+import { type MovePlan, planConfined } from './plan-confined.ts';
 
 /** A node that might go. */
 export interface Source {
@@ -22,7 +27,24 @@ export function roomOn(node: ExistingNode, shapes: PlanInput['shapes']): Resourc
   return amountsBeyond(node.allocatable, addAmounts(requestsOf(node.pods, shapes), node.held ?? {}));
 }
 
-function withoutPlaceholders(planned: Plan, shapes: PlanInput['shapes']): Plan {
+/** As it will be once it has joined. */
+export function boughtNode(
+  { pool: poolName, choice, labels, pods }: PlannedNode,
+  name: string,
+  pools: PlanInput['pools'],
+): (ExistingNode & { capacity: Resources }) | undefined {
+  const pool = pools.find((each) => each.name === poolName);
+  const type = pool?.instanceTypes.find((each) => each.name === choice.instanceType);
+  const offering = type?.offerings.find(
+    (each) => each.zone === choice.zone && each.capacityType === choice.capacityType,
+  );
+  if (!pool || !type || !offering) return undefined;
+  const all = { ...labelsOfNewNode(pool, type, offering, labels), [Label.hostname]: name };
+  const { capacity, allocatable, maxDataDisks: diskLimit } = type;
+  return { name, labels: all, taints: pool.taints, capacity, allocatable, pods, diskLimit };
+}
+
+function withoutPlaceholders(planned: MovePlan, shapes: PlanInput['shapes']): MovePlan {
   const real = (pods: ShapeCounts): ShapeCounts =>
     Object.fromEntries(Object.entries(pods).filter(([id]) => !shapes[id]?.placeholder));
   const placements = Object.entries(planned.placements).map(([name, pods]) => [name, real(pods)] as const);
@@ -45,10 +67,15 @@ export class Simulator {
   readonly #unitPrices = new Map<string, number>();
   readonly #spare: ReadonlyMap<string, ShapeCounts>;
   readonly #repels: boolean[];
+  readonly #view?: ClusterView;
 
-  /** `spare` names the buffers' placeholders among the nodes' pods. They need room like any pod, and no eviction. */
-  constructor(input: PlanInput, spare: Plan['placements'] = {}) {
+  /**
+   * With a `view`, successors go only where they can start while their old pods run. `spare` names the buffers'
+   * placeholders among the nodes' pods. They need room like any pod, and no eviction.
+   */
+  constructor(input: PlanInput, view?: ClusterView, spare: Plan['placements'] = {}) {
     this.input = input;
+    this.#view = view;
     this.#spare = new Map(Object.entries(spare));
     const { nodes, shapes } = input;
     this.#rooms = nodes.map((node) => {
@@ -62,16 +89,39 @@ export class Simulator {
     this.#repels = nodes.map(({ pods }) => Object.keys(pods).some((id) => shapes[id]?.antiAffinity?.length));
   }
 
-  without(leaving: readonly Source[], overrides: Partial<PlanInput> = {}): Plan {
+  /** The workloads in `restarting` stop before their successors start, so their old pods confine nothing. */
+  without(
+    leaving: readonly Source[],
+    overrides: Partial<PlanInput> = {},
+    restarting: readonly string[] = [],
+  ): MovePlan {
     const sources = leaving.map(({ name, pods }) => ({ name, pods: addAmounts(pods, this.#spare.get(name) ?? {}) }));
     const demand = successorsOf(podsOf(sources), this.input.shapes);
     const moving = Object.keys(demand).flatMap((id) => this.input.shapes[id] ?? []);
     const nodes = this.#nodesThatMatter(new Map(sources.map(({ name, pods }) => [name, pods])), moving);
     const prepaid = this.input.prepaid?.without(sources.map(({ name }) => name));
-    const result = plan({ ...this.input, demand, nodes, prepaid, purpose: 'move', ...overrides });
-    const packed = result.nodes.reduce((sum, { pods }) => sum + Object.values(pods).reduce((a, b) => a + b, 0), 0);
-    this.work += WORK_PER_PLAN + nodes.length + WORK_PER_PACKED_POD * packed;
+    const input: PlanInput = { ...this.input, demand, nodes, prepaid, purpose: 'move', ...overrides };
+    const free = this.#plan(input);
+    const confinements = this.#confinementsOf(leaving, free, input).filter(
+      ({ shape }) => input.demand[shape.id] && !restarting.includes(shape.workload),
+    );
+    const result = confinements.length > 0 ? planConfined(input, confinements, (each) => this.#plan(each)) : free;
     return this.#spare.size > 0 ? withoutPlaceholders(result, this.input.shapes) : result;
+  }
+
+  #plan(input: PlanInput): Plan {
+    const result = plan(input);
+    const packed = result.nodes.reduce((sum, { pods }) => sum + Object.values(pods).reduce((a, b) => a + b, 0), 0);
+    this.work += WORK_PER_PLAN + input.nodes.length + WORK_PER_PACKED_POD * packed;
+    return result;
+  }
+
+  /** The plan's own nodes count, since one in a new zone lowers what a spread allows in the others. */
+  #confinementsOf(sources: readonly Source[], planned: Plan, { pools, shapes }: PlanInput): Confinement[] {
+    if (!this.#view || planned.unplaced.some(({ shape }) => !shapes[shape]?.placeholder)) return [];
+    const bought = planned.nodes.flatMap((node) => boughtNode({ ...node, pods: {} }, '', pools) ?? []);
+    const leaving = new Map(sources.map(({ name, pods }) => [name, pods]));
+    return confinementsOf({ nodes: [...this.input.nodes, ...bought], leaving, view: this.#view });
   }
 
   /** No plan without these nodes costs less, in USD per hour. It takes no planning, and rules most trials out. */

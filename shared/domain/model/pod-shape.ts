@@ -107,7 +107,7 @@ export const podShapeSchema = z.object({
   volumeTerms: z.array(z.array(selectorSchema)).optional(),
   /** Azure data disks that each pod attaches. */
   disks: z.number().optional(),
-  /** Volume claims that other pods mount too. They are not among its `disks`. */
+  /** Volume claims that other pods mount too, or that a successor would have to wait for. They are not among its `disks`. */
   sharedClaims: z.array(sharedClaimSchema).optional(),
   /** Its resource claims, and the sizes whose GPUs they select: none, if they cannot be planned. */
   gpus: z.object({ claims: z.string(), sizes: z.array(z.string()) }).optional(),

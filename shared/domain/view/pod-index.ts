@@ -1,5 +1,6 @@
 import { namespaceOf } from '../../api/core/fields.ts';
 import { type PodSpec, podSchema, podStateSchema } from '../../api/core/pod.ts';
+import { Label } from '../../api/labels.ts';
 import { compiled, compiledWhenBusy } from '../../base/compiled.ts';
 import { sizeError } from '../../base/size.ts';
 import { SECOND } from '../../base/time.ts';
@@ -241,7 +242,8 @@ export class PodIndex {
     const labels = this.#selected.pick(particulars?.labels);
     let shape = shared;
     if (particulars && (labels || particulars.volumes.length > 0)) {
-      const volumes = resolveVolumes(particulars.volumes, this.#around.storage, particulars.proposed);
+      const isOfDeployment = Object.hasOwn(shared.labels, Label.podTemplateHash);
+      const volumes = resolveVolumes(particulars.volumes, this.#around.storage, particulars.proposed, isOfDeployment);
       const blocked = shared.blocked ?? volumes.blocked;
       shape = withId({ ...shared, ...volumes, blocked, labels: { ...shared.labels, ...labels } });
     }

@@ -175,13 +175,18 @@ function needOf(use: VolumeUse, storage: Storage, proposed: boolean): VolumeNeed
 
 /** What a claim asks of the several pods that mount it. Undefined when it asks nothing. */
 function sharingOf(
-  name: string | undefined,
-  { disk = false, followsPod }: VolumeNeed,
+  { claim: name, template }: VolumeUse,
+  { disk = false, followsPod, terms }: VolumeNeed,
   storage: Storage,
+  isOfDeployment: boolean,
 ): SharedClaim | undefined {
-  if (name === undefined || !storage.isShared(name)) return undefined;
+  if (name === undefined) return undefined;
   const modes = storage.claims.get(name)?.accessModes ?? [];
-  if (modes.includes('ReadWriteOncePod')) return { name, within: 'pod', disk };
+  const isForOnePod = modes.includes('ReadWriteOncePod');
+  // A lone pod would share it with a successor that starts first, which a disk or a zone rules out already.
+  const barsSuccessor = isForOnePod && isOfDeployment && !template && !disk && !terms?.length;
+  if (!storage.isShared(name) && !barsSuccessor) return undefined;
+  if (isForOnePod) return { name, within: 'pod', disk };
   // The scheduler would bind a pod to a second node, but the disk could not be attached there.
   if (disk && !modes.some((mode) => mode.endsWith('Many'))) return { name, within: 'node', disk };
   if (followsPod) return { name, within: 'zone', disk };
@@ -189,11 +194,16 @@ function sharingOf(
 }
 
 /** `proposed` is for pods that exist only in files, whose claims nothing has had a chance to bind. */
-export function resolveVolumes(uses: readonly VolumeUse[], storage: Storage, proposed: boolean): VolumeFields {
+export function resolveVolumes(
+  uses: readonly VolumeUse[],
+  storage: Storage,
+  proposed: boolean,
+  isOfDeployment = false,
+): VolumeFields {
   const distinct = new Map(uses.map((use, index) => [use.claim ?? index, use]));
   const needs = [...distinct.values()].map((use) => {
     const need = needOf(use, storage, proposed);
-    return { ...need, shared: sharingOf(use.claim, need, storage) };
+    return { ...need, shared: sharingOf(use, need, storage, isOfDeployment) };
   });
   const terms = [...new Set(needs.flatMap((need) => (need.terms?.length ? [need.terms] : [])))];
   const sharedClaims = needs.flatMap(({ shared }) => shared ?? []);

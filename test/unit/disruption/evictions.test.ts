@@ -30,6 +30,8 @@ function batchFor(letters: string, wanted: number, { reason = 'Underutilized', s
 }
 
 const NO_SURGE = { surge: 'never' };
+const TIED = { surge: 'never', isTied: true };
+const LAST_RESORT = { surge: 'last-resort' };
 const pdb = (disruptionsAllowed: number, needsOneMore?: true) => ({ budget: { disruptionsAllowed, needsOneMore } });
 
 describe('the next pods of a workload to go', () => {
@@ -56,6 +58,11 @@ describe('the next pods of a workload to go', () => {
       { spec: { strategy: { rollingUpdate: { maxSurge: 0, maxUnavailable: '100%' } } } },
       '0 released, evicted L',
     ],
+    ['tied pods stay for a saving', 'LL', 2, TIED, '0 released, evicted none'],
+    ['and go together for drift', 'LLU', 3, { ...TIED, reason: 'Drifted' }, '0 released, evicted LLU'],
+    ['or not at all', 'LL', 2, { ...TIED, ...pdb(1), reason: 'Drifted' }, '0 released, evicted none'],
+    ['a spread pod waits for the successor of its sibling', 'Ls', 2, LAST_RESORT, '0 released, evicted none'],
+    ['but not for one that was ailing', 'La', 2, LAST_RESORT, '1 released, evicted none'],
     ['a PDB at its least is surged', 'L', 1, pdb(0, true), '1 released, evicted none'],
     ['a PDB that forbids is not', 'L', 1, pdb(0), '0 released, evicted none'],
     ['drift takes a lone pod that cannot overlap', 'L', 1, { ...NO_SURGE, reason: 'Drifted' }, '0 released, evicted L'],

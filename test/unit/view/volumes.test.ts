@@ -84,6 +84,25 @@ describe('volumes', () => {
     expect(claims()).toEqual([1]);
   });
 
+  it.each([
+    [
+      'a Deployment',
+      'file',
+      { [Label.podTemplateHash]: 'abc' },
+      [{ name: 'default/data', within: 'pod', disk: false }],
+    ],
+    ['a Deployment', 'disk', { [Label.podTemplateHash]: 'abc' }, undefined],
+    ['a StatefulSet', 'file', {}, undefined],
+  ])(
+    'names the ReadWriteOncePod claim of a lone pod of %s on a %s only if nothing else bars a surge',
+    (_, kind, labels, named) => {
+      const bound = object('PersistentVolume', 'pv', { spec: { csi: { driver: `${kind}.csi.azure.com` } } });
+      const lone = { ...user, metadata: { ...user.metadata, labels } };
+      const view = viewOf(bound, claim({ volumeName: 'pv', accessModes: ['ReadWriteOncePod'] }), lone);
+      expect(pendingShapes(view)[0].sharedClaims).toEqual(named);
+    },
+  );
+
   it("counts a manifest's replicas among the pods that mount a claim", () => {
     const builder = builderOf(volume, claim({ volumeName: 'pv' }));
     const sharing = (replicas) => {

@@ -230,7 +230,13 @@ export const GUARDS: Record<string, Guard> = {
   'the first of a group that the scheduler could start elsewhere': {
     ...lone,
     given: all(pod('web-1', '1', near('web')), (site) => site.node('m', { zone: 'b', taints: [] })),
-    out: [' && !canStartElsewhere(shape, labels, view)', ''],
+    out: ['if (others.some(({ taints }) => isOpen(taints))) return true;', 'return false;'],
+  },
+  'the first of a group, when another node has opened since the view was taken': {
+    ...lone,
+    given: all(pod('web-1', '1', near('web')), (site) => site.node('m', { zone: 'b' })),
+    later: (site) => site.open('m'),
+    out: ['node && isOpen(node.spec.taints)', 'false'],
   },
   'another scheduler': {
     ...odd({ schedulerName: 'other' }),

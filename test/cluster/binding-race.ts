@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { seededRandom } from '../../local/seeded-random.ts';
 import { Kinds } from '../../shared/api/kinds.ts';
 import { Label } from '../../shared/api/labels.ts';
@@ -52,6 +53,15 @@ export async function race(plane: ControlPlane, chart: ChartClients, seed: numbe
   const view = await site.view();
   const instances = [1, 2].map((instance) => site.services(chart.functions, seed * 10 + instance));
 
+  const filling = new Set(nodes);
+  const groups = specs.filter(({ app, spec }) =>
+    [Label.zone, Label.hostname].some((key) => isDeepStrictEqual(spec, near(app, key))),
+  );
+  const haveGroupsStarted = async () => {
+    const placed = (await site.pods()).filter(({ spec }) => spec.nodeName);
+    return groups.every(({ app }) => placed.some(({ metadata }) => metadata.labels.app === app));
+  };
+
   const fill = async (node: string) => {
     const total = countsByShape(view, Object.fromEntries(apps.map((app) => [app, random.below(3)])));
     await clock.sleep(random.below(4) * 1000);
@@ -61,6 +71,10 @@ export async function race(plane: ControlPlane, chart: ChartClients, seed: numbe
     };
     const results = (await Promise.all(instances.map(invoke))).filter(Boolean);
     for (const { bound } of results) byJoiner += totalCount(bound);
+    filling.delete(node);
+    // sync-node holds any contested gate while other nodes fill. Only the first pod of a group is unsafe without that.
+    const isHeld = groups.length > 0 && results.some(({ isContested }) => isContested);
+    while (isHeld && filling.size > 0 && !(await haveGroupsStarted())) await clock.sleep(100);
     await clock.sleep(Math.max(0, ...results.map(({ openAt }) => openAt - clock.now())));
     await site.open(node);
   };

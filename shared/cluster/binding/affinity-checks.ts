@@ -1,13 +1,15 @@
 // Required pod affinity. No race can take a target away from a domain, so a pod that has one there may be bound.
 // The first pod of a group that keeps together has none, and decides the domain for all the rest.
 
+import type { Taint } from '../../api/core/meta.ts';
 import { Kinds } from '../../api/kinds.ts';
 import { TaintKey } from '../../api/labels.ts';
+import { inParallel } from '../../base/parallel.ts';
 import { requiredTerms, termSelects } from '../../domain/binding/pod-rules.ts';
 import type { ClusterView } from '../../domain/model/cluster-view.ts';
 import type { Labels, PodAffinityTerm, PodShape, Requirement } from '../../domain/model/pod-shape.ts';
 import { addAmounts, fitsWithin, requestsOf } from '../../domain/model/resources.ts';
-import { admitsNode, isEphemeralTaint, labelOf } from '../../domain/model/rules.ts';
+import { admitsNode, barringTaint, isEphemeralTaint, labelOf } from '../../domain/model/rules.ts';
 import { standingOf } from '../../domain/view/pod-state.ts';
 import { liveShapeOf, schedulingKey } from '../../domain/view/shape-of.ts';
 import { type Kubernetes, listAll } from '../../ports/kubernetes.ts';
@@ -31,15 +33,27 @@ function sharesDomain({ topologyKey }: PodAffinityTerm, first: Labels, second: L
 }
 
 /** Whether the scheduler has a node in another domain on which to start the group. */
-function canStartElsewhere(shape: PodShape, labels: Labels, view: ClusterView): boolean {
+async function canStartElsewhere(
+  kubernetes: Kubernetes,
+  shape: PodShape,
+  labels: Labels,
+  view: ClusterView,
+): Promise<boolean> {
   const terms = requiredTerms(shape.affinity);
-  return view.nodes.some((node) => {
+  const others = view.nodes.filter((node) => {
     if (terms.every((term) => sharesDomain(term, labels, node.labels))) return false;
-    const lasting = node.taints.filter((taint) => taint.key === TaintKey.gate || !isEphemeralTaint(taint));
-    const isUnregistered = node.taints.some(({ key }) => key === TaintKey.unregistered);
-    if (isUnregistered || !admitsNode(shape, node.labels, lasting)) return false;
+    const lasting = node.taints.filter((taint) => !isEphemeralTaint(taint));
+    if (!admitsNode(shape, node.labels, lasting)) return false;
     return fitsWithin(addAmounts(requestsOf(node.pods, view.shapes), shape.requests), node.allocatable);
   });
+  const isOpen = (taints: readonly Taint[]): boolean => {
+    const gates = taints.filter(({ key }) => key === TaintKey.gate);
+    return !taints.some(({ key }) => key === TaintKey.unregistered) && !barringTaint(shape, gates);
+  };
+  if (others.some(({ taints }) => isOpen(taints))) return true;
+  // A gate may have lifted since the view was taken.
+  const live = await inParallel(others.slice(0, MOST_NODES_READ), Infinity, ({ name }) => readNode(kubernetes, name));
+  return live.some((node) => node && isOpen(node.spec.taints));
 }
 
 async function hasTargetNear(
@@ -88,5 +102,5 @@ export async function checkAffinity(
   const [first] = targets.toSorted((a, b) => (a.pod.metadata.name < b.pod.metadata.name ? -1 : 1));
   const key = schedulingKey(shape);
   const areAllWaiting = targets.every(({ object, pod }) => asPending(object) && schedulingKey(pod) === key);
-  return first && areAllWaiting && !canStartElsewhere(shape, labels, view) ? { first } : 'unmet';
+  return first && areAllWaiting && !(await canStartElsewhere(kubernetes, shape, labels, view)) ? { first } : 'unmet';
 }

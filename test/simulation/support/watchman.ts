@@ -113,10 +113,12 @@ export class Watchman {
     }
     if (this.#disrupting.has(name)) return;
     const now = this.world.clock.now();
-    this.#disrupting.set(name, { pool, at: now });
+    const others = [...this.#disrupting.values()].filter((each) => each.pool === pool);
     // A stuck drain holds back an empty node for five minutes, less what two functions' clocks may differ by.
-    const since = termination.reason === 'Empty' ? now - 4 * MINUTE : 0;
-    const atOnce = [...this.#disrupting.values()].filter((each) => each.pool === pool && each.at >= since).length;
+    const isStuck = ({ at }) => at < now - 4 * MINUTE;
+    const isEmpty = termination.reason === 'Empty';
+    this.#disrupting.set(name, { pool, at: now, isBehindStuck: isEmpty && others.some(isStuck) });
+    const atOnce = 1 + others.filter((each) => (isEmpty ? !isStuck(each) : !each.isBehindStuck)).length;
     if (atOnce > this.rules.budget) this.violations.add(`the budget of pool ${pool} is broken`);
   }
 

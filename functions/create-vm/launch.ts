@@ -23,8 +23,8 @@ import { LaunchesPaused } from '../../shared/services/guarded-ports.ts';
 import type { Services } from '../../shared/services/services.ts';
 import { readControls } from '../../shared/state/controls.ts';
 import { checkOf, schedulePoll } from './next-check.ts';
-import { handleRefusal } from './refusal.ts';
-import { requestVm } from './request-vm.ts';
+import { fallBackOnceFenced, handleRefusal } from './refusal.ts';
+import { requestVm, UnansweredPut } from './request-vm.ts';
 
 /** A slot this close is as good as due, and not worth another message. */
 const SLOT_TOLERANCE = SECOND;
@@ -90,6 +90,8 @@ export class Launcher {
     await this.#send(resumed, resumed.attempt, async () => {
       const existing = await machines.getVm(name);
       if (existing) return existing;
+      const { refusedAs } = resumed.attempt ?? {};
+      if (refusedAs !== undefined) return void (await fallBackOnceFenced(this.#services, resumed, name, refusedAs));
       const supply = (await this.#services.supply.loadClass(claim.classRef))?.supply;
       const offer = resolveOffering(supply, resumed.choice);
       if (supply && offer) return requestVm(this.#services, resumed, supply, offer);
@@ -113,6 +115,7 @@ export class Launcher {
   /** Runs `request` under the attempt's lease, which is given back however it ends. */
   async #send(claim: Claim, attempt: Attempt, request: () => Promise<Vm | undefined>): Promise<void> {
     let isHeld = true;
+    let isUnanswered = false;
     try {
       const vm = await request();
       if (!vm) return;
@@ -124,6 +127,7 @@ export class Launcher {
       this.#services.log.info(fields, `Requested VM ${vm.name}`);
       await schedulePoll(this.#services, launched ?? claim);
     } catch (error) {
+      isUnanswered = error instanceof UnansweredPut;
       if (error instanceof LaunchesPaused) await this.#wait(claim, true);
       else if (error instanceof RequestRefused) await handleRefusal(this.#services, claim, error);
       else throw error;
@@ -131,7 +135,7 @@ export class Launcher {
       // If this write fails too, the lease runs out by itself.
       if (isHeld)
         await this.#services.claims
-          .change(claim.name, (current) => releaseLease(current, attempt))
+          .change(claim.name, (current) => releaseLease(current, attempt, isUnanswered))
           .catch(() => undefined);
     }
   }

@@ -1,15 +1,19 @@
-import { messageOf } from '../../shared/base/errors.ts';
+import { messageOf, TransientError } from '../../shared/base/errors.ts';
+import { SECOND } from '../../shared/base/time.ts';
 import { removeBootstrapToken } from '../../shared/cluster/bootstrap-tokens.ts';
 import { type Claim, describeChoice } from '../../shared/domain/claims/claim.ts';
 import { vmName } from '../../shared/domain/claims/names.ts';
 import type { AzureErrorCode } from '../../shared/domain/claims/termination.ts';
-import { refuseAttempt } from '../../shared/domain/claims/transitions.ts';
+import { noteRefusedRepeat, refuseAttempt } from '../../shared/domain/claims/transitions.ts';
+import { checkAgain } from '../../shared/lifecycle/check-again.ts';
 import { failLaunch } from '../../shared/lifecycle/fail-launch.ts';
 import { announceTermination } from '../../shared/lifecycle/terminate.ts';
 import type { ArmFailure } from '../../shared/ports/arm.ts';
 import type { Services } from '../../shared/services/services.ts';
 import { markRefusal } from '../../shared/state/unavailable.ts';
 import { checkOf } from './next-check.ts';
+
+const FENCE_CHECK = 20 * SECOND;
 
 /** Moves a claim on from an attempt that has failed for good and whose VM, if it had one, is being deleted. */
 export async function fallBack(services: Services, claim: Claim, code: string, hadVm: boolean): Promise<void> {
@@ -32,6 +36,20 @@ export async function fallBack(services: Services, claim: Claim, code: string, h
   );
 }
 
+/**
+ * An unanswered PUT can make a VM for as long as its NIC exists, and Azure reserves that for three minutes after a
+ * refusal. To fall back sooner could give the claim two VMs.
+ */
+export async function fallBackOnceFenced(services: Services, claim: Claim, name: string, code: string): Promise<void> {
+  try {
+    await services.machines.deleteNic(name);
+  } catch (error) {
+    if (!(error instanceof TransientError)) throw error;
+    return services.publish(checkAgain(checkOf(claim), services.clock.now(), FENCE_CHECK));
+  }
+  await fallBack(services, claim, code, false);
+}
+
 /** Azure has refused the claim's current attempt: at once, or with `failedVm` from its async operation. */
 export async function handleRefusal(
   services: Services,
@@ -51,6 +69,11 @@ export async function handleRefusal(
       },
       { wasRefused: true },
     );
+  const { attempt } = claim;
+  if (!failedVm && attempt?.unanswered) {
+    await services.claims.change(claim.name, (current) => noteRefusedRepeat(current, attempt.number, failure.code));
+    return services.publish(checkAgain(checkOf(claim), services.clock.now(), FENCE_CHECK));
+  }
   if (failedVm) await services.machines.deleteVm(failedVm);
   await fallBack(services, claim, failure.code, failedVm !== undefined);
 }

@@ -9,8 +9,11 @@ import { tagsFor, userTags } from '../../shared/domain/claims/tags.ts';
 import { LEASE_MARGIN } from '../../shared/domain/claims/transitions.ts';
 import { nodeLabelsOf, type ResolvedOffering } from '../../shared/domain/demand/orders.ts';
 import { type Nic, type NicSpec, RequestRefused, type Tags, type Vm, type VmSpec } from '../../shared/ports/arm.ts';
+import { LaunchesPaused } from '../../shared/services/guarded-ports.ts';
 import type { Services } from '../../shared/services/services.ts';
 import { prepareCustomData } from './bootstrap/prepare.ts';
+
+export class UnansweredPut extends TransientError {}
 
 interface Machine extends ResolvedOffering {
   name: string;
@@ -120,7 +123,7 @@ export async function requestVm(
   if (clock.now() + LEASE_MARGIN > (claim.attempt?.leaseUntil ?? 0)) {
     throw new TransientError(`Too little of the launch lease of ${claim.name} is left to send its VM`);
   }
-  return machines.createVm({
+  const spec: VmSpec = {
     name,
     tags,
     size: type.name,
@@ -142,5 +145,11 @@ export async function requestVm(
     ultraSsd: claim.ultraSsd,
     capacityReservationGroupId: nodeClass.spec.capacityReservationGroupID,
     ...securityOf(nodeClass, type.needsTrustedLaunch),
+  };
+  return machines.createVm(spec).catch((error: unknown) => {
+    // Neither a request that was held back nor one that was throttled will be carried out.
+    if (!(error instanceof TransientError) || error instanceof LaunchesPaused || error.retryAfterMs !== undefined)
+      throw error;
+    throw new UnansweredPut(error.message, { cause: error });
   });
 }

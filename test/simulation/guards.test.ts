@@ -11,7 +11,7 @@ const GUARDS = [
     firstSeed: 7,
     breakages: [
       {
-        from: 'attempt: { ...claim.attempt, leaseUntil: now + LAUNCH_LEASE } };',
+        from: 'attempt: { ...claim.attempt, unanswered, leaseUntil: now + LAUNCH_LEASE } };',
         to: 'attempt: { ...claim.attempt, number: claim.attempt.number + 1, leaseUntil: now + LAUNCH_LEASE } };',
       },
     ],

@@ -148,6 +148,32 @@ describe('the pipeline', () => {
     expect(world.cluster.podCounts().running).toBe(1);
   });
 
+  it.each([2, 6])(
+    'makes one VM when a repeat is refused, and Azure carries out the first PUT %i minutes late',
+    async (minutes) => {
+      let late: () => Promise<unknown>;
+      const holdBackFirst = (transports) => ({
+        ...transports,
+        machines: intercept(transports.machines, async ({ method, proceed }) => {
+          if (method !== 'createVm' || late) return proceed();
+          late = proceed;
+          throw new TransientError('timed out');
+        }),
+      });
+      let allow: () => void;
+      const world = start([aDeployment('web', 1)], { intercept: holdBackFirst }, ({ azure }) => {
+        allow = azure.refuse({ code: 'SkuNotAvailable' });
+      });
+      await world.clock.runUntil(() => world.azure.vmPuts.length > 0, MINUTE);
+      allow();
+      await world.clock.advance(minutes * MINUTE);
+      await world.clock.run(late().catch(() => undefined));
+      expect(vmsOf(world)).toHaveLength(1);
+      await world.settle();
+      expect([vmsOf(world).length, world.cluster.podCounts().running]).toEqual([1, 1]);
+    },
+  );
+
   it('parks a claim on a missing permission, and calls Azure no more', async () => {
     const action = 'Microsoft.Compute/virtualMachines/write';
     const world = start([aDeployment('web', 1)], {}, ({ azure }) => azure.deny(action));

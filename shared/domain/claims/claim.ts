@@ -92,6 +92,10 @@ const attemptSchema = z.object({
   number: z.int().positive(),
   /** Until then one invocation may be sending this attempt's PUT, and no other may send it or call the VM gone. */
   leaseUntil: z.number().optional(),
+  /** A PUT of it may have gone out with no answer, and Azure may yet carry that out. */
+  unanswered: z.literal(true).optional(),
+  /** The code with which Azure refused a repeat of that PUT. The attempt ends once its NIC has gone. */
+  refusedAs: z.string().optional(),
   /** When ARM accepted the PUT. Launch time-outs start here. */
   requestedAt: z.number().optional(),
   vmId: z.string().optional(),

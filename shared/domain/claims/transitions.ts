@@ -62,12 +62,19 @@ export function beginAttempt(
 /** Takes over an attempt whose PUT may or may not have been sent. */
 export function resumeAttempt(claim: Claim, now: number): Claim | undefined {
   if (claim.phase !== 'launching' || !claim.attempt || isLeased(claim, now)) return undefined;
-  return { ...claim, attempt: { ...claim.attempt, leaseUntil: now + LAUNCH_LEASE } };
+  // A lease that ran out was held by an invocation that never told how its PUT ended.
+  const unanswered = claim.attempt.leaseUntil === undefined ? claim.attempt.unanswered : true;
+  return { ...claim, attempt: { ...claim.attempt, unanswered, leaseUntil: now + LAUNCH_LEASE } };
 }
 
-export function releaseLease(claim: Claim, held: Attempt): Claim | undefined {
+export function releaseLease(claim: Claim, held: Attempt, isUnanswered: boolean): Claim | undefined {
   if (claim.attempt?.number !== held.number || claim.attempt.leaseUntil !== held.leaseUntil) return undefined;
-  return { ...claim, attempt: { ...claim.attempt, leaseUntil: undefined } };
+  return { ...claim, attempt: { ...claim.attempt, ...(isUnanswered && { unanswered: true }), leaseUntil: undefined } };
+}
+
+export function noteRefusedRepeat(claim: Claim, attempt: number, code: string): Claim | undefined {
+  if (claim.phase !== 'launching' || claim.attempt?.number !== attempt) return undefined;
+  return { ...claim, attempt: { ...claim.attempt, refusedAs: code } };
 }
 
 /** ARM holds the attempt's VM. */
